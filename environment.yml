@@ -1,0 +1,26 @@
+# micromamba create -f environment.yml   (or conda env create / mamba env create)
+name: perfkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch-cpu
+  - torchvision
+  - cxx-compiler
+  - jupyterlab
+  - ipykernel
+  - ipywidgets
+  - papermill
+  - nbconvert-core
+  - pandas
+  - pyarrow
+  - scipy
+  - seaborn-base
+  - typer
+  - rich
+  - lxml
+  - pyyaml
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,259 @@
+"""Explain a comparison in a few findings. Each rule in turn claims rows, so that every row belongs to exactly one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+from perfkit.analyse.audit import blames
+from perfkit.analyse.results import MOVED, SIDES, Comparison, Finding, Row
+from perfkit.records import EAGER, Notice
+from perfkit.units import count, percent, show
+
+OUTAGE_MODELS, PUBLISHED_OUTAGE_MODELS = 3, 10  # a published report hides how many models passed
+MAX_FAILURE_GROUPS = 5
+EXAMPLES = 3
+
+# Most urgent first.
+RANKING = (
+    "outage", "broke", "backend_unavailable", "culprit", "regression", "common_shift", "compile_latency", "memory",
+    "graph_counts", "removed", "implausible", "bisection_contradicts", "unexplained", "uncertain", "incomparable",
+    "added_failing", "tiny", "fixed", "improvement", "not_reproduced", "still_failing", "added", "metrics_changed",
+    "inconclusive", "unchanged",
+)  # fmt: skip
+
+
+def explain(result: Comparison) -> list[Finding]:
+    """The findings, ranked. A bisection that contradicts its signal also adds a warning to `result`."""
+    rules = _Rules(result)
+    found = [
+        finding
+        for rule in (rules.outage, rules.bisection, rules.failures, rules.coverage, rules.cautions, rules.moves, rules.rest)
+        for finding in rule()
+        if finding.rows
+    ]
+    return sorted(found, key=lambda finding: RANKING.index(finding.kind))
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> dict[Any, list[Row]]:
+    groups: dict[Any, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def _listed(items: Iterable[str], most: int = EXAMPLES, separator: str = ", ") -> str:
+    unique = list(dict.fromkeys(items))
+    most += len(unique) == most + 1  # "and 1 more" is as long as the name
+    return separator.join(unique[:most]) + (f" and {len(unique) - most} more" if len(unique) > most else "")
+
+
+def _models(rows: Iterable[Row]) -> int:
+    return len({row.case[:2] for row in rows})
+
+
+def _cases(rows: Iterable[Row]) -> str:
+    return count(len({row.case for row in rows}), "case")
+
+
+class _Rules:
+    def __init__(self, result: Comparison) -> None:
+        self.result, self.name = result, result.name
+        self.left = {row.key: row for row in result.having(*{row.verdict for row in result.results})}
+        self.backends = {row.backend for row in result.results}
+
+    def take(self, test: Callable[[Row], object]) -> list[Row]:
+        return self.claim([row for row in self.left.values() if test(row)])
+
+    def claim(self, rows: Iterable[Row]) -> list[Row]:
+        return [row for row in rows if self.left.pop(row.key, None)]
+
+    def cause(self, row: Row) -> str:
+        """Why the row fails. A count that went missing with the latency shares the latency's cause."""
+        lead = self.result.sibling(row, row.backend, "latency")
+        row = lead if lead and lead.verdict == row.verdict else row
+        level = row.before if row.verdict == "fixed" and row.before else row.level
+        return f"{level.status}: {level.reason}".rstrip(".") if level.reason else level.status
+
+    def causes(self, rows: list[Row]) -> str:
+        return _listed((cause for cause, _ in Counter(map(self.cause, rows)).most_common()), 2, "; ")
+
+    def models(self, rows: Iterable[Row]) -> str:
+        return _listed((self.name.model(row.case) for row in rows), 5)
+
+    def example(self, row: Row) -> str:
+        backend = row.backend if len(self.backends - {EAGER}) > 1 or row.backend == EAGER and len(self.backends) > 1 else ""
+        name = self.name(row.case, backend, row.title if row.metric != "latency" else "")
+        if row.unit == "count" or row.change is None:
+            return f"{name} {show(row.old, row.unit)} → {show(row.new, row.unit)}"
+        return f"{name} {percent(row.change)}"
+
+    def examples(self, rows: list[Row]) -> str:
+        """The largest changes; a speedup is only its latencies again."""
+        return _listed(map(self.example, [row for row in rows if row.metric != "speedup"] or rows), separator="; ")
+
+    def outage(self) -> Iterator[Finding]:
+        ran = {row.key[:2] for row in self.result.results if row.before and not row.before.failed}
+        broke = [row for row in self.left.values() if row.verdict == "broke"]
+        gone = [row for row in self.left.values() if row.verdict == "removed" and not row.flags]
+        lost = broke + gone * (not self.result.partial) if broke or self.result.target.samples.empty else []
+        least = PUBLISHED_OUTAGE_MODELS if self.result.partial else OUTAGE_MODELS
+        if _models(lost) >= least and len({row.key[:2] for row in lost}) > len(ran) / 2:
+            backends = _listed((row.backend for row in lost if row.backend), 5)
+            cause = f"The cause given is {self.causes(broke)}" if broke else "The run is empty"
+            text = f"One outage: {count(_models(lost), 'model')} stopped working{' on ' * bool(backends)}{backends}."
+            yield Finding("outage", f"{text} {cause}. Mend the job before reading any timing.", self.claim(lost))
+
+    def bisection(self) -> Iterator[Finding]:
+        if not self.result.target.details.get("bisection"):
+            return
+        found = blames(self.result)
+        for commit in dict.fromkeys(blame.commit for blame in found if blame.agrees):
+            own = [blame for blame in found if blame.commit == commit and blame.agrees]
+            shares = sorted(round(100 * blame.share) for blame in own if blame.share is not None)
+            size = f", and {_listed(map(str, [shares[0], shares[-1]]), separator=' to ')}% of each one's size" if shares else ""
+            rows = sorted((blame.row for blame in own), key=lambda row: -abs(row.harm))
+            devices = {row.case.device for row in rows}
+            signals = count(len(rows), f"{devices.pop().upper()} signal".strip() if len(devices) == 1 else "signal")
+            yield Finding("culprit", f"Commit {commit} explains {signals}{size}: {self.examples(rows)}.", self.claim(rows))
+        for blame in (blame for blame in found if not blame.agrees):
+            text = (
+                f"The bisection blames {blame.commit} for {self.example(blame.row)}, but that commit moves it the other "
+                f"way ({percent(blame.change)}). It is no culprit; the test is probably noisy."
+            )
+            short = f"The bisection's commit {blame.commit} moves {self.name(blame.row.case)} against its signal."
+            self.result.warnings.append(Notice("bisection_contradicts", short))
+            yield Finding("bisection_contradicts", text, self.claim([blame.row]))
+        rows = self.take(lambda row: row.verdict in MOVED)
+        yield Finding("unexplained", f"No commit explains {count(len(rows), 'signal')}: {self.examples(rows)}.", rows)
+
+    def failures(self) -> Iterator[Finding]:
+        missing = self.take(lambda row: row.after and row.after.status == "not_installed" and row.backend != EAGER
+                            and "backend" in row.after.reason)  # fmt: skip
+        for backend, rows in _grouped(missing, lambda row: row.backend).items():
+            yield Finding("backend_unavailable", f"{backend} did not run in {_cases(rows)}: {rows[0].level.reason}", rows)
+        working = {row.backend for row in self.result.results if row.after and row.after.value is not None}
+        for backend in sorted(self.backends - working) if working and not self.result.partial else ():
+            rows = self.take(lambda row, name=backend: row.backend == name and row.verdict in ("broke", "removed"))  # type: ignore[misc]
+            broke = [row for row in rows if row.verdict == "broke"]
+            how = f"now fails in every case ({self.causes(broke)})" if broke else "is gone from the run"
+            yield Finding("broke" if broke else "removed", f"The backend {backend} {how}: {self.models(rows)}.", rows)
+        by_cause = _grouped(self.take(lambda row: row.verdict == "broke"), self.cause)
+        groups = sorted((rows for rows in by_cause.values() if _models(rows) > 1), key=lambda rows: -_models(rows))
+        alone = [row for rows in by_cause.values() if _models(rows) == 1 for row in rows]
+        groups += _grouped(alone, lambda row: row.case[:2]).values()
+        if len(groups) > MAX_FAILURE_GROUPS:
+            groups[MAX_FAILURE_GROUPS - 1 :] = [[row for rows in groups[MAX_FAILURE_GROUPS - 1 :] for row in rows]]
+        for rows in groups:
+            backends = _listed(row.backend for row in rows if row.backend)
+            where = f"{count(_models(rows), 'model')}{' on ' * bool(backends)}{backends}"
+            yield Finding("broke", f"New failure of {where}: {self.models(rows)}. Cause: {self.causes(rows)}.", rows)
+
+    def coverage(self) -> Iterator[Finding]:
+        def tests(rows: list[Row]) -> str:
+            by_model = _grouped(rows, lambda row: self.name.model(row.case))
+            sizes = {model: len({(row.case, row.backend) for row in own}) for model, own in by_model.items()}
+            many = len({row.case for row in rows}) > len(by_model)
+            return _listed((f"{model} ({count(size, 'test')})" if many else model for model, size in sizes.items()), 5)
+
+        rows = self.take(lambda row: "metric_only" in row.flags)
+        yield Finding("metrics_changed", f"Only one run records {_listed(row.title for row in rows)}.", rows)
+        rows = self.take(lambda row: row.verdict == "removed")
+        text = f"No longer run, from {count(_models(rows), 'model')}: {tests(rows)}. A crash can look like this too."
+        yield Finding("removed", text, rows)
+        rows = self.take(lambda row: row.verdict == "added" and "failing" in row.flags)
+        text = f"New and failing, {count(_models(rows), 'model')}: {self.models(rows)}. Cause: {self.causes(rows)}."
+        yield Finding("added_failing", text, rows)
+        rows = self.take(lambda row: row.verdict == "added")
+        yield Finding("added", f"Newly run, from {count(_models(rows), 'model')}: {tests(rows)}.", rows)
+        rows = self.take(lambda row: row.verdict == "fixed")
+        yield Finding("fixed", f"Fixed, {count(_models(rows), 'model')}: {self.models(rows)}.", rows)
+        rows = self.take(lambda row: row.verdict == "still_failing")
+        changed = self.models(row for row in rows if "cause_changed" in row.flags)
+        text = f"Still failing, {count(_models(rows), 'model')}: {self.models(rows)}."
+        yield Finding("still_failing", text + (f" The cause changed for {changed}." if changed else ""), rows)
+
+    def cautions(self) -> Iterator[Finding]:
+        rows = self.take(lambda row: row.verdict == "incomparable")
+        if rows:
+            lead = next((row for row in rows if row.backend != EAGER and row.metric == "latency"), rows[0])
+            names = _listed(self.name(row.case) for row in [lead, *rows])
+            first = f"For {self.name(lead.case)}: " if len({row.case for row in rows}) > 1 else ""
+            yield Finding("incomparable", f"Not comparable, {_cases(rows)}: {names}. {first}{lead.note}", rows)
+        rows = self.take(lambda row: "not_reproduced" in row.flags and row.verdict not in (*MOVED, "broke"))
+        yield Finding("not_reproduced", f"Not reproduced when paired, {_cases(rows)}: {self.models(rows)}.", rows)
+        rows = self.take(lambda row: "implausible" in row.flags and row.verdict == "inconclusive")
+        text = f"Not credible as timings, {count(len(rows), 'change')} of over 100x: {self.examples(rows)}."
+        yield Finding("implausible", f"{text} Suspect a measuring fault, such as a compilation being timed.", rows)
+        if (shift := self.result.shift) is not None:
+            shifted = {row.case for row in self.result.results if "common_shift" in row.flags}
+            along = ("regression" if shift > 0 else "improvement", "inconclusive")
+            rows = self.take(lambda row: "common_shift" in row.flags or row.case in shifted and row.verdict in along
+                             and row.metric in ("speedup", "compile_latency"))  # fmt: skip
+            text = f"Nearly everything got {'slower' if shift > 0 else 'faster'} together, by {percent(shift)} at the median."
+            yield Finding("common_shift", f"{text} Look for one cause. The furthest: {self.examples(rows)}.", rows)
+        rows = self.with_speedups(self.take(lambda row: "tiny" in row.flags and row.verdict in MOVED))
+        gaps = (f"{self.example(row)} ({show(abs((row.new or 0) - (row.old or 0)), 's')})" for row in rows if row.unit == "s")
+        yield Finding("tiny", f"Only microseconds a call, in {_cases(rows)}: {_listed(gaps, separator='; ')}.", rows)
+
+    def with_speedups(self, rows: list[Row]) -> list[Row]:
+        """`rows`, and the speedups that moved because of them."""
+        compiled, eager = {row.key[:2] for row in rows}, {row.case for row in rows if row.backend == EAGER}
+        return rows + self.take(
+            lambda row: row.metric == "speedup"
+            and (row.verdict in MOVED and row.key[:2] in compiled or _eager_moved(row) and row.case in eager)
+        )
+
+    def moves(self) -> Iterator[Finding]:
+        for verdict, way in zip(MOVED, ("slower", "faster"), strict=True):
+            latencies = self.take(lambda row, v=verdict: row.verdict == v and row.metric == "latency")  # type: ignore[misc]
+            for side, rows in _grouped(latencies, _side).items():
+                backends = _listed(row.backend for row in rows if row.backend)
+                compiled = _listed(row.backend for row in rows if row.backend != EAGER) or "compiled"
+                text = {
+                    "compiled_only": f"{backends} got {way} in {_cases(rows)}, and eager did not",
+                    "both_sides": f"Both eager and {compiled} got {way} in {_cases(rows)}, so look outside the compiler",
+                    "eager_only": f"Only eager got {way} in {_cases(rows)}; the speedup moves with it, not the compiler",
+                    "": f"{_cases(rows)} got {way}{' on ' * bool(backends and len(self.backends) > 1)}"
+                    f"{backends * (len(self.backends) > 1)}",
+                }[side]
+                yield Finding(verdict, f"{text}: {self.examples(rows)}.{_certainty(rows)}", self.with_speedups(rows))
+        for (verdict, family), rows in _grouped(self.take(lambda row: row.verdict in MOVED), _family).items():
+            titles = _listed(row.title for row in rows)
+            text = f"{'Worse' if verdict == 'regression' else 'Better'} {titles} in {_cases(rows)}: {self.examples(rows)}."
+            notes = _listed(row.note for row in rows if row.unit == "count" and row.note)
+            kind = family if verdict == "regression" and family in RANKING else verdict
+            yield Finding(kind, f"{text} {notes}".strip() + _certainty(rows), rows)
+
+    def rest(self) -> Iterator[Finding]:
+        rows = self.take(lambda row: "uncertain" in row.flags and not _eager_moved(row))
+        if rows:
+            yield Finding("uncertain", f"Large but uncertain, in {_cases(rows)}: {self.examples(rows)}. {rows[0].note}", rows)
+        rows = self.take(lambda row: row.verdict == "inconclusive")
+        if rows:
+            text = f"Inconclusive, {count(len(rows), 'row')} of {_listed(row.title for row in rows)}."
+            yield Finding("inconclusive", f"{text} For {self.example(rows[0])}: {rows[0].note}", rows)
+        rows = self.take(lambda row: True)
+        yield Finding("unchanged", f"Unchanged: {count(len(rows), 'row')}.", rows)
+
+
+def _side(row: Row) -> str:
+    return next((flag for flag in row.flags if flag in SIDES), "")
+
+
+def _eager_moved(row: Row) -> bool:
+    return "eager_faster" in row.flags or "eager_slower" in row.flags
+
+
+def _family(row: Row) -> tuple[str, str]:
+    memory = row.unit == "B" or row.metric == "compression_ratio"
+    named = row.metric in ("compile_latency", "speedup")
+    return row.verdict, "memory" if memory else "graph_counts" if row.unit == "count" else row.metric if named else "other"
+
+
+def _certainty(rows: list[Row]) -> str:
+    if all("confirmed" in row.flags for row in rows):
+        return " Confirmed by a paired run."
+    unconfirmed = any(row.evidence == "threshold" and row.unit != "count" for row in rows)
+    return " Unconfirmed: one number against one." if unconfirmed else ""

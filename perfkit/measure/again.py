@@ -1,0 +1,86 @@
+"""How to measure a stored case again: as a shell command for a report, or as a plan for `confirm`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from perfkit.errors import PerfkitError
+from perfkit.measure import cores
+from perfkit.measure.matrix import AXES, SYNONYMS, expand
+from perfkit.measure.plan import Recipe, Side, spell_options
+from perfkit.measure.redact import HIDDEN
+from perfkit.measure.workloads import SUITES, Catalog
+from perfkit.records import EAGER, Case, Run
+
+
+class Replay:
+    """A run's cases. One that perfkit measured is rebuilt exactly; an imported one from what its source says."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.recipes = {recipe.case: recipe for recipe in map(Recipe.from_json, run.details.get("recipes", []))}
+
+    def request(self, case: Case, backends: Iterable[str], batch_size: str) -> tuple[str, dict[str, Any]]:
+        """The workload and the settings that name `case`, leaving out what is the default."""
+        recipe = self.recipes.get(case)
+        workload = f"{case.suite}/{case.model}" if case.suite in SUITES else case.model
+        settings: dict[str, Any] = {name: SYNONYMS.get(value := getattr(case, name, ""), value) for name in AXES}
+        settings = {name: value for name, value in settings.items() if value in AXES[name][1:]}
+        names = list(dict.fromkeys([EAGER, *filter(None, backends)]))
+        if recipe:
+            workload = f"{recipe.file}:{case.model}" if recipe.file else workload
+            names = [n if recipe.backends[n] == n else f"{n}={recipe.backends[n]}" for n in names if n in recipe.backends]
+            settings |= {"batch_size": recipe.batch_size, "freezing": "on" * recipe.freezing}
+            settings |= {"optimizers": recipe.optimizer, "options": recipe.options, "torchbench": recipe.checkout}
+        else:
+            settings["batch_size"] = batch_size if batch_size.isdecimal() else None
+            settings["optimizers"] = case.variant if case.mode == "optimizer" else ""
+        settings["backends"] = ",".join(names) if names != [EAGER, "inductor"] else ""
+        return workload, {name: value for name, value in settings.items() if value}
+
+    def command(self, case: Case, backends: Iterable[str], batch_size: str) -> str:
+        workload, settings = self.request(case, backends, batch_size)
+        paired = self.run.origin == "paired" and self.run.baseline
+        words = [workload]
+        for name, value in settings.items():
+            flag = {"options": "--option", "optimizers": "--optimizer"}.get(name, f"--{name.replace('_', '-')}")
+            words += [word for item in (spell_options(value) if name == "options" else [value]) for word in (flag, str(item))]
+        sides = {"--baseline-": self.run.baseline, "--target-": self.run} if paired else {"--": self.run}
+        for prefix, run in sides.items():
+            side = run.details.get("side", {}) if run else {}
+            given = {"python": [side.get("python")], "index-url": [side.get("index_url")]}
+            given["env"] = [f"{name}={value}" for name, value in side.get("env", {}).items() if HIDDEN not in value]
+            given["option"] = [*spell_options(side.get("options", {}))]
+            words += [word for name, values in given.items() for value in values if value for word in (prefix + name, value)]
+        if workload.startswith("-"):
+            words = [*words[1:], "--", workload]
+        return shlex.join(["perfkit", "ab" if paired else "run", *words])
+
+    def recipe(self, case: Case, backends: list[str], batch_size: str, torchbench: str | None, catalog: Catalog) -> Recipe:
+        if recipe := self.recipes.get(case):
+            return replace(recipe, backends={n: spec for n, spec in recipe.backends.items() if n in (EAGER, *backends)})
+        workload, settings = self.request(case, backends, batch_size)
+        if ".py:" in workload or workload.endswith(".toml") or any(":" in name for name in [*backends, case.variant]):
+            raise PerfkitError(f"{self.run.name} names the code {workload!r}, and results files are never executed.")
+        return expand([workload], {"threads": "multiple", **settings, "torchbench": torchbench}, catalog)[0]
+
+    def options(self, cases: Iterable[Case]) -> dict[str, Any]:
+        """The Inductor options that all of `cases` had, freezing included."""
+        sets = [r.options | ({"freezing": True} if r.freezing else {}) for c in cases if (r := self.recipes.get(c))]
+        shared = {name: value for name, value in (sets or [{}])[0].items() if all(s.get(name) == value for s in sets)}
+        return shared | dict(self.run.details.get("side", {}).get("options", {}))
+
+    def side(self, cases: Iterable[Case], python: str | None, env: dict[str, str], index_url: str, flag: str) -> Side:
+        """The build and the environment that the run had, unless `python` names another build."""
+        recorded = self.run.details.get("side")
+        if not (recorded or python):
+            raise PerfkitError(f"{self.run.name} was not measured by perfkit, so its build is unknown. Name it with {flag}.")
+        usual = cores.steady_environment(cores.physical(), {})
+        variables = {name: value for name, value in self.run.settings.items() if recorded and name.isupper()}
+        variables |= recorded["env"] if recorded else {}
+        kept = {name: value for name, value in variables.items() if HIDDEN not in value and usual.get(name) != value}
+        expects = [] if python else [self.run.software["torch"], self.run.commits.get("torch", "")]
+        return Side(python or self.run.details["executable"], kept | env, self.options(cases), index_url, expects)

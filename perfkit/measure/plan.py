@@ -1,0 +1,115 @@
+"""What to measure, and how much: the records that a measurement starts from."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from perfkit.errors import PerfkitError
+from perfkit.optimizers import arguments, split_variant
+from perfkit.records import Case
+
+_NEEDS_COMPILER = re.compile(r"(aot_)?inductor[^:]*")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A case, with all that it takes to build it again."""
+
+    case: Case
+    backends: dict[str, str]  # name in the results -> what the worker is asked for
+    file: str = ""  # a user's workload file
+    checkout: str = ""  # a checkout of pytorch/benchmark
+    batch_size: int | None = None  # None keeps the workload's own
+    freezing: bool = False
+    options: dict[str, Any] = field(default_factory=dict)  # Inductor's
+    optimizer: str = ""  # `Adam, foreach`, for the optimizer mode
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Recipe:
+        return cls(**{**data, "case": Case(*data["case"])})
+
+    def needs_compiler(self) -> bool:
+        return any(_NEEDS_COMPILER.fullmatch(backend) for backend in self.backends.values())
+
+    def for_worker(self, side: Side) -> dict[str, Any]:
+        optimizer, flags = split_variant(self.optimizer)
+        extra = {"options": self.options | side.options, "optimizer": optimizer, "flags": arguments(flags or "default")}
+        return {**asdict(self), **self.case._asdict(), **extra}
+
+    def title(self) -> str:
+        case = self.case
+        usual = ("inference", "cpu", "float32", "static", "default", "first", "")
+        words = [f"{value} thread" + "s" * (value != "single") if name == "threads" else value
+                 for name, value in list(case._asdict().items())[2:] if value not in usual]  # fmt: skip
+        return f"{case.suite}/{case.model} ({', '.join(words)})"
+
+
+@dataclass(frozen=True)
+class Side:
+    """One build or setting under test. A run has one side, an A/B run has two."""
+
+    python: str = ""  # as the user gave it; empty for perfkit's own interpreter
+    env: dict[str, str] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    index_url: str = ""
+    expects: list[str] = field(default_factory=list)  # the version and commit that its torch must have, if any
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipes: tuple[Recipe, ...]
+    sides: tuple[Side, ...]  # the baseline first
+    processes: int = 3  # for each case and side; an A/B run may stop sooner
+    compiles: int = 1  # how many of those processes compile from a cold cache
+    timeout: float = 1800.0  # seconds that one process may take
+    cores: tuple[int, ...] = ()  # empty for every physical core
+    budget: float = 0.0  # seconds for each case of an A/B run, cold compilation aside
+    details: dict[str, Any] = field(default_factory=dict)  # stored with the run
+
+    def __post_init__(self) -> None:
+        if self.compiles < 0:
+            raise PerfkitError(f"--compiles must be 0 or more, not {self.compiles}.")
+        for name in ("processes", "timeout"):
+            if not getattr(self, name) > 0:
+                raise PerfkitError(f"--{name} must be above 0, not {getattr(self, name)}.")
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Plan:
+        recipes = tuple(map(Recipe.from_json, data["recipes"]))
+        sides = tuple(Side(**side) for side in data["sides"])
+        return cls(**{**data, "recipes": recipes, "sides": sides, "cores": tuple(data["cores"])})
+
+
+def pairs(given: Mapping[str, Any] | Iterable[str] | str | None, flag: str) -> dict[str, Any]:
+    """`NAME=VALUE` arguments as a dictionary."""
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    found = {}
+    for item in [given] if isinstance(given, str) else given:
+        name, equals, value = item.partition("=")
+        if not (equals and name.strip()):
+            raise PerfkitError(f"{flag} takes NAME=VALUE, not {item!r}.")
+        found[name.strip()] = value
+    return found
+
+
+def inductor_options(given: Mapping[str, Any] | Iterable[str] | str | None, flag: str = "--option") -> dict[str, Any]:
+    """As `pairs`, with text such as `1`, `True` or `None` read as the value that it spells."""
+    options = pairs(given, flag)
+    if not isinstance(given, Mapping):
+        for name, text in options.items():
+            spelled = {"true": "true", "false": "false", "none": "null"}.get(text.lower(), text)
+            try:
+                options[name] = json.loads(spelled)
+            except ValueError:
+                continue
+    return options
+
+
+def spell_options(options: Mapping[str, Any]) -> list[str]:
+    """The `NAME=VALUE` arguments that `inductor_options` reads back."""
+    return [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in options.items()]

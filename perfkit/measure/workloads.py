@@ -1,0 +1,85 @@
+"""Resolve the name of a workload: a suite, `suite/model`, a glob of those, or `file.py:function`."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from perfkit.errors import PerfkitError, suggest
+
+SUITES = ("micro", "torchvision", "timm_models", "huggingface", "torchbench")
+MICRO = ["pointwise", "mlp", "conv", "attention"]  # known here, so that naming one starts no interpreter
+_SUITE_SYNONYMS = {"timm": "timm_models", "transformers": "huggingface"}
+
+# (suite, TorchBench checkout) -> the names that it lists and the further ones that it accepts
+Catalog = Callable[[str, str], dict[str, list[str]]]
+
+
+class Workload(NamedTuple):
+    suite: str
+    model: str
+    file: str = ""
+    checkout: str = ""
+
+
+def absolute(reference: str, folder: Path = Path()) -> str:
+    """`file.py:name` with the file's full path, which must exist. Any other reference is returned as it is."""
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py"):
+        return reference
+    path = (folder / Path(file).expanduser()).resolve()
+    if not path.is_file():
+        raise PerfkitError(f"{file} does not exist. Check the path in {reference!r}.")
+    if not name.isidentifier() or not re.search(rb"\b%s\b|import \*" % name.encode(), path.read_bytes()):
+        defined = re.findall(r"^(?:def|class) (\w+)", path.read_text(errors="replace"), re.MULTILINE)
+        raise PerfkitError(f"{file} has no {name!r}. It defines: {', '.join(defined) or 'nothing'}.")
+    return f"{path}:{name}"
+
+
+def resolve(name: str, checkout: str, catalog: Catalog) -> list[Workload]:
+    if ".py:" in name:
+        file, _, function = absolute(name).rpartition(":")
+        return [Workload(Path(file).stem, function, file)]
+    if name.endswith(".py"):
+        raise PerfkitError(f"Name the function that builds the model, as in {name}:build.")
+    suite, slash, model = name.partition("/")
+    suite = _SUITE_SYNONYMS.get(suite, suite)
+    suites = fnmatch.filter(SUITES, suite)
+    if not suites and slash:
+        raise PerfkitError(f"There is no suite called {suite!r}. The suites are {', '.join(SUITES)}.")
+    if not suites:  # a bare model name: the first suite that has it
+        suites, model = [*SUITES[::-1]] if checkout else [*SUITES[:-1]], name
+    found: list[Workload] = []
+    known: list[str] = []
+    for candidate in suites:
+        try:
+            names = _names(candidate, checkout, catalog)
+        except PerfkitError:
+            if len(suites) == 1:
+                raise
+            continue
+        known += [f"{candidate}/{item}" for item in names["listed"]]
+        matches = [model] if model in names["accepted"] else fnmatch.filter(names["listed"], model or "*")
+        source = str(Path(checkout).expanduser().resolve()) if candidate == "torchbench" else ""
+        found += [Workload(candidate, match, checkout=source) for match in matches]
+        if found and model == name:
+            break
+    if not found:
+        hint = suggest(name, [*known, *SUITES]) or " `perfkit workloads` lists them; TorchBench's need --torchbench DIR."
+        raise PerfkitError(f"No workload matches {name!r}.{hint}")
+    return found
+
+
+def _names(suite: str, checkout: str, catalog: Catalog) -> dict[str, list[str]]:
+    if suite == "micro":
+        return {"listed": MICRO, "accepted": []}
+    if suite == "torchbench" and not (checkout and Path(checkout, "torchbenchmark").expanduser().is_dir()):
+        problem = f"{checkout} has no torchbenchmark folder" if checkout else "TorchBench models need a checkout"
+        raise PerfkitError(
+            f"{problem}. Clone https://github.com/pytorch/benchmark, and name it with --torchbench DIR "
+            "or PERFKIT_TORCHBENCH."
+        )
+    return catalog(suite, str(Path(checkout).expanduser()))

@@ -1,0 +1,46 @@
+"""Numbers as people read them."""
+
+from __future__ import annotations
+
+import math
+
+_SCALES = {
+    "s": ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
+    "B": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
+}
+MISSING = "–"
+
+
+def digits(value: float) -> str:
+    """Three significant digits, without an exponent unless the number is extreme."""
+    if value == 0 or not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.3g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
+
+
+def show(value: float | None, unit: str) -> str:
+    if value is None or not math.isfinite(value):
+        return MISSING
+    if unit in _SCALES and value:
+        size, name = next((scale for scale in _SCALES[unit] if abs(value) >= 0.9995 * scale[0]), _SCALES[unit][-1])
+        return f"{digits(value / size)} {name}"
+    if unit == "pass":
+        return "pass"
+    if unit == "count":
+        return f"{value:,.0f}" if value == round(value) else digits(value)
+    return f"{value:.2f}x" if unit == "x" else f"{digits(value)} {unit.removeprefix('1')}".strip()
+
+
+def percent(change: float | None) -> str:
+    """A change with its sign. Past ten times either way, a factor is easier to read."""
+    if change is None or math.isnan(change):
+        return MISSING
+    if change >= 9:
+        return f"×{digits(1 + change)}"
+    if -1 < change <= -0.9:
+        return f"÷{digits(1 / (1 + change))}"
+    return f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,15 @@
+"""The code that runs in the interpreter under test.
+
+It needs the standard library, torch and the workload's own packages, and imports nothing from the rest of
+perfkit: that interpreter loads this folder as a package of its own.
+"""
+
+from __future__ import annotations
+
+
+class Refusal(Exception):
+    """A failure whose status is known, such as `skipped` or `not_installed`."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status

@@ -1,0 +1,149 @@
+"""Turn a model into its compiled form, for each kind of backend."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import Refusal
+from .tensors import tensors
+from .workloads import import_object
+
+
+def is_inductor(backend: str) -> bool:
+    return backend.startswith(("inductor", "aot_inductor")) and ":" not in backend
+
+
+def configure(case: dict[str, Any]) -> None:
+    """Set Inductor's options for the whole process: Dynamo reads some of them before Inductor is called."""
+    options = dict(case["options"])
+    if case["wrapper"] == "cpp":
+        options["cpp_wrapper"] = True
+    if case["freezing"] and case["mode"] == "inference":
+        options["freezing"] = True
+    for name, value in options.items():
+        setattr(importlib.import_module("torch._inductor.config"), name, value)
+
+
+def use_cache(folder: str) -> None:
+    """Point every compile cache at `folder`, and forget what is cached in memory."""
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
+    os.environ["TRITON_CACHE_DIR"] = str(Path(folder, "triton"))
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    utils = sys.modules.get("torch._inductor.utils")
+    for name in ("clear_caches", "clear_inductor_caches"):
+        if hasattr(utils, name):
+            getattr(utils, name)()
+            break
+
+
+def primer() -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """A model whose odd sizes keep its kernels apart from those of any workload."""
+    return torch.nn.Sequential(torch.nn.Linear(7, 13), torch.nn.Softsign()), (torch.ones(3, 7),), {}
+
+
+def warm_toolchain(folder: str) -> None:
+    """Compile once without starting a thread, which would not survive the fork."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    config = importlib.import_module("torch._inductor.config")
+    use_cache(folder)
+    model, inputs, _ = primer()
+    with contextlib.suppress(Exception), config.patch(compile_threads=1), torch.no_grad():
+        torch.compile(model)(*inputs)  # a broken compiler is reported by each case that needs it
+    torch._dynamo.reset()
+    torch.set_num_threads(threads)
+
+
+def compile_model(backend: str, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], case: dict[str, Any]) -> Any:
+    """`backend` is a built-in name, a registered torch.compile backend, or `[jit+]module:function`."""
+    if backend == "eager":
+        return model
+    if backend == "jit":
+        return _script(model, args, kwargs, case)
+    if backend.startswith("jit+"):
+        return _user_backend(backend[4:])(_script(model, args, kwargs, case), [*args, *kwargs.values()])
+    if backend == "aot_inductor":
+        return _ahead_of_time(model, args, kwargs, case)
+    if case["shape"] == "dynamic":
+        for tensor in tensors((args, kwargs)):
+            if tensor.dim():
+                importlib.import_module("torch._dynamo").maybe_mark_dynamic(tensor, 0)
+    if ":" in backend:
+        return torch.compile(model, backend=_user_backend(backend))
+    if is_inductor(backend):
+        return torch.compile(model, mode=backend[len("inductor-") :].replace("_", "-") or None)
+    return torch.compile(model, backend=_registered(backend))
+
+
+def _user_backend(reference: str) -> Any:
+    try:
+        return import_object(reference)
+    except ModuleNotFoundError as error:
+        raise Refusal("not_installed", f"the backend {reference} is not installed: {error}") from error
+
+
+def _registered(name: str) -> str:
+    def known() -> bool:
+        return name in torch.compiler.list_backends(exclude_tags=())
+
+    for module in (name, f"{name}.torch", f"torch_{name}"):  # some register themselves only when imported
+        if not known():
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
+    if not known():
+        raise Refusal("not_installed", f"torch.compile has no backend called {name}. Install the package that has it.")
+    return name
+
+
+def _script(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], case: dict[str, Any]) -> Any:
+    if case["mode"] == "optimizer":
+        raise Refusal("skipped", "TorchScript does not compile optimizers")
+    try:
+        scripted = torch.jit.script(model)
+    except Exception as error:
+        print(f"torch.jit.script failed, so the model is traced: {error}", file=sys.stderr)
+        example = {"example_kwarg_inputs": kwargs} if kwargs else {"example_inputs": args}
+        scripted = torch.jit.trace(model, **example, strict=False, check_trace=False)
+    frozen = case["freezing"] and case["mode"] == "inference" and isinstance(scripted, torch.jit.ScriptModule)
+    return torch.jit.freeze(scripted) if frozen else scripted
+
+
+def aot_package() -> Path:
+    return Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "model.pt2")
+
+
+def _ahead_of_time(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], case: dict[str, Any]) -> Any:
+    if case["mode"] != "inference" or not isinstance(model, torch.nn.Module):
+        raise Refusal("skipped", "AOTInductor compiles only the inference of a torch.nn.Module")
+    inductor = importlib.import_module("torch._inductor")
+    package = aot_package()
+    if not package.exists():
+        shapes = None
+        if case["shape"] == "dynamic":
+            shapes = torch.export.ShapesCollection()
+            for tensor in tensors((args, kwargs)):
+                shapes[tensor] = {0: torch.export.Dim.AUTO} if tensor.dim() else {}
+        program = torch.export.export(model, args, kwargs, dynamic_shapes=shapes)
+        inductor.aoti_compile_and_package(program, package_path=str(package))
+    return inductor.aoti_load_package(str(package))
+
+
+def counters() -> dict[str, int]:
+    """Dynamo's running totals for this process."""
+    utils, frames = sys.modules.get("torch._dynamo.utils"), sys.modules.get("torch._dynamo.convert_frame")
+    if utils is None or frames is None:
+        return dict.fromkeys(("graphs", "operators", "graph_breaks", "frames"), 0)
+    return {
+        "graphs": utils.counters["stats"]["unique_graphs"],
+        "operators": utils.counters["stats"]["calls_captured"],
+        "graph_breaks": sum(utils.counters["graph_break"].values()),
+        # Not counters["frames"], which also counts each call of a frame that Dynamo was told to leave alone.
+        "frames": sum(frames.FRAME_COMPILE_COUNTER.values()),
+    }

@@ -1,0 +1,212 @@
+"""One case in one process. Each public method of Bench answers the request of the same name."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import statistics
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from . import Refusal, backends, checks, environment, workloads
+from .steps import Step, Subject
+from .tensors import tensors
+
+OPENING_CALLS = 3  # Dynamo and TorchScript's profiling executor may compile on any of these
+WARM_BLOCK = 0.002  # seconds in one warm-up sample
+WARM_WINDOW = 5  # warm-up ends when a window of this many samples is no faster than the one before
+WARM_GAIN = 0.02
+WARM_LIMIT = 2.0  # seconds
+REFILL = 0.001  # untimed work before a block, which refills the caches and wakes the threads
+REFILL_LIMIT = 0.1  # a call this long does not feel cold caches
+MAX_RECOMPILES = 5  # below Dynamo's limit of 8, past which it silently runs eager
+
+
+@dataclass
+class Runner:
+    subject: Subject
+    step: Step
+    frames: int  # how many frames Dynamo had compiled when this step was last seen
+    recompiles: int = 0
+    seconds: float = 0.0  # one steady call
+    results: Any = None
+
+
+class Bench:
+    describe = staticmethod(environment.describe)
+    inductor_options = staticmethod(environment.inductor_options)
+    catalog = staticmethod(workloads.catalog)
+
+    def __init__(self) -> None:
+        self.runners: dict[str, Runner] = {}
+        self.references: tuple[list[Any], list[Any] | None, bool] | None = None
+        self.probe_buffers = bytearray(1 << 20), bytearray(1 << 20)
+
+    def load(self, case: dict[str, Any], threads: int, all_cores: list[int], main_cores: list[int]) -> str:
+        """Build the workload and return its batch size. The main thread is timed on `main_cores`."""
+        self.case, self.main_cores = case, main_cores
+        _pin(all_cores)
+        torch.set_num_threads(threads)
+        backends.configure(case)
+        self.workload = workloads.build(case)
+        torch.set_grad_enabled(case["mode"] == "training")
+        self.all_cores = all_cores
+        inputs = [tensor for tensor in tensors(self.workload[1:]) if tensor.dim()]
+        if case["mode"] == "optimizer":
+            return ""
+        return str(case["batch_size"] or (len(inputs[0]) if inputs else ""))
+
+    def prime(self, backend: str, cache: str) -> None:
+        """Compile a toy model with this case's settings, so that one-time costs are not billed to the case."""
+        backends.use_cache(cache)
+        backends.aot_package().unlink(missing_ok=True)
+        with contextlib.suppress(Exception):
+            Subject(backends.primer(), self.case).step(backend)()
+
+    def prepare(self, backend: str, cache: str) -> dict[str, Any]:
+        """Compile, make the opening calls, and return their time and what Dynamo counted."""
+        _pin(self.all_cores)
+        backends.use_cache(cache)
+        subject = Subject(self.workload, self.case)
+        before = backends.counters()
+        workloads.seed()
+        start = perf_counter()
+        step = subject.step(backend)
+        step()
+        counts = {name: total - before[name] for name, total in backends.counters().items()}
+        runner = Runner(subject, step, backends.counters()["frames"])
+        outputs = step()
+        self.synchronize()
+        paused = perf_counter()
+        runner.results = _snapshot(outputs)
+        start += perf_counter() - paused
+        for _ in range(OPENING_CALLS - 2):
+            step()
+        self.synchronize()
+        seconds = perf_counter() - start
+        self.recompiled(runner, since=runner.frames)
+        self.runners[backend] = runner
+        traced = counts.pop("frames") > 0
+        if not traced and backends.is_inductor(backend) and backend != "aot_inductor":
+            raise Refusal("not_compiled", "torch.compile traced nothing. Is TORCHDYNAMO_DISABLE set?")
+        return {"seconds": seconds, "calls": OPENING_CALLS, "counts": counts if traced else {}}
+
+    def warm_up(self, backend: str) -> float:
+        """Run until calls stop getting faster; return the time of one."""
+        _pin(self.main_cores)
+        runner = self.runners[backend]
+        deadline = perf_counter() + WARM_LIMIT
+        samples: list[float] = []
+        while not samples or (perf_counter() < deadline and not _steady(samples)):
+            loops = max(1, round(WARM_BLOCK / samples[-1])) if samples else 1
+            if (seconds := self.block(runner, loops)) is not None:
+                samples.append(seconds)
+        runner.seconds = statistics.median(samples[-WARM_WINDOW:])
+        return runner.seconds
+
+    def time(self, backend: str, loops: int) -> float | None:
+        """Seconds per call over `loops` calls, or None if Dynamo compiled during them."""
+        runner = self.runners[backend]
+        if runner.seconds < REFILL_LIMIT:
+            self.block(runner, max(1, round(REFILL / runner.seconds)))
+        return self.block(runner, loops)
+
+    def block(self, runner: Runner, loops: int) -> float | None:
+        step, frames = runner.step, backends.counters()["frames"]
+        gc.disable()
+        self.synchronize()
+        start = perf_counter()
+        for _ in range(loops):
+            step()
+        self.synchronize()
+        seconds = perf_counter() - start
+        gc.enable()
+        return None if self.recompiled(runner, since=frames) else seconds / loops
+
+    def recompiled(self, runner: Runner, since: int) -> bool:
+        runner.frames = backends.counters()["frames"]
+        if runner.frames == since:
+            return False
+        runner.recompiles += runner.frames - since
+        if runner.recompiles >= MAX_RECOMPILES:
+            raise Refusal("recompiling", "it keeps recompiling, so it has no steady latency. Try TORCH_LOGS=recompiles.")
+        return True
+
+    def synchronize(self) -> None:
+        if self.case["device"] == "cuda":
+            torch.cuda.synchronize()
+
+    def probe(self) -> float:
+        """Time a fixed piece of work that owes nothing to PyTorch: it moves only when the machine does."""
+        source, copy = self.probe_buffers
+        start = perf_counter()
+        total = 0.0
+        for index in range(10_000):
+            total += index * 0.5
+        for _ in range(4):
+            copy[:] = source
+        return perf_counter() - start
+
+    def finish(self, backend: str) -> dict[str, Any]:
+        """The metrics that are taken after timing, since taking them disturbs the allocator."""
+        runner = self.runners[backend]
+        extra = checks.peak_bytes(runner.step, self.case["device"])
+        peak = None if extra is None else extra + runner.subject.held_bytes()
+        return {"peak_memory": peak, "recompiles": runner.recompiles}
+
+    def accuracy(self, backend: str) -> dict[str, Any]:
+        _pin(self.all_cores)
+        if self.references is None:
+            self.references = self.reference_results()
+        eager, exact, is_random = self.references
+        results = self.runners[backend].results
+        if is_random and backends.is_inductor(backend):
+            # Inductor draws its own random numbers. Compile again with eager's, for this check alone.
+            torch._dynamo.reset()
+            with importlib.import_module("torch._inductor.config").patch(fallback_random=True):
+                results = self.second_call(backend)
+        return checks.judge(results, eager, exact, checks.tolerance(self.case))
+
+    def reference_results(self) -> tuple[list[Any], list[Any] | None, bool]:
+        """Eager's results, the float64 ones, and whether the model draws random numbers."""
+        generator = torch.cuda if self.case["device"] == "cuda" else torch
+        workloads.seed()
+        state = generator.get_rng_state()
+        eager = self.second_call("eager")
+        is_random = not torch.equal(state, generator.get_rng_state())
+        again = self.runners["eager"].results if "eager" in self.runners else self.second_call("eager")
+        if checks.judge(again, eager, eager, checks.tolerance(self.case))["problem"]:
+            raise Refusal("skipped", "two eager runs differ, so accuracy cannot be judged")
+        try:
+            return eager, self.second_call("eager", float64=True), is_random
+        except Exception:
+            return eager, None, is_random
+
+    def second_call(self, backend: str, float64: bool = False) -> list[Any]:
+        subject = Subject(self.workload, self.case, float64)
+        workloads.seed()
+        step = subject.step(backend)
+        step()
+        return _snapshot(step())
+
+
+def _snapshot(outputs: Any) -> list[torch.Tensor]:
+    found = [torch.tensor(outputs)] if isinstance(outputs, (int, float)) else tensors(outputs)
+    return [(tensor.to_dense() if tensor.is_sparse else tensor).detach().to("cpu", copy=True) for tensor in found]
+
+
+def _steady(samples: list[float]) -> bool:
+    if len(samples) < 2 * WARM_WINDOW:
+        return False
+    earlier, later = samples[-2 * WARM_WINDOW : -WARM_WINDOW], samples[-WARM_WINDOW:]
+    return statistics.median(later) > (1 - WARM_GAIN) * statistics.median(earlier)
+
+
+def _pin(cores: list[int]) -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, cores)

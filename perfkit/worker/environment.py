@@ -1,0 +1,74 @@
+"""Describe the interpreter under test and its machine."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.metadata
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import torch
+
+COMPANIONS = ("torchvision", "torchaudio", "triton", "numpy", "timm", "transformers", "openvino")
+# The only environment variables that are recorded.
+VARIABLES = """
+    ATEN_CPU_CAPABILITY CUDA_LAUNCH_BLOCKING CXX DNNL_MAX_CPU_ISA GLIBC_TUNABLES GOMP_CPU_AFFINITY GOMP_SPINCOUNT
+    KMP_AFFINITY KMP_BLOCKTIME LD_PRELOAD MALLOC_ARENA_MAX MALLOC_CONF MALLOC_MMAP_THRESHOLD_ MALLOC_TRIM_THRESHOLD_
+    MKL_CBWR MKL_ENABLE_INSTRUCTIONS MKL_NUM_THREADS NVIDIA_TF32_OVERRIDE OMP_NUM_THREADS OMP_PLACES OMP_PROC_BIND
+    OMP_WAIT_POLICY ONEDNN_MAX_CPU_ISA OPENBLAS_CORETYPE OPENBLAS_NUM_THREADS PYTORCH_CUDA_ALLOC_CONF
+    THP_MEM_ALLOC_ENABLE TORCHDYNAMO_DISABLE TORCH_COMPILE_DISABLE TORCHINDUCTOR_COMPILE_THREADS
+    TORCHINDUCTOR_CPP_WRAPPER TORCHINDUCTOR_FORCE_DISABLE_CACHES TORCHINDUCTOR_FREEZING TORCHINDUCTOR_MAX_AUTOTUNE
+""".split()  # noqa: SIM905
+
+
+def describe(cuda: bool) -> dict[str, Any]:
+    software = {"torch": str(torch.__version__), "python": platform.python_version()}
+    for name in COMPANIONS:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            software[name] = importlib.metadata.version(name)
+    commit = getattr(torch.version, "git_version", "") or ""
+    machine = {"cpu": _cpu_name(), "system": f"{platform.system()} {platform.machine()}"}
+    with contextlib.suppress(AttributeError):
+        machine["instruction_set"] = torch.backends.cpu.get_cpu_capability()
+    compiler = os.environ.get("CXX") or ("clang++" if platform.system() == "Darwin" else "g++")
+    if shutil.which(compiler) and (version := _first_line(compiler, "--version")):
+        software["compiler"] = version
+    if cuda and torch.cuda.is_available():
+        machine["gpu"] = torch.cuda.get_device_name()
+        software["cuda"] = str(torch.version.cuda)
+        software["cudnn"] = str(torch.backends.cudnn.version())
+        software["gpu_driver"] = _first_line("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
+    settings = {name: os.environ[name] for name in VARIABLES if name in os.environ}
+    settings["float32_matmul_precision"] = torch.get_float32_matmul_precision()
+    settings["mkldnn"] = str(torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
+    return {
+        "software": software,
+        "commits": {"torch": commit} if commit.lower() not in ("", "unknown") else {},
+        "machine": machine,
+        "settings": settings,
+    }
+
+
+def inductor_options() -> list[str]:
+    return list(importlib.import_module("torch._inductor").list_options())
+
+
+def _cpu_name() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def _first_line(*command: str) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.partition("\n")[0].strip()

@@ -1,0 +1,177 @@
+"""Find and build a workload: a model with seeded random weights, and its inputs. Nothing is downloaded."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import random
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import Refusal, micro
+
+IMAGE_BATCH, TEXT_BATCH, TOKENS = 4, 1, 128
+
+# Short name -> the transformers class, and where its configuration differs from that class's default.
+_GPT2 = ("GPT2LMHeadModel", {})
+_T5 = ("T5ForConditionalGeneration", {})
+_BART_BASE = {"d_model": 768} | {
+    f"{half}_{name}": size
+    for half in ("encoder", "decoder")
+    for name, size in (("layers", 6), ("attention_heads", 12), ("ffn_dim", 3072))
+}
+TRANSFORMERS: dict[str, tuple[str, dict[str, int]]] = {
+    "bert": ("BertForMaskedLM", {}),
+    "albert": ("AlbertForMaskedLM", {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072}),
+    "distilbert": ("DistilBertForMaskedLM", {}),
+    "gpt2": _GPT2,
+    "t5": _T5,
+    "bart": ("BartForConditionalGeneration", _BART_BASE),
+    "llama": (
+        "LlamaForCausalLM",
+        {"hidden_size": 512, "intermediate_size": 1376, "num_hidden_layers": 4, "num_attention_heads": 8},
+    ),
+}
+# The names in PyTorch's own huggingface suite that are not class names.
+_UPSTREAM_NAMES = {"T5Small": _T5, "DistillGPT2": (_GPT2[0], {"n_layer": 6}), "CamemBert": ("CamembertForMaskedLM", {})}
+
+
+def require(package: str) -> Any:
+    try:
+        return importlib.import_module(package)
+    except Exception as error:
+        problem = "is not installed" if getattr(error, "name", None) == package else f"does not import ({error})"
+        raise Refusal(
+            "not_installed",
+            f"{package} {problem} in the interpreter under test. Install it there with `pip install {package}`; "
+            "beside a torch nightly, take it from the same index, or pip will replace that torch.",
+        ) from error
+
+
+def import_object(reference: str) -> Any:
+    """What `file.py:name` or `module:name` refers to."""
+    where, _, name = reference.rpartition(":")
+    if where.endswith(".py"):
+        key = "perfkit_user_" + "".join(c if c.isalnum() else "_" for c in where)
+        if key not in sys.modules:
+            sys.path.append(str(Path(where).parent))  # so that the file can import its neighbours
+            spec = importlib.util.spec_from_file_location(key, where)
+            assert spec and spec.loader
+            sys.modules[key] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[key])
+        where = key
+    return getattr(importlib.import_module(where), name)
+
+
+def catalog(suite: str, checkout: str) -> dict[str, list[str]]:
+    """The models that a suite lists, and the further names that it accepts."""
+    if suite == "micro":
+        return {"listed": list(micro.WORKLOADS), "accepted": []}
+    if suite == "torchvision":
+        models = require("torchvision").models
+        return {"listed": models.list_models(models), "accepted": models.list_models()}
+    if suite == "timm_models":
+        return {"listed": require("timm").list_models(), "accepted": []}
+    if suite == "huggingface":
+        classes = [name for name in dir(require("transformers")) if "For" in name or name.endswith("Model")]
+        return {"listed": list(TRANSFORMERS), "accepted": [*_UPSTREAM_NAMES, *classes]}
+    folders = Path(checkout, "torchbenchmark", "models").glob("*/__init__.py")
+    return {"listed": sorted(path.parent.name for path in folders), "accepted": []}
+
+
+def seed() -> None:
+    random.seed(0)
+    torch.manual_seed(0)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(0)
+
+
+def build(case: dict[str, Any]) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """The model, its positional inputs and its keyword inputs."""
+    seed()
+    if case["file"]:
+        result = _call(import_object(f"{case['file']}:{case['model']}"), case["batch_size"])
+    else:
+        result = _BUILDERS[case["suite"]](case)
+    if not (isinstance(result, (tuple, list)) and len(result) == 2 and callable(result[0])):
+        raise Refusal("error", f"{case['model']}() returned {type(result).__name__}, not (model, example_inputs)")
+    model, inputs = result
+    if isinstance(inputs, dict):
+        return model, (), dict(inputs)
+    return model, tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,), {}
+
+
+def _call(function: Any, batch_size: int | None) -> Any:
+    parameter = inspect.signature(function).parameters.get("batch_size")
+    if parameter is None:
+        if batch_size:
+            raise Refusal("error", f"{function.__name__}() takes no batch_size. Add that argument, or give no size.")
+        return function()
+    if batch_size or parameter.default is parameter.empty:
+        return function(batch_size=batch_size or 1)
+    return function()
+
+
+def _torchvision(case: dict[str, Any]) -> Any:
+    models = require("torchvision").models
+    name = case["model"]
+    builder = models.get_model_builder(name)
+    arguments = {key: None for key in ("weights", "weights_backbone") if key in inspect.signature(builder).parameters}
+    size = 299 if "inception" in name else 224
+    images = torch.randn(case["batch_size"] or IMAGE_BATCH, 3, size, size)
+    inputs: tuple[Any, ...] = (images,)
+    if ".video." in builder.__module__:
+        size = 112 if ".resnet" in builder.__module__ else 224
+        inputs = (torch.randn(case["batch_size"] or 1, 3, 16, size, size),)
+    elif ".optical_flow." in builder.__module__:
+        inputs = (images, images.flip(-1))
+    elif ".detection." in builder.__module__ and case["mode"] == "training":
+        raise Refusal("skipped", "detection models need annotated targets to train")
+    return builder(**arguments), inputs
+
+
+def _timm(case: dict[str, Any]) -> Any:
+    model = require("timm").create_model(case["model"], pretrained=False)
+    size = model.pretrained_cfg.get("input_size", (3, 224, 224))
+    return model, (torch.randn(case["batch_size"] or IMAGE_BATCH, *size),)
+
+
+def _huggingface(case: dict[str, Any]) -> Any:
+    transformers = require("transformers")
+    class_name, sizes = {**TRANSFORMERS, **_UPSTREAM_NAMES}.get(case["model"], (case["model"], {}))
+    model_class = getattr(transformers, class_name)
+    config = model_class.config_class(**sizes)
+    config.use_cache = False
+    if getattr(config, "pad_token_id", None) is None:
+        config.pad_token_id = 0
+    tokens = torch.randint(3, config.vocab_size, (case["batch_size"] or TEXT_BATCH, TOKENS))
+    inputs = {"input_ids": tokens}
+    if "decoder_input_ids" in inspect.signature(model_class.forward).parameters:
+        inputs["decoder_input_ids"] = tokens.flip(-1)
+    return model_class(config), inputs
+
+
+def _torchbench(case: dict[str, Any]) -> Any:
+    sys.path.insert(0, case["checkout"])
+    try:
+        module = importlib.import_module(f"torchbenchmark.models.{case['model']}")
+    except ModuleNotFoundError as error:
+        raise Refusal("not_installed", f"{error}. Install TorchBench's requirements for this model.") from error
+    test = "train" if case["mode"] == "training" else "eval"
+    try:
+        return module.Model(test=test, device=case["device"], batch_size=case["batch_size"]).get_module()
+    except NotImplementedError as error:
+        raise Refusal("skipped", f"TorchBench does not support it: {error}") from error
+
+
+_BUILDERS = {
+    "micro": lambda case: _call(micro.WORKLOADS[case["model"]], case["batch_size"]),
+    "torchvision": _torchvision,
+    "timm_models": _timm,
+    "huggingface": _huggingface,
+    "torchbench": _torchbench,
+}
