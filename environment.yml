@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python>=3.11
   - pytorch-cpu
   - torchvision
   - cxx-compiler

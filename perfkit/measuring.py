@@ -22,7 +22,7 @@ from perfkit.measure.journal import Journal
 from perfkit.measure.matrix import expand
 from perfkit.measure.plan import Plan, Recipe, Side, inductor_options, pairs
 from perfkit.measure.workloads import SUITES, resolve
-from perfkit.records import EAGER, Case, Run
+from perfkit.records import EAGER, Case, Notice, Run
 from perfkit.selection import RunLike, StoreLike
 from perfkit.store import Store
 
@@ -37,6 +37,7 @@ BUDGET, AB_COMPILES = 120.0, 6
 def run(
     *workloads: Workloads,
     name: str | None = None,
+    note: str = "",
     store: StoreLike = None,
     python: str | os.PathLike[str] | None = None,
     index_url: str | None = None,
@@ -57,13 +58,16 @@ def run(
     side = _side(python, index_url, env, None, "--")
     plan = None
     if workloads or not resume:
-        plan = Plan(_recipes(workloads, settings, side), (side,), processes, compiles, timeout, core_choice.parse(cores))
-    return _carry_out(plan, Store(store), name, resume, quiet)
+        plan = Plan(
+            _recipes(workloads, settings, side), (side,), processes, compiles, timeout, core_choice.parse(cores)
+        )
+    return _carry_out(plan, Store(store), name, resume, quiet, note)
 
 
 def ab(
     *workloads: Workloads,
     name: str | None = None,
+    note: str = "",
     store: StoreLike = None,
     python: str | os.PathLike[str] | None = None,
     baseline_python: str | os.PathLike[str] | None = None,
@@ -102,7 +106,7 @@ def ab(
     if workloads or not resume:
         recipes = _recipes(workloads, settings, sides[1])
         plan = _paired_plan(recipes, sides, threshold, budget, processes, compiles, timeout, cores)
-    return selection.compare(_carry_out(plan, Store(store), name, resume, quiet), store=store)
+    return selection.compare(_carry_out(plan, Store(store), name, resume, quiet, note), store=store)
 
 
 def confirm(
@@ -133,7 +137,9 @@ def confirm(
     before, after = Replay(old), Replay(new)
     cases = list(dict.fromkeys(row.case for row in flagged))
     sides = (
-        before.side(cases, baseline_python, pairs(baseline_env, "--baseline-env"), index_url or "", "--baseline-python"),
+        before.side(
+            cases, baseline_python, pairs(baseline_env, "--baseline-env"), index_url or "", "--baseline-python"
+        ),
         after.side(cases, target_python, pairs(target_env, "--target-env"), index_url or "", "--target-python"),
     )
     recipes: dict[Case, Recipe] = {}
@@ -142,7 +148,9 @@ def confirm(
             own = [row for row in flagged if row.case == case]
             recipe = after.recipe(case, [row.backend for row in own], own[0].level.batch_size, torchbench, catalog)
             options = {option: value for option, value in recipe.options.items() if option not in sides[1].options}
-            recipes[case] = replace(recipe, options=options, freezing=recipe.freezing and "freezing" not in sides[1].options)
+            recipes[case] = replace(
+                recipe, options=options, freezing=recipe.freezing and "freezing" not in sides[1].options
+            )
     compiles = AB_COMPILES if any(row.metric == "compile_latency" for row in flagged) else 0
     plan = _paired_plan(tuple(recipes.values()), sides, None, budget, LOOKS[-1], compiles, timeout, cores)
     plan.details["confirms"] = {
@@ -153,11 +161,18 @@ def confirm(
     return analysis.compare(old, new, check, threshold=threshold)
 
 
-def cases(*workloads: Workloads, python: str | None = None, index_url: str | None = None, **settings: Any) -> pd.DataFrame:
+def cases(
+    *workloads: Workloads, python: str | None = None, index_url: str | None = None, **settings: Any
+) -> pd.DataFrame:
     """What `run` would measure, one row for each case."""
     recipes = _recipes(workloads, settings, _side(python, index_url, None, None, "--"))
     return pd.DataFrame(
-        {**r.case._asdict(), "batch_size": r.batch_size or "", "freezing": "on" * r.freezing, "backends": ",".join(r.backends)}
+        {
+            **r.case._asdict(),
+            "batch_size": r.batch_size or "",
+            "freezing": "on" * r.freezing,
+            "backends": ",".join(r.backends),
+        }
         for r in recipes
     )
 
@@ -205,8 +220,12 @@ def _paired_plan(
     return Plan(recipes, sides, min(processes, LOOKS[-1]), compiles, timeout, core_choice.parse(cores), budget, details)
 
 
-def _carry_out(plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, stem: str = "") -> Run:
+def _carry_out(
+    plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, note: str = "", stem: str = ""
+) -> Run:
     """Measure `plan`, or go on with an unfinished run, and store the result."""
+    if plan and note:
+        plan.details["note"] = note
     if resume:
         name = _resumable(store, name, plan)
     elif name in store.unfinished():
@@ -220,7 +239,9 @@ def _carry_out(plan: Plan | None, store: Store, name: str | None, resume: bool, 
         if resume and name in store.unfinished():
             begun = Journal.read_plan(journal.folder)
             if plan and (plan.recipes, plan.sides) != (begun.recipes, begun.sides):
-                raise PerfkitError(f"{name} was begun with other workloads or settings. Give only --resume and its --name.")
+                raise PerfkitError(
+                    f"{name} was begun with other workloads or settings. Give only --resume and its --name."
+                )
             plan = begun
         assert plan
         referee = session.Referee(LOOKS, analysis.undecided) if len(plan.sides) == 2 else None
@@ -229,10 +250,16 @@ def _carry_out(plan: Plan | None, store: Store, name: str | None, resume: bool, 
         except KeyboardInterrupt:
             kept = f"What {name} has measured is kept. Run the same command with --resume to go on."
             raise KeyboardInterrupt(kept if journal.entries else "Nothing had been measured.") from None
-        baseline = measured.baseline and replace(measured.baseline, name=f"{name} (baseline side)")
-        saved = store.save(replace(measured, name=name, baseline=baseline))
+        baseline = measured.baseline and replace(measured.baseline, name=_side_name(measured.baseline, measured))
+        notices = (Notice("note", plan.details["note"]),) if "note" in plan.details else ()
+        saved = store.save(replace(measured, name=name, notices=notices, baseline=baseline))
         journal.discard()
     return saved
+
+
+def _side_name(baseline: Run, target: Run) -> str:
+    version = baseline.software["torch"]
+    return "the baseline side" if version == target.software["torch"] else f"torch {version}"
 
 
 def _resumable(store: Store, name: str | None, plan: Plan | None) -> str | None:

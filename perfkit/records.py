@@ -99,6 +99,16 @@ def table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(complete, columns=list(COLUMNS)).astype(types)
 
 
+def kind_of(samples: pd.DataFrame) -> str:
+    """The report that suits a table whose source does not settle it."""
+    compiled = set(samples["backend"]) - {EAGER, ""}
+    if set(samples["mode"]) == {"optimizer"}:
+        return "optim"
+    return (
+        "blade" if len(compiled) > 1 else "torchbench" if compiled == {"jit"} else "inductor" if compiled else "plain"
+    )
+
+
 class Notice(NamedTuple):
     """Something that a reader should know before trusting the verdicts."""
 

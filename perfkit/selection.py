@@ -59,12 +59,16 @@ def compare(
     )
 
 
-def import_runs(*sources: RunLike, name: str | None = None, date: str | None = None, store: StoreLike = None) -> list[Run]:
+def import_runs(
+    *sources: RunLike, name: str | None = None, date: str | None = None, store: StoreLike = None
+) -> list[Run]:
     """Store results made elsewhere. Results that are stored already are returned as they are, not stored again."""
     opened, day = Store(store), find_date(str(date or ""))
     if date and not day:
         raise PerfkitError(f"--date cannot be {date!r}. Write it as 2023-08-22, or give a nightly's version string.")
-    found = read([source if isinstance(source, pd.DataFrame) else str(source) for source in sources], one_date=bool(day))
+    found = read(
+        [source if isinstance(source, pd.DataFrame) else str(source) for source in sources], one_date=bool(day)
+    )
     if len(found) > 1 and (name or day):
         raise PerfkitError(
             f"That holds {len(found)} runs ({_names(found)}), so one --name or --date cannot fit them. "
@@ -174,7 +178,9 @@ def _resolve(given: RunLike, store: Store, like: Run | None = None) -> list[Run]
 def _by_version_or_date(text: str, store: Store) -> list[Entry]:
     entries = list(store.newest_first())
     versions = {entry.name: entry.info["software"].get("torch", "") for entry in entries}
-    if found := [entry for entry in entries if text and text in (versions[entry.name], versions[entry.name].split("+")[0])]:
+    if found := [
+        entry for entry in entries if text and text in (versions[entry.name], versions[entry.name].split("+")[0])
+    ]:
         return found
     if not _DATE_OR_NIGHTLY.fullmatch(text):
         hint = suggest(text, versions) or " `perfkit runs` lists the runs."
@@ -200,7 +206,9 @@ def _confirmation(old: Run, new: Run, store: Store) -> Run | None:
 def _only(found: list[Run], given: RunLike) -> Run:
     if len(found) > 1:
         what = "The DataFrame" if isinstance(given, pd.DataFrame) else given
-        raise PerfkitError(f"{what} holds {len(found)} runs ({_names(found)}). Name one of them, or `perfkit import` them all.")
+        raise PerfkitError(
+            f"{what} holds {len(found)} runs ({_names(found)}). Name one of them, or `perfkit import` them all."
+        )
     return found[0]
 
 

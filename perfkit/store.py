@@ -106,7 +106,9 @@ class Store:
         if not name.strip() or name == "latest" or not name.isprintable():
             raise PerfkitError(f"A run cannot be called {name!r}. Choose another --name.")
         if (self.path / _folder_name(name)).exists() or self.find(name):
-            raise PerfkitError(f"{self.path} already has a run called {name}, and runs never change. Choose another --name.")
+            raise PerfkitError(
+                f"{self.path} already has a run called {name}, and runs never change. Choose another --name."
+            )
 
     def free_name(self, wanted: str) -> str:
         """`wanted`, with a number after it if it is taken."""
@@ -141,7 +143,11 @@ class Store:
     def unfinished(self) -> list[str]:
         """The names of the runs that can be resumed, oldest first."""
         plans = sorted(self.path.glob(".unfinished/*/plan.json"), key=lambda path: path.stat().st_mtime)
-        return [name for name in (unquote(plan.parent.name) for plan in plans) if not (self.path / _folder_name(name)).exists()]
+        return [
+            name
+            for name in (unquote(plan.parent.name) for plan in plans)
+            if not (self.path / _folder_name(name)).exists()
+        ]
 
     def newest_first(self) -> Iterator[Entry]:
         """The runs that `latest`, a date or a version can mean. A confirmation is reached through what it confirms."""

@@ -38,7 +38,7 @@ def percent(change: float | None) -> str:
     if change >= 9:
         return f"×{digits(1 + change)}"
     if -1 < change <= -0.9:
-        return f"÷{digits(1 / (1 + change))}"
+        return f"×1/{digits(1 / (1 + change))}"
     return f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
 
 

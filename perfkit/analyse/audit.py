@@ -29,7 +29,9 @@ def blames(result: Comparison) -> list[Blame]:
     """Every signal that a blamed pair moves by the bisection's threshold or more, in either direction."""
     bisection = result.target.details.get("bisection") or {}
     threshold = bisection.get("threshold")
-    size = math.log1p(threshold / 100 if isinstance(threshold, (int, float)) and threshold > 0 else result.thresholds.latency)
+    size = math.log1p(
+        threshold / 100 if isinstance(threshold, (int, float)) and threshold > 0 else result.thresholds.latency
+    )
     signals = {row.level.label: row for row in result.having("regression", "improvement", "broke", "fixed")}
     found = []
     for pair in bisection.get("result", []):

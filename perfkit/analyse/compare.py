@@ -54,6 +54,7 @@ def compare(baseline: Run, target: Run, confirmation: Run | None = None, **thres
     paired = carried and target.origin == "paired"
     old, new = levels(baseline), levels(target)
     result = Comparison(baseline, target, choose_thresholds(target, paired, **thresholds), match(old, new))
+    result.asked = result.thresholds.latency if thresholds.get("threshold") is not None else None
     result.warnings = context.warnings(baseline, target)
     valued = [row for row in result.results if not verdicts.settle_status(row)]
     drift = {} if paired else _drift(old, new)
@@ -85,7 +86,11 @@ def _require_overlap(baseline: Run, target: Run) -> None:
     old, new = baseline.cases(), target.cases()
     if old and new and not share_cases(old, new):
         seen = {name: [sorted({getattr(case, name) for case in side} - {""}) for side in (old, new)] for name in CASE}
-        apart = [f"{n} {', '.join(a[:3])} against {', '.join(b[:3])}" for n, (a, b) in seen.items() if a and b and not {*a} & {*b}]
+        apart = [
+            f"{n} {', '.join(a[:3])} against {', '.join(b[:3])}"
+            for n, (a, b) in seen.items()
+            if a and b and not {*a} & {*b}
+        ]
         raise PerfkitError(
             f"{baseline.name} and {target.name} have no case in common{': ' * bool(apart)}{'; '.join(apart)}. "
             "Choose two runs of the same workloads and configuration; `perfkit runs` lists them."
@@ -100,7 +105,9 @@ def _drift(old: dict[Key, Level], new: dict[Key, Level]) -> dict[Case, float]:
 
 def _pairs(result: Comparison, row: Row) -> list[stats.Pair]:
     def of(source: Row | None) -> dict[int, stats.Pair]:
-        effects = verdicts.pair_effects(source.before, source.after) if source and source.before and source.after else {}
+        effects = (
+            verdicts.pair_effects(source.before, source.after) if source and source.before and source.after else {}
+        )
         return {process: stats.pair(list(rounds.values())) for process, rounds in effects.items()}
 
     if row.unit == "count" or not row.old:
@@ -135,7 +142,9 @@ def _attribute_speedup(result: Comparison, speedup: Row, drift: float) -> None:
 
 
 def _find_shift(result: Comparison) -> None:
-    timed = [row for row in result.results if row.metric == "latency" and row.verdict in COMPARED and row.change is not None]
+    timed = [
+        row for row in result.results if row.metric == "latency" and row.verdict in COMPARED and row.change is not None
+    ]
     timed = [row for row in timed if math.isfinite(row.harm)]
     if result.partial or len(timed) < SHIFT_MIN_ROWS or len({row.case[:2] for row in timed}) < SHIFT_MIN_MODELS:
         return
@@ -152,28 +161,41 @@ def _find_shift(result: Comparison) -> None:
         if row.harm / shift > 0 and not worse_still:
             row.flags.append("common_shift")
             if row.evidence == "samples" and row.verdict in MOVED and abs(row.relative) <= result.thresholds.latency:
-                row.verdict, row.note = "inconclusive", "It moved with everything else. `perfkit confirm` would settle it."
-    cause = "it is real, as both sides shared the machine" if timed[0].evidence == "paired" else "suspect the machine or a setting"
+                row.verdict, row.note = (
+                    "inconclusive",
+                    "It moved with everything else. `perfkit confirm` would settle it.",
+                )
+    cause = (
+        "it is real, as both sides shared the machine"
+        if timed[0].evidence == "paired"
+        else "suspect the machine or a setting"
+    )
     text = f"{along} of {len(timed)} latencies moved together, by {percent(result.shift)} at the median: {cause}."
     result.warnings.append(Notice("common_shift", text))
 
 
 def _name_sides(result: Comparison) -> None:
     """Flag each latency that moved as `compiled_only`, `eager_only` or `both_sides`, where the other side is known."""
-    timed = [row for row in result.results if row.metric == "latency" and row.verdict in COMPARED and row.change is not None]
+    timed = [
+        row for row in result.results if row.metric == "latency" and row.verdict in COMPARED and row.change is not None
+    ]
     by_case: dict[Case, list[Row]] = {}
     for row in timed:
         by_case.setdefault(row.case, []).append(row)
     for row in (row for row in timed if row.verdict in MOVED):
         others = [other for other in by_case[row.case] if (other.backend == EAGER) != (row.backend == EAGER)]
-        along = [o for o in others if o.verdict == row.verdict or (o.verdict == "inconclusive" and o.harm / row.harm > 0.5)]
+        along = [
+            o for o in others if o.verdict == row.verdict or (o.verdict == "inconclusive" and o.harm / row.harm > 0.5)
+        ]
         if others:
             row.flags.append("both_sides" if along else "eager_only" if row.backend == EAGER else "compiled_only")
 
 
 def flagged(result: Comparison) -> list[Row]:
     """The rows that are worth measuring again."""
-    return [row for row in result.results if row.verdict in (*MOVED, "broke") or {"uncertain", "implausible"} & {*row.flags}]
+    return [
+        row for row in result.results if row.verdict in (*MOVED, "broke") or {"uncertain", "implausible"} & {*row.flags}
+    ]
 
 
 def _confirm(result: Comparison, check: Comparison) -> None:
@@ -187,7 +209,9 @@ def _confirm(result: Comparison, check: Comparison) -> None:
         bounds = [math.log1p(bound) for bound in (again.low, again.high) if bound is not None and bound > -1]
         far_smaller = bool(bounds) and min(bounds) <= 0 <= max(bounds) and max(map(abs, bounds)) < abs(row.harm) / 2
         unsure = again.verdict == "inconclusive" and not far_smaller
-        outcome = "confirmed" if again.verdict == claimed else "confirmation_inconclusive" if unsure else "not_reproduced"
+        outcome = (
+            "confirmed" if again.verdict == claimed else "confirmation_inconclusive" if unsure else "not_reproduced"
+        )
         flags = [outcome, *(flag for flag in again.flags if flag not in SIDES)]
         first = f"The stored runs gave {percent(row.change)}." if row.change is not None else ""
         vars(row).update(vars(replace(again, key=row.key, flags=flags, note=f"{first} {again.note}".strip())))

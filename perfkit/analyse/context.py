@@ -12,8 +12,9 @@ STALE_DAYS = 14
 
 def warnings(baseline: Run, target: Run) -> list[Notice]:
     found = list(dict.fromkeys([*target.notices, *baseline.notices]))
-    if baseline.date and target.date and target.baseline is not baseline or target.origin == "published":
-        age = days_between(baseline.date, target.date) if baseline.date and target.date else 0
+    paired = target.origin == "paired" and target.baseline is baseline
+    if baseline.date and target.date and not paired:
+        age = days_between(baseline.date, target.date)
         if age > STALE_DAYS:
             text = f"The baseline is {age} days older than the target, so these changes may be old news. Refresh it."
             found.append(Notice("stale_baseline", text))
@@ -23,9 +24,11 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
     groups = {
         "The hardware differs": _differences(baseline.machine, target.machine),
         "Settings differ": _differences(baseline.settings, target.settings, unset="not set"),
-        "Other software differs": _differences(_companions(baseline), _companions(target)),
+        "Other software differs": _companion_differences(baseline, target),
     }
-    found += [Notice("environment_changed", f"{title}: {'; '.join(items)}.") for title, items in groups.items() if items]
+    found += [
+        Notice("environment_changed", f"{title}: {'; '.join(items)}.") for title, items in groups.items() if items
+    ]
     skipped = target.samples[(target.samples["status"] == SKIPPED) & (target.samples["reason"] != "")]
     for (metric, reason), rows in skipped.groupby(["metric", "reason"], sort=False):
         what = "Accuracy was not checked for" if metric == "accuracy" else "Skipped"
@@ -33,11 +36,19 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
     return found
 
 
-def _companions(run: Run) -> dict[str, str]:
-    found = run.commits | run.software
+def _companion_differences(baseline: Run, target: Run) -> list[str]:
+    """Versions where both runs give one, else commits, which two sources may cut to different lengths."""
+    old, new = _versions(baseline), _versions(target)
+    for name in baseline.commits.keys() & target.commits.keys() - (old.keys() & new.keys()) - {"torch"}:
+        old[name], new[name] = baseline.commits[name][:7], target.commits[name][:7]
+    return sorted(_differences(old, new))
+
+
+def _versions(run: Run) -> dict[str, str]:
+    found = {name: version for name, version in run.software.items() if name != "torch"}
     if build := re.search(r"\+(cu\d+|rocm[\d.]+|xpu|cpu)", run.software.get("torch", "")):
-        found["CUDA or other build of torch"] = build[1]
-    return {name: value for name, value in found.items() if name != "torch"}
+        found["CUDA build"] = build[1]
+    return found
 
 
 def _differences(old: dict[str, str], new: dict[str, str], unset: str = "") -> list[str]:
@@ -45,4 +56,6 @@ def _differences(old: dict[str, str], new: dict[str, str], unset: str = "") -> l
     if not (old and new):
         return []
     values = {name: (old.get(name, unset), new.get(name, unset)) for name in old | new}
-    return [f"{name} {before} → {after}" for name, (before, after) in values.items() if before != after and before and after]
+    return [
+        f"{name} {before} → {after}" for name, (before, after) in values.items() if before != after and before and after
+    ]

@@ -29,7 +29,15 @@ def explain(result: Comparison) -> list[Finding]:
     rules = _Rules(result)
     found = [
         finding
-        for rule in (rules.outage, rules.bisection, rules.failures, rules.coverage, rules.cautions, rules.moves, rules.rest)
+        for rule in (
+            rules.outage,
+            rules.bisection,
+            rules.failures,
+            rules.coverage,
+            rules.cautions,
+            rules.moves,
+            rules.rest,
+        )
         for finding in rule()
         if finding.rows
     ]
@@ -74,7 +82,8 @@ class _Rules:
         lead = self.result.sibling(row, row.backend, "latency")
         row = lead if lead and lead.verdict == row.verdict else row
         level = row.before if row.verdict == "fixed" and row.before else row.level
-        return f"{level.status}: {level.reason}".rstrip(".") if level.reason else level.status
+        said = [level.status] * (level.status not in ("failed", "error") or not level.reason) + [level.reason]
+        return ": ".join(filter(None, said)).rstrip(".")
 
     def causes(self, rows: list[Row]) -> str:
         return _listed((cause for cause, _ in Counter(map(self.cause, rows)).most_common()), 2, "; ")
@@ -82,16 +91,18 @@ class _Rules:
     def models(self, rows: Iterable[Row]) -> str:
         return _listed((self.name.model(row.case) for row in rows), 5)
 
-    def example(self, row: Row) -> str:
-        backend = row.backend if len(self.backends - {EAGER}) > 1 or row.backend == EAGER and len(self.backends) > 1 else ""
-        name = self.name(row.case, backend, row.title if row.metric != "latency" else "")
+    def example(self, row: Row, with_metric: bool = True) -> str:
+        obvious = len(self.backends) == 1 or (row.backend == "inductor" and self.result.target.kind == "inductor")
+        name = self.name(row.case, row.backend * (not obvious), row.title * (with_metric and row.metric != "latency"))
         if row.unit == "count" or row.change is None:
-            return f"{name} {show(row.old, row.unit)} → {show(row.new, row.unit)}"
+            sides = ((row.before, row.old), (row.after, row.new))
+            return f"{name} " + " → ".join(s.status if s and s.failed else show(value, row.unit) for s, value in sides)
         return f"{name} {percent(row.change)}"
 
-    def examples(self, rows: list[Row]) -> str:
+    def examples(self, rows: list[Row], with_metric: bool = True) -> str:
         """The largest changes; a speedup is only its latencies again."""
-        return _listed(map(self.example, [row for row in rows if row.metric != "speedup"] or rows), separator="; ")
+        chosen = [row for row in rows if row.metric != "speedup"] or rows
+        return _listed((self.example(row, with_metric) for row in chosen), separator="; ")
 
     def outage(self) -> Iterator[Finding]:
         ran = {row.key[:2] for row in self.result.results if row.before and not row.before.failed}
@@ -112,11 +123,15 @@ class _Rules:
         for commit in dict.fromkeys(blame.commit for blame in found if blame.agrees):
             own = [blame for blame in found if blame.commit == commit and blame.agrees]
             shares = sorted(round(100 * blame.share) for blame in own if blame.share is not None)
-            size = f", and {_listed(map(str, [shares[0], shares[-1]]), separator=' to ')}% of each one's size" if shares else ""
+            size = (
+                f", with {_listed(map(str, [shares[0], shares[-1]]), separator=' to ')}% of the size" if shares else ""
+            )
             rows = sorted((blame.row for blame in own), key=lambda row: -abs(row.harm))
             devices = {row.case.device for row in rows}
             signals = count(len(rows), f"{devices.pop().upper()} signal".strip() if len(devices) == 1 else "signal")
-            yield Finding("culprit", f"Commit {commit} explains {signals}{size}: {self.examples(rows)}.", self.claim(rows))
+            yield Finding(
+                "culprit", f"Commit {commit} explains {signals}{size}: {self.examples(rows)}.", self.claim(rows)
+            )
         for blame in (blame for blame in found if not blame.agrees):
             text = (
                 f"The bisection blames {blame.commit} for {self.example(blame.row)}, but that commit moves it the other "
@@ -132,7 +147,9 @@ class _Rules:
         missing = self.take(lambda row: row.after and row.after.status == "not_installed" and row.backend != EAGER
                             and "backend" in row.after.reason)  # fmt: skip
         for backend, rows in _grouped(missing, lambda row: row.backend).items():
-            yield Finding("backend_unavailable", f"{backend} did not run in {_cases(rows)}: {rows[0].level.reason}", rows)
+            yield Finding(
+                "backend_unavailable", f"{backend} did not run in {_cases(rows)}: {rows[0].level.reason}", rows
+            )
         working = {row.backend for row in self.result.results if row.after and row.after.value is not None}
         for backend in sorted(self.backends - working) if working and not self.result.partial else ():
             rows = self.take(lambda row, name=backend: row.backend == name and row.verdict in ("broke", "removed"))  # type: ignore[misc]
@@ -187,22 +204,34 @@ class _Rules:
         text = f"Not credible as timings, {count(len(rows), 'change')} of over 100x: {self.examples(rows)}."
         yield Finding("implausible", f"{text} Suspect a measuring fault, such as a compilation being timed.", rows)
         if (shift := self.result.shift) is not None:
-            shifted = {row.case for row in self.result.results if "common_shift" in row.flags}
-            along = ("regression" if shift > 0 else "improvement", "inconclusive")
-            rows = self.take(lambda row: "common_shift" in row.flags or row.case in shifted and row.verdict in along
-                             and row.metric in ("speedup", "compile_latency"))  # fmt: skip
+            rows = self.take(lambda row: "common_shift" in row.flags or self.follows(row, shift))
             text = f"Nearly everything got {'slower' if shift > 0 else 'faster'} together, by {percent(shift)} at the median."
             yield Finding("common_shift", f"{text} Look for one cause. The furthest: {self.examples(rows)}.", rows)
         rows = self.with_speedups(self.take(lambda row: "tiny" in row.flags and row.verdict in MOVED))
-        gaps = (f"{self.example(row)} ({show(abs((row.new or 0) - (row.old or 0)), 's')})" for row in rows if row.unit == "s")
+        gaps = (
+            f"{self.example(row)} ({show(abs((row.new or 0) - (row.old or 0)), 's')})"
+            for row in rows
+            if row.unit == "s"
+        )
         yield Finding("tiny", f"Only microseconds a call, in {_cases(rows)}: {_listed(gaps, separator='; ')}.", rows)
+
+    def follows(self, row: Row, shift: float) -> bool:
+        """Whether a speedup or compile latency needs no cause but the common shift."""
+        if row.metric == "speedup":
+            latency = self.result.sibling(row, row.backend, "latency")
+            return row.verdict in (*MOVED, "inconclusive") and latency is not None and "common_shift" in latency.flags
+        if row.metric != "compile_latency" or row.change is None or row.verdict != MOVED[shift < 0]:
+            return False
+        return shift < 0 or 1 + row.change < (1 + shift) * (1 + self.result.thresholds.compile)
 
     def with_speedups(self, rows: list[Row]) -> list[Row]:
         """`rows`, and the speedups that moved because of them."""
         compiled, eager = {row.key[:2] for row in rows}, {row.case for row in rows if row.backend == EAGER}
         return rows + self.take(
-            lambda row: row.metric == "speedup"
-            and (row.verdict in MOVED and row.key[:2] in compiled or _eager_moved(row) and row.case in eager)
+            lambda row: (
+                row.metric == "speedup"
+                and (row.verdict in MOVED and row.key[:2] in compiled or _eager_moved(row) and row.case in eager)
+            )
         )
 
     def moves(self) -> Iterator[Finding]:
@@ -221,21 +250,24 @@ class _Rules:
                 yield Finding(verdict, f"{text}: {self.examples(rows)}.{_certainty(rows)}", self.with_speedups(rows))
         for (verdict, family), rows in _grouped(self.take(lambda row: row.verdict in MOVED), _family).items():
             titles = _listed(row.title for row in rows)
-            text = f"{'Worse' if verdict == 'regression' else 'Better'} {titles} in {_cases(rows)}: {self.examples(rows)}."
+            listed = self.examples(rows, with_metric=len({row.metric for row in rows}) > 1)
+            text = f"{'Worse' if verdict == 'regression' else 'Better'} {titles} in {_cases(rows)}: {listed}."
             notes = _listed(row.note for row in rows if row.unit == "count" and row.note)
             kind = family if verdict == "regression" and family in RANKING else verdict
             yield Finding(kind, f"{text} {notes}".strip() + _certainty(rows), rows)
 
     def rest(self) -> Iterator[Finding]:
-        rows = self.take(lambda row: "uncertain" in row.flags and not _eager_moved(row))
+        rows = self.take(lambda row: "uncertain" in row.flags)
         if rows:
-            yield Finding("uncertain", f"Large but uncertain, in {_cases(rows)}: {self.examples(rows)}. {rows[0].note}", rows)
+            yield Finding(
+                "uncertain", f"Large but uncertain, in {_cases(rows)}: {self.examples(rows)}. {rows[0].note}", rows
+            )
         rows = self.take(lambda row: row.verdict == "inconclusive")
         if rows:
             text = f"Inconclusive, {count(len(rows), 'row')} of {_listed(row.title for row in rows)}."
             yield Finding("inconclusive", f"{text} For {self.example(rows[0])}: {rows[0].note}", rows)
         rows = self.take(lambda row: True)
-        yield Finding("unchanged", f"Unchanged: {count(len(rows), 'row')}.", rows)
+        yield Finding("unchanged", f"Nothing moved past its threshold in {count(len(rows), 'row')}.", rows)
 
 
 def _side(row: Row) -> str:
@@ -249,7 +281,10 @@ def _eager_moved(row: Row) -> bool:
 def _family(row: Row) -> tuple[str, str]:
     memory = row.unit == "B" or row.metric == "compression_ratio"
     named = row.metric in ("compile_latency", "speedup")
-    return row.verdict, "memory" if memory else "graph_counts" if row.unit == "count" else row.metric if named else "other"
+    return (
+        row.verdict,
+        "memory" if memory else "graph_counts" if row.unit == "count" else row.metric if named else "other",
+    )
 
 
 def _certainty(rows: list[Row]) -> str:

@@ -72,8 +72,10 @@ def _with_speedups(found: dict[Key, Level]) -> dict[Key, Level]:
         if key.metric != "latency" or key.backend == EAGER:
             continue
         eager, speedup = found.get(key._replace(backend=EAGER)), key._replace(metric="speedup")
-        if eager and eager.value and level.value and speedup not in found:
-            both = {p: eager.by_process[p] / time for p, time in level.by_process.items() if p in eager.samples and time}
+        if eager and level.unit == eager.unit and eager.value and level.value and speedup not in found:
+            both = {
+                p: eager.by_process[p] / time for p, time in level.by_process.items() if p in eager.samples and time
+            }
             ratios = both or {0: eager.value / level.value}
             samples = {process: {0: ratio} for process, ratio in ratios.items()}
             complete[speedup] = Level(speedup, batch_size=level.batch_size, unit="x", better="higher", samples=samples)

@@ -29,7 +29,9 @@ def share_cases(old: set[Case], new: set[Case]) -> bool:
 def match(old: dict[Key, Level], new: dict[Key, Level]) -> list[Row]:
     """One row for each key that either run measured, the target's first."""
     rename = translation({key.case for key in old}, {key.case for key in new})
-    old, new = ({Key(rename.get(k.case, k.case), k.backend, k.metric): v for k, v in side.items()} for side in (old, new))
+    old, new = (
+        {Key(rename.get(k.case, k.case), k.backend, k.metric): v for k, v in side.items()} for side in (old, new)
+    )
     failed = failures(old), failures(new)
     ran = [{key[:2] for key, level in side.items() if level.status not in (SKIPPED, ABSENT)} for side in (old, new)]
     rows = []

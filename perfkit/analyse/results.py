@@ -14,7 +14,7 @@ import pandas as pd
 from perfkit.analyse.levels import Key, Level
 from perfkit.errors import PerfkitError
 from perfkit.records import CASE, EAGER, OK, Case, Notice, Run, metric_info
-from perfkit.units import count
+from perfkit.units import count, percent
 
 MOVED = ("regression", "improvement")
 COMPARED = (*MOVED, "unchanged", "inconclusive")
@@ -173,6 +173,7 @@ class Comparison:
     results: list[Row]  # in the runs' own order; `rows` is the same as a DataFrame
     warnings: list[Notice] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    asked: float | None = None  # the latency threshold, if the user gave one
     shift: float | None = None  # the change that nearly all latencies share
 
     @cached_property
@@ -222,12 +223,15 @@ class Comparison:
             size = f" by {math.expm1(abs(worst.harm)):.0%}" if worst.metric == "latency" else ""
             what = f"{worst.backend} slower{size}".strip() if size else f"{worst.backend} {worst.title}".strip()
             cases = len({row.case for row in worse})
-            news.append(f"{count(cases, 'case')} regressed ({'worst: ' * (cases > 1)}{self.name(worst.case)}, {what})")
-        if gone := {row.case for row in self.having("removed") if "metric_only" not in row.flags}:
-            news.append(f"{count(len(gone), 'case')} lost results")
+            which = f"{'worst: ' * (cases > 1)}{self.name.model(worst.case)}, {what}"
+            news.append(f"{count(cases, 'case')} regressed ({which})")
+        if gone := {row.case[:2] for row in self.having("removed") if "metric_only" not in row.flags}:
+            news.append(f"results are missing for {count(len(gone), 'model')}")
+        if self.shift is not None:
+            news.append(f"nearly everything moved together, by {percent(self.shift)}")
         if unsure:
             news.append(f"{count(len({row.case for row in unsure}), 'case')} moved but could not be judged")
-        if not any(row.verdict in COMPARED for row in self.results) and not news:
+        if not any(row.verdict in COMPARED and row.change is not None for row in self.results) and not news:
             return f"No timing could be compared {against}."
         if worse or broke:
             return f"A{against[1:]}, {'; '.join(news)}."

@@ -22,7 +22,9 @@ SINGLE_SHOT_MARGIN = 0.15  # stands in for the spread of a time that was measure
 
 def settle_status(row: Row) -> bool:
     """Judge the row by its statuses and batch sizes. False if it comes down to the values."""
-    before, after = (None if level and level.status in (SKIPPED, ABSENT) else level for level in (row.before, row.after))
+    before, after = (
+        None if level and level.status in (SKIPPED, ABSENT) else level for level in (row.before, row.after)
+    )
     row.old, row.new = (level.value if level else None for level in (before, after))
     if before is None or after is None:
         row.verdict = "removed" if after is None else "added"
@@ -102,7 +104,11 @@ def by_samples(row: Row, threshold: float, drift: float | None) -> bool:
     if row.evidence == "threshold" and abs(effect) <= math.log1p(threshold):
         row.verdict = "unchanged"
     if row.verdict == "inconclusive":
-        moved = f"The machine's own speed moved by {percent(math.expm1(drift))}. " if drift and abs(explained) > margin else ""
+        moved = (
+            f"The machine's own speed moved by {percent(math.expm1(drift))}. "
+            if drift and abs(explained) > margin
+            else ""
+        )
         row.note = f"{moved}`perfkit confirm` or `perfkit ab` would settle it."
     return True
 
@@ -155,7 +161,7 @@ def add_cautions(row: Row, threshold: float) -> None:
         row.flags.append("implausible")
         row.note = f"A change of over {IMPLAUSIBLE}x is likely a measuring fault, such as a compilation being timed."
         row.verdict = row.verdict if row.evidence == "paired" else "inconclusive"
-    elif row.verdict == "inconclusive":
+    elif row.verdict == "inconclusive" and not {"eager_faster", "eager_slower"} & {*row.flags}:
         row.flags.append("uncertain")
     if row.metric == "latency" and row.unit == "s" and gap < TINY_SECONDS:
         row.flags.append("tiny")

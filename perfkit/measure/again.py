@@ -32,7 +32,9 @@ class Replay:
         names = list(dict.fromkeys([EAGER, *filter(None, backends)]))
         if recipe:
             workload = f"{recipe.file}:{case.model}" if recipe.file else workload
-            names = [n if recipe.backends[n] == n else f"{n}={recipe.backends[n]}" for n in names if n in recipe.backends]
+            names = [
+                n if recipe.backends[n] == n else f"{n}={recipe.backends[n]}" for n in names if n in recipe.backends
+            ]
             settings |= {"batch_size": recipe.batch_size, "freezing": "on" * recipe.freezing}
             settings |= {"optimizers": recipe.optimizer, "options": recipe.options, "torchbench": recipe.checkout}
         else:
@@ -47,19 +49,24 @@ class Replay:
         words = [workload]
         for name, value in settings.items():
             flag = {"options": "--option", "optimizers": "--optimizer"}.get(name, f"--{name.replace('_', '-')}")
-            words += [word for item in (spell_options(value) if name == "options" else [value]) for word in (flag, str(item))]
+            values = spell_options(value) if name == "options" else [str(value)]
+            words += [flag] if name == "freezing" else [word for item in values for word in (flag, item)]
         sides = {"--baseline-": self.run.baseline, "--target-": self.run} if paired else {"--": self.run}
         for prefix, run in sides.items():
             side = run.details.get("side", {}) if run else {}
             given = {"python": [side.get("python")], "index-url": [side.get("index_url")]}
             given["env"] = [f"{name}={value}" for name, value in side.get("env", {}).items() if HIDDEN not in value]
             given["option"] = [*spell_options(side.get("options", {}))]
-            words += [word for name, values in given.items() for value in values if value for word in (prefix + name, value)]
+            words += [
+                word for name, values in given.items() for value in values if value for word in (prefix + name, value)
+            ]
         if workload.startswith("-"):
             words = [*words[1:], "--", workload]
         return shlex.join(["perfkit", "ab" if paired else "run", *words])
 
-    def recipe(self, case: Case, backends: list[str], batch_size: str, torchbench: str | None, catalog: Catalog) -> Recipe:
+    def recipe(
+        self, case: Case, backends: list[str], batch_size: str, torchbench: str | None, catalog: Catalog
+    ) -> Recipe:
         if recipe := self.recipes.get(case):
             return replace(recipe, backends={n: spec for n, spec in recipe.backends.items() if n in (EAGER, *backends)})
         workload, settings = self.request(case, backends, batch_size)
@@ -77,7 +84,9 @@ class Replay:
         """The build and the environment that the run had, unless `python` names another build."""
         recorded = self.run.details.get("side")
         if not (recorded or python):
-            raise PerfkitError(f"{self.run.name} was not measured by perfkit, so its build is unknown. Name it with {flag}.")
+            raise PerfkitError(
+                f"{self.run.name} was not measured by perfkit, so its build is unknown. Name it with {flag}."
+            )
         usual = cores.steady_environment(cores.physical(), {})
         variables = {name: value for name, value in self.run.settings.items() if recorded and name.isupper()}
         variables |= recorded["env"] if recorded else {}

@@ -18,7 +18,7 @@ from perfkit.measure.plan import Plan, Recipe, Side
 from perfkit.measure.progress import Meter
 from perfkit.measure.redact import redact, redact_env
 from perfkit.measure.trial import Row, Trial
-from perfkit.records import OK, Case, Run, find_date, table
+from perfkit.records import OK, Case, Run, find_date, kind_of, table
 from perfkit.units import show
 
 MIN_PAIRS = 2  # even past the budget: one pair gives no interval
@@ -89,7 +89,9 @@ def _begin(plan: Plan, journal: Journal, descriptions: list[dict[str, Any]]) -> 
                     f"{' '.join(side.expects)}. Name the right build with --baseline-python or --target-python."
                 )
         today = datetime.date.today().isoformat()
-        journal.start(plan, [found | {"date": find_date(found["software"]["torch"]) or today} for found in descriptions])
+        journal.start(
+            plan, [found | {"date": find_date(found["software"]["torch"]) or today} for found in descriptions]
+        )
         return
     for then, now in zip(journal.descriptions(), descriptions, strict=True):
         for group, facts in now.items():
@@ -134,7 +136,9 @@ def _forecast(
     meter: Meter, plan: Plan, referee: Referee | None, process: int, tasks: list[_Task], todo: list[_Task]
 ) -> None:
     last = min([plan.processes, *(look for look in (referee.looks if referee else ()) if look > process)])
-    cold = sum(task.cold for task in todo) + sum(task.cold for task in tasks) * max(0, min(last, plan.compiles) - process - 1)
+    cold = sum(task.cold for task in todo) + sum(task.cold for task in tasks) * max(
+        0, min(last, plan.compiles) - process - 1
+    )
     meter.expect(cold, len(todo) + len(tasks) * (last - process - 1) - cold)
 
 
@@ -143,7 +147,13 @@ def _outcome(recipe: Recipe, sides: list[list[Row]]) -> str:
         own = [row for row in rows if row["backend"] == backend]
         failed = [row for row in own if "status" in row and (row["metric"] == "latency" or row["status"] != "skipped")]
         times = [row["value"] for row in own if row["metric"] == "latency" and row.get("status", OK) == OK]
-        return f"{failed[0]['status']} ({failed[0]['reason']})" if failed else show(statistics.median(times), "s") if times else ""
+        return (
+            f"{failed[0]['status']} ({failed[0]['reason']})"
+            if failed
+            else show(statistics.median(times), "s")
+            if times
+            else ""
+        )
 
     results = {name: [result(rows, name) for rows in sides] for name in recipe.backends}
     return f"{recipe.title()}: " + ", ".join(f"{name} {' -> '.join(r)}" for name, r in results.items() if any(r))
@@ -158,23 +168,15 @@ def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Entr
     runs = [
         Run(
             table(row | {"process": entry.process} for entry in ordered for row in entry.rows[index]),
-            kind=_kind(plan.recipes),
             origin="paired" if len(plan.sides) == 2 else "measured",
             **described | {"details": described["details"] | shared | {"side": _shareable(side)}},
         )
         for index, (side, described) in enumerate(zip(plan.sides, descriptions, strict=True))
     ]
+    runs = [replace(run, kind=kind_of(run.samples)) for run in runs]
     return replace(runs[-1], baseline=runs[0] if len(runs) == 2 else None)
 
 
 def _shareable(side: Side) -> dict[str, Any]:
     python, index_url = redact(side.python), redact(side.index_url)
     return {"python": python, "env": redact_env(side.env), "options": side.options, "index_url": index_url}
-
-
-def _kind(recipes: Iterable[Recipe]) -> str:
-    recipes = list(recipes)
-    compiled = {name for recipe in recipes for name in recipe.backends} - {"eager"}
-    if all(recipe.case.mode == "optimizer" for recipe in recipes):
-        return "optim"
-    return "blade" if len(compiled) > 1 else "torchbench" if compiled == {"jit"} else "inductor"

@@ -73,12 +73,19 @@ def warm_toolchain(plan: Plan, workers: Sequence[Worker]) -> None:
         _preload(plan, workers, toolchain=True)
 
 
+def _can_preload(plan: Plan) -> bool:
+    """It is not safe to fork once CUDA or macOS's frameworks are loaded, so there each child imports for itself."""
+    return sys.platform == "linux" and not _uses_gpu(plan)
+
+
 def _preload(plan: Plan, workers: Sequence[Worker], toolchain: bool) -> None:
-    if _uses_gpu(plan) or sys.platform != "linux":
-        return  # it is not safe to fork once CUDA or macOS's frameworks are loaded, so each child imports for itself
+    if not _can_preload(plan):
+        return
     modules = sorted({_PACKAGES[r.case.suite] for r in plan.recipes if r.case.suite in _PACKAGES and not r.file})
     for worker in workers:
-        worker.send("preload", modules=modules, toolchain_cache=str(cache_folder() / "toolchain") if toolchain else None)
+        worker.send(
+            "preload", modules=modules, toolchain_cache=str(cache_folder() / "toolchain") if toolchain else None
+        )
     for worker in workers:
         with _refusing(worker):
             worker.receive()
@@ -111,5 +118,7 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     settings = {name: redact(value) for name, value in found["settings"].items()} | redact_env(side.env)
     settings |= dict(option.split("=", 1) for option in spell_options(everywhere))
     frozen = {recipe.freezing for recipe in plan.recipes if recipe.case.mode == "inference"}
-    settings["freezing"] = settings.get("freezing") or ("some cases" if len(frozen) > 1 else "on" if any(frozen) else "off")
+    settings["freezing"] = settings.get("freezing") or (
+        "some cases" if len(frozen) > 1 else "on" if any(frozen) else "off"
+    )
     return found | {"settings": settings, "details": {"executable": worker.executable}}

@@ -109,7 +109,9 @@ class Trial:
         """A compile cache that no other side or case shares. If no compilation is timed, it outlives the run."""
         text = json.dumps([self.workers.index(worker), worker.executable, vars(worker.side), *key], sort_keys=True)
         lasting = not self.plan.compiles and "aot_inductor" not in key  # its package does not know when it is stale
-        return (cache_folder() / "kernels" if lasting else worker.scratch) / hashlib.sha256(text.encode()).hexdigest()[:16]
+        return (cache_folder() / "kernels" if lasting else worker.scratch) / hashlib.sha256(text.encode()).hexdigest()[
+            :16
+        ]
 
     def _compile(self, cold: bool) -> dict[tuple[Worker, str], dict[str, Any]]:
         """A timed compilation has the machine to itself. Warm caches are loaded on both sides at once."""
@@ -202,6 +204,8 @@ class Trial:
             outcome = {"status": SKIPPED, "reason": failure.reason}
         else:
             self._add(worker, backend, "rmse", verdict["rmse"])
-            outcome = {"status": "fail_accuracy", "reason": verdict["problem"]} if verdict["problem"] else {"value": 1.0}
+            outcome = (
+                {"status": "fail_accuracy", "reason": verdict["problem"]} if verdict["problem"] else {"value": 1.0}
+            )
         if backend != EAGER:
             self.rows[worker].append(row | outcome)

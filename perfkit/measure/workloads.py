@@ -68,7 +68,9 @@ def resolve(name: str, checkout: str, catalog: Catalog) -> list[Workload]:
         if found and model == name:
             break
     if not found:
-        hint = suggest(name, [*known, *SUITES]) or " `perfkit workloads` lists them; TorchBench's need --torchbench DIR."
+        hint = (
+            suggest(name, [*known, *SUITES]) or " `perfkit workloads` lists them; TorchBench's need --torchbench DIR."
+        )
         raise PerfkitError(f"No workload matches {name!r}.{hint}")
     return found
 

@@ -134,7 +134,9 @@ class Bench:
             return False
         runner.recompiles += runner.frames - since
         if runner.recompiles >= MAX_RECOMPILES:
-            raise Refusal("recompiling", "it keeps recompiling, so it has no steady latency. Try TORCH_LOGS=recompiles.")
+            raise Refusal(
+                "recompiling", "it keeps recompiling, so it has no steady latency. Try TORCH_LOGS=recompiles."
+            )
         return True
 
     def synchronize(self) -> None:

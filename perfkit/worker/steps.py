@@ -107,7 +107,9 @@ class Subject:
             parameter.grad = torch.empty_like(parameter).copy_(torch.randn(parameter.shape, generator=generator))
         optimizer_class = workloads.import_object(name) if ":" in name else getattr(torch.optim, name)
         try:
-            optimizer = self.optimizer = optimizer_class(self.trainable, **({"lr": 0.01} if name == "SGD" else {}), **flags)
+            optimizer = self.optimizer = optimizer_class(
+                self.trainable, **({"lr": 0.01} if name == "SGD" else {}), **flags
+            )
             optimizer.step()  # creates the state, which would otherwise cost a second compilation
         except (RuntimeError, TypeError) as error:
             if flags.get("fused") and "fused" in str(error):

@@ -91,7 +91,9 @@ def one_process_each(workloads, threads, env, seconds):
             started, single = time.monotonic(), recipe.case.threads == "single"
             worker.begin()
             cores = {"all_cores": worker.cores, "main_cores": worker.cores[-1:] if single else worker.cores[:1]}
-            worker.call("load", case=recipe.for_worker(worker.side), threads=1 if single else len(worker.cores), **cores)
+            worker.call(
+                "load", case=recipe.for_worker(worker.side), threads=1 if single else len(worker.cores), **cores
+            )
             times = {backend: [] for backend in recipe.backends}
             for backend in times:
                 worker.call("prepare", backend=backend, cache=cache)
@@ -149,7 +151,10 @@ def summary(rows):
     for (part, threads, truth), own in rows.groupby(["part", "threads", "truth"]):
         facts = {"called regression": share(own["verdict"] == "regression")}
         if not truth:
-            facts = {"false alarms": share(own["verdict"].isin(MOVED)), "unchanged": share(own["verdict"] == "unchanged")}
+            facts = {
+                "false alarms": share(own["verdict"].isin(MOVED)),
+                "unchanged": share(own["verdict"] == "unchanged"),
+            }
         if part in ("identical", "planted", "busy"):
             facts["intervals holding the truth"] = share((own["low"] <= truth) & (truth <= own["high"]))
             facts["mean cost"] = f"{own['seconds'].mean():.1f} s, {own['pairs'].mean():.1f} pairs"

@@ -1,0 +1,124 @@
+"""From bytes to text, JSON or YAML, within limits."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from perfkit.errors import PerfkitError
+
+MAX_BYTES = 128 * 2**20
+MAX_DEPTH = 64
+MAX_YAML_NODES = 2_000_000  # counted with every alias expanded
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SPACE = re.compile(r"\s*")
+
+
+class Refused(PerfkitError):
+    """A file holds results, but they cannot be trusted. The caller adds the file's name."""
+
+
+class NotResults(Refused):
+    """A file is something else. In a folder it is passed over."""
+
+
+def load(path: Path) -> str:
+    """The file's text, whatever its encoding, with `\\n` for its line ends."""
+    if path.stat().st_size > MAX_BYTES:
+        raise Refused(f"it is over the limit of {MAX_BYTES >> 20} MB for one file. Split it into a folder of files.")
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)  # a pipe or a device has no size
+    if len(data) > MAX_BYTES:
+        raise Refused(f"it is over the limit of {MAX_BYTES >> 20} MB for one file.")
+    if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
+        raise NotResults("it is a spreadsheet or an archive. Save it as CSV, or unpack it.")
+    try:
+        text = data.decode(_encoding(data))
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    if "\0" in text.rstrip("\0"):
+        raise NotResults("it is not text, or its encoding is damaged. Save it as UTF-8.")
+    text = re.sub(r"\r*\n|\r", "\n", text.rstrip("\0\x1a")) if "\r" in text else text.rstrip("\0\x1a")
+    text = text.replace("\ufeff", "").replace("\u200b", "").replace("\xa0", " ").replace("\u2212", "-")
+    if not text.strip():
+        raise NotResults("it is empty. Check the job that wrote it.")
+    return text
+
+
+def _encoding(data: bytes) -> str:
+    marked = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+    start = data[:400]
+    if marked or start.count(0) <= len(start) // 4:
+        return marked or "utf-8"
+    return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+
+
+def json_values(text: str, only_first: bool = False) -> list[Any]:
+    """Each JSON value in `text`: one document, or one on each line."""
+    decoder, values, at = json.JSONDecoder(object_pairs_hook=_object), [], 0
+    try:
+        while (at := _skip_space(text, at)) < len(text) and not (only_first and values):
+            value, at = decoder.raw_decode(text, at)
+            values.append(value)
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise Refused(f"its JSON is damaged or cut short ({error}). Copy or write the file again.") from None
+    level = values
+    for _ in range(MAX_DEPTH):
+        nested = (item for item in level if isinstance(item, (dict, list)))
+        level = [inner for item in nested for inner in (item.values() if isinstance(item, dict) else item)]
+    if level:
+        raise _too_deep()
+    return values
+
+
+def _skip_space(text: str, at: int) -> int:
+    match = _SPACE.match(text, at)
+    return match.end() if match else at
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs) and (twice := next((name for name, value in pairs if found[name] != value), None)):
+        raise Refused(f"its JSON gives {twice!r} twice, with different values. Keep one.")
+    return found
+
+
+def yaml_value(text: str) -> Any:
+    """The document with every scalar left as text: nothing is constructed, and a hash like 1234e56 stays a hash."""
+    import yaml
+
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    try:
+        opened: list[tuple[str | None, int]] = []  # each open collection's anchor, and the count at its start
+        nodes, sizes = 0, {}
+        for event in yaml.parse(text, loader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, nodes))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, start = opened.pop()
+                sizes[anchor] = nodes - start
+            nodes += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if len(opened) > MAX_DEPTH:
+                raise _too_deep()
+            if nodes > MAX_YAML_NODES:
+                raise Refused(f"its YAML expands past the limit of {MAX_YAML_NODES:,} values. Split it.")
+            if str(getattr(event, "tag", "")).startswith("tag:yaml.org,2002:python/object"):
+                raise Refused("its YAML holds a Python object, which is never loaded. Write it with yaml.safe_dump.")
+        return yaml.load(text, loader)
+    except yaml.YAMLError as error:
+        raise Refused(f"its YAML is damaged ({' '.join(str(error).split())}). Copy or write the file again.") from None
+
+
+def _too_deep() -> Refused:
+    return Refused(f"it nests deeper than the limit of {MAX_DEPTH} levels, which no results file does.")

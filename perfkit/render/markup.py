@@ -1,0 +1,100 @@
+"""A table to be shown, in HTML, Markdown or plain text. Whatever its cells hold stays text."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from perfkit.units import MISSING
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_OWN_COMMAND = re.compile(r"\\?`(perfkit [a-z]+)\\?`")  # the one piece of markup that perfkit's sentences use
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def to_html(text: str) -> str:
+    return _OWN_COMMAND.sub(r"<code>\1</code>", html.escape(printable(text)))
+
+
+def unlinked(text: str) -> str:
+    """HTML that GitHub will not turn into a mention or a link to an issue: a word joiner follows `@` and `#`."""
+    return re.sub(r"(@|(?<!&)#)(?=\w)", r"\1&#8288;", html.escape(one_line(text), quote=False))
+
+
+def to_markdown(text: str) -> str:
+    return _OWN_COMMAND.sub(r"`\1`", _SPECIAL.sub(r"\\\g<0>", unlinked(text)))
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
+
+
+class Cell(NamedTuple):
+    text: str
+    detail: str = ""  # a second, quieter line
+    tone: str = ""  # bad, good or unsure; the text says the same in words or signs
+
+
+class Table:
+    """Columns whose cells are all empty are left out. A heading that starts with `>` is aligned to the right."""
+
+    def __init__(self, headings: Sequence[str], rows: Iterable[Sequence[str | Cell]]) -> None:
+        cells = [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+        kept = [at for at in range(len(headings)) if any(row[at].text not in ("", MISSING) for row in cells)]
+        self.numeric = [headings[at].startswith(">") for at in kept]
+        self.headings = [headings[at].removeprefix(">") for at in kept]
+        self.rows = [[row[at] for at in kept] for row in cells]
+
+    def __bool__(self) -> bool:
+        return bool(self.rows and self.headings)
+
+    def html(self) -> str:
+        def line(cells: Iterable[Cell], tag: str) -> str:
+            parts = []
+            for cell, numeric in zip(cells, self.numeric, strict=True):
+                classes = " ".join(filter(None, ["n" * numeric, cell.tone]))
+                detail = f"<small>{to_html(cell.detail)}</small>" if cell.detail else ""
+                text = (
+                    to_html(cell.text)
+                    if numeric
+                    else to_html(cell.text).replace("_", "_<wbr>" if len(cell.text) > 24 else "_")
+                )
+                parts.append(f"<{tag}{f' class={classes!r}' if classes else ''}>{text}{detail}</{tag}>")
+            return f"<tr>{''.join(parts)}</tr>"
+
+        body = "\n".join(line(row, "td") for row in self.rows)
+        head = line(map(Cell, self.headings), "th")
+        return f'<div class="scroll"><table><thead>{head}</thead><tbody>\n{body}\n</tbody></table></div>'
+
+    def _flat(self) -> list[list[str]]:
+        return [
+            [one_line(f"{cell.text} ({cell.detail})" if cell.detail else cell.text) for cell in row]
+            for row in self.rows
+        ]
+
+    def markdown_lines(self) -> list[str]:
+        """Two lines of heading, then one for each row."""
+        lines = [list(map(to_markdown, row)) for row in [self.headings, *self._flat()]]
+        lines.insert(1, ["--:" if numeric else "---" for numeric in self.numeric])
+        return [f"| {' | '.join(cells)} |" for cells in lines]
+
+    def text(self) -> str:
+        lines = [list(map(one_line, self.headings)), *self._flat()]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * min(width, 60) for width in widths])
+        layout = list(zip(widths, self.numeric, strict=True))
+        pad = [
+            [c.rjust(w) if right else c.ljust(w) for c, (w, right) in zip(line, layout, strict=True)] for line in lines
+        ]
+        return "\n".join("  ".join(cells).rstrip() for cells in pad)

@@ -1,0 +1,338 @@
+"""The figures, as inline SVG whose text takes the page's colour. Each returns "" if it has nothing to show."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import matplotlib
+import pandas as pd
+import seaborn as sns
+from matplotlib import colors, ticker
+from matplotlib.figure import Figure
+
+from perfkit.analyse.results import COMPARED, Comparison, Row
+from perfkit.optimizers import split_variant
+from perfkit.records import EAGER
+from perfkit.render.markup import one_line
+from perfkit.units import digits, percent
+
+MOST_LINES, MOST_SAMPLED, MOST_LABELS, LONGEST_LABEL = 24, 10, 6, 64
+WIDTH = 10.0  # inches
+_INK = "#010203"  # becomes currentColor
+# Mid tones of the Okabe-Ito palette: they show on white and on black. Marker shapes repeat what they say.
+_GREY, _ORANGE, _BLUE = "#8a919c", "#e06c1f", "#2f8fd0"
+_PALETTE = [_ORANGE, _BLUE, "#1aa179", "#cc79a7", "#c9a400"]
+_MARKERS = "oD^vPX"
+_STYLE = {
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color", "grid.color"), _INK),
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "axes.spines.left", "text.parse_math", "legend.frameon"), False),
+    "axes.edgecolor": _GREY, "axes.grid": True, "axes.axisbelow": True, "grid.alpha": 0.1, "ytick.major.size": 0,
+    "font.size": 9.5, "svg.fonttype": "none", "svg.hashsalt": "perfkit",
+}  # fmt: skip
+
+
+@contextlib.contextmanager
+def _axes(height: float, width: float = WIDTH) -> Iterator[Any]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
+        yield Figure(figsize=(width, height), layout="constrained").subplots()
+
+
+def _svg(axes: Any, caption: str) -> str:
+    text = io.StringIO()
+    axes.figure.savefig(
+        text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    )
+    drawing = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
+    drawing = re.sub(r"font-family: [^;\"]+", "font-family: inherit", drawing)
+    drawing = drawing.replace("<svg", f'<svg role="img" aria-label="{html.escape(caption)}"', 1)
+    return f"<figure>{drawing}<figcaption>{html.escape(caption)}</figcaption></figure>"
+
+
+def _labels(names: Iterable[str]) -> list[str]:
+    half = LONGEST_LABEL // 2
+    return [name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[-half:]}" for name in map(one_line, names)]
+
+
+def _ratio_axis(axis: Any, ratios: Iterable[float], at_least: float) -> tuple[float, float]:
+    """A logarithmic axis of new over old, labelled in percent. Returns its limits."""
+    logs = [math.log(ratio) for ratio in ratios] + [math.log1p(at_least) * 1.3, -math.log1p(at_least) * 1.3]
+    pad = max(0.08 * (max(logs) - min(logs)), 0.005)
+    low, high = math.exp(min(logs) - pad), math.exp(max(logs) + pad)
+    if high / low < 3:
+        ticks = 1 + ticker.MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low - 1, high - 1)
+    elif high / low < 40:
+        ticks = [0.02, 0.05, 0.1, 0.2, 1 / 3, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20, 50]
+    else:
+        ticks = [10.0**power for power in range(-12, 13)]
+    axis.set_major_locator(ticker.FixedLocator([tick for tick in ticks if low <= tick <= high]))
+    axis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_formatter(lambda ratio, _: re.sub(r"\.0+(?=%|$)", "", percent(ratio - 1)))
+    return low, high
+
+
+def _legend(axes: Any) -> None:
+    if axes.get_legend():
+        sns.move_legend(axes, "lower left", bbox_to_anchor=(0, 1), ncols=6, title=None, handletextpad=0.1)
+
+
+def _looks(backends: Iterable[str]) -> dict[str, Any]:
+    names = sorted(set(backends), key=lambda name: (name == EAGER, name))
+    palette = {name: _GREY if name == EAGER else _PALETTE[at % len(_PALETTE)] for at, name in enumerate(names)}
+    markers = {name: "s" if name == EAGER else _MARKERS[at % len(_MARKERS)] for at, name in enumerate(names)}
+    return {"palette": palette, "markers": markers, "hue_order": names, "style_order": names}
+
+
+def _with_ratio(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.verdict in COMPARED and row.change is not None and 1e-9 < 1 + row.change < 1e9]
+
+
+def _ratio(row: Row) -> float:
+    return 1 + (row.change or 0.0)
+
+
+def _rows_axis(axes: Any, names: list[str]) -> None:
+    axes.set_yticks(range(len(names)), _labels(names))
+    axes.set(ylim=(len(names) - 0.5, -0.5), ylabel=None)
+
+
+def _cut(shown: int, total: int) -> str:
+    return f" These are the {shown} largest changes of {total}." if shown < total else ""
+
+
+def ratios(result: Comparison) -> str:
+    metrics = [row.metric for row in _with_ratio(result.results) if row.unit != "count" and row.unit != "pass"]
+    metric = "latency" if "latency" in metrics else next(iter(metrics), "")
+    rows = _with_ratio(row for row in result.results if row.metric == metric)
+    plausible = [row for row in rows if "implausible" not in row.flags] or rows
+    every = list(dict.fromkeys(row.case for row in sorted(plausible, key=lambda row: -abs(row.harm))))
+    if not every:
+        return ""
+    chosen = set(every[:MOST_LINES])
+    shown = [row for row in plausible if row.case in chosen]
+    cases = list(
+        dict.fromkeys(
+            row.case
+            for row in sorted(
+                shown, key=lambda row: (row.backend == EAGER and result.target.kind == "inductor", -row.harm)
+            )
+        )
+    )
+    looks = _looks(row.backend or "result" for row in shown)
+    order, threshold = looks["hue_order"], result.thresholds.of(metric, shown[0].unit)
+    lines = [
+        cases.index(row.case) + (order.index(row.backend or "result") - (len(order) - 1) / 2) * 0.6 / len(order)
+        for row in shown
+    ]
+    frame = pd.DataFrame(
+        {"ratio": map(_ratio, shown), "line": lines, "backend": [row.backend or "result" for row in shown]}
+    )
+    with _axes(1.2 + 0.32 * len(cases)) as axes:
+        axes.set_xscale("log")
+        axes.axvspan(1 / (1 + threshold), 1 + threshold, color=_GREY, alpha=0.15, linewidth=0)
+        axes.axvline(1, color=_GREY, linewidth=1)
+        if result.shift is not None:
+            axes.axvline(1 + result.shift, color=_BLUE, linestyle="--", linewidth=1)
+        reach = list(frame["ratio"])
+        for row, line in zip(shown, lines, strict=True):
+            if row.low is not None and row.high is not None:
+                ends = max(1 + row.low, _ratio(row) / 3), min(1 + row.high, _ratio(row) * 3)
+                axes.hlines(line, *ends, color=looks["palette"][row.backend or "result"], linewidth=1.5)
+                reach += ends
+        sns.scatterplot(frame, x="ratio", y="line", hue="backend", style="backend", s=48, linewidth=0, ax=axes, **looks)
+        worse = "right" if shown[0].level.better == "lower" else "left"
+        axes.set(
+            xlim=_ratio_axis(axes.xaxis, reach, threshold),
+            xlabel=f"change in {shown[0].title}, new against old (to the {worse} is worse)",
+        )
+        _rows_axis(axes, [result.name(case) for case in cases])
+        _legend(axes)
+        caption = f"The band is the {threshold:.0%} threshold."
+        caption += " Bars are 95% intervals." * any(row.low is not None for row in shown)
+        caption += " The dashed line is the common shift." * (result.shift is not None)
+        caption += " Changes of over 100x are left out." * (len(plausible) < len(rows))
+        return _svg(axes, caption + _cut(len(cases), len(every)))
+
+
+def sides(result: Comparison) -> str:
+    timed = {row.key: row for row in _with_ratio(result.results) if row.metric == "latency"}
+    pairs = [
+        (timed[e], row)
+        for key, row in timed.items()
+        if key.backend != EAGER and (e := key._replace(backend=EAGER)) in timed
+    ]
+    if not pairs:
+        return ""
+    frame = pd.DataFrame(
+        [(_ratio(eager), _ratio(row), row.backend) for eager, row in pairs], columns=["eager", "compiled", "backend"]
+    )
+    threshold, backends = result.thresholds.latency, set(frame["backend"])
+    with _axes(4.6) as axes:
+        axes.set(xscale="log", yscale="log")
+        xlim = _ratio_axis(
+            axes.xaxis, frame["eager"], max(threshold * 2, math.sqrt(max(frame["compiled"].max(), 1)) - 1)
+        )
+        ylim = _ratio_axis(axes.yaxis, frame["compiled"], threshold)
+        axes.axvspan(1 / (1 + threshold), 1 + threshold, color=_GREY, alpha=0.12, linewidth=0)
+        axes.axhspan(1 / (1 + threshold), 1 + threshold, color=_GREY, alpha=0.12, linewidth=0)
+        axes.plot(xlim, xlim, color=_GREY, linestyle="--", linewidth=1)
+        sns.scatterplot(frame, x="eager", y="compiled", hue="backend", style="backend", s=44, alpha=0.85, linewidth=0,
+                        legend=len(backends) > 1, ax=axes, **_looks(backends))  # fmt: skip
+        axes.set(
+            xlim=xlim,
+            ylim=ylim,
+            xlabel="change in eager latency",
+            ylabel=f"change in {backends.pop() if len(backends) == 1 else 'compiled'} latency",
+        )
+        _legend(axes)
+        placed: list[float] = []  # the heights of the labels, as shares of the axis
+        for eager, row in sorted(pairs, key=lambda pair: -abs(pair[1].harm))[:MOST_LABELS]:
+            across, height = (
+                math.log(_ratio(r) / lim[0]) / math.log(lim[1] / lim[0]) for r, lim in ((eager, xlim), (row, ylim))
+            )
+            if row.verdict != "unchanged" and all(abs(height - other) > 0.04 for other in placed):
+                placed.append(height)
+                axes.annotate(_labels([result.name(row.case)])[0], (_ratio(eager), _ratio(row)), (8 if across < 0.6 else -8, 0),
+                              textcoords="offset points", ha="left" if across < 0.6 else "right", va="center", fontsize=8.5)  # fmt: skip
+        return _svg(
+            axes, "Straight above the centre, only the compiled side got slower. On the dashed line, both moved alike."
+        )
+
+
+def compile_latency(result: Comparison) -> str:
+    every = _with_ratio(row for row in result.results if row.metric == "compile_latency" and row.old and row.new)
+    rows = sorted(sorted(every, key=lambda row: -abs(row.harm))[:MOST_LINES], key=lambda row: -row.harm)
+    if not rows:
+        return ""
+    points = [
+        (line, getattr(row, side), name)
+        for line, row in enumerate(rows)
+        for side, name in (("old", "baseline"), ("new", "target"))
+    ]
+    frame, several = pd.DataFrame(points, columns=["line", "seconds", "run"]), len({row.backend for row in every}) > 1
+    with _axes(1.2 + 0.28 * len(rows)) as axes:
+        axes.hlines(
+            range(len(rows)), [row.old for row in rows], [row.new for row in rows], color=_GREY, linewidth=1.5, zorder=1
+        )
+        sns.scatterplot(frame, x="seconds", y="line", hue="run", style="run", s=48, linewidth=0, ax=axes,
+                        palette={"baseline": _GREY, "target": _ORANGE}, markers={"baseline": "s", "target": "o"})  # fmt: skip
+        for line, row in enumerate(rows):
+            axes.annotate(
+                percent(row.change),
+                (max(row.old or 0, row.new or 0), line),
+                (8, 0),
+                textcoords="offset points",
+                va="center",
+                fontsize=8.5,
+            )
+        axes.set(xlim=(0, frame["seconds"].max() * 1.12), xlabel="compile latency (s)")
+        _rows_axis(axes, [result.name(row.case, row.backend * several) for row in rows])
+        _legend(axes)
+        return _svg(
+            axes, f"The threshold for compile latency is {result.thresholds.compile:.0%}." + _cut(len(rows), len(every))
+        )
+
+
+def samples(result: Comparison) -> str:
+    """Each timed block, with each process on a line of its own within the row."""
+
+    def blocks(row: Row) -> Iterator[tuple[str, float, float]]:
+        for name, level, offset in (("baseline", row.before, -0.36), ("target", row.after, 0.04)):
+            for place, rounds in enumerate(level.samples.values() if level else ()):
+                step = max(1, len(rounds) * len(level.samples) // 120) if level else 1
+                height = offset + 0.32 * (place + 0.5) / len(level.samples) if level else 0
+                yield from (
+                    (name, value / (row.old or 1), height) for value in list(rounds.values())[::step] if value > 0
+                )
+
+    every = [
+        row
+        for row in _with_ratio(result.results)
+        if row.metric == "latency" and row.before and sum(map(len, row.before.samples.values())) > 5
+    ]
+    rows = sorted(every, key=lambda row: -abs(row.harm))[:MOST_SAMPLED]
+    if not rows:
+        return ""
+    points = [(name, ratio, line + height) for line, row in enumerate(rows) for name, ratio, height in blocks(row)]
+    frame = pd.DataFrame(points, columns=["run", "ratio", "line"])
+    with _axes(1.2 + 0.55 * len(rows)) as axes:
+        axes.set_xscale("log")
+        axes.axvline(1, color=_GREY, linewidth=1)
+        for name, colour, marker in (("baseline", _GREY, "s"), ("target", _ORANGE, "o")):
+            own = frame[frame["run"] == name]
+            axes.plot(
+                own["ratio"], own["line"], marker, color=colour, markersize=3, alpha=0.55, markeredgewidth=0, label=name
+            )
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, markerscale=2.4, handletextpad=0.1)
+        axes.set(
+            xlim=_ratio_axis(axes.xaxis, frame["ratio"], 0.02), xlabel="time of a block, against the baseline's median"
+        )
+        _rows_axis(axes, [result.name(row.case, row.backend) for row in rows])
+        return _svg(
+            axes,
+            "Raw samples, thinned evenly: the baseline's above the target's, a line for each process."
+            + _cut(len(rows), len(every)),
+        )
+
+
+def optimizer_changes(result: Comparison) -> str:
+    """Optimizer by flags, for each backend. With several models a cell shows the largest change."""
+    rows = sorted(_with_ratio(row for row in result.results if row.metric == "latency"), key=lambda row: abs(row.harm))
+    reach = max(0.5, 2 * result.thresholds.latency)
+    figures = []
+    for backend in sorted({row.backend for row in rows}, key=lambda name: name != EAGER):
+        cells = {
+            split_variant(row.case.variant): (max(-reach, min(reach, row.harm)), percent(row.change))
+            for row in rows
+            if row.backend == backend
+        }
+        caption = f"Change in step time, {backend}{' (pt2)' * (backend != EAGER)}. Plus is slower."
+        caption += " Where several models have a cell, it shows the largest change." * (
+            len({row.case.model for row in rows}) > 1
+        )
+        figures.append(_heatmap(cells, "vlag", colors.Normalize(-1.8 * reach, 1.8 * reach), caption))
+    return "".join(figures)
+
+
+def optimizer_times(result: Comparison) -> str:
+    """Step times of the model that has the most of them, from the target or else from the baseline."""
+    rows = [row for row in result.results if row.metric == "latency" and (row.new or row.old or 0) > 0]
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        groups.setdefault((result.name(row.case._replace(variant="")), row.backend), []).append(row)
+    figures = []
+    for (model, backend), own in sorted(groups.items(), key=lambda item: -len(item[1]))[:2]:
+        times = {split_variant(row.case.variant): 1e3 * (row.new or row.old or 0) for row in own}
+        caption = (
+            f"Step time (ms) of {model}, {backend}, in the {'target' if any(row.new for row in own) else 'baseline'}."
+        )
+        cells = {cell: (time, digits(time)) for cell, time in times.items()}
+        figures.append(
+            _heatmap(
+                cells,
+                "Blues",
+                colors.LogNorm(min(times.values()) * 0.9, max(times.values()) ** 2 / min(times.values()) * 1.1),
+                caption,
+            )
+        )
+    return "".join(figures)
+
+
+def _heatmap(cells: dict[tuple[str, str], tuple[float, str]], palette: str, norm: Any, caption: str) -> str:
+    """`norm` must keep the cells pale enough for dark text."""
+    values, texts = (pd.Series({cell: pair[part] for cell, pair in cells.items()}).unstack(0) for part in (0, 1))
+    order = values.notna().sum(axis=1).sort_values(ascending=False, kind="stable").index
+    with _axes(0.7 + 0.32 * len(values), min(WIDTH + 1.5, 3.0 + 0.8 * values.shape[1])) as axes:
+        sns.heatmap(values.loc[order], annot=texts.loc[order], fmt="", cmap=palette, norm=norm, cbar=False, linewidths=1,
+                    linecolor=(0.5, 0.5, 0.5, 0.15), annot_kws={"size": 8.5, "color": "#111111"}, xticklabels=_labels(values.columns),
+                    yticklabels=_labels(order), ax=axes)  # fmt: skip
+        axes.grid(False)
+        axes.tick_params(length=0, rotation=0, labeltop=True, labelbottom=False)
+        return _svg(axes, caption)

@@ -1,0 +1,324 @@
+"""The tables that the terminal, the issue and the notebooks share."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from perfkit.analyse.audit import blames
+from perfkit.analyse.levels import Key, Level, levels
+from perfkit.analyse.results import COMPARED, MOVED, Comparison, Namer, Row
+from perfkit.measure.again import Replay
+from perfkit.optimizers import split_variant
+from perfkit.records import EAGER, OK, Case, Run
+from perfkit.render.markup import Cell, Table
+from perfkit.units import MISSING, digits, percent, show
+
+# Verdict -> its sign and tone. The sign and the word carry the meaning; colour only repeats it.
+MARKS = {
+    "regression": ("▲", "bad"), "broke": ("✕", "bad"), "improvement": ("▼", "good"), "fixed": ("✓", "good"),
+    "inconclusive": ("?", "unsure"), "incomparable": ("≠", "unsure"), "removed": ("−", "unsure"),
+    "still_failing": ("✕", ""), "added": ("+", ""), "unchanged": ("=", ""),
+}  # fmt: skip
+_EVIDENCE = {"threshold": "threshold, unconfirmed", "samples": "samples", "paired": "paired", "history": "history"}
+_CONFIRMATION = {
+    "confirmed": "confirmed",
+    "not_reproduced": "not reproduced",
+    "confirmation_inconclusive": "inconclusive",
+}
+FAILURES = ("broke", "removed", "fixed", "added", "still_failing")
+
+
+def verdict(row: Row) -> Cell:
+    sign, tone = MARKS[row.verdict]
+    outcome = [text for flag, text in _CONFIRMATION.items() if flag in row.flags]
+    estimated = row.verdict in (*MOVED, "inconclusive") and row.unit != "count"
+    evidence = _EVIDENCE[row.evidence] if estimated else row.evidence if row.verdict in COMPARED or outcome else ""
+    return Cell(f"{sign}\xa0{row.verdict.replace('_', ' ')}", ", ".join([evidence, *outcome]), tone)
+
+
+def change(row: Row | None) -> Cell:
+    if row is None or row.change is None:
+        return Cell(MISSING)
+    interval = f"{percent(row.low)} to {percent(row.high)}" if row.low is not None and row.low != row.high else ""
+    return Cell(percent(row.change), interval, MARKS[row.verdict][1] if row.verdict in MOVED else "")
+
+
+def _scale(row: Row) -> tuple[float, str]:
+    """One unit for each metric, so that a column can be read down and sorted."""
+    if row.unit == "s":
+        return (1.0, "s") if row.metric == "compile_latency" else (1e3, "ms")
+    return {"B": (1e-6, "MB"), "x": (1.0, "×"), "count": (1.0, ""), "pass": (1.0, "")}.get(row.unit, (1.0, row.unit))
+
+
+def _value(row: Row, level: Level | None, value: float | None) -> str:
+    if level and level.status != OK:
+        return level.status
+    if value is None or row.unit in ("count", "pass"):
+        return show(value, row.unit)
+    return digits(value * _scale(row)[0])
+
+
+def _model(result: Comparison, case: Case) -> Cell:
+    return Cell(result.name.model(case), result.name.configuration(case))
+
+
+def _ratio(row: Row | None, invert: bool = True) -> str:
+    if row is None or row.change is None or row.change <= -1:
+        return MISSING
+    ratio = 1 / (1 + row.change) if invert else 1 + row.change
+    return f"{ratio:.2f}" if 0.01 <= ratio < 100 else digits(ratio)
+
+
+def latencies(result: Comparison, rows: Iterable[Row]) -> Table:
+    """Latency rows, each with upstream's four ratios. Below 1 is worse in all four."""
+    rows = list(rows)
+    backends = {row.backend for row in rows} - {EAGER}
+    compiled = "Inductor" if backends == {"inductor"} else "Compiled"
+    headings = ["Model", "Backend", "Verdict", ">Old (ms)", ">New (ms)", ">Change", ">Against the shift"]
+    headings += [
+        f">{compiled} ratio (old/new)",
+        ">Eager ratio (old/new)",
+        ">Speedup ratio (new/old)",
+        ">Compile ratio (old/new)",
+    ]
+
+    def line(row: Row) -> list[str | Cell]:
+        ratios = [MISSING] * 4
+        if speedup := result.sibling(row, row.backend, "speedup"):
+            eager, compiling = (
+                result.sibling(row, EAGER, "latency"),
+                result.sibling(row, row.backend, "compile_latency"),
+            )
+            ratios = [_ratio(row), _ratio(eager), _ratio(speedup, invert=False), _ratio(compiling)]
+        values = _value(row, row.before, row.old), _value(row, row.after, row.new)
+        return [
+            _model(result, row.case),
+            row.backend,
+            verdict(row),
+            *values,
+            change(row),
+            percent(row.relative),
+            *ratios,
+        ]
+
+    return Table(headings, map(line, rows))
+
+
+def details(result: Comparison, rows: Iterable[Row], notes: bool = True) -> Table:
+    """Rows of any metric."""
+
+    def line(row: Row) -> list[str | Cell]:
+        unit = _scale(row)[1]
+        metric = f"{row.title} ({unit})" if unit else row.title
+        values = _value(row, row.before, row.old), _value(row, row.after, row.new)
+        note = row.note if notes else ""
+        return [
+            _model(result, row.case),
+            row.backend,
+            metric,
+            verdict(row),
+            *values,
+            change(row),
+            percent(row.relative),
+            note,
+        ]
+
+    headings = ["Model", "Backend", "Metric (unit)", "Verdict", ">Old", ">New", ">Change", ">Against the shift", "Note"]
+    return Table(headings, map(line, rows))
+
+
+def moved(result: Comparison, *verdicts: str) -> list[Table]:
+    """The rows with these verdicts, largest first: latencies with their ratios, then what those do not show."""
+    rows = [row for row in result.having(*verdicts) if row.verdict != "inconclusive" or row.flags]
+    timed = [row for row in rows if row.metric == "latency" and row.unit == "s" and row.verdict in MOVED]
+    shown = {row.key for row in timed} | {row.key._replace(metric="speedup") for row in timed}
+    return [
+        table for table in (latencies(result, timed), details(result, (r for r in rows if r.key not in shown))) if table
+    ]
+
+
+def failing(result: Comparison) -> list[Row]:
+    """One row for each case and backend whose status changed or is a failure, the newly broken first."""
+    lead: dict[tuple[Case, str], Row] = {}
+    for row in sorted(result.having(*FAILURES), key=lambda row: (FAILURES.index(row.verdict), row.metric != "latency")):
+        if "metric_only" not in row.flags:
+            lead.setdefault(row.key[:2], row)
+    return list(lead.values())
+
+
+def failures(result: Comparison, rows: Iterable[Row]) -> Table:
+    def status(level: Level | None, row: Row) -> str:
+        if level is None or level.status != OK:
+            return level.status if level else "not run"
+        return show(level.value, row.unit) if level.value is not None else OK
+
+    def line(row: Row) -> list[str | Cell]:
+        sides = status(row.before, row), status(row.after, row)
+        return [_model(result, row.case), row.backend, verdict(row), *sides, row.record()["reason"]]
+
+    return Table(["Model", "Backend", "Verdict", "Baseline", "Target", "Reason"], map(line, rows))
+
+
+def tests_by_model(result: Comparison, rows: Iterable[Row]) -> Table:
+    sizes = Counter(result.name.model(row.case) for row in rows)
+    return Table(["Model", ">Tests"], ([model, str(size)] for model, size in sizes.items()))
+
+
+def summary(result: Comparison) -> Table:
+    def passes(passed: int, cases: int) -> str:
+        return f"{math.floor(100 * passed / cases)}%, {passed}/{cases}" if cases else MISSING
+
+    headings = ["Suite", "Configuration", "Backend", ">Old pass rate", ">New pass rate"]
+    headings += [">Old geomean speedup", ">New geomean speedup", ">Change, same models"]
+    lines = (
+        [r.suite, r.configuration, r.backend, passes(r.passed_old, r.cases_old), passes(r.passed_new, r.cases_new),
+         show(r.geomean_old, "x"), show(r.geomean_new, "x"), percent(r.geomean_change)]
+        for r in ([] if result.partial else result.summary().itertuples())
+    )  # fmt: skip
+    return Table(headings, lines)
+
+
+def software(result: Comparison) -> Table:
+    def facts(run: Run) -> dict[str, str]:
+        versions = dict(sorted(run.software.items(), key=lambda item: item[0] != "torch"))
+        commits = {f"{name} commit": commit for name, commit in run.commits.items()}
+        return {"run": run.name, "date": run.date, **versions, **commits, **run.machine, **run.settings}
+
+    old, new = facts(result.baseline), facts(result.target)
+
+    def line(name: str) -> list[str | Cell]:
+        differs = name not in ("run", "date") and old.get(name) and new.get(name) and old[name] != new[name]
+        return [name.replace("instruction_set", "instruction set"), old.get(name) or MISSING,
+                Cell(new.get(name) or MISSING, "differs" if differs else "", "unsure" if differs else "")]  # fmt: skip
+
+    return Table(["Item", "Baseline", "Target"], (line(name) for name in new | old if old.get(name) or new.get(name)))
+
+
+def commands(result: Comparison, rows: Iterable[Row]) -> list[str]:
+    """One command for each case, which measures it again. Benchmarks that perfkit cannot build have none."""
+    by_case: dict[Case, list[Row]] = {}
+    for row in rows:
+        by_case.setdefault(row.case, []).append(row)
+    replay = Replay(result.target)
+    known = {
+        case: own
+        for case, own in by_case.items()
+        if case in replay.recipes or result.target.kind != "plain" and (case.device or case.mode)
+    }
+    return [replay.command(case, [row.backend for row in own], own[0].level.batch_size) for case, own in known.items()]
+
+
+def matrix(result: Comparison, metric: str, mode: str) -> Table:
+    """Models down, backends across. The models whose rows moved or broke come first."""
+    rows = [row for row in result.results if row.metric == metric and row.case.mode == mode]
+    backends = list(dict.fromkeys(sorted((row.backend for row in rows), key=lambda name: name != EAGER)))
+    urgent = ("broke", "regression", "removed")
+    cases = dict.fromkeys(row.case for row in sorted(rows, key=lambda row: (row.verdict not in urgent, -abs(row.harm))))
+
+    def cell(row: Row | None) -> Cell:
+        if row is None:
+            return Cell("")
+        sign, tone = MARKS[row.verdict]
+        old, new = _value(row, row.before, row.old), _value(row, row.after, row.new)
+        what = (
+            percent(row.change) if row.change is not None and row.verdict in COMPARED else row.verdict.replace("_", " ")
+        )
+        return Cell(f"{sign}\xa0{what}", "" if old == new == MISSING else f"{old} → {new}", tone)
+
+    unit = f" ({_scale(rows[0])[1]})" if rows and _scale(rows[0])[1] and any(row.old or row.new for row in rows) else ""
+    name = Namer(cases)
+    lines = ([Cell(name.model(case), result.name.configuration(case._replace(mode=""))),
+              *(cell(result.by_key.get(Key(case, backend, metric))) for backend in backends)] for case in cases)  # fmt: skip
+    return Table(["Model", *(f">{backend or 'result'}{unit}" for backend in backends)], lines)
+
+
+def status_changes(result: Comparison) -> Table:
+    """How many cases of each backend went from one status to another."""
+    steps: dict[tuple[str, str, str, str], list[str]] = {}
+    for row in failing(result):
+        if row.verdict != "still_failing" or "cause_changed" in row.flags:
+            sides = [level.status if level else "not run" for level in (row.before, row.after)]
+            steps.setdefault((row.verdict, row.backend, sides[0], sides[1]), []).append(result.name.model(row.case))
+
+    def line(step: tuple[str, str, str, str], models: list[str]) -> list[str | Cell]:
+        names = list(dict.fromkeys(models))
+        listed = ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+        return [
+            step[1],
+            Cell(f"{MARKS[step[0]][0]}\xa0{step[0].replace('_', ' ')}", tone=MARKS[step[0]][1]),
+            *step[2:],
+            str(len(models)),
+            listed,
+        ]
+
+    return Table(["Backend", "Verdict", "From", "To", ">Cases", "Models"], (line(*item) for item in steps.items()))
+
+
+def bisection(result: Comparison) -> Table:
+    lines = (
+        [blame.commit, _model(result, blame.row.case), blame.row.backend, percent(blame.row.change), percent(blame.change),
+         MISSING if blame.share is None or not blame.agrees else f"{blame.share:.0%}",
+         Cell("✓ explains it", tone="good") if blame.agrees else Cell("✕ moves the other way", tone="bad")]
+        for blame in blames(result)
+    )  # fmt: skip
+    return Table(["Commit", "Model", "Backend", ">Signal", ">At that commit", ">Share of the signal", "Audit"], lines)
+
+
+def shared_traits(result: Comparison) -> Table:
+    """The optimizers, flags and models that several changed steps share, the most concentrated first."""
+
+    def traits(row: Row) -> list[tuple[str, str]]:
+        optimizer, flags = split_variant(row.case.variant)
+        compiled = [("backend", f"{row.backend} (pt2)")] * (row.backend != EAGER)
+        return [
+            ("optimizer", optimizer),
+            ("model", row.case.model),
+            *compiled,
+            *(("flag", f) for f in flags.split(", ") if f),
+        ]
+
+    steps = [row for row in result.results if row.metric == "latency" and row.verdict in COMPARED]
+    changed = [row for row in steps if row.verdict in MOVED or "implausible" in row.flags]
+    everywhere, among = (Counter(trait for row in rows for trait in traits(row)) for rows in (steps, changed))
+    faults = Counter(trait for row in changed if "implausible" in row.flags for trait in traits(row))
+    common = [trait for trait in among if among[trait] > 1 and (result.partial or everywhere[trait] < len(steps))]
+    common.sort(key=lambda trait: (-among[trait] / everywhere[trait], -among[trait]))
+    lines = (
+        [trait[1], trait[0], f"{among[trait]} of {len(changed)}", str(faults[trait] or ""),
+         "" if result.partial else f"{among[trait]} of {everywhere[trait]}"]
+        for trait in common[:12]
+    )  # fmt: skip
+    return Table(
+        ["Shared", "Kind", ">Changed steps that have it", ">Of those, over 100x", ">Steps with it that changed"], lines
+    )
+
+
+def measured(run: Run) -> Table:
+    """A run on its own: one line for each case and backend."""
+    found = levels(run)
+    name = Namer(key.case for key in found)
+
+    def line(key: Key, level: Level) -> list[str | Cell]:
+        others = (
+            found.get(key._replace(metric=m)) for m in ("speedup", "compile_latency", "peak_memory", "gpu_peak_memory")
+        )
+        values = [show(other.value, other.unit) if other else MISSING for other in (level, *others)]
+        return [name(key.case), key.backend, *values, "" if level.status == OK else f"{level.status}: {level.reason}"]
+
+    order = {case: place for place, case in enumerate(dict.fromkeys(key.case for key in found))}
+    timed = sorted(
+        (key for key in found if key.metric == "latency"), key=lambda k: (order[k.case], k.backend != EAGER, k.backend)
+    )
+    headings = [
+        "Case",
+        "Backend",
+        ">Latency",
+        ">Speedup",
+        ">Compile latency",
+        ">Peak memory",
+        ">GPU peak memory",
+        "Status",
+    ]
+    return Table(headings, (line(key, found[key]) for key in timed))

@@ -1,0 +1,90 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import perfkit
+from perfkit.records import Run, table
+
+ROOT = Path(__file__).parent.parent
+WORKLOADS = ROOT / "tests" / "workloads.py"
+HEADER = "dev,name,batch_size,speedup,abs_latency,compilation_latency,compression_ratio\n"
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test touches the user's store or cache."""
+    os.environ["PERFKIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PERFKIT_STORE"] = str(tmp_path_factory.mktemp("unused") / "store")
+    os.environ.pop("PERFKIT_TORCHBENCH", None)
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFKIT_STORE", str(tmp_path / "store"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = content if isinstance(content, (str, bytes)) else json.dumps(content)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "samples").is_dir():
+        pytest.skip("the folder of real upstream files is absent")
+    return folder
+
+
+def cli(*arguments, **options):
+    command = [sys.executable, "-m", "perfkit", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def values(run):
+    """(model, backend, metric) -> the value, or the status if it is not ok."""
+    rows = run.summary().itertuples()
+    return {(row.model, row.backend, row.metric): row.value if row.status == "ok" else row.status for row in rows}
+
+
+def rows_of(comparison):
+    return {(row.case.model, row.backend, row.metric): row for row in comparison.results}
+
+
+def night(name="night", **models):
+    """A synthetic run. A model is (eager seconds, compiled seconds), or a status for its compiled side."""
+    rows = []
+    for model, result in models.items():
+        case = {"suite": "suite", "model": model, "device": "cpu", "metric": "latency", "batch_size": "1"}
+        eager, compiled = (1.0, result) if isinstance(result, str) else result
+        outcome = {"status": compiled} if isinstance(compiled, str) else {"value": compiled}
+        rows += [case | {"backend": "eager", "value": eager}, case | {"backend": "inductor"} | outcome]
+    return Run(table(rows), name=name, kind="inductor")
+
+
+def as_json(comparison):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not strict JSON")
+
+    return json.loads(perfkit.write(comparison, "json"), parse_constant=refuse)

@@ -1,0 +1,123 @@
+"""Notebooks in a real kernel, and their pages in a real browser."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from conftest import ROOT, cli, night
+from test_write import HOSTILE
+
+import perfkit
+
+
+def papermill(tmp_path, name, *arguments, cwd=ROOT):
+    env = {key: value for key, value in os.environ.items() if key != "PERFKIT_STORE"}
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        ROOT / "notebooks" / f"{name}.ipynb",
+        tmp_path / "out.ipynb",
+        *arguments,
+    ]
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
+    return done, (tmp_path / "out.ipynb").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "shown"),
+    [
+        ("regression", [], "5 cases regressed"),
+        ("regression", ["-p", "baseline", "2023_08_22"], "Against example-2023-08-22, 5 cases regressed"),
+        ("backends", [], "Clusters and compiled counts"),
+        ("optimizers", [], "doctr_reco_predictor (67 tests)"),
+    ],
+)
+def test_plain_papermill_runs_on_the_tracked_examples(tmp_path, name, arguments, shown):
+    done, notebook = papermill(tmp_path, name, *arguments, cwd=ROOT / "notebooks")
+    assert done.returncode == 0, done.stderr
+    assert shown in notebook
+
+
+def test_a_mistyped_parameter_is_an_error(tmp_path):
+    done, _ = papermill(tmp_path, "regression", "-p", "basline", "2023_08_22")
+    assert done.returncode and "Did you mean baseline?" in done.stderr
+
+
+def test_a_notebook_that_fails_leaves_the_old_report_alone(store, write):
+    notebook = nbformat.read(ROOT / "notebooks" / "regression.ipynb", 4)
+    notebook.cells.insert(4, nbformat.v4.new_code_cell("open('/no/such/file')"))
+    old = write("out/report.html", "the old report")
+    done = cli(
+        "report",
+        ROOT / "data" / "example-inductor",
+        "--notebook",
+        write("own.ipynb", nbformat.writes(notebook)),
+        "--out",
+        "out",
+    )
+    assert done.returncode == 2 and "FileNotFoundError" in done.stderr
+    assert (list(old.parent.iterdir()), old.read_text()) == ([old], "the old report")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("no Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+
+
+def look_at(browser, path, scheme):
+    """Open a page at laptop width, check what every report must satisfy, and return its text and background."""
+    page, events = browser.new_page(viewport={"width": 1200, "height": 800}, color_scheme=scheme), []
+    for event in ("request", "console", "pageerror", "dialog"):
+        page.on(event, lambda item: events.append(getattr(item, "url", item)))
+    page.goto(path.absolute().as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    assert events == [path.absolute().as_uri()]
+    assert page.evaluate(
+        "[...document.querySelectorAll('html, .scroll')].every(box => box.scrollWidth <= box.clientWidth)"
+    )
+    assert page.locator("script").count() == 0
+    text = page.inner_text("body")
+    assert "page.verdict" not in text and "papermill" not in text
+    return text, page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+
+def test_a_typical_report_is_small_whole_and_safe(store, browser):
+    names = [HOSTILE, *(f"some_model_{n}" for n in range(250))]
+    old = night("old", **dict.fromkeys(names, (1, 1)))
+    new = night("{new}/$x", **{name: "crash" if n == 7 else (1, 2 - n / 250) for n, name in enumerate(names)})
+    report = perfkit.report(old, new, threshold="20%")
+    assert sorted(path.name for path in report.path.parent.iterdir()) == [
+        "comparison.csv",
+        "issue.md",
+        "report.html",
+        "report.ipynb",
+    ]
+    assert report.path.parent.parent.name == "reports" and report.path.stat().st_size < 1e6
+    (text, light), (_, dark) = (look_at(browser, report.path, scheme) for scheme in ("light", "dark"))
+    assert light != dark
+    assert report.comparison.headline() in text and "threshold 20%" in text
+    assert HOSTILE in text and "some_model_249" in text
+    sections = [
+        text.index(f"\n{title}\n")
+        for title in ("Regressions", "Ratios by model", "Which side moved", "Failures", "All rows", "SW info")
+    ]
+    assert sections == sorted(sections) and "Raw samples" not in text
+
+
+@pytest.mark.parametrize(
+    ("run", "section"), [("example-backends", "Model by backend"), ("example-optimizers", "Optimizer by flags")]
+)
+def test_report_picks_the_notebook_that_suits_the_data(tmp_path, browser, run, section):
+    done = cli("report", run, "--store", ROOT / "data", "--out", tmp_path)
+    assert done.stdout == f"{tmp_path / 'report.html'}\n"
+    assert section in look_at(browser, tmp_path / "report.html", "dark")[0]
