@@ -183,9 +183,13 @@ def ab(
         return
     show = _shower(format, fail_on_regression)
     result = perfkit.ab(
-        *workloads or [], baseline_options=baseline_options, target_options=target_options,
-        baseline_index_url=baseline_index_url, target_index_url=target_index_url, **options,
-    )  # fmt: skip
+        *workloads or [],
+        baseline_options=baseline_options,
+        target_options=target_options,
+        baseline_index_url=baseline_index_url,
+        target_index_url=target_index_url,
+        **options,
+    )
     _say(f"Stored as {result.target.name}.")
     show(result)
 
@@ -241,9 +245,8 @@ def import_(
     before = set(perfkit.runs(**options)["name"])
     for stored in perfkit.import_runs(*paths, name=name, date=date, **options):
         _say(*(notice.text for notice in stored.notices))
-        _say(
-            f"{'Already stored' if stored.name in before else 'Stored'} as {stored.name}, {stored.date or 'with no date'}."
-        )
+        verb = "Already stored" if stored.name in before else "Stored"
+        _say(f"{verb} as {stored.name}, {stored.date or 'with no date'}.")
         print(stored.name)
 
 

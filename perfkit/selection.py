@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -20,7 +21,7 @@ from perfkit.read import read
 from perfkit.records import Run, days_between, find_date
 from perfkit.store import Entry, Store
 
-RunLike = Run | Comparison | pd.DataFrame | str | int | datetime.date | os.PathLike[str]
+RunLike: TypeAlias = Run | Comparison | pd.DataFrame | str | int | datetime.date | os.PathLike[str]
 StoreLike = str | os.PathLike[str] | None
 
 _DATE_OR_NIGHTLY = re.compile(r"\d{4}([-_/.]?)\d\d\1\d\d|\d+\.\d+[\w.]*\.dev\d{8}(\+[\w.]+)?")

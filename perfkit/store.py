@@ -35,7 +35,7 @@ class Entry:
             info = json.loads((folder / "run.json").read_text(encoding="utf-8"))
             if info["format"] > FORMAT:
                 raise PerfkitError(
-                    f"{folder} has store format {info['format']}, and this perfkit reads up to {FORMAT}. Upgrade perfkit."
+                    f"{folder} has store format {info['format']}, and this version reads {FORMAT}. Upgrade perfkit."
                 )
             expected = {"format", "fingerprint", *Run(pd.DataFrame()).describe()}
             if expected != set(info):

@@ -171,8 +171,18 @@ def test_twice_the_compiled_time_is_found_through_drift(machine):
 
 def paired(changes):
     def side(factors):
-        rows = ({"model": "m", "backend": "eager", "metric": "latency", "process": p, "round": r, "value": (1 + r + p) * factor}
-                for p, factor in enumerate(factors) for r in range(8))  # fmt: skip
+        rows = (
+            {
+                "model": "m",
+                "backend": "eager",
+                "metric": "latency",
+                "process": p,
+                "round": r,
+                "value": (1 + r + p) * factor,
+            }
+            for p, factor in enumerate(factors)
+            for r in range(8)
+        )
         return Run(table(rows), origin="paired")
 
     return perfkit.compare(replace(side([1 + change for change in changes]), baseline=side([1] * len(changes))))

@@ -25,7 +25,8 @@ def test_the_default_is_eager_and_inductor_in_both_thread_modes():
 
 @pytest.mark.parametrize("split", [str.split, lambda line: [line]])
 def test_a_repro_line_is_taken_as_it_stands(split):
-    line = "bash [inductor_single_run.sh](https://example.org/x.sh)\nall inference performance timm_models mixnet_l amp last dynamic cpp 16"
+    line = "bash [inductor_single_run.sh](https://example.org/x.sh)\n"
+    line += "all inference performance timm_models mixnet_l amp last dynamic cpp 16"
     multiple, single = expand(split(line), {}, anything)
     assert multiple.case == (
         "timm_models",
@@ -53,13 +54,14 @@ def test_a_repro_line_may_name_freezing_and_a_backend():
 
 def test_a_suite_file_names_what_varies_and_the_command_line_overrides_it(write):
     write("models/own.py", "def build(batch_size): ...")
-    text = 'threads = "all"\n[[group]]\nworkloads = ["../models/own.py:build"]\nbatch_size = [1, 8]\noptions = [{}, {max_autotune = true}]\n'
+    text = 'threads = "all"\n[[group]]\nworkloads = ["../models/own.py:build"]\n'
+    text += "batch_size = [1, 8]\noptions = [{}, {max_autotune = true}]\n"
     found = perfkit.cases(str(write("suites/a.toml", "\ufeff" + text.replace("\n", "\r\n"))), threads="single")
     assert list(found["variant"]) == ["batch=1", "batch=1, max_autotune=true", "batch=8", "batch=8, max_autotune=true"]
     assert set(found["threads"]) == {"single"}
 
 
-@pytest.mark.parametrize("path", SUITE_FILES.glob("*.toml"))
+@pytest.mark.parametrize("path", sorted(SUITE_FILES.glob("*.toml")))
 def test_the_shipped_suites_expand(path):
     cases = [recipe.case for recipe in expand([path.stem], {}, anything)]
     assert len(cases) == len(set(cases)) >= 8

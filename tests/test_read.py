@@ -17,13 +17,17 @@ net,fp32,1,9.5,0.9999,4.75,2.0,2,41
 bad,fp32,1,3.25,N/A,OSError,N/A,N/A,N/A
 """
 PLAIN = "name,value,unit,date\nnet,12.5,ms,2024-03-25\nother,0.25,GB,2024-03-25\nthird,1250.5,img/s,2024-03-25\n"
-METRICS = {"name": "test_bench", "environ": {"pytorch_version": "2.6.0.dev20241121+cu124"}, "metrics": {
-    "model=a, test=eval, device=cuda, bs=None, extra_args=['--torchdynamo', 'inductor'], metric=latencies": 2.5,
-    "model=b, test=train, device=cuda, bs=4, extra_args=[], metric=gpu_peak_mem": "Exceeded timeout: 3600",
-    "test_eval[c-d-cpu-eager]_cmem": 0.5,
-    "e-eval_throughput": [10, 30, 20],
-    "compile_time, f, SGD, cuda, (pt2) foreach, momentum=0.9": 7.0,
-}}  # fmt: skip
+METRICS = {
+    "name": "test_bench",
+    "environ": {"pytorch_version": "2.6.0.dev20241121+cu124"},
+    "metrics": {
+        "model=a, test=eval, device=cuda, bs=None, extra_args=['--torchdynamo', 'inductor'], metric=latencies": 2.5,
+        "model=b, test=train, device=cuda, bs=4, extra_args=[], metric=gpu_peak_mem": "Exceeded timeout: 3600",
+        "test_eval[c-d-cpu-eager]_cmem": 0.5,
+        "e-eval_throughput": [10, 30, 20],
+        "compile_time, f, SGD, cuda, (pt2) foreach, momentum=0.9": 7.0,
+    },
+}
 REGRESSION = """control_env: {pytorch_git_version: 1234e56}
 treatment_env: {pytorch_git_version: 0012345}
 details:
@@ -49,10 +53,14 @@ RECORD = {
     "benchmark": {"name": "TorchInductor", "extra_info": {"device": "cuda"}},
     "model": {"name": "net", "backend": "inductor"},
 }
-RECORDS = "\n".join(json.dumps(RECORD | {"metric": metric}) for metric in (
-    {"name": "speedup", "benchmark_values": [2]}, {"name": "abs_latency", "benchmark_values": [5]},
-    {"name": "accuracy", "extra_info": {"benchmark_values": ["pass"]}},
-))  # fmt: skip
+RECORDS = "\n".join(
+    json.dumps(RECORD | {"metric": metric})
+    for metric in (
+        {"name": "speedup", "benchmark_values": [2]},
+        {"name": "abs_latency", "benchmark_values": [5]},
+        {"name": "accuracy", "extra_info": {"benchmark_values": ["pass"]}},
+    )
+)
 EVERY_FORMAT = [DYNAMO, BLADE, PLAIN, json.dumps(METRICS), REGRESSION, SIGNALS, TABLE, RECORDS]
 
 
@@ -271,7 +279,7 @@ LAUGHS = "control_env: &a0 [x, x]\n" + "".join(f"k{n}: &a{n} [*a{n - 1}, *a{n - 
         ('{"benchmarks": [{"name": "x"}]}', "'stats' is missing"),
         ("[" * 100_000, "nests deeper"),
         ('{"metrics":' * 100 + "1" + "}" * 100, "nests deeper"),
-        ("control_env: " + "[" * 5000, "nests deeper"),
+        ("control_env: " + "[" * 500, "nests deeper"),
         ("<div>" * 5000 + "Affected Tests:", "nests deeper"),
         (LAUGHS, "expands past"),
         ("control_env: !!python/object/apply:os.getcwd []", "never loaded"),

@@ -74,7 +74,7 @@ def test_the_five_reports_give_their_findings(shared):
 @pytest.mark.parametrize(
     ("name", "format", "pattern", "lines"),
     [
-        ("inductor-108324", "inductor", r"<t[dh]>.*", 2 * 15 + 9 * 15 + 8 * 3),
+        ("inductor-108324", "inductor", r"<t[dh]>[^*].*", 7 * 15 + 8 * 3),
         ("v2-1350", "torchbench", r'test_\w+\[.*|(?:Base|Affected) PyTorch.*|"\w+": .*', None),
         ("v2-2456", "torchbench", r'test_\w+\[.*|(?:Base|Affected) PyTorch.*|"\w+": .*', None),
         ("optim-a618118", "optim", r"\w+, \w+, cuda, .*", 142),

@@ -100,7 +100,7 @@ def _require_overlap(baseline: Run, target: Run) -> None:
 def _drift(old: dict[Key, Level], new: dict[Key, Level]) -> dict[Case, float]:
     """How much slower the machine itself was while each case was measured."""
     probes = ((key.case, old[key].value, new[key].value) for key in new if key.metric == "probe" and key in old)
-    return {case: math.log(after / before) for case, before, after in probes if before and after}
+    return {case: math.log(b) - math.log(a) for case, a, b in probes if a and b and min(a, b) > 0}
 
 
 def _pairs(result: Comparison, row: Row) -> list[stats.Pair]:
@@ -142,10 +142,7 @@ def _attribute_speedup(result: Comparison, speedup: Row, drift: float) -> None:
 
 
 def _find_shift(result: Comparison) -> None:
-    timed = [
-        row for row in result.results if row.metric == "latency" and row.verdict in COMPARED and row.change is not None
-    ]
-    timed = [row for row in timed if math.isfinite(row.harm)]
+    timed = result.timed()
     if result.partial or len(timed) < SHIFT_MIN_ROWS or len({row.case[:2] for row in timed}) < SHIFT_MIN_MODELS:
         return
     shift = median(row.harm for row in timed)
@@ -176,9 +173,7 @@ def _find_shift(result: Comparison) -> None:
 
 def _name_sides(result: Comparison) -> None:
     """Flag each latency that moved as `compiled_only`, `eager_only` or `both_sides`, where the other side is known."""
-    timed = [
-        row for row in result.results if row.metric == "latency" and row.verdict in COMPARED and row.change is not None
-    ]
+    timed = result.timed()
     by_case: dict[Case, list[Row]] = {}
     for row in timed:
         by_case.setdefault(row.case, []).append(row)

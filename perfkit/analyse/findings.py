@@ -30,6 +30,7 @@ def explain(result: Comparison) -> list[Finding]:
     found = [
         finding
         for rule in (
+            rules.unavailable,
             rules.outage,
             rules.bisection,
             rules.failures,
@@ -104,13 +105,24 @@ class _Rules:
         chosen = [row for row in rows if row.metric != "speedup"] or rows
         return _listed((self.example(row, with_metric) for row in chosen), separator="; ")
 
+    def unavailable(self) -> Iterator[Finding]:
+        def lacks_backend(row: Row) -> bool:
+            return bool(row.after and row.after.status == "not_installed" and "backend" in row.after.reason)
+
+        for backend, rows in _grouped(self.take(lacks_backend), lambda row: row.backend).items():
+            text = f"{backend} did not run in {_cases(rows)}: {rows[0].level.reason}"
+            yield Finding("backend_unavailable", text, rows)
+
     def outage(self) -> Iterator[Finding]:
-        ran = {row.key[:2] for row in self.result.results if row.before and not row.before.failed}
+        """Eager is only the reference, so it has no vote where there are other backends."""
+        voting = self.backends - {EAGER} or self.backends
+        worked = (row for row in self.result.results if row.before and not row.before.failed)
+        ran = {row.key[:2] for row in worked if row.backend in voting}
         broke = [row for row in self.left.values() if row.verdict == "broke"]
         gone = [row for row in self.left.values() if row.verdict == "removed" and not row.flags]
         lost = broke + gone * (not self.result.partial) if broke or self.result.target.samples.empty else []
         least = PUBLISHED_OUTAGE_MODELS if self.result.partial else OUTAGE_MODELS
-        if _models(lost) >= least and len({row.key[:2] for row in lost}) > len(ran) / 2:
+        if _models(lost) >= least and len(ran & {row.key[:2] for row in lost}) > len(ran) / 2:
             backends = _listed((row.backend for row in lost if row.backend), 5)
             cause = f"The cause given is {self.causes(broke)}" if broke else "The run is empty"
             text = f"One outage: {count(_models(lost), 'model')} stopped working{' on ' * bool(backends)}{backends}."
@@ -134,8 +146,8 @@ class _Rules:
             )
         for blame in (blame for blame in found if not blame.agrees):
             text = (
-                f"The bisection blames {blame.commit} for {self.example(blame.row)}, but that commit moves it the other "
-                f"way ({percent(blame.change)}). It is no culprit; the test is probably noisy."
+                f"The bisection blames {blame.commit} for {self.example(blame.row)}, but that commit moves it "
+                f"the other way ({percent(blame.change)}). It is no culprit; the test is probably noisy."
             )
             short = f"The bisection's commit {blame.commit} moves {self.name(blame.row.case)} against its signal."
             self.result.warnings.append(Notice("bisection_contradicts", short))
@@ -144,15 +156,9 @@ class _Rules:
         yield Finding("unexplained", f"No commit explains {count(len(rows), 'signal')}: {self.examples(rows)}.", rows)
 
     def failures(self) -> Iterator[Finding]:
-        missing = self.take(lambda row: row.after and row.after.status == "not_installed" and row.backend != EAGER
-                            and "backend" in row.after.reason)  # fmt: skip
-        for backend, rows in _grouped(missing, lambda row: row.backend).items():
-            yield Finding(
-                "backend_unavailable", f"{backend} did not run in {_cases(rows)}: {rows[0].level.reason}", rows
-            )
         working = {row.backend for row in self.result.results if row.after and row.after.value is not None}
         for backend in sorted(self.backends - working) if working and not self.result.partial else ():
-            rows = self.take(lambda row, name=backend: row.backend == name and row.verdict in ("broke", "removed"))  # type: ignore[misc]
+            rows = self.claim(r for r in self.result.having("broke", "removed") if r.backend == backend)
             broke = [row for row in rows if row.verdict == "broke"]
             how = f"now fails in every case ({self.causes(broke)})" if broke else "is gone from the run"
             yield Finding("broke" if broke else "removed", f"The backend {backend} {how}: {self.models(rows)}.", rows)
@@ -205,7 +211,8 @@ class _Rules:
         yield Finding("implausible", f"{text} Suspect a measuring fault, such as a compilation being timed.", rows)
         if (shift := self.result.shift) is not None:
             rows = self.take(lambda row: "common_shift" in row.flags or self.follows(row, shift))
-            text = f"Nearly everything got {'slower' if shift > 0 else 'faster'} together, by {percent(shift)} at the median."
+            way = "slower" if shift > 0 else "faster"
+            text = f"Nearly everything got {way} together, by {percent(shift)} at the median."
             yield Finding("common_shift", f"{text} Look for one cause. The furthest: {self.examples(rows)}.", rows)
         rows = self.with_speedups(self.take(lambda row: "tiny" in row.flags and row.verdict in MOVED))
         gaps = (
@@ -236,14 +243,14 @@ class _Rules:
 
     def moves(self) -> Iterator[Finding]:
         for verdict, way in zip(MOVED, ("slower", "faster"), strict=True):
-            latencies = self.take(lambda row, v=verdict: row.verdict == v and row.metric == "latency")  # type: ignore[misc]
+            latencies = self.claim(row for row in self.result.having(verdict) if row.metric == "latency")
             for side, rows in _grouped(latencies, _side).items():
                 backends = _listed(row.backend for row in rows if row.backend)
                 compiled = _listed(row.backend for row in rows if row.backend != EAGER) or "compiled"
                 text = {
                     "compiled_only": f"{backends} got {way} in {_cases(rows)}, and eager did not",
-                    "both_sides": f"Both eager and {compiled} got {way} in {_cases(rows)}, so look outside the compiler",
-                    "eager_only": f"Only eager got {way} in {_cases(rows)}; the speedup moves with it, not the compiler",
+                    "both_sides": f"Both eager and {compiled} got {way} in {_cases(rows)}; look outside the compiler",
+                    "eager_only": f"Only eager got {way} in {_cases(rows)}, which is no change in the compiler",
                     "": f"{_cases(rows)} got {way}{' on ' * bool(backends and len(self.backends) > 1)}"
                     f"{backends * (len(self.backends) > 1)}",
                 }[side]

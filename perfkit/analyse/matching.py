@@ -42,7 +42,7 @@ def match(old: dict[Key, Level], new: dict[Key, Level]) -> list[Row]:
         for index, level in enumerate(sides):
             if level is None and (cause := failed[index].get(key[:2])):
                 sides[index] = stand_in(key, cause)
-        row = Row(key, *sides)
+        row = Row(key, sides[0], sides[1])
         present = [level is not None and level.status not in (SKIPPED, ABSENT) for level in sides]
         if not all(present) and all(key[:2] in side for side in ran) and not row.level.failed:
             row.flags.append("metric_only")  # both runs have the case; only one has this metric

@@ -27,7 +27,7 @@ class Thresholds(NamedTuple):
     latency: float  # also speedup, throughput and any metric that perfkit does not know
     compile: float
     memory: float
-    count: float
+    counts: float
 
     def of(self, metric: str, unit: str) -> float:
         if metric == "compile_latency":
@@ -35,8 +35,8 @@ class Thresholds(NamedTuple):
         if unit == "B" or metric == "compression_ratio":
             return self.memory
         if metric == "operators":  # drifts a little with every change to PyTorch's decompositions
-            return max(self.count, 0.05)
-        return self.count if unit == "count" else self.latency
+            return max(self.counts, 0.05)
+        return self.counts if unit == "count" else self.latency
 
 
 def fraction(given: float | str, flag: str) -> float:
@@ -258,6 +258,11 @@ class Comparison:
             both = [1 + row.change for row in speedups if row.verdict in COMPARED and row.change is not None]
             records.append(record | {"geomean_change": _geomean(both) - 1})
         return pd.DataFrame(records)
+
+    def timed(self) -> list[Row]:
+        """The latencies that have a ratio."""
+        compared = (row for row in self.results if row.metric == "latency" and row.verdict in COMPARED)
+        return [row for row in compared if row.change is not None and math.isfinite(row.harm)]
 
     def __repr__(self) -> str:
         return "\n".join([self.headline(), *(f"- {item.text}" for item in self._story())])

@@ -33,8 +33,17 @@ AXES = {
     "freezing": ("off", "on"),
 }
 SETTINGS = (*AXES, "backends", "batch_size", "options", "optimizers", "torchbench")
-SYNONYMS = {"eval": "inference", "train": "training", "amp": "bfloat16", "amp_fp16": "float16", "fp32": "float32",
-             "bf16": "bfloat16", "fp16": "float16", "true": "on", "false": "off"}  # fmt: skip
+SYNONYMS = {
+    "eval": "inference",
+    "train": "training",
+    "amp": "bfloat16",
+    "amp_fp16": "float16",
+    "fp32": "float32",
+    "bf16": "bfloat16",
+    "fp16": "float16",
+    "true": "on",
+    "false": "off",
+}
 INDUCTOR_MODES = ("max-autotune", "max-autotune-no-cudagraphs", "reduce-overhead")
 
 
@@ -93,7 +102,9 @@ def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
     groups = shared.pop("group", [])
     if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
         raise PerfkitError(f"{path}: each group must start with [[group]], in double brackets.")
-    for group in [{}] * ("workloads" in shared or not groups) + groups:
+    if "workloads" in shared or not groups:
+        groups.insert(0, {})
+    for group in groups:
         settings = shared | group
         names = _values(settings.pop("workloads", []))
         if not names:
@@ -198,8 +209,10 @@ def _tell_apart(recipes: list[Recipe]) -> tuple[Recipe, ...]:
     for case, twins in by_case.items():
         if len({twin.file for twin in twins}) > 1:
             raise PerfkitError(f"Two files give the workload {case.suite}/{case.model}. Rename one of them.")
-        traits = [[f"batch={t.batch_size}"] * bool(t.batch_size) + ["freezing"] * t.freezing + spell_options(t.options)
-                  for t in twins]  # fmt: skip
+        traits = [
+            [f"batch={t.batch_size}"] * bool(t.batch_size) + ["freezing"] * t.freezing + spell_options(t.options)
+            for t in twins
+        ]
         for twin, own in zip(twins, traits, strict=True):
             words = [trait for trait in own if not all(trait in other for other in traits)]
             named = case._replace(variant=", ".join(filter(None, [case.variant, *words])))

@@ -43,8 +43,11 @@ class Recipe:
     def title(self) -> str:
         case = self.case
         usual = ("inference", "cpu", "float32", "static", "default", "first", "")
-        words = [f"{value} thread" + "s" * (value != "single") if name == "threads" else value
-                 for name, value in list(case._asdict().items())[2:] if value not in usual]  # fmt: skip
+        words = [
+            f"{value} thread" + "s" * (value != "single") if name == "threads" else value
+            for name, value in list(case._asdict().items())[2:]
+            if value not in usual
+        ]
         return f"{case.suite}/{case.model} ({', '.join(words)})"
 
 

@@ -82,10 +82,10 @@ def _begin(plan: Plan, journal: Journal, descriptions: list[dict[str, Any]]) -> 
     """A resumed run must go on with what it began with."""
     if not journal.entries:
         for side, found in zip(plan.sides, descriptions, strict=True):
-            now = [found["software"]["torch"], found["commits"].get("torch", "")]
-            if side.expects and side.expects != now:
+            build = [found["software"]["torch"], found["commits"].get("torch", "")]
+            if side.expects and side.expects != build:
                 raise PerfkitError(
-                    f"{side.python or 'This interpreter'} now has torch {' '.join(now)}, but the run was measured with "
+                    f"{side.python or 'This interpreter'} now has torch {' '.join(build)}, but the run had "
                     f"{' '.join(side.expects)}. Name the right build with --baseline-python or --target-python."
                 )
         today = datetime.date.today().isoformat()

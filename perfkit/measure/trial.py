@@ -196,6 +196,7 @@ class Trial:
     def _check(self, worker: Worker, backend: str) -> None:
         """The times are in by now, so a check that cannot be made costs only itself."""
         row = {"backend": backend, "metric": "accuracy"}
+        outcome: Row
         try:
             if not worker.child:
                 raise Failure(SKIPPED, "the process died while accuracy was being checked", "", fatal=True)

@@ -31,7 +31,7 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
                 sheet.unread.append(line)
                 continue
             precision = record.get("precision", "").lower()
-            case = {"dtype": "" if precision in BLANKS else DTYPES.get(precision, precision), **target}
+            case: Columns = {"dtype": "" if precision in BLANKS else DTYPES.get(precision, precision), **target}
             case |= {"suite": "torchbench", "model": record["model"], "process": seen[record["model"]]}
             case["batch_size"] = sheet.batch_size(line, record.get("batch_size", ""))
             seen[record["model"]] += 1

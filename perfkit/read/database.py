@@ -14,8 +14,23 @@ from perfkit.read.values import Columns, accuracy, build, number_in, outcome
 from perfkit.records import CASE, EAGER, METRICS, Run, find_date, kind_of, table
 
 Record = Mapping[str, Any]
-_NOT_SETTINGS = {"description", "output", "only", "filter", "exclude", "exclude_exact", "partition_id", "total_partitions",
-                 "accuracy", "performance", "batch_size", "unit", "status", "reason", "process"}  # fmt: skip
+_NOT_SETTINGS = {
+    "description",
+    "output",
+    "only",
+    "filter",
+    "exclude",
+    "exclude_exact",
+    "partition_id",
+    "total_partitions",
+    "accuracy",
+    "performance",
+    "batch_size",
+    "unit",
+    "status",
+    "reason",
+    "process",
+}
 
 
 def recognises(record: Any) -> bool:
@@ -34,7 +49,7 @@ def read(records: list[Record], path: Path) -> list[Run]:
     runs = []
     for (commit, workflow), own in by_run.items():
         samples = table(_rows(own, dynamo.from_path(path)["suite"]))
-        facts = build(commit=commit) | {"date": _date(own[0].get("timestamp"))}
+        facts: dict[str, Any] = build(commit=commit) | {"date": _date(own[0].get("timestamp"))}
         runs.append(Run(samples, kind=kind_of(samples), details={"part": workflow}, **facts))
     return runs
 

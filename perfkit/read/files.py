@@ -16,7 +16,7 @@ from perfkit.records import Run
 
 # Each has `recognises(header)` and `read(sheets, path)`. The first that recognises a header reads the file.
 _TABLE_READERS: tuple[Any, ...] = (versions, inductor_report, blade, dynamo, plain)
-_UNKNOWN = "it is in no format that perfkit reads. A CSV with the columns name, value and unit always works; see docs/formats.md."
+_UNKNOWN = "it is in no format of docs/formats.md. A CSV with the columns name, value and unit always works."
 
 
 def parse(text: str, path: Path) -> list[Run]:

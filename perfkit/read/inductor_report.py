@@ -18,8 +18,13 @@ _FIELDS = {"inductor": "latency", "eager": "latency", "speed_up": "speedup", "co
 _OLD_NAMES = {"speedup": "speed_up", "model": "name", "model_name": "name", "reason(reference_only)": "reason"}
 # What a caption or title may say of the configuration.
 _WORDS = {
-    "dtype": {"float32": r"fp32|float32", "amp": r"amp(?![ _]fp16)", "amp_fp16": r"amp[ _]fp16", "bfloat16": r"bf16|bfloat16",
-              "float16": r"(?<!amp[ _])fp16|float16"},
+    "dtype": {
+        "float32": r"fp32|float32",
+        "amp": r"amp(?![ _]fp16)",
+        "amp_fp16": r"amp[ _]fp16",
+        "bfloat16": r"bf16|bfloat16",
+        "float16": r"(?<!amp[ _])fp16|float16",
+    },
     "shape": {"static": "static", "dynamic": "dynamic"},
     "wrapper": {"default": "default[ _/](?:wrapper|cpp)", "cpp": r"cpp[ _]wrapper|c\+\+ wrapper"},
     "layout": {"first": "channels[ _]first", "last": "channels[ _]last"},
@@ -27,7 +32,7 @@ _WORDS = {
     "mode": {"inference": "inference", "training": "training"},
     "device": {"cuda": "cuda", "cpu": "cpu"},
     "backend": {"aot_inductor": "aot_?inductor|aoti", "inductor-max-autotune": r"(?:inductor[_-])?max[ _-]autotune"},
-}  # fmt: skip
+}
 _RATIO_SLACK = 0.011  # the published ratios are rounded to two places
 
 
@@ -83,7 +88,7 @@ class _Report:
         self.title = next((line for line in opening.split("\n") if re.search("regression|failure", line, re.I)), "")
         prose = _prose([line for sheet in sheets for line in sheet.before] + after)
         against = re.search(r"(?:compared? (?:with|to)|against)\s+(?:the\s+)?(\S+)", prose, re.IGNORECASE)
-        dated = re.search(r"(?:\b(?:in|on)\s+)(20\d\d[-_]\d\d[-_]\d\d)", prose)
+        dated = re.search(r"\b(?:in|on)\s+(?:the\s+)?(20\d\d[-_]\d\d[-_]\d\d)", prose)
         self.dates = {"old": find_date(against[1]) if against else "", "new": find_date(dated[1]) if dated else ""}
         # A repro line stands before its table, or at the end of a report that has only one.
         self.only_repro = find_repro(prose) if sum(is_results(sheet.header) for sheet in sheets) == 1 else None
@@ -181,7 +186,7 @@ class _Report:
         )
         old, new = numbers.get("inductor_old"), numbers.get("inductor_new")
         if ratio and old and new and abs(old / new - ratio) > _RATIO_SLACK * max(1, ratio):
-            text = f"The Inductor ratio of {case['model']} is published as {ratio}, but its latencies give {old / new:.2f}."
+            text = f"{case['model']} has the Inductor ratio {ratio}, but its latencies give {old / new:.2f}."
             self.notices.append(Notice("inconsistent_row", f"{text} The latencies are used."))
 
 

@@ -190,5 +190,5 @@ class _Issue:
         if nightly and sizes and min(sizes) < LOWEST_THRESHOLD and all(row["change"] >= -0.01 for row in changes):
             for row in changes:
                 row["change"] *= 100
-            text = "Its percentages are below the job's own threshold: early reports printed fractions. They are read as such."
+            text = "its percentages are below the job's own threshold, so they are read as early reports' fractions."
             self.notices.append(Notice("fractions", f"{self.source}: {text}"))

@@ -86,7 +86,7 @@ def lines(text: str) -> Iterator[Line]:
         elif "speed_up_new" in raw and len(cells := _RATIO.sub(lambda m: "_".join(m[0].split()), raw).split()) > 4:
             spaced = len(cells)
         else:
-            cells = raw.split() if spaced and len(raw.split()) == spaced and raw[-1:] in "*0123456789" else [raw]
+            cells = raw.split() if spaced and len(raw.split()) == spaced and raw[-1:] in "*-0123456789" else [raw]
         cells = [unmark(cell) for cell in cells]
         while len(cells) > 2 and not cells[-1] or len(cells) == 2 and not cells[-1] and "\t" not in raw:
             cells.pop()

@@ -18,10 +18,37 @@ from perfkit.records import CASE, METRICS, OK, Notice, Run, find_date, kind_of, 
 
 _NAMES = ("model", "name", "benchmark", "test", "series")
 _VALUE = re.compile(r"(value|latency|time|duration|throughput|memory|seconds)(?:_?[(\[]([^)\]]+)[)\]]|_([^_]+))?")
-_SAME = {"timestamp": "date", "nightly": "date", "torch": "version", "torch_version": "version", "units": "unit",
-         "pytorch_version": "version", "sha": "commit", "thread": "threads", "batch": "batch_size"}  # fmt: skip
-_KNOWN = {*CASE, "backend", "metric", "unit", "better", "higher_is_better", "batch_size", "status", "reason",
-          "process", "round", "date", "version", "commit", "run", "label", "change", "log"}  # fmt: skip
+_SAME = {
+    "timestamp": "date",
+    "nightly": "date",
+    "torch": "version",
+    "torch_version": "version",
+    "units": "unit",
+    "pytorch_version": "version",
+    "sha": "commit",
+    "thread": "threads",
+    "batch": "batch_size",
+}
+_KNOWN = {
+    *CASE,
+    "backend",
+    "metric",
+    "unit",
+    "better",
+    "higher_is_better",
+    "batch_size",
+    "status",
+    "reason",
+    "process",
+    "round",
+    "date",
+    "version",
+    "commit",
+    "run",
+    "label",
+    "change",
+    "log",
+}
 _REMARKS = re.compile(
     r"|unnamed.*|id|index|position|iter.*|rep(eat.*)?|trial|sample|notes?|comments?|std.*|min|max|err.*"
 )
@@ -197,7 +224,7 @@ def _comparison(sheets: list[Sheet]) -> Run:
                 value, change = sheet.number(line, record[side]), sheet.number(line, record["change"])
                 if not (status := record.get(f"{side}_status", "" if value is None and change is None else OK)):
                     continue
-                row = shared | {"status": status, "reason": record.get("reason", "") * (status != OK)}
+                row: Columns = shared | {"status": status, "reason": record.get("reason", "") * (status != OK)}
                 row["batch_size"] = sheet.batch_size(line, record.get(f"{side}_batch_size", ""))
                 if value is None and change is not None and not record["new"]:
                     percent_only, row["change"] = True, change

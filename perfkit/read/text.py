@@ -64,7 +64,8 @@ def _encoding(data: bytes) -> str:
 
 def json_values(text: str, only_first: bool = False) -> list[Any]:
     """Each JSON value in `text`: one document, or one on each line."""
-    decoder, values, at = json.JSONDecoder(object_pairs_hook=_object), [], 0
+    decoder, at = json.JSONDecoder(object_pairs_hook=_object), 0
+    values: list[Any] = []
     try:
         while (at := _skip_space(text, at)) < len(text) and not (only_first and values):
             value, at = decoder.raw_decode(text, at)

@@ -58,10 +58,10 @@ def pytest_benchmark(document: Mapping[str, Any]) -> Run:
         "cores": cpu.get("count"),
         "system": machine.get("machine"),
     }
-    hardware = {name: str(value) for name, value in hardware.items() if value}
+    stated = {name: str(value) for name, value in hardware.items() if value}
     # TorchBench measures one build several times into one folder. With no build named, each file is a run.
     part = "" if "torch" in facts["commits"] or "torch" in facts["software"] else time
-    return Run(table(rows), kind="torchbench", machine=hardware, details={"part": part}, **facts)
+    return Run(table(rows), kind="torchbench", machine=stated, details={"part": part}, **facts)
 
 
 def userbenchmark(document: Mapping[str, Any]) -> Run:

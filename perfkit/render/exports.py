@@ -18,8 +18,18 @@ from perfkit.render.signals import Labeller
 
 Files = dict[str, str]
 _COUNTS = ("calls_captured", "unique_graphs", "graph_breaks")
-_PERFORMANCE = ["dev", "name", "batch_size", "speedup", "abs_latency", "compilation_latency", "compression_ratio",
-                "eager_peak_mem", "dynamo_peak_mem", *_COUNTS]  # fmt: skip
+_PERFORMANCE = [
+    "dev",
+    "name",
+    "batch_size",
+    "speedup",
+    "abs_latency",
+    "compilation_latency",
+    "compression_ratio",
+    "eager_peak_mem",
+    "dynamo_peak_mem",
+    *_COUNTS,
+]
 
 
 def _results(run: Run) -> dict[Key, Level]:
@@ -45,7 +55,8 @@ def dynamo(run: Run) -> Files:
     for case, backend in dict.fromkeys(key[:2] for key in found if key.backend != EAGER):
         own = found.get(Key(case, backend, "latency")) or found.get(Key(case, backend, "speedup"))
         device = case.device or "cpu"
-        folder = f"{'single_thread' if case.threads == 'single' else 'multi_threads'}_{'cl' if case.layout == 'last' else 'cf'}_logs_{stamp}/"
+        threads = "single_thread" if case.threads == "single" else "multi_threads"
+        folder = f"{threads}_{'cl' if case.layout == 'last' else 'cf'}_logs_{stamp}/"
         extra = namer.configuration(Case(shape=case.shape, wrapper=case.wrapper, variant=case.variant))
         words = [
             backend.replace("-", "_"),

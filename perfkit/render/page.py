@@ -62,11 +62,16 @@ class Page:
         about = [f"Target <b>{to_html(result.target.name)}</b>", f"baseline <b>{to_html(result.baseline.name)}</b>"]
         about += [to_html(", ".join(shared))] * bool(shared) + [f"threshold {100 * result.thresholds.latency:.3g}%"]
         cautions = _list("ul", "cautions", (f"<li>{to_html(notice.text)}</li>" for notice in result.warnings))
-        findings = _list("ol", "findings", (
-            f'<li class="{"alarm" * (finding.kind in _ALARMING)}"><span class="kind">{finding.kind.replace("_", " ")}</span>'
-            f'<span>{to_html(finding.text)}</span><span class="size">{count(len(finding.rows), "row")}</span></li>'
-            for finding in result.findings
-        ))  # fmt: skip
+        findings = _list(
+            "ol",
+            "findings",
+            (
+                f'<li class="{"alarm" * (finding.kind in _ALARMING)}">'
+                f'<span class="kind">{finding.kind.replace("_", " ")}</span>'
+                f'<span>{to_html(finding.text)}</span><span class="size">{count(len(finding.rows), "row")}</span></li>'
+                for finding in result.findings
+            ),
+        )
         tone = "worse" if result.regressed else "fine"
         return Html(
             f'<style>{STYLE.read_text()}</style><p class="verdict {tone}">{to_html(result.headline())}</p>'

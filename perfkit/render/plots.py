@@ -32,10 +32,18 @@ _PALETTE = [_ORANGE, _BLUE, "#1aa179", "#cc79a7", "#c9a400"]
 _MARKERS = "oD^vPX"
 _STYLE = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color", "grid.color"), _INK),
-    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "axes.spines.left", "text.parse_math", "legend.frameon"), False),
-    "axes.edgecolor": _GREY, "axes.grid": True, "axes.axisbelow": True, "grid.alpha": 0.1, "ytick.major.size": 0,
-    "font.size": 9.5, "svg.fonttype": "none", "svg.hashsalt": "perfkit",
-}  # fmt: skip
+    **dict.fromkeys(
+        ("axes.spines.top", "axes.spines.right", "axes.spines.left", "text.parse_math", "legend.frameon"), False
+    ),
+    "axes.edgecolor": _GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.1,
+    "ytick.major.size": 0,
+    "font.size": 9.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "perfkit",
+}
 
 
 @contextlib.contextmanager
@@ -183,8 +191,19 @@ def sides(result: Comparison) -> str:
         axes.axvspan(1 / (1 + threshold), 1 + threshold, color=_GREY, alpha=0.12, linewidth=0)
         axes.axhspan(1 / (1 + threshold), 1 + threshold, color=_GREY, alpha=0.12, linewidth=0)
         axes.plot(xlim, xlim, color=_GREY, linestyle="--", linewidth=1)
-        sns.scatterplot(frame, x="eager", y="compiled", hue="backend", style="backend", s=44, alpha=0.85, linewidth=0,
-                        legend=len(backends) > 1, ax=axes, **_looks(backends))  # fmt: skip
+        sns.scatterplot(
+            frame,
+            x="eager",
+            y="compiled",
+            hue="backend",
+            style="backend",
+            s=44,
+            alpha=0.85,
+            linewidth=0,
+            legend=len(backends) > 1,
+            ax=axes,
+            **_looks(backends),
+        )
         axes.set(
             xlim=xlim,
             ylim=ylim,
@@ -199,8 +218,15 @@ def sides(result: Comparison) -> str:
             )
             if row.verdict != "unchanged" and all(abs(height - other) > 0.04 for other in placed):
                 placed.append(height)
-                axes.annotate(_labels([result.name(row.case)])[0], (_ratio(eager), _ratio(row)), (8 if across < 0.6 else -8, 0),
-                              textcoords="offset points", ha="left" if across < 0.6 else "right", va="center", fontsize=8.5)  # fmt: skip
+                axes.annotate(
+                    _labels([result.name(row.case)])[0],
+                    (_ratio(eager), _ratio(row)),
+                    (8 if across < 0.6 else -8, 0),
+                    textcoords="offset points",
+                    ha="left" if across < 0.6 else "right",
+                    va="center",
+                    fontsize=8.5,
+                )
         return _svg(
             axes, "Straight above the centre, only the compiled side got slower. On the dashed line, both moved alike."
         )
@@ -221,8 +247,18 @@ def compile_latency(result: Comparison) -> str:
         axes.hlines(
             range(len(rows)), [row.old for row in rows], [row.new for row in rows], color=_GREY, linewidth=1.5, zorder=1
         )
-        sns.scatterplot(frame, x="seconds", y="line", hue="run", style="run", s=48, linewidth=0, ax=axes,
-                        palette={"baseline": _GREY, "target": _ORANGE}, markers={"baseline": "s", "target": "o"})  # fmt: skip
+        sns.scatterplot(
+            frame,
+            x="seconds",
+            y="line",
+            hue="run",
+            style="run",
+            s=48,
+            linewidth=0,
+            ax=axes,
+            palette={"baseline": _GREY, "target": _ORANGE},
+            markers={"baseline": "s", "target": "o"},
+        )
         for line, row in enumerate(rows):
             axes.annotate(
                 percent(row.change),
@@ -330,9 +366,20 @@ def _heatmap(cells: dict[tuple[str, str], tuple[float, str]], palette: str, norm
     values, texts = (pd.Series({cell: pair[part] for cell, pair in cells.items()}).unstack(0) for part in (0, 1))
     order = values.notna().sum(axis=1).sort_values(ascending=False, kind="stable").index
     with _axes(0.7 + 0.32 * len(values), min(WIDTH + 1.5, 3.0 + 0.8 * values.shape[1])) as axes:
-        sns.heatmap(values.loc[order], annot=texts.loc[order], fmt="", cmap=palette, norm=norm, cbar=False, linewidths=1,
-                    linecolor=(0.5, 0.5, 0.5, 0.15), annot_kws={"size": 8.5, "color": "#111111"}, xticklabels=_labels(values.columns),
-                    yticklabels=_labels(order), ax=axes)  # fmt: skip
+        sns.heatmap(
+            values.loc[order],
+            annot=texts.loc[order],
+            fmt="",
+            cmap=palette,
+            norm=norm,
+            cbar=False,
+            linewidths=1,
+            linecolor=(0.5, 0.5, 0.5, 0.15),
+            annot_kws={"size": 8.5, "color": "#111111"},
+            xticklabels=_labels(values.columns),
+            yticklabels=_labels(order),
+            ax=axes,
+        )
         axes.grid(False)
         axes.tick_params(length=0, rotation=0, labeltop=True, labelbottom=False)
         return _svg(axes, caption)

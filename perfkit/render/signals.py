@@ -72,10 +72,9 @@ def torchbench(result: Comparison) -> str:
         row for row in result.results if row.metric == "latency" and _fires(result, row, TORCHBENCH_THRESHOLD, True)
     ]
     own = result.target.kind == "torchbench"
+    version = _text(result.target.software.get("torch") or result.target.name)
     names = [row.level.label if own and row.level.label else label(*row.key, suffix=False) for row in rows]
-    parts = [
-        f"# V2 Performance Signal Detected by TorchBench CI on '{_text(result.target.software.get('torch') or result.target.name)}'"
-    ] * bool(rows)
+    parts = [f"# V2 Performance Signal Detected by TorchBench CI on '{version}'"] * bool(rows)
     parts.append(f"TorchBench CI has detected {'a' if rows else 'no'} performance signal.")
     for word, run in (("Base", result.baseline), ("Affected", result.target)):
         facts = {"version": run.software.get("torch"), "commit": run.commits.get("torch")}
@@ -155,10 +154,14 @@ def _published(level: Level | None, value: float | None, label: str) -> str:
 def blade(result: Comparison) -> str:
     """Here a plus sign means faster."""
     backends = list(dict.fromkeys(row.backend for row in result.results if row.backend != EAGER))
-    fields = _BLADE_FIELDS if {backend for backend, _ in _BLADE_FIELDS} & set(backends) and result.target.origin == "imported" else [
-        *(field for field in _BLADE_FIELDS if field[0] in backends),
-        *((backend, metric) for metric in ("latency", "operators", "graphs") for backend in backends),
-    ]  # fmt: skip
+    fields = (
+        _BLADE_FIELDS
+        if {backend for backend, _ in _BLADE_FIELDS} & set(backends) and result.target.origin == "imported"
+        else [
+            *(field for field in _BLADE_FIELDS if field[0] in backends),
+            *((backend, metric) for metric in ("latency", "operators", "graphs") for backend in backends),
+        ]
+    )
     place = {field: at for at, field in enumerate(dict.fromkeys(fields))}
     targets: dict[str, list[Row]] = {name: [] for name in result.target.details.get("model_list_changed", [])}
     for row in result.results:

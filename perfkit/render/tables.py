@@ -17,10 +17,17 @@ from perfkit.units import MISSING, digits, percent, show
 
 # Verdict -> its sign and tone. The sign and the word carry the meaning; colour only repeats it.
 MARKS = {
-    "regression": ("▲", "bad"), "broke": ("✕", "bad"), "improvement": ("▼", "good"), "fixed": ("✓", "good"),
-    "inconclusive": ("?", "unsure"), "incomparable": ("≠", "unsure"), "removed": ("−", "unsure"),
-    "still_failing": ("✕", ""), "added": ("+", ""), "unchanged": ("=", ""),
-}  # fmt: skip
+    "regression": ("▲", "bad"),
+    "broke": ("✕", "bad"),
+    "improvement": ("▼", "good"),
+    "fixed": ("✓", "good"),
+    "inconclusive": ("?", "unsure"),
+    "incomparable": ("≠", "unsure"),
+    "removed": ("−", "unsure"),
+    "still_failing": ("✕", ""),
+    "added": ("+", ""),
+    "unchanged": ("=", ""),
+}
 _EVIDENCE = {"threshold": "threshold, unconfirmed", "samples": "samples", "paired": "paired", "history": "history"}
 _CONFIRMATION = {
     "confirmed": "confirmed",
@@ -173,10 +180,18 @@ def summary(result: Comparison) -> Table:
     headings = ["Suite", "Configuration", "Backend", ">Old pass rate", ">New pass rate"]
     headings += [">Old geomean speedup", ">New geomean speedup", ">Change, same models"]
     lines = (
-        [r.suite, r.configuration, r.backend, passes(r.passed_old, r.cases_old), passes(r.passed_new, r.cases_new),
-         show(r.geomean_old, "x"), show(r.geomean_new, "x"), percent(r.geomean_change)]
+        [
+            r.suite,
+            r.configuration,
+            r.backend,
+            passes(r.passed_old, r.cases_old),
+            passes(r.passed_new, r.cases_new),
+            show(r.geomean_old, "x"),
+            show(r.geomean_new, "x"),
+            percent(r.geomean_change),
+        ]
         for r in ([] if result.partial else result.summary().itertuples())
-    )  # fmt: skip
+    )
     return Table(headings, lines)
 
 
@@ -190,8 +205,11 @@ def software(result: Comparison) -> Table:
 
     def line(name: str) -> list[str | Cell]:
         differs = name not in ("run", "date") and old.get(name) and new.get(name) and old[name] != new[name]
-        return [name.replace("instruction_set", "instruction set"), old.get(name) or MISSING,
-                Cell(new.get(name) or MISSING, "differs" if differs else "", "unsure" if differs else "")]  # fmt: skip
+        return [
+            name.replace("instruction_set", "instruction set"),
+            old.get(name) or MISSING,
+            Cell(new.get(name) or MISSING, "differs" if differs else "", "unsure" if differs else ""),
+        ]
 
     return Table(["Item", "Baseline", "Target"], (line(name) for name in new | old if old.get(name) or new.get(name)))
 
@@ -229,8 +247,13 @@ def matrix(result: Comparison, metric: str, mode: str) -> Table:
 
     unit = f" ({_scale(rows[0])[1]})" if rows and _scale(rows[0])[1] and any(row.old or row.new for row in rows) else ""
     name = Namer(cases)
-    lines = ([Cell(name.model(case), result.name.configuration(case._replace(mode=""))),
-              *(cell(result.by_key.get(Key(case, backend, metric))) for backend in backends)] for case in cases)  # fmt: skip
+    lines = (
+        [
+            Cell(name.model(case), result.name.configuration(case._replace(mode=""))),
+            *(cell(result.by_key.get(Key(case, backend, metric))) for backend in backends),
+        ]
+        for case in cases
+    )
     return Table(["Model", *(f">{backend or 'result'}{unit}" for backend in backends)], lines)
 
 
@@ -257,12 +280,18 @@ def status_changes(result: Comparison) -> Table:
 
 
 def bisection(result: Comparison) -> Table:
-    lines = (
-        [blame.commit, _model(result, blame.row.case), blame.row.backend, percent(blame.row.change), percent(blame.change),
-         MISSING if blame.share is None or not blame.agrees else f"{blame.share:.0%}",
-         Cell("✓ explains it", tone="good") if blame.agrees else Cell("✕ moves the other way", tone="bad")]
+    lines: Iterable[list[str | Cell]] = (
+        [
+            blame.commit,
+            _model(result, blame.row.case),
+            blame.row.backend,
+            percent(blame.row.change),
+            percent(blame.change),
+            MISSING if blame.share is None or not blame.agrees else f"{blame.share:.0%}",
+            Cell("✓ explains it", tone="good") if blame.agrees else Cell("✕ moves the other way", tone="bad"),
+        ]
         for blame in blames(result)
-    )  # fmt: skip
+    )
     return Table(["Commit", "Model", "Backend", ">Signal", ">At that commit", ">Share of the signal", "Audit"], lines)
 
 
@@ -286,10 +315,15 @@ def shared_traits(result: Comparison) -> Table:
     common = [trait for trait in among if among[trait] > 1 and (result.partial or everywhere[trait] < len(steps))]
     common.sort(key=lambda trait: (-among[trait] / everywhere[trait], -among[trait]))
     lines = (
-        [trait[1], trait[0], f"{among[trait]} of {len(changed)}", str(faults[trait] or ""),
-         "" if result.partial else f"{among[trait]} of {everywhere[trait]}"]
+        [
+            trait[1],
+            trait[0],
+            f"{among[trait]} of {len(changed)}",
+            str(faults[trait] or ""),
+            "" if result.partial else f"{among[trait]} of {everywhere[trait]}",
+        ]
         for trait in common[:12]
-    )  # fmt: skip
+    )
     return Table(
         ["Shared", "Kind", ">Changed steps that have it", ">Of those, over 100x", ">Steps with it that changed"], lines
     )

@@ -17,8 +17,8 @@ from . import Refusal, micro
 IMAGE_BATCH, TEXT_BATCH, TOKENS = 4, 1, 128
 
 # Short name -> the transformers class, and where its configuration differs from that class's default.
-_GPT2 = ("GPT2LMHeadModel", {})
-_T5 = ("T5ForConditionalGeneration", {})
+_GPT2: tuple[str, dict[str, int]] = ("GPT2LMHeadModel", {})
+_T5: tuple[str, dict[str, int]] = ("T5ForConditionalGeneration", {})
 _BART_BASE = {"d_model": 768} | {
     f"{half}_{name}": size
     for half in ("encoder", "decoder")
