@@ -228,6 +228,7 @@ SAVED = {
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
+    "code fence": lambda text: f"```\n{text}\n```\n",
     "empty rows": lambda text: text.replace("\n", "\n\n"),
 }
 SPREADSHEET = {
@@ -253,6 +254,7 @@ def test_a_file_as_people_save_it_gives_the_same_run(write, text, saved, edited)
         (DYNAMO + "\ncpu,slipped,1,1,5,20,25,30,5,0,9", "slipped"),
         (DYNAMO + "\ncpu,cut,1,1.5,20", "cut"),
         ("cpu,early,1,1.5,20.5,1,1\n" + DYNAMO, "early"),
+        (BLADE + "Total,,2,12.75,,4.75,,2,41", "Total"),
         (SIGNALS + "- test_eval[d-cpu-jit] went up by 12%\n", "went up"),
         (TABLE + "short | 8 | 1.0 | 0.5\n", "short"),
     ],

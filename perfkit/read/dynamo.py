@@ -89,7 +89,7 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
             if values is None:
                 sheet.unread.append(line)
                 continue
-            case = named | {"model": record["name"], "device": record.get("dev", "").lower() or named["device"]}
+            case = named | {"model": record["name"], "device": record.get("dev", "").lower().rstrip(".") or named["device"]}
             case |= {
                 "batch_size": sheet.batch_size(line, record.get("batch_size", "")),
                 "variant": record.get("tag", ""),
@@ -110,7 +110,7 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
 def _values(sheet: Sheet, line: Line, record: dict[str, str]) -> dict[str, Any] | None:
     """The line's numbers and status words by column, or None if it is not a whole result."""
     lead = next(name for name in ("speedup", "accuracy", "graph_breaks") if name in sheet.header)
-    if not record.get("name") or lead not in record or not re.fullmatch(r"[A-Za-z]+(:\d+)?", record.get("dev", "cpu")):
+    if not record.get("name") or lead not in record or not re.fullmatch(r"[^\W\d]\S*", record.get("dev", "cpu")):
         return None
     values: dict[str, Any] = {"accuracy": record["accuracy"]} if "accuracy" in record else {}
     for name in (name for name in NUMBERS if name in record):

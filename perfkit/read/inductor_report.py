@@ -74,6 +74,10 @@ def _said(text: str) -> dict[str, str]:
     return said | {name: value.strip() for name, value in re.findall(r"\b(backend|variant): ([^;\n]+)", text)}
 
 
+def _closes_block(line: Line) -> bool:
+    return line.cells.count("*") > len(line.cells) / 2 or set(line.cells) <= {"*", ""}
+
+
 def _prose(lines: list[Line]) -> str:
     return "\n".join(" ".join(line.cells)[:2000] for line in lines)
 
@@ -103,12 +107,12 @@ class _Report:
         own = {name: repro[name] for name in (*CASE[2:], "backend") if name in repro and repro[name] != "all"}
         own |= _said(re.sub(r"perfkit (?:run|ab) .*", "", caption))
         config = {"backend": "inductor", "device": "cpu"} | _said(self.title) | own
-        starred = any(set(line.cells) <= {"*", ""} for line in sheet.lines)
+        starred = any(_closes_block(line) for line in sheet.lines)
         blocks = iter(("multiple", "single") if starred else ())
         threads = next(blocks, config.get("threads", ""))
         self.form = "2024" if "thread" in sheet.header and "inductor_new" in sheet.header else self.form
         for line, record in sheet.records():
-            if set(line.cells) <= {"*", ""}:
+            if _closes_block(line):
                 threads = next(blocks, "")
                 continue
             model = record.get("name", "") if "name" in sheet.header else self._model_in_title()

@@ -82,6 +82,8 @@ def _join(parts: list[Part], listings: list[Part]) -> Run:
     if len(parts) > 1 and (repeated := _repeated(parts)):
         text = f"{repeated} give results for the same cases, and are read as repeats of one run."
         notices.append(Notice("repeated_rows", f"{text} If they are different runs, name them one at a time."))
+    if not any(len(run.samples) or run.baseline for run in runs):
+        notices.append(Notice("empty_run", f"{first.path.name} has no results. Check the job that wrote it."))
     stamp = next((date for part in parts if (date := find_date(part.path.absolute().parent.name))), "")
     date = next((run.date for run in beside if run.date), "") or first.date or stamp * (not first.run.baseline)
     name = first.run.name or _name(parts)

@@ -52,7 +52,6 @@ _KNOWN = {
 _REMARKS = re.compile(
     r"|unnamed.*|id|index|position|iter.*|rep(eat.*)?|trial|sample|notes?|comments?|std.*|min|max|err.*"
 )
-_SUMS = ("total", "sum", "average", "mean", "geomean")
 
 # A unit as people write it -> the unit inside, and the factor to it.
 UNITS = {
@@ -96,7 +95,7 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
         ]
         day_first = _day_first([record.get("date", "") for _, record in lines])
         for line, record in lines:
-            if not record.get(name) or value[0] not in record or record[name].lower() in _SUMS:
+            if not record.get(name) or value[0] not in record:
                 sheet.unread.append(line)
                 continue
             date = _date(line, record.get("date", ""), day_first)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
+from unicodedata import normalize
 
 from perfkit.read.text import Refused
 from perfkit.records import Notice
@@ -22,7 +23,8 @@ BLANKS = ("", "n/a", "na", "#n/a", "none", "null", "-", "–", "—")
 _GROUPING = re.compile(r"(?<=\d)[ '\u2019\u202f\u2009](?=\d{3}\b)")
 _POINT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 _COMMA = re.compile(r"[+-]?(\d+,?\d*|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
-_NUMBER_LIKE = re.compile(r"[^\w]{0,3}\d")
+_NUMBER_LIKE = re.compile(r"\W{0,3}\d|#[A-Z/0]+[!?]|\w+ \d+[.,]\d+$")  # 2O.5, #DIV/0!, about 2.5
+_SUMS = ("total", "sum", "average", "mean", "geomean")
 _LONGEST_NUMBER = 64
 
 
@@ -53,12 +55,12 @@ class Sheet:
         return [column_name(cell) for cell in self.heading.cells]
 
     def records(self, lines: Iterable[Line] | None = None) -> Iterator[tuple[Line, dict[str, str]]]:
-        """Each line by column name. One that is wider than the header has slipped, and is set aside."""
+        """Each line by column name. One that is wider than the header has slipped; it and a total are set aside."""
         named = [name for name in self.header if name]
         if twice := next((name for name in named if named.count(name) > 1), None):
             raise Refused(f"its header has the column {twice!r} twice. Delete or rename one.")
         for line in self.lines if lines is None else lines:
-            if any(line.cells[len(self.header) :]):
+            if any(line.cells[len(self.header) :]) or next(filter(None, line.cells)).lower() in _SUMS:
                 self.unread.append(line)
             else:
                 yield line, dict(zip(self.header, line.cells, strict=False))
@@ -98,7 +100,7 @@ def _readings(cell: str) -> dict[str, float]:
     """Decimal mark -> the cell's value under it, for each mark that fits."""
     if len(cell) > _LONGEST_NUMBER:
         return {}
-    text, found = _GROUPING.sub("", cell), {}
+    text, found = _GROUPING.sub("", normalize("NFKC", cell)), {}
     if _POINT.fullmatch(text):
         found["."] = float(text.replace(",", ""))
     if _COMMA.fullmatch(text):
@@ -107,7 +109,7 @@ def _readings(cell: str) -> dict[str, float]:
 
 
 def column_name(cell: str) -> str:
-    return "_".join(cell.strip("#* ").lower().split())
+    return "_".join(normalize("NFKC", cell).strip("#* ").lower().split())
 
 
 def clean(cell: str) -> str:

@@ -49,6 +49,9 @@ def load(path: Path) -> str:
         raise NotResults("it is not text, or its encoding is damaged. Save it as UTF-8.")
     text = re.sub(r"\r*\n|\r", "\n", text.rstrip("\0\x1a")) if "\r" in text else text.rstrip("\0\x1a")
     text = text.replace("\ufeff", "").replace("\u200b", "").replace("\xa0", " ").replace("\u2212", "-")
+    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # a terminal's colours
+    if text.count("```") == 2 and (fence := re.fullmatch(r"```\w*\n(.*\n)```", text.strip(), re.DOTALL)):
+        text = fence[1]  # a file copied out of a message
     if not text.strip():
         raise NotResults("it is empty. Check the job that wrote it.")
     return text
