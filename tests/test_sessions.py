@@ -61,7 +61,7 @@ def test_confirm_tells_a_real_change_from_one_that_was_not(store, write):
     flags = {row["model"]: row["flags"] for row in json.loads(done.stdout)["rows"] if row["metric"] == "latency"}
     assert done.returncode == 1
     assert "confirmed" in flags["scaled"] and "not_reproduced" in flags["once"]
-    assert "not reproduced" in cli("compare", "latest").stdout
+    assert "Not reproduced" in cli("compare", "latest").stdout
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])

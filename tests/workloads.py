@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+import traceback
 from pathlib import Path
 
 import torch
@@ -102,19 +103,17 @@ class LateOptimizer(torch.optim.SGD):
 
     def __init__(self, parameters):
         super().__init__(parameters, lr=0.01)
-        self.first, self.word = None, "a"
+        self.timed, self.word = 0, "a"
 
     @torch.compiler.disable
     def look_at_clock(self):
-        import traceback
-
         if self.word == "a" and any(frame.name == "time" for frame in traceback.extract_stack()):
-            self.first = (self.first or 0) + 1
-            self.word += "a" * (self.first > 20)
+            self.timed += 1
+            self.word += "a" * (self.timed > 20)
 
     def update(self):
-        for parameter in self.param_groups[0]["params"]:
-            parameter.add_(parameter.grad, alpha=-0.001 * len(self.word))
+        parameters = self.param_groups[0]["params"]
+        torch._foreach_add_(parameters, [parameter.grad for parameter in parameters], alpha=-0.001 * len(self.word))
 
     def step(self):
         self.look_at_clock()

@@ -117,17 +117,18 @@ class Trial:
         """A timed compilation has the machine to itself. Warm caches are loaded on both sides at once."""
         opening = {}
         for backend, reference in self.recipe.backends.items():
+            for worker in self._sides(backend) if cold and backend != EAGER else ():
+                shutil.rmtree(self._cache(worker, self.recipe.case, reference), ignore_errors=True)
+                with self._asking(worker, backend):
+                    self._prime(worker, reference)
+        for backend, reference in self.recipe.backends.items():
             sides = self._sides(backend)
             for together in [[side] for side in sides] if cold else [sides]:
                 for worker in together:
-                    cache = self._cache(worker, self.recipe.case, reference)
-                    if cold and backend != EAGER:
-                        shutil.rmtree(cache, ignore_errors=True)
-                        with self._asking(worker, backend):
-                            self._prime(worker, reference)
-                    if backend in self.alive[worker]:
-                        worker.send("prepare", backend=reference, cache=str(cache))
-                for worker in [worker for worker in together if backend in self.alive[worker]]:
+                    worker.send(
+                        "prepare", backend=reference, cache=str(self._cache(worker, self.recipe.case, reference))
+                    )
+                for worker in together:
                     with self._asking(worker, backend):
                         opening[worker, backend] = worker.receive()
                         self.compile_seconds += cold * opening[worker, backend]["seconds"]

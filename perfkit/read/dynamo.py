@@ -89,7 +89,10 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
             if values is None:
                 sheet.unread.append(line)
                 continue
-            case = named | {"model": record["name"], "device": record.get("dev", "").lower().rstrip(".") or named["device"]}
+            case = named | {
+                "model": record["name"],
+                "device": record.get("dev", "").lower().rstrip(".") or named["device"],
+            }
             case |= {
                 "batch_size": sheet.batch_size(line, record.get("batch_size", "")),
                 "variant": record.get("tag", ""),

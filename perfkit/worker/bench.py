@@ -7,6 +7,7 @@ import gc
 import importlib
 import os
 import statistics
+import sys
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -67,6 +68,8 @@ class Bench:
         backends.aot_package().unlink(missing_ok=True)
         with contextlib.suppress(Exception):
             Subject(backends.primer(), self.case).step(backend)()
+        if "torch._dynamo" in sys.modules:
+            torch._dynamo.reset()  # or Dynamo would see the toy's shapes change, and compile the case as dynamic
 
     def prepare(self, backend: str, cache: str) -> dict[str, Any]:
         """Compile, make the opening calls, and return their time and what Dynamo counted."""
