@@ -11,7 +11,9 @@ import typer
 from typer import Argument, Option
 
 import perfkit
+from perfkit import flags
 from perfkit.errors import PerfkitError, choose
+from perfkit.flags import Fail, Format, IndexUrl, Name, Out, Python, Runs, Text, Texts, Torchbench, Workloads
 
 app = typer.Typer(
     help="Find PyTorch performance regressions, and tell the real ones from noise.",
@@ -20,106 +22,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Text = str | None
-Texts = list[str] | None
-Runs = Annotated[
-    list[str], Argument(metavar="[BASELINE] TARGET", help="Each a name, date, version, `latest`, file, folder or glob.")
-]
-Workloads = Annotated[
-    Texts,
-    Argument(metavar="WORKLOAD...", help="A suite, suite/model, glob, file.py:function, suite file or repro line."),
-]
-Name = Annotated[Text, Option(help="The name to store the run under.")]
-Out = Annotated[Text, Option(metavar="DIR", help="Where to write.  [default: reports/NAME]")]
-Python = Annotated[Text, Option(help="An interpreter, a venv or conda folder, or a requirement such as torch==2.13.0.")]
-IndexUrl = Annotated[Text, Option(help="The package index for a requirement, as nightlies need.")]
-Env = Annotated[Texts, Option(metavar="NAME=VALUE", help="An environment variable; may be repeated.")]
-Torchbench = Annotated[Text, Option(metavar="DIR", help="A checkout of pytorch/benchmark.  [env: PERFKIT_TORCHBENCH]")]
-Threshold = Annotated[Text, Option(help="The smallest change in latency that matters, as 0.05 or 5%.")]
-Budget = Annotated[float | None, Option(help="Seconds for each case, cold compilation aside.  [default: 120]")]
-
-
-def _inductor_option(flag: str) -> Any:
-    return Option(flag, metavar="NAME=VALUE", help="An Inductor option, such as cpp.simdlen=1; may be repeated.")
-
-
-# Groups of options. `command` adds them to a command, which gets those that were given as keywords.
-
-
-def _store(
-    store: Annotated[Text, Option(metavar="DIR", help="The store.  [default: $PERFKIT_STORE or ./data]")] = None,
-) -> None: ...
-
-
-def _configuration(
-    backends: Annotated[
-        Text, Option(help="Such as eager,jit,inductor,aot_inductor,module:function.  [default: eager,inductor]")
-    ] = None,
-    threads: Annotated[Text, Option(help="single, multiple or all, which is both.  [default: all]")] = None,
-    mode: Annotated[Text, Option(help="inference, training or optimizer. Here and below, a list gives each.")] = None,
-    device: Annotated[Text, Option(help="cpu or cuda.")] = None,
-    dtype: Annotated[Text, Option(help="float32, or autocast to bfloat16 or float16.")] = None,
-    layout: Annotated[Text, Option(help="Channels first or last.")] = None,
-    shape: Annotated[Text, Option(help="static or dynamic.")] = None,
-    wrapper: Annotated[Text, Option(help="default or cpp.")] = None,
-    batch_size: Annotated[Text, Option(help="0 keeps the model's own.")] = None,
-    freezing: Annotated[
-        bool | None, Option("--freezing/--no-freezing", help="Freeze the weights for inference.")
-    ] = None,
-    options: Annotated[Texts, _inductor_option("--option")] = None,
-    optimizers: Annotated[
-        Texts, Option("--optimizer", help="Time step() of: all, Adam, 'Adam, fused' or file.py:Class.")
-    ] = None,
-    torchbench: Torchbench = None,
-    python: Python = None,
-    index_url: IndexUrl = None,
-) -> None: ...
-
-
-def _effort(
-    env: Env = None,
-    processes: Annotated[int | None, Option(help="For each case and side.  [default: 3; for ab, up to 48]")] = None,
-    compiles: Annotated[
-        int | None, Option(help="How many of them compile cold.  [default: 1; for ab, up to 6]")
-    ] = None,
-    note: Annotated[Text, Option(help="A sentence that every report of this run will show.")] = None,
-) -> None: ...
-
-
-def _session(
-    name: Name = None,
-    timeout: Annotated[
-        float | None, Option(help="Seconds that one case may take in one process.  [default: 1800]")
-    ] = None,
-    cores: Annotated[Text, Option(help="The cores to pin to, such as 0-7.  [default: every physical core]")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
-    quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
-) -> None: ...
-
-
-def _sides(
-    baseline_python: Python = None,
-    target_python: Python = None,
-    baseline_env: Env = None,
-    target_env: Env = None,
-    threshold: Threshold = None,
-    budget: Budget = None,
-) -> None: ...
-
-
-def _thresholds(
-    threshold: Threshold = None,
-    compile_threshold: Annotated[Text, Option(help="The same for compile latency.  [default: 20%]")] = None,
-    memory_threshold: Annotated[Text, Option(help="The same for memory.  [default: 10%]")] = None,
-    count_threshold: Annotated[Text, Option(help="The same for graph counts.  [default: 0]")] = None,
-) -> None: ...
-
-
-Format = Annotated[
-    str, Option("--format", help="table, json, csv, markdown, inductor[-2023|-2024], torchbench, optim or blade.")
-]
-Fail = Annotated[bool, Option("--fail-on-regression", help="Exit with 1 on a regression or a new failure.")]
 
 
 def command(*groups: Callable[..., None], name: str | None = None) -> Callable[[Callable[..., None]], None]:
@@ -148,7 +50,7 @@ def _version(version: Annotated[bool, Option("--version", help="Show the version
         print(f"perfkit {perfkit.__version__}")
 
 
-@command(_configuration, _effort, _session, _store)
+@command(flags.configuration, flags.effort, flags.session, flags.store)
 def run(
     workloads: Workloads = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the cases, and measure nothing.")] = False,
@@ -165,11 +67,11 @@ def run(
     _say(f"Stored as {stored.name}.")
 
 
-@command(_sides, _configuration, _effort, _session, _store)
+@command(flags.sides, flags.configuration, flags.effort, flags.session, flags.store)
 def ab(
     workloads: Workloads = None,
-    baseline_options: Annotated[Texts, _inductor_option("--baseline-option")] = None,
-    target_options: Annotated[Texts, _inductor_option("--target-option")] = None,
+    baseline_options: Annotated[Texts, flags.inductor_option("--baseline-option")] = None,
+    target_options: Annotated[Texts, flags.inductor_option("--target-option")] = None,
     baseline_index_url: IndexUrl = None,
     target_index_url: IndexUrl = None,
     format: Format = "table",
@@ -194,7 +96,7 @@ def ab(
     show(result)
 
 
-@command(_sides, _session, _store)
+@command(flags.sides, flags.session, flags.store)
 def confirm(
     runs: Runs,
     index_url: IndexUrl = None,
@@ -208,14 +110,14 @@ def confirm(
     show(perfkit.confirm(*_one_or_two(runs), index_url=index_url, torchbench=torchbench, **options))
 
 
-@command(_thresholds, _store)
+@command(flags.thresholds, flags.store)
 def compare(runs: Runs, format: Format = "table", fail_on_regression: Fail = False, **options: Any) -> None:
     """Print the comparison of two runs."""
     show = _shower(format, fail_on_regression)
     show(perfkit.compare(*_one_or_two(runs), **options))
 
 
-@command(_thresholds, _store)
+@command(flags.thresholds, flags.store)
 def report(
     runs: Runs,
     notebook: Annotated[
@@ -232,7 +134,7 @@ def report(
     raise typer.Exit(int(fail_on_regression and written.comparison.regressed))
 
 
-@command(_store, name="import")
+@command(flags.store, name="import")
 def import_(
     paths: Annotated[
         list[str], Argument(metavar="PATH...", help="Files, folders or globs, in any format that perfkit reads.")
@@ -250,7 +152,7 @@ def import_(
         print(stored.name)
 
 
-@command(_store)
+@command(flags.store)
 def export(
     run: Annotated[str, Argument(metavar="RUN")],
     format: Annotated[str, Option("--format", help="dynamo, userbenchmark, v3 or csv.")],
@@ -261,7 +163,7 @@ def export(
     print(*perfkit.export(run, format, out=out, **options), sep="\n")
 
 
-@command(_store)
+@command(flags.store)
 def runs(**options: Any) -> None:
     """List the stored runs."""
     _print_frame(perfkit.runs(**options), "The store has no runs. Make one with `perfkit run` or `perfkit import`.")
@@ -279,7 +181,7 @@ def workloads(
     _say(*(f"{item.suite}: {item.note}" for item in found.itertuples() if item.note))
 
 
-@command(_store)
+@command(flags.store)
 def demo(out: Out = None, **options: Any) -> None:
     """Measure a planted slowdown, and write its report."""
     _say("Planting a slowdown: the target runs with Inductor's vectorisation off.")
@@ -311,7 +213,7 @@ def _shower(format: str, fail_on_regression: bool) -> Callable[[Any], None]:
 
 
 def _list_cases(workloads: Texts, options: dict[str, Any]) -> None:
-    wanted = inspect.signature(_configuration).parameters
+    wanted = inspect.signature(flags.configuration).parameters
     found = perfkit.cases(*workloads or [], **{name: value for name, value in options.items() if name in wanted})
     _print_frame(found, "")
     _say(f"{len(found)} in all.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfkit.analyse.results import MOVED, Comparison, spell
-from perfkit.render import plots, tables
+from perfkit.render import breakdowns, heatmaps, plots, tables
 from perfkit.render.markup import Table, printable, to_html
 from perfkit.units import count
 
@@ -137,23 +137,25 @@ class Page:
         titles = {
             (row.metric, row.case.mode): f"{row.title.capitalize()}, {row.case.mode}".rstrip(", ") for row in rows
         }
-        return _piece(*(_heading(title, tables.matrix(self.comparison, *key)) for key, title in sorted(titles.items())))
+        return _piece(
+            *(_heading(title, breakdowns.matrix(self.comparison, *key)) for key, title in sorted(titles.items()))
+        )
 
     def status_changes(self) -> Html | None:
-        return _piece(tables.status_changes(self.comparison))
+        return _piece(breakdowns.status_changes(self.comparison))
 
     def bisection(self) -> Html | None:
-        return _piece(tables.bisection(self.comparison))
+        return _piece(breakdowns.bisection(self.comparison))
 
     def optimizer_changes(self) -> Html | None:
-        return _piece(plots.optimizer_changes(self.comparison))
+        return _piece(heatmaps.optimizer_changes(self.comparison))
 
     def optimizer_times(self) -> Html | None:
-        return _piece(plots.optimizer_times(self.comparison))
+        return _piece(heatmaps.optimizer_times(self.comparison))
 
     def shared_traits(self) -> Html | None:
         anything = any(row.verdict in MOVED for row in self.comparison.results)
-        return _piece(tables.shared_traits(self.comparison), otherwise="The changes share nothing." * anything)
+        return _piece(breakdowns.shared_traits(self.comparison), otherwise="The changes share nothing." * anything)
 
     def coverage(self) -> Html | None:
         """The tests that are no longer run, the new ones, and the failures."""
@@ -167,7 +169,7 @@ class Page:
             rows = [row for row in tables.failing(result) if row.verdict in verdicts]
             whole = tables.failures(result, rows)
             if len(rows) > UNFOLDED_ROWS:
-                parts += [_heading(title, tables.tests_by_model(result, rows)), _folded(whole, most=0)]
+                parts += [_heading(title, breakdowns.tests_by_model(result, rows)), _folded(whole, most=0)]
             else:
                 parts.append(_heading(title, whole))
         return _piece(*parts, otherwise="No test was lost or added, and none fails.")

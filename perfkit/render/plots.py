@@ -1,72 +1,22 @@
-"""The figures, as inline SVG whose text takes the page's colour. Each returns "" if it has nothing to show."""
+"""The plots of a comparison. Each is "" if it has nothing to show."""
 
 from __future__ import annotations
 
-import contextlib
-import html
-import io
 import math
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import matplotlib
 import pandas as pd
 import seaborn as sns
-from matplotlib import colors, ticker
-from matplotlib.figure import Figure
+from matplotlib import ticker
 
-from perfkit.analyse.results import COMPARED, Comparison, Row
-from perfkit.optimizers import split_variant
+from perfkit.analyse.results import Comparison, Row
 from perfkit.records import EAGER
-from perfkit.render.markup import one_line
-from perfkit.units import digits, percent
+from perfkit.render.drawing import BLUE, GREY, MARKERS, ORANGE, PALETTE, labels, new_axes, svg, with_ratio
+from perfkit.units import percent
 
-MOST_LINES, MOST_SAMPLED, MOST_LABELS, LONGEST_LABEL = 24, 10, 6, 64
-WIDTH = 10.0  # inches
-_INK = "#010203"  # becomes currentColor
-# Mid tones of the Okabe-Ito palette: they show on white and on black. Marker shapes repeat what they say.
-_GREY, _ORANGE, _BLUE = "#8a919c", "#e06c1f", "#2f8fd0"
-_PALETTE = [_ORANGE, _BLUE, "#1aa179", "#cc79a7", "#c9a400"]
-_MARKERS = "oD^vPX"
-_STYLE = {
-    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color", "grid.color"), _INK),
-    **dict.fromkeys(
-        ("axes.spines.top", "axes.spines.right", "axes.spines.left", "text.parse_math", "legend.frameon"), False
-    ),
-    "axes.edgecolor": _GREY,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.alpha": 0.1,
-    "ytick.major.size": 0,
-    "font.size": 9.5,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "perfkit",
-}
-
-
-@contextlib.contextmanager
-def _axes(height: float, width: float = WIDTH) -> Iterator[Any]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
-        yield Figure(figsize=(width, height), layout="constrained").subplots()
-
-
-def _svg(axes: Any, caption: str) -> str:
-    text = io.StringIO()
-    axes.figure.savefig(
-        text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    )
-    drawing = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
-    drawing = re.sub(r"font-family: [^;\"]+", "font-family: inherit", drawing)
-    drawing = drawing.replace("<svg", f'<svg role="img" aria-label="{html.escape(caption)}"', 1)
-    return f"<figure>{drawing}<figcaption>{html.escape(caption)}</figcaption></figure>"
-
-
-def _labels(names: Iterable[str]) -> list[str]:
-    half = LONGEST_LABEL // 2
-    return [name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[-half:]}" for name in map(one_line, names)]
+MOST_LINES, MOST_SAMPLED, MOST_LABELS = 24, 10, 6
 
 
 def _ratio_axis(axis: Any, ratios: Iterable[float], at_least: float) -> tuple[float, float]:
@@ -93,13 +43,9 @@ def _legend(axes: Any) -> None:
 
 def _looks(backends: Iterable[str]) -> dict[str, Any]:
     names = sorted(set(backends), key=lambda name: (name == EAGER, name))
-    palette = {name: _GREY if name == EAGER else _PALETTE[at % len(_PALETTE)] for at, name in enumerate(names)}
-    markers = {name: "s" if name == EAGER else _MARKERS[at % len(_MARKERS)] for at, name in enumerate(names)}
+    palette = {name: GREY if name == EAGER else PALETTE[at % len(PALETTE)] for at, name in enumerate(names)}
+    markers = {name: "s" if name == EAGER else MARKERS[at % len(MARKERS)] for at, name in enumerate(names)}
     return {"palette": palette, "markers": markers, "hue_order": names, "style_order": names}
-
-
-def _with_ratio(rows: Iterable[Row]) -> list[Row]:
-    return [row for row in rows if row.verdict in COMPARED and row.change is not None and 1e-9 < 1 + row.change < 1e9]
 
 
 def _ratio(row: Row) -> float:
@@ -107,7 +53,7 @@ def _ratio(row: Row) -> float:
 
 
 def _rows_axis(axes: Any, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), _labels(names))
+    axes.set_yticks(range(len(names)), labels(names))
     axes.set(ylim=(len(names) - 0.5, -0.5), ylabel=None)
 
 
@@ -116,9 +62,9 @@ def _cut(shown: int, total: int) -> str:
 
 
 def ratios(result: Comparison) -> str:
-    metrics = [row.metric for row in _with_ratio(result.results) if row.unit != "count" and row.unit != "pass"]
+    metrics = [row.metric for row in with_ratio(result.results) if row.unit != "count" and row.unit != "pass"]
     metric = "latency" if "latency" in metrics else next(iter(metrics), "")
-    rows = _with_ratio(row for row in result.results if row.metric == metric)
+    rows = with_ratio(row for row in result.results if row.metric == metric)
     plausible = [row for row in rows if "implausible" not in row.flags] or rows
     every = list(dict.fromkeys(row.case for row in sorted(plausible, key=lambda row: -abs(row.harm))))
     if not every:
@@ -142,12 +88,12 @@ def ratios(result: Comparison) -> str:
     frame = pd.DataFrame(
         {"ratio": map(_ratio, shown), "line": lines, "backend": [row.backend or "result" for row in shown]}
     )
-    with _axes(1.2 + 0.32 * len(cases)) as axes:
+    with new_axes(1.2 + 0.32 * len(cases)) as axes:
         axes.set_xscale("log")
-        axes.axvspan(1 / (1 + threshold), 1 + threshold, color=_GREY, alpha=0.15, linewidth=0)
-        axes.axvline(1, color=_GREY, linewidth=1)
+        axes.axvspan(1 / (1 + threshold), 1 + threshold, color=GREY, alpha=0.15, linewidth=0)
+        axes.axvline(1, color=GREY, linewidth=1)
         if result.shift is not None:
-            axes.axvline(1 + result.shift, color=_BLUE, linestyle="--", linewidth=1)
+            axes.axvline(1 + result.shift, color=BLUE, linestyle="--", linewidth=1)
         reach = list(frame["ratio"])
         for row, line in zip(shown, lines, strict=True):
             if row.low is not None and row.high is not None:
@@ -166,11 +112,11 @@ def ratios(result: Comparison) -> str:
         caption += " Bars are 95% intervals." * any(row.low is not None for row in shown)
         caption += " The dashed line is the common shift." * (result.shift is not None)
         caption += " Changes of over 100x are left out." * (len(plausible) < len(rows))
-        return _svg(axes, caption + _cut(len(cases), len(every)))
+        return svg(axes, caption + _cut(len(cases), len(every)))
 
 
 def sides(result: Comparison) -> str:
-    timed = {row.key: row for row in _with_ratio(result.results) if row.metric == "latency"}
+    timed = {row.key: row for row in with_ratio(result.results) if row.metric == "latency"}
     pairs = [
         (timed[e], row)
         for key, row in timed.items()
@@ -182,15 +128,15 @@ def sides(result: Comparison) -> str:
         [(_ratio(eager), _ratio(row), row.backend) for eager, row in pairs], columns=["eager", "compiled", "backend"]
     )
     threshold, backends = result.thresholds.latency, set(frame["backend"])
-    with _axes(4.6) as axes:
+    with new_axes(4.6) as axes:
         axes.set(xscale="log", yscale="log")
         xlim = _ratio_axis(
             axes.xaxis, frame["eager"], max(threshold * 2, math.sqrt(max(frame["compiled"].max(), 1)) - 1)
         )
         ylim = _ratio_axis(axes.yaxis, frame["compiled"], threshold)
-        axes.axvspan(1 / (1 + threshold), 1 + threshold, color=_GREY, alpha=0.12, linewidth=0)
-        axes.axhspan(1 / (1 + threshold), 1 + threshold, color=_GREY, alpha=0.12, linewidth=0)
-        axes.plot(xlim, xlim, color=_GREY, linestyle="--", linewidth=1)
+        axes.axvspan(1 / (1 + threshold), 1 + threshold, color=GREY, alpha=0.12, linewidth=0)
+        axes.axhspan(1 / (1 + threshold), 1 + threshold, color=GREY, alpha=0.12, linewidth=0)
+        axes.plot(xlim, xlim, color=GREY, linestyle="--", linewidth=1)
         sns.scatterplot(
             frame,
             x="eager",
@@ -219,7 +165,7 @@ def sides(result: Comparison) -> str:
             if row.verdict != "unchanged" and all(abs(height - other) > 0.04 for other in placed):
                 placed.append(height)
                 axes.annotate(
-                    _labels([result.name(row.case)])[0],
+                    labels([result.name(row.case)])[0],
                     (_ratio(eager), _ratio(row)),
                     (8 if across < 0.6 else -8, 0),
                     textcoords="offset points",
@@ -227,13 +173,13 @@ def sides(result: Comparison) -> str:
                     va="center",
                     fontsize=8.5,
                 )
-        return _svg(
+        return svg(
             axes, "Straight above the centre, only the compiled side got slower. On the dashed line, both moved alike."
         )
 
 
 def compile_latency(result: Comparison) -> str:
-    every = _with_ratio(row for row in result.results if row.metric == "compile_latency" and row.old and row.new)
+    every = with_ratio(row for row in result.results if row.metric == "compile_latency" and row.old and row.new)
     rows = sorted(sorted(every, key=lambda row: -abs(row.harm))[:MOST_LINES], key=lambda row: -row.harm)
     if not rows:
         return ""
@@ -243,9 +189,9 @@ def compile_latency(result: Comparison) -> str:
         for side, name in (("old", "baseline"), ("new", "target"))
     ]
     frame, several = pd.DataFrame(points, columns=["line", "seconds", "run"]), len({row.backend for row in every}) > 1
-    with _axes(1.2 + 0.28 * len(rows)) as axes:
+    with new_axes(1.2 + 0.28 * len(rows)) as axes:
         axes.hlines(
-            range(len(rows)), [row.old for row in rows], [row.new for row in rows], color=_GREY, linewidth=1.5, zorder=1
+            range(len(rows)), [row.old for row in rows], [row.new for row in rows], color=GREY, linewidth=1.5, zorder=1
         )
         sns.scatterplot(
             frame,
@@ -256,7 +202,7 @@ def compile_latency(result: Comparison) -> str:
             s=48,
             linewidth=0,
             ax=axes,
-            palette={"baseline": _GREY, "target": _ORANGE},
+            palette={"baseline": GREY, "target": ORANGE},
             markers={"baseline": "s", "target": "o"},
         )
         for line, row in enumerate(rows):
@@ -271,7 +217,7 @@ def compile_latency(result: Comparison) -> str:
         axes.set(xlim=(0, frame["seconds"].max() * 1.12), xlabel="compile latency (s)")
         _rows_axis(axes, [result.name(row.case, row.backend * several) for row in rows])
         _legend(axes)
-        return _svg(
+        return svg(
             axes, f"The threshold for compile latency is {result.thresholds.compile:.0%}." + _cut(len(rows), len(every))
         )
 
@@ -290,7 +236,7 @@ def samples(result: Comparison) -> str:
 
     every = [
         row
-        for row in _with_ratio(result.results)
+        for row in with_ratio(result.results)
         if row.metric == "latency" and row.before and sum(map(len, row.before.samples.values())) > 5
     ]
     rows = sorted(every, key=lambda row: -abs(row.harm))[:MOST_SAMPLED]
@@ -298,10 +244,10 @@ def samples(result: Comparison) -> str:
         return ""
     points = [(name, ratio, line + height) for line, row in enumerate(rows) for name, ratio, height in blocks(row)]
     frame = pd.DataFrame(points, columns=["run", "ratio", "line"])
-    with _axes(1.2 + 0.55 * len(rows)) as axes:
+    with new_axes(1.2 + 0.55 * len(rows)) as axes:
         axes.set_xscale("log")
-        axes.axvline(1, color=_GREY, linewidth=1)
-        for name, colour, marker in (("baseline", _GREY, "s"), ("target", _ORANGE, "o")):
+        axes.axvline(1, color=GREY, linewidth=1)
+        for name, colour, marker in (("baseline", GREY, "s"), ("target", ORANGE, "o")):
             own = frame[frame["run"] == name]
             axes.plot(
                 own["ratio"], own["line"], marker, color=colour, markersize=3, alpha=0.55, markeredgewidth=0, label=name
@@ -311,75 +257,8 @@ def samples(result: Comparison) -> str:
             xlim=_ratio_axis(axes.xaxis, frame["ratio"], 0.02), xlabel="time of a block, against the baseline's median"
         )
         _rows_axis(axes, [result.name(row.case, row.backend) for row in rows])
-        return _svg(
+        return svg(
             axes,
             "Raw samples, thinned evenly: the baseline's above the target's, a line for each process."
             + _cut(len(rows), len(every)),
         )
-
-
-def optimizer_changes(result: Comparison) -> str:
-    """Optimizer by flags, for each backend. With several models a cell shows the largest change."""
-    rows = sorted(_with_ratio(row for row in result.results if row.metric == "latency"), key=lambda row: abs(row.harm))
-    reach = max(0.5, 2 * result.thresholds.latency)
-    figures = []
-    for backend in sorted({row.backend for row in rows}, key=lambda name: name != EAGER):
-        cells = {
-            split_variant(row.case.variant): (max(-reach, min(reach, row.harm)), percent(row.change))
-            for row in rows
-            if row.backend == backend
-        }
-        caption = f"Change in step time, {backend}{' (pt2)' * (backend != EAGER)}. Plus is slower."
-        caption += " Where several models have a cell, it shows the largest change." * (
-            len({row.case.model for row in rows}) > 1
-        )
-        figures.append(_heatmap(cells, "vlag", colors.Normalize(-1.8 * reach, 1.8 * reach), caption))
-    return "".join(figures)
-
-
-def optimizer_times(result: Comparison) -> str:
-    """Step times of the model that has the most of them, from the target or else from the baseline."""
-    rows = [row for row in result.results if row.metric == "latency" and (row.new or row.old or 0) > 0]
-    groups: dict[tuple[str, str], list[Row]] = {}
-    for row in rows:
-        groups.setdefault((result.name(row.case._replace(variant="")), row.backend), []).append(row)
-    figures = []
-    for (model, backend), own in sorted(groups.items(), key=lambda item: -len(item[1]))[:2]:
-        times = {split_variant(row.case.variant): 1e3 * (row.new or row.old or 0) for row in own}
-        caption = (
-            f"Step time (ms) of {model}, {backend}, in the {'target' if any(row.new for row in own) else 'baseline'}."
-        )
-        cells = {cell: (time, digits(time)) for cell, time in times.items()}
-        figures.append(
-            _heatmap(
-                cells,
-                "Blues",
-                colors.LogNorm(min(times.values()) * 0.9, max(times.values()) ** 2 / min(times.values()) * 1.1),
-                caption,
-            )
-        )
-    return "".join(figures)
-
-
-def _heatmap(cells: dict[tuple[str, str], tuple[float, str]], palette: str, norm: Any, caption: str) -> str:
-    """`norm` must keep the cells pale enough for dark text."""
-    values, texts = (pd.Series({cell: pair[part] for cell, pair in cells.items()}).unstack(0) for part in (0, 1))
-    order = values.notna().sum(axis=1).sort_values(ascending=False, kind="stable").index
-    with _axes(0.7 + 0.32 * len(values), min(WIDTH + 1.5, 3.0 + 0.8 * values.shape[1])) as axes:
-        sns.heatmap(
-            values.loc[order],
-            annot=texts.loc[order],
-            fmt="",
-            cmap=palette,
-            norm=norm,
-            cbar=False,
-            linewidths=1,
-            linecolor=(0.5, 0.5, 0.5, 0.15),
-            annot_kws={"size": 8.5, "color": "#111111"},
-            xticklabels=_labels(values.columns),
-            yticklabels=_labels(order),
-            ax=axes,
-        )
-        axes.grid(False)
-        axes.tick_params(length=0, rotation=0, labeltop=True, labelbottom=False)
-        return _svg(axes, caption)

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 
-from perfkit.analyse.audit import blames
 from perfkit.analyse.levels import Key, Level, levels
 from perfkit.analyse.results import COMPARED, MOVED, Comparison, Namer, Row
 from perfkit.measure.again import Replay
-from perfkit.optimizers import split_variant
 from perfkit.records import EAGER, OK, Case, Run
 from perfkit.render.markup import Cell, Table
 from perfkit.units import MISSING, digits, percent, show
@@ -52,22 +49,22 @@ def change(row: Row | None) -> Cell:
     return Cell(percent(row.change), interval, MARKS[row.verdict][1] if row.verdict in MOVED else "")
 
 
-def _scale(row: Row) -> tuple[float, str]:
+def scale(row: Row) -> tuple[float, str]:
     """One unit for each metric, so that a column can be read down and sorted."""
     if row.unit == "s":
         return (1.0, "s") if row.metric == "compile_latency" else (1e3, "ms")
     return {"B": (1e-6, "MB"), "x": (1.0, "×"), "count": (1.0, ""), "pass": (1.0, "")}.get(row.unit, (1.0, row.unit))
 
 
-def _value(row: Row, level: Level | None, value: float | None) -> str:
+def value_cell(row: Row, level: Level | None, value: float | None) -> str:
     if level and level.status != OK:
         return level.status
     if value is None or row.unit in ("count", "pass"):
         return show(value, row.unit)
-    return digits(value * _scale(row)[0])
+    return digits(value * scale(row)[0])
 
 
-def _model(result: Comparison, case: Case) -> Cell:
+def model_cell(result: Comparison, case: Case) -> Cell:
     return Cell(result.name.model(case), result.name.configuration(case))
 
 
@@ -99,9 +96,9 @@ def latencies(result: Comparison, rows: Iterable[Row]) -> Table:
                 result.sibling(row, row.backend, "compile_latency"),
             )
             ratios = [_ratio(row), _ratio(eager), _ratio(speedup, invert=False), _ratio(compiling)]
-        values = _value(row, row.before, row.old), _value(row, row.after, row.new)
+        values = value_cell(row, row.before, row.old), value_cell(row, row.after, row.new)
         return [
-            _model(result, row.case),
+            model_cell(result, row.case),
             row.backend,
             verdict(row),
             *values,
@@ -117,12 +114,12 @@ def details(result: Comparison, rows: Iterable[Row], notes: bool = True) -> Tabl
     """Rows of any metric."""
 
     def line(row: Row) -> list[str | Cell]:
-        unit = _scale(row)[1]
+        unit = scale(row)[1]
         metric = f"{row.title} ({unit})" if unit else row.title
-        values = _value(row, row.before, row.old), _value(row, row.after, row.new)
+        values = value_cell(row, row.before, row.old), value_cell(row, row.after, row.new)
         note = row.note if notes else ""
         return [
-            _model(result, row.case),
+            model_cell(result, row.case),
             row.backend,
             metric,
             verdict(row),
@@ -163,14 +160,9 @@ def failures(result: Comparison, rows: Iterable[Row]) -> Table:
 
     def line(row: Row) -> list[str | Cell]:
         sides = status(row.before, row), status(row.after, row)
-        return [_model(result, row.case), row.backend, verdict(row), *sides, row.record()["reason"]]
+        return [model_cell(result, row.case), row.backend, verdict(row), *sides, row.record()["reason"]]
 
     return Table(["Model", "Backend", "Verdict", "Baseline", "Target", "Reason"], map(line, rows))
-
-
-def tests_by_model(result: Comparison, rows: Iterable[Row]) -> Table:
-    sizes = Counter(result.name.model(row.case) for row in rows)
-    return Table(["Model", ">Tests"], ([model, str(size)] for model, size in sizes.items()))
 
 
 def summary(result: Comparison) -> Table:
@@ -226,107 +218,6 @@ def commands(result: Comparison, rows: Iterable[Row]) -> list[str]:
         if case in replay.recipes or result.target.kind != "plain" and (case.device or case.mode)
     }
     return [replay.command(case, [row.backend for row in own], own[0].level.batch_size) for case, own in known.items()]
-
-
-def matrix(result: Comparison, metric: str, mode: str) -> Table:
-    """Models down, backends across. The models whose rows moved or broke come first."""
-    rows = [row for row in result.results if row.metric == metric and row.case.mode == mode]
-    backends = list(dict.fromkeys(sorted((row.backend for row in rows), key=lambda name: name != EAGER)))
-    urgent = ("broke", "regression", "removed")
-    cases = dict.fromkeys(row.case for row in sorted(rows, key=lambda row: (row.verdict not in urgent, -abs(row.harm))))
-
-    def cell(row: Row | None) -> Cell:
-        if row is None:
-            return Cell("")
-        sign, tone = MARKS[row.verdict]
-        old, new = _value(row, row.before, row.old), _value(row, row.after, row.new)
-        what = (
-            percent(row.change) if row.change is not None and row.verdict in COMPARED else row.verdict.replace("_", " ")
-        )
-        return Cell(f"{sign}\xa0{what}", "" if old == new == MISSING else f"{old} → {new}", tone)
-
-    unit = f" ({_scale(rows[0])[1]})" if rows and _scale(rows[0])[1] and any(row.old or row.new for row in rows) else ""
-    name = Namer(cases)
-    lines = (
-        [
-            Cell(name.model(case), result.name.configuration(case._replace(mode=""))),
-            *(cell(result.by_key.get(Key(case, backend, metric))) for backend in backends),
-        ]
-        for case in cases
-    )
-    return Table(["Model", *(f">{backend or 'result'}{unit}" for backend in backends)], lines)
-
-
-def status_changes(result: Comparison) -> Table:
-    """How many cases of each backend went from one status to another."""
-    steps: dict[tuple[str, str, str, str], list[str]] = {}
-    for row in failing(result):
-        if row.verdict != "still_failing" or "cause_changed" in row.flags:
-            sides = [level.status if level else "not run" for level in (row.before, row.after)]
-            steps.setdefault((row.verdict, row.backend, sides[0], sides[1]), []).append(result.name.model(row.case))
-
-    def line(step: tuple[str, str, str, str], models: list[str]) -> list[str | Cell]:
-        names = list(dict.fromkeys(models))
-        listed = ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
-        return [
-            step[1],
-            Cell(f"{MARKS[step[0]][0]}\xa0{step[0].replace('_', ' ')}", tone=MARKS[step[0]][1]),
-            *step[2:],
-            str(len(models)),
-            listed,
-        ]
-
-    return Table(["Backend", "Verdict", "From", "To", ">Cases", "Models"], (line(*item) for item in steps.items()))
-
-
-def bisection(result: Comparison) -> Table:
-    lines: Iterable[list[str | Cell]] = (
-        [
-            blame.commit,
-            _model(result, blame.row.case),
-            blame.row.backend,
-            percent(blame.row.change),
-            percent(blame.change),
-            MISSING if blame.share is None or not blame.agrees else f"{blame.share:.0%}",
-            Cell("✓ explains it", tone="good") if blame.agrees else Cell("✕ moves the other way", tone="bad"),
-        ]
-        for blame in blames(result)
-    )
-    return Table(["Commit", "Model", "Backend", ">Signal", ">At that commit", ">Share of the signal", "Audit"], lines)
-
-
-def shared_traits(result: Comparison) -> Table:
-    """The optimizers, flags and models that several changed steps share, the most concentrated first."""
-
-    def traits(row: Row) -> list[tuple[str, str]]:
-        optimizer, flags = split_variant(row.case.variant)
-        compiled = [("backend", f"{row.backend} (pt2)")] * (row.backend != EAGER)
-        return [
-            ("optimizer", optimizer),
-            ("model", row.case.model),
-            *compiled,
-            *(("flag", f) for f in flags.split(", ") if f),
-        ]
-
-    steps = [row for row in result.results if row.metric == "latency" and row.verdict in COMPARED]
-    changed = [row for row in steps if row.verdict in MOVED or "implausible" in row.flags]
-    everywhere, among = (Counter(trait for row in rows for trait in traits(row)) for rows in (steps, changed))
-    faults = Counter(trait for row in changed if "implausible" in row.flags for trait in traits(row))
-    common = [trait for trait in among if among[trait] > 1 and (result.partial or everywhere[trait] < len(steps))]
-    common.sort(key=lambda trait: (-among[trait] / everywhere[trait], -among[trait]))
-    lines = (
-        [
-            trait[1],
-            trait[0],
-            f"{among[trait]} of {len(changed)}",
-            str(faults[trait] or ""),
-            "" if result.partial else f"{among[trait]} of {everywhere[trait]}",
-        ]
-        for trait in common[:12]
-    )
-    return Table(
-        ["Shared", "Kind", ">Changed steps that have it", ">Of those, over 100x", ">Steps with it that changed"], lines
-    )
 
 
 def measured(run: Run) -> Table:
