@@ -152,7 +152,8 @@ def confirm(
                 recipe, options=options, freezing=recipe.freezing and "freezing" not in sides[1].options
             )
     compiles = AB_COMPILES if any(row.metric == "compile_latency" for row in flagged) else 0
-    plan = _paired_plan(tuple(recipes.values()), sides, None, budget, LOOKS[-1], compiles, timeout, cores)
+    cores = cores or new.details.get("cores")
+    plan = _paired_plan(tuple(recipes.values()), sides, threshold, budget, LOOKS[-1], compiles, timeout, cores)
     plan.details["confirms"] = {
         "runs": [old.fingerprint(), new.fingerprint()],
         "cases": [[list(case), list(recipe.case)] for case, recipe in recipes.items()],

@@ -78,7 +78,9 @@ METRICS = {
     "probe": Metric("s", "lower", "machine speed probe"),
 }
 DIAGNOSTICS = ("probe", "rmse")  # kept with a run, never given a verdict
-_HIGHER_IS_BETTER = re.compile(r"throughput|speed.?up|per.?sec|/s\b|flops|bandwidth|\b(ops|qps|fps)\b|score|accuracy")
+_HIGHER_IS_BETTER = re.compile(
+    r"throughput|speed.?up|per.?sec|/ ?(s|sec|seconds?)\b|flops|bandwidth|\b(ops|qps|fps|hz)\b|score|accuracy"
+)
 
 
 def metric_info(name: str, unit: str = "") -> Metric:
@@ -86,7 +88,8 @@ def metric_info(name: str, unit: str = "") -> Metric:
     if name in METRICS:
         return METRICS[name]
     words = f"{name} {unit}".lower().replace("_", " ")
-    return Metric(unit, "higher" if _HIGHER_IS_BETTER.search(words) else "lower", name)
+    cost = unit in ("s", "B") or re.search(r"latency|\btime\b", words)
+    return Metric(unit, "higher" if _HIGHER_IS_BETTER.search(words) and not cost else "lower", name)
 
 
 def table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from perfkit.analyse.matching import share_cases
 from perfkit.analyse.results import Comparison
 from perfkit.errors import PerfkitError, suggest
 from perfkit.read import read
-from perfkit.records import Run, days_between, find_date
+from perfkit.records import Notice, Run, days_between, find_date
 from perfkit.store import Entry, Store
 
 RunLike: TypeAlias = Run | Comparison | pd.DataFrame | str | int | datetime.date | os.PathLike[str]
@@ -111,7 +111,15 @@ def pair(baseline: RunLike, target: RunLike | None, store: Store) -> tuple[Run, 
     if new.baseline:
         return new.baseline, new
     if old := next((run for run in reversed(earlier) if share_cases(run.cases(), new.cases())), None):
-        return old, new
+        if not (old.date and new.date):
+            raise PerfkitError(
+                f"{baseline} holds {old.name} and {new.name}, and no dates say which is newer. "
+                "Name each: perfkit compare BASELINE TARGET."
+            )
+        assumed = Notice(
+            "order_assumed", f"{old.name} and {new.name} have one date, so their order is that of their files."
+        )
+        return old, replace(new, notices=new.notices + (assumed,) * (old.date == new.date))
     order, fingerprint = (new.date or new.created[:10] or "9", new.created or "9"), new.fingerprint()
     candidates = [
         entry

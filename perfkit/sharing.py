@@ -55,6 +55,11 @@ def report(
     **thresholds: float | str | None,
 ) -> Report:
     """Write report.html, report.ipynb, issue.md and comparison.csv. Runs and thresholds are as for `compare`."""
+    if isinstance(baseline, Comparison) and target is None:
+        names = ("threshold", "compile_threshold", "memory_threshold", "count_threshold")
+        thresholds = {
+            name: f"{100 * value:.12g}%" for name, value in zip(names, baseline.thresholds, strict=True)
+        } | thresholds
     result = selection.compare(baseline, target, store=store, **thresholds)
     path = notebooks.find(str(notebook or notebooks.SUITED[result.target.kind]))
     folder = _folder(out, result.target.name)

@@ -73,6 +73,12 @@ def test_a_run_that_mostly_failed_is_one_outage():
     assert kinds(result) == ["outage", "unchanged"]
 
 
+def test_an_empty_run_is_an_outage_and_a_short_one_is_not_all_clear():
+    old = night(a=(1, 1), b=(1, 1), c=(1, 1))
+    assert perfkit.compare(old, night()).regressed
+    assert perfkit.compare(old, night(a=(1, 1))).headline() == "Against night, results are missing for 2 models."
+
+
 def test_failures_are_grouped_by_cause_then_by_model():
     fine = {f"m{n}": (1, 1) for n in range(10)}
     result = perfkit.compare(night(**fine), night(**fine | {"m0": "OOM", "m1": "OOM", "m2": "timeout"}))

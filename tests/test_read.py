@@ -117,7 +117,8 @@ def test_folders_that_repeat_the_same_cases_are_separate_runs(write):
     write("all/a/x.csv", DYNAMO)
     folder = write("all/b/x.csv", DYNAMO.replace("20.25", "40.5")).parents[1]
     assert [run.name for run in read([str(folder)])] == ["a", "b"]
-    assert perfkit.compare(f"{folder}/*/x.csv").regressed
+    with pytest.raises(perfkit.PerfkitError, match="which is newer"):
+        perfkit.compare(f"{folder}/*/x.csv")
 
 
 def test_blade_summary(write):
@@ -182,6 +183,35 @@ def test_a_plain_table_and_a_dataframe(write):
 def test_an_unknown_column_that_tells_rows_apart_is_not_merged_away(write):
     run = perfkit.load(write("p.csv", "name,size,value,unit\nmm,128,1,ms\nmm,256,8,ms\n"))
     assert {case.variant for case in run.cases()} == {"size=128", "size=256"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdicts"),
+    [
+        ("name,value,unit\nm,1000,images/sec", ("1000", "500"), ["regression"]),
+        ("name,metric,value,unit\nm,foreach_ops_latency,1,ms", (",1,", ",2,"), ["regression"]),
+        ("name,latency_ms,accuracy\nm,12,0.76", ("12", "24"), ["regression"]),
+        ("name,memory_mb,latency_ms\nm,100,12", ("12", "24"), ["unchanged", "regression"]),
+        ("name,value,unit\nsum,12,us\nmean,3,us", ("12", "24"), ["regression", "unchanged"]),
+        ("name,value,status\nm,1,Done\nn,1,done", ("Done", "SKIPPED"), ["removed", "unchanged"]),
+        ('{"metrics": {"m_accuracy": "pass"}}', ("pass", "fail_accuracy"), ["broke"]),
+        (
+            json.dumps(
+                {
+                    "metrics": {
+                        f"model=m, test=eval, device=cpu, bs={n}, extra_args=[], metric=latencies": 7.0 * n
+                        for n in (1, 2)
+                    }
+                }
+            ),
+            ("7.0", "14.0"),
+            ["regression", "unchanged"],
+        ),
+    ],
+)
+def test_no_change_is_inverted_or_lost(write, old, new, verdicts):
+    result = perfkit.compare(write("old.txt", old), write("new.txt", old.replace(*new)))
+    assert [row.verdict for row in result.results] == verdicts
 
 
 def as_html(text):
@@ -271,6 +301,7 @@ LAUGHS = "control_env: &a0 [x, x]\n" + "".join(f"k{n}: &a{n} [*a{n - 1}, *a{n - 
     ("text", "message"),
     [
         ("name;value\nm;1,234\n", "could be 1234 or 1.234"),
+        ("name;value;version\nm;12,345;2.1\n", "could be 12345 or 12.345"),
         ("name,value,date\nm,1,01/02/2024\n", "day or the month"),
         (HEADER + "cpu,m,1,1.5,2O.5,1,1", "not a number"),
         (HEADER + 'cpu,"m,1,1.5,2,1,1\ncpu,n,1,1.5,2,1,1\n', "never closed"),

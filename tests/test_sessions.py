@@ -57,11 +57,15 @@ def test_confirm_tells_a_real_change_from_one_that_was_not(store, write):
     busy = write("busy", "")
     perfkit.run(names, name="new", env={"REPEATS": 10}, **options)
     busy.unlink()
-    done = cli("confirm", "old", "new", "--format", "json", "--budget", 25, "--fail-on-regression")
+    stray = os.environ | {"OMP_WAIT_POLICY": "active"}  # neither run had it, so neither side may
+    done = cli("confirm", "old", "new", "--format", "json", "--budget", 25, "--fail-on-regression", env=stray)
+    assert "OMP_WAIT_POLICY" not in perfkit.load("confirm-new").settings
     flags = {row["model"]: row["flags"] for row in json.loads(done.stdout)["rows"] if row["metric"] == "latency"}
     assert done.returncode == 1
     assert "confirmed" in flags["scaled"] and "not_reproduced" in flags["once"]
     assert "Not reproduced" in cli("compare", "latest").stdout
+    fluke.write_text(fluke.read_text() + "# edited")
+    assert "fluke.py is now" in cli("confirm", "old", "new").stderr
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])

@@ -120,7 +120,9 @@ class _Rules:
         ran = {row.key[:2] for row in worked if row.backend in voting}
         broke = [row for row in self.left.values() if row.verdict == "broke"]
         gone = [row for row in self.left.values() if row.verdict == "removed" and not row.flags]
-        lost = broke + gone * (not self.result.partial) if broke or self.result.target.samples.empty else []
+        # The dynamo harness writes no row for a crash. perfkit's own runs do, so what they lack was never asked for.
+        crashed = self.result.target.samples.empty or (broke and self.result.target.origin == "imported")
+        lost = broke + (gone if crashed and not self.result.partial else [])
         least = PUBLISHED_OUTAGE_MODELS if self.result.partial else OUTAGE_MODELS
         if _models(lost) >= least and len(ran & {row.key[:2] for row in lost}) > len(ran) / 2:
             backends = _listed((row.backend for row in lost if row.backend), 5)

@@ -201,7 +201,8 @@ class Comparison:
     @property
     def regressed(self) -> bool:
         """What `--fail-on-regression` tests."""
-        return any(row.verdict in ("regression", "broke") for row in self.results)
+        outage = any(finding.kind == "outage" for finding in self.findings)
+        return outage or any(row.verdict in ("regression", "broke") for row in self.results)
 
     def having(self, *verdicts: str) -> list[Row]:
         """The rows with one of `verdicts`: latencies before other metrics, and the largest change first."""
@@ -233,7 +234,8 @@ class Comparison:
             news.append(f"{count(len({row.case for row in unsure}), 'case')} moved but could not be judged")
         if not any(row.verdict in COMPARED and row.change is not None for row in self.results) and not news:
             return f"No timing could be compared {against}."
-        if worse or broke:
+        mostly_gone = len(gone) > len({row.case[:2] for row in self.results if row.before}) / 2 and not self.partial
+        if worse or broke or mostly_gone:
             return f"A{against[1:]}, {'; '.join(news)}."
         return f"No regression was found {against}{'; ' * bool(news)}{'; '.join(news)}."
 

@@ -131,16 +131,17 @@ def by_pairs(row: Row, pairs: list[stats.Pair], threshold: float, family: int) -
     estimate = stats.paired(pairs) if len(pairs) > 1 else None
     row.change = math.expm1(estimate.effect if estimate else pairs[0].effect)
     row.new = row.old * (1 + row.change)  # the pairs know the ratio far better than either side knows its level
-    more = "--compiles" if row.metric == "compile_latency" else "--budget"
+    advice = {"latency": "Raise --budget.", "compile_latency": "Raise --compiles."}
+    more = advice.get(row.metric, "Sampling stops with the latencies; a lower --threshold keeps it going.")
     if estimate is None:
-        row.note = f"One pair of processes gives no interval. Raise {more}."
+        row.note = f"One pair of processes gives no interval. {more}"
         return
     row.low, row.high = _changes(estimate.interval(stats.sequential_alpha()))
     _conclude(row, stats.decide_paired(estimate, threshold, family))
     if row.verdict == "inconclusive":
         needed = stats.pairs_needed(estimate, threshold, family)
         row.note = (
-            f"About {needed} pairs of processes would settle it; it has {len(pairs)}. Raise {more}."
+            f"About {needed} pairs of processes would settle it; it has {len(pairs)}. {more}"
             if needed
             else f"Even {stats.LOOKS[-1]} pairs would not place it against {threshold:.0%}. "
             "Use a quieter machine or another threshold."

@@ -14,6 +14,7 @@ from perfkit.measure.plan import Recipe, Side, spell_options
 from perfkit.measure.redact import HIDDEN
 from perfkit.measure.workloads import SUITES, Catalog
 from perfkit.records import EAGER, Case, Run
+from perfkit.worker import VARIABLES
 
 
 class Replay:
@@ -38,6 +39,8 @@ class Replay:
             settings |= {"batch_size": recipe.batch_size, "freezing": "on" * recipe.freezing}
             settings |= {"optimizers": recipe.optimizer, "options": recipe.options, "torchbench": recipe.checkout}
         else:
+            intel = self.run.kind == "inductor" and case.threads and case.device == "cpu"
+            settings["freezing"] = "on" if intel and case.mode != "training" else ""  # Intel's script freezes inference
             settings["batch_size"] = batch_size if batch_size.isdecimal() else None
             settings["optimizers"] = case.variant if case.mode == "optimizer" else ""
         settings["backends"] = ",".join(names) if names != [EAGER, "inductor"] else ""
@@ -60,6 +63,8 @@ class Replay:
             words += [
                 word for name, values in given.items() for value in values if value for word in (prefix + name, value)
             ]
+        if pinned := self.run.details.get("cores"):
+            words += ["--cores", ",".join(map(str, pinned))]
         if workload.startswith("-"):
             words = [*words[1:], "--", workload]
         return shlex.join(["perfkit", "ab" if paired else "run", *words])
@@ -72,6 +77,7 @@ class Replay:
         workload, settings = self.request(case, backends, batch_size)
         if ".py:" in workload or workload.endswith(".toml") or any(":" in name for name in [*backends, case.variant]):
             raise PerfkitError(f"{self.run.name} names the code {workload!r}, and results files are never executed.")
+        settings["backends"] = [f"{name}={name}" for name in dict.fromkeys([EAGER, *filter(None, backends)])]
         return expand([workload], {"threads": "multiple", **settings, "torchbench": torchbench}, catalog)[0]
 
     def options(self, cases: Iterable[Case]) -> dict[str, Any]:
@@ -87,9 +93,11 @@ class Replay:
             raise PerfkitError(
                 f"{self.run.name} was not measured by perfkit, so its build is unknown. Name it with {flag}."
             )
-        usual = cores.steady_environment(cores.physical(), {})
+        usual = cores.steady_environment(self.run.details.get("cores") or cores.physical(), {})
         variables = {name: value for name, value in self.run.settings.items() if recorded and name.isupper()}
         variables |= recorded["env"] if recorded else {}
         kept = {name: value for name, value in variables.items() if HIDDEN not in value and usual.get(name) != value}
-        expects = [] if python else [self.run.software["torch"], self.run.commits.get("torch", "")]
-        return Side(python or self.run.details["executable"], kept | env, self.options(cases), index_url, expects)
+        unset = [name for name in VARIABLES if recorded and not python and name not in kept | env]
+        expects = {} if python else self.run.software | {"torch commit": self.run.commits.get("torch", "")}
+        executable = python or self.run.details["executable"]
+        return Side(executable, kept | env, self.options(cases), index_url, unset, expects)

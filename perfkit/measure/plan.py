@@ -59,7 +59,8 @@ class Side:
     env: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     index_url: str = ""
-    expects: list[str] = field(default_factory=list)  # the version and commit that its torch must have, if any
+    unset: list[str] = field(default_factory=list)  # variables that it must not inherit
+    expects: dict[str, str] = field(default_factory=dict)  # versions that it must have, to stand for an earlier run
 
 
 @dataclass(frozen=True)

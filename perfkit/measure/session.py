@@ -82,12 +82,12 @@ def _begin(plan: Plan, journal: Journal, descriptions: list[dict[str, Any]]) -> 
     """A resumed run must go on with what it began with."""
     if not journal.entries:
         for side, found in zip(plan.sides, descriptions, strict=True):
-            build = [found["software"]["torch"], found["commits"].get("torch", "")]
-            if side.expects and side.expects != build:
-                raise PerfkitError(
-                    f"{side.python or 'This interpreter'} now has torch {' '.join(build)}, but the run had "
-                    f"{' '.join(side.expects)}. Name the right build with --baseline-python or --target-python."
-                )
+            for name, version in (found["software"] | {"torch commit": found["commits"].get("torch", "")}).items():
+                if side.expects.get(name, version) != version:
+                    raise PerfkitError(
+                        f"{name} is now {version}, but the run had {side.expects[name]}, so it cannot be measured "
+                        "again. Restore it, or name the builds with --baseline-python and --target-python."
+                    )
         today = datetime.date.today().isoformat()
         journal.start(
             plan, [found | {"date": find_date(found["software"]["torch"]) or today} for found in descriptions]
@@ -164,7 +164,12 @@ def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Entr
     cost: dict[int, float] = defaultdict(float)
     for entry in ordered:
         cost[entry.recipe] += entry.seconds
-    shared = {"recipes": [asdict(recipe) for recipe in plan.recipes], "seconds": list(cost.values()), **plan.details}
+    shared = {
+        "recipes": [asdict(recipe) for recipe in plan.recipes],
+        "seconds": list(cost.values()),
+        "cores": list(plan.cores),
+        **plan.details,
+    }
     runs = [
         Run(
             table(row | {"process": entry.process} for entry in ordered for row in entry.rows[index]),

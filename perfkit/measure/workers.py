@@ -53,6 +53,7 @@ class Worker:
         interpreter = interpreters.find(side.python, side.index_url)
         self.executable = interpreter.executable
         self.env = {**os.environ, **interpreter.env, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1", **side.env}
+        self.env = {name: value for name, value in self.env.items() if name not in side.unset}
         defaults = core_choice.steady_environment(self.cores, self.env)
         self.pins_threads = "OMP_PLACES" in defaults
         self.env |= defaults

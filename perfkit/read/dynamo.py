@@ -36,7 +36,7 @@ _BACKEND = (
 
 
 def recognises(header: list[str]) -> bool:
-    return "name" in header and bool({"speedup", "accuracy", "graph_breaks"} & set(header)) and "value" not in header
+    return "name" in header and bool({"speedup", "accuracy", "graph_breaks"} & set(header))
 
 
 def assumed_header(lines: list[Line]) -> list[str] | None:

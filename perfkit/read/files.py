@@ -12,10 +12,10 @@ from typing import Any
 from perfkit.read import blade, database, dynamo, inductor_report, issues, markup, plain, sheets, torchbench, versions
 from perfkit.read.sheets import Line, Sheet
 from perfkit.read.text import NotResults, Refused, json_values, yaml_value
-from perfkit.records import Run
+from perfkit.records import CASE, KEY, Run
 
 # Each has `recognises(header)` and `read(sheets, path)`. The first that recognises a header reads the file.
-_TABLE_READERS: tuple[Any, ...] = (versions, inductor_report, blade, dynamo, plain)
+_TABLE_READERS: tuple[Any, ...] = (versions, inductor_report, blade, plain, dynamo)
 _UNKNOWN = "it is in no format of docs/formats.md. A CSV with the columns name, value and unit always works."
 
 
@@ -23,7 +23,7 @@ def parse(text: str, path: Path) -> list[Run]:
     """The runs in `text`. `path` supplies what some formats keep only in their names."""
     try:
         if re.match(r"\s*(\{|\[\s*[\[{\]])", text):
-            return _json(json_values(text), path)
+            return [_sizes_apart(run) for run in _json(json_values(text), path)]
         if re.search(r"^ *(control|treatment)_env:", text, re.MULTILINE):
             return [torchbench.regression_yaml(yaml_value(text))]
         if issues.recognises(text):
@@ -56,6 +56,16 @@ def _json(values: list[Any], path: Path) -> list[Run]:
     if reader is None:
         raise NotResults(_UNKNOWN)
     return [reader(item) for item in items]
+
+
+def _sizes_apart(run: Run) -> Run:
+    """One model at several batch sizes is several cases, not reruns of one."""
+    sized = run.samples[run.samples["batch_size"] != ""]
+    if run.baseline or sized.empty or sized.groupby(KEY)["batch_size"].nunique().max() == 1:
+        return run
+    several = run.samples.groupby(CASE)["batch_size"].transform("nunique") > 1
+    named = (run.samples["variant"] + ", batch=" + run.samples["batch_size"]).str.removeprefix(", ")
+    return replace(run, samples=run.samples.assign(variant=named.where(several, run.samples["variant"])))
 
 
 def _reader(header: list[str]) -> Any:

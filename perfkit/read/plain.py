@@ -14,7 +14,7 @@ from perfkit.errors import suggest
 from perfkit.read.sheets import BLANKS, Line, Sheet
 from perfkit.read.text import Refused
 from perfkit.read.values import Columns, accuracy, build, outcome
-from perfkit.records import CASE, METRICS, OK, Notice, Run, find_date, kind_of, metric_info, table
+from perfkit.records import CASE, METRICS, OK, SKIPPED, Notice, Run, find_date, kind_of, metric_info, table
 
 _NAMES = ("model", "name", "benchmark", "test", "series")
 _VALUE = re.compile(r"(value|latency|time|duration|throughput|memory|seconds)(?:_?[(\[]([^)\]]+)[)\]]|_([^_]+))?")
@@ -52,6 +52,7 @@ _KNOWN = {
 _REMARKS = re.compile(
     r"|unnamed.*|id|index|position|iter.*|rep(eat.*)?|trial|sample|notes?|comments?|std.*|min|max|err.*"
 )
+_FINE = ("", OK, "pass", "passed", "success", "succeeded", "successful", "done", "complete", "completed", "true", "yes")
 
 # A unit as people write it -> the unit inside, and the factor to it.
 UNITS = {
@@ -67,16 +68,18 @@ UNITS = {
 
 
 def recognises(header: list[str]) -> bool:
-    return any(name in header for name in _NAMES) and (_value_column(header) is not None or _is_comparison(header))
+    named = any(name in header for name in _NAMES) and not {"dev", "speedup"} <= set(header)
+    return named and bool(_value_columns(header) or _is_comparison(header))
 
 
 def _is_comparison(header: list[str]) -> bool:
     return {"metric", "old", "new", "change", "verdict"} <= set(header)
 
 
-def _value_column(header: list[str]) -> re.Match[str] | None:
+def _value_columns(header: list[str]) -> list[re.Match[str]]:
+    """`value` if there is one, else each column that names a metric. Beside another, a bare `time` is a clock's."""
     matches = [m for name in header if (m := _VALUE.fullmatch(name)) and (not m[3] or m[3] in UNITS)]
-    return next((match for match in matches if match[1] == "value"), matches[0] if matches else None)
+    return [m for m in matches if m[1] == "value"][:1] or [m for m in matches if m[0] != "time"] or matches
 
 
 def read(sheets: list[Sheet], path: Path) -> list[Run]:
@@ -86,23 +89,28 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
     groups: dict[tuple[str, ...], list[tuple[Columns, dict[str, str]]]] = defaultdict(list)
     notices: dict[Notice, None] = {}
     for sheet in sheets:
-        value = _value_column(sheet.header)
+        values = _value_columns(sheet.header)
         name = next(column for column in _NAMES if column in sheet.header)
-        assert value
+        used = {*_KNOWN, name, *(value[0] for value in values)}
         lines = [
             (line, {_SAME.get(column, column): cell for column, cell in record.items()})
             for line, record in sheet.records()
         ]
         day_first = _day_first([record.get("date", "") for _, record in lines])
         for line, record in lines:
-            if not record.get(name) or value[0] not in record:
+            if not record.get(name) or values[0][0] not in record:
                 sheet.unread.append(line)
                 continue
             date = _date(line, record.get("date", ""), day_first)
-            others = {column: cell for column, cell in record.items() if column not in (*_KNOWN, name, value[0])}
-            others = {column: cell for column, cell in others.items() if not _REMARKS.fullmatch(column)}
-            row = _row(sheet, line, record | {"model": record[name]}, value, notices)
-            groups[date, *(record.get(column, "") for column in ("run", "version", "commit"))].append((row, others))
+            others = {key: cell for key, cell in record.items() if key not in used and not _REMARKS.fullmatch(key)}
+            for column in (column for column, cell in others.items() if re.fullmatch(r"\d+[.,]\d+", cell)):
+                advice = "To compare it, give it rows of its own with `metric` and `value` columns."
+                notices[Notice("unread_column", f"The column {column} is not compared. {advice}")] = None
+            rows = [_row(sheet, line, record | {"model": record[name]}, value, notices) for value in values]
+            if len({row["metric"] for row in rows}) < len(rows):
+                rows = [row | {"metric": value[1]} for row, value in zip(rows, values, strict=True)]
+            run = date, *(record.get(column, "") for column in ("run", "version", "commit"))
+            groups[run] += [(row, dict(others)) for row in rows]
     runs = []
     for (date, label, version, commit), found in groups.items():
         samples = table(_numbered(found, notices))
@@ -120,7 +128,7 @@ def _row(
     row: Columns = {name: record.get(name, "") for name in (*CASE, "backend", "label", "reason", "log")}
     for name in ("mode", "device", "dtype", "threads", "shape", "wrapper", "layout", "backend"):
         row[name] = keys.MODES.get(row[name].lower(), row[name].lower())
-    written = record.get("unit") or value[2] or value[3] or ("s" if value[1] == "seconds" else "")
+    written = value[2] or value[3] or record.get("unit") or ("s" if value[1] == "seconds" else "")
     unit, scale = UNITS.get(re.sub(r"/(it|iter|op|call|step|batch)$", "", written.lower()), (written, 1.0))
     by_unit = {"s": "latency", "B": "peak_memory"}.get(
         unit, "throughput" if metric_info("", unit).better == "higher" else ""
@@ -142,10 +150,10 @@ def _row(
     for name in ("process", "round"):
         if (index := sheet.number(line, record.get(name, ""))) is not None:
             row[name] = max(0, int(min(index, 1e9)))
-    cell, status = record[value[0]], record.get("status", "")
+    cell, status = record.get(value[0], ""), record.get("status", "")
     number = sheet.number(line, cell)
-    if status.lower() not in ("", OK, "pass", "passed", "success"):
-        return row | {"status": status}
+    if status.lower() not in _FINE:
+        return row | {"status": SKIPPED if status.lower().startswith("skip") else status}
     if metric == "accuracy" and (number is None or unit == "pass"):
         return row | accuracy(cell if number is None else bool(number))
     row["unit"] = unit if metric == "accuracy" else row["unit"]  # a score, not a pass or a fail

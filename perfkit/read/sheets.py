@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -25,6 +26,7 @@ _POINT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)(e[+-]
 _COMMA = re.compile(r"[+-]?(\d+,?\d*|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 _NUMBER_LIKE = re.compile(r"\W{0,3}\d|#[A-Z/0]+[!?]|\w+ \d+[.,]\d+$")  # 2O.5, #DIV/0!, about 2.5
 _SUMS = ("total", "sum", "average", "mean", "geomean")
+_TEXT_COLUMN = re.compile(r".*(version|torch|python|cuda|date|name|model|commit|run|tag|variant|notes?)")
 _LONGEST_NUMBER = 64
 
 
@@ -54,21 +56,29 @@ class Sheet:
     def header(self) -> list[str]:
         return [column_name(cell) for cell in self.heading.cells]
 
-    def records(self, lines: Iterable[Line] | None = None) -> Iterator[tuple[Line, dict[str, str]]]:
+    def records(self) -> Iterator[tuple[Line, dict[str, str]]]:
         """Each line by column name. One that is wider than the header has slipped; it and a total are set aside."""
         named = [name for name in self.header if name]
         if twice := next((name for name in named if named.count(name) > 1), None):
             raise Refused(f"its header has the column {twice!r} twice. Delete or rename one.")
-        for line in self.lines if lines is None else lines:
-            if any(line.cells[len(self.header) :]) or next(filter(None, line.cells)).lower() in _SUMS:
+        for line in self.lines:
+            if any(line.cells[len(self.header) :]) or self._is_total(line):
                 self.unread.append(line)
             else:
                 yield line, dict(zip(self.header, line.cells, strict=False))
 
+    def _is_total(self, line: Line) -> bool:
+        """`sum` and `mean` are operators too. As a total, it leaves empty a cell that the first line fills."""
+        word = next(filter(None, line.cells)).lower()
+        cells = zip_longest(self.lines[0].cells, line.cells) if word in _SUMS else ()
+        return word == "total" or any(first and not own for first, own in cells)
+
     @cached_property
     def decimal_marks(self) -> set[str]:
         """The marks that some cell can only be using as its decimal mark."""
-        readings = (_readings(cell) for line in self.lines for cell in line.cells if "," in cell or "." in cell)
+        numeric = [not _TEXT_COLUMN.fullmatch(name) for name in self.header]
+        cells = (cell for line in self.lines for cell, counts in zip(line.cells, numeric, strict=False) if counts)
+        readings = (_readings(cell) for cell in cells if "," in cell or "." in cell)
         return {next(iter(found)) for found in readings if len(found) == 1}
 
     def number(self, line: Line, cell: str) -> float | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from perfkit import keys
-from perfkit.read.values import Columns, accuracy, build, number_in, outcome
+from perfkit.read.values import PASSING, Columns, accuracy, build, number_in, outcome
 from perfkit.records import Run, find_date, table
 
 
@@ -20,8 +20,9 @@ def metric_rows(metrics: Mapping[str, Any], benchmark: str = "") -> Iterator[Col
             item = number_in(item) if isinstance(item, str) else item
             if isinstance(item, (dict, list)) and item:
                 raise TypeError(f"the value of {label!r} is neither a number nor a status")
-            if key.columns["metric"] == "accuracy" and isinstance(item, (str, bool)):
-                yield key.columns | accuracy(item)
+            judged = "accuracy" in label or str(item).lower() in (*PASSING, "fail_accuracy")
+            if judged and isinstance(item, (str, bool)) and key.columns["metric"] in ("accuracy", "value"):
+                yield key.columns | {"metric": "accuracy", "better": "higher"} | accuracy(item)
             else:
                 score = {"unit": ""} if key.columns["metric"] == "accuracy" else {}
                 yield key.columns | outcome(None if item == [] else item, key.scale) | score | {"round": index}

@@ -11,6 +11,7 @@ from typing import Any
 from perfkit import keys
 from perfkit.analyse.levels import Key, Level, levels
 from perfkit.analyse.results import Namer
+from perfkit.errors import PerfkitError
 from perfkit.read.dynamo import COUNTERS, CPU_MEMORY_FAULT
 from perfkit.records import ABSENT, CASE, DIAGNOSTICS, EAGER, SKIPPED, Case, Run
 from perfkit.render.formats import csv_text
@@ -67,6 +68,11 @@ def dynamo(run: Run) -> Files:
         ]
         stem = f"{_safe(extra)}/" * bool(extra) + folder * bool(case.threads) + "_".join(map(_safe, words))
         counts = [round(value(case, backend, COUNTERS[column])) for column in _COUNTS]
+        if own and own.value and not value(case, backend, "speedup"):
+            raise PerfkitError(
+                f"{run.name} has no eager latency for {case.model}, and the dynamo format reads a missing speedup as "
+                "a crash. Measure with eager among the --backends, or export as v3."
+            )
         if own:
             scale = (CPU_MEMORY_FAULT if device == "cpu" else 1) / 1e9
             memory = [scale * value(case, side, "gpu_peak_memory", "peak_memory") for side in (EAGER, backend)]

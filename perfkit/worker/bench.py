@@ -9,6 +9,7 @@ import os
 import statistics
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -32,7 +33,7 @@ MAX_RECOMPILES = 5  # below Dynamo's limit of 8, past which it silently runs eag
 class Runner:
     subject: Subject
     step: Step
-    frames: int  # how many frames Dynamo had compiled when this step was last seen
+    cache: str
     recompiles: int = 0
     seconds: float = 0.0  # one steady call
     results: Any = None
@@ -82,7 +83,7 @@ class Bench:
         step = subject.step(backend)
         step()
         counts = {name: total - before[name] for name, total in backends.counters().items()}
-        runner = Runner(subject, step, backends.counters()["frames"])
+        runner, frames = Runner(subject, step, cache), backends.counters()["frames"]
         outputs = step()
         self.synchronize()
         paused = perf_counter()
@@ -92,7 +93,7 @@ class Bench:
             step()
         self.synchronize()
         seconds = perf_counter() - start
-        self.recompiled(runner, since=runner.frames)
+        self.recompiled(runner, since=frames)
         self.runners[backend] = runner
         traced = counts.pop("frames") > 0
         if not traced and backends.is_inductor(backend) and backend != "aot_inductor":
@@ -132,10 +133,10 @@ class Bench:
         return None if self.recompiled(runner, since=frames) else seconds / loops
 
     def recompiled(self, runner: Runner, since: int) -> bool:
-        runner.frames = backends.counters()["frames"]
-        if runner.frames == since:
+        compiled = backends.counters()["frames"] - since
+        if not compiled:
             return False
-        runner.recompiles += runner.frames - since
+        runner.recompiles += compiled
         if runner.recompiles >= MAX_RECOMPILES:
             raise Refusal(
                 "recompiling", "it keeps recompiling, so it has no steady latency. Try TORCH_LOGS=recompiles."
@@ -173,6 +174,7 @@ class Bench:
         if is_random and backends.is_inductor(backend):
             # Inductor draws its own random numbers. Compile again with eager's, for this check alone.
             torch._dynamo.reset()
+            backends.use_cache(str(Path(self.runners[backend].cache, "accuracy")))
             with importlib.import_module("torch._inductor.config").patch(fallback_random=True):
                 results = self.second_call(backend)
         return checks.judge(results, eager, exact, checks.tolerance(self.case))

@@ -148,7 +148,8 @@ def _huggingface(case: dict[str, Any]) -> Any:
     config.use_cache = False
     if getattr(config, "pad_token_id", None) is None:
         config.pad_token_id = 0
-    tokens = torch.randint(3, config.vocab_size, (case["batch_size"] or TEXT_BATCH, TOKENS))
+    usual = 2 if case["shape"] == "dynamic" else TEXT_BATCH  # Dynamo never treats a size of 1 as dynamic
+    tokens = torch.randint(3, config.vocab_size, (case["batch_size"] or usual, TOKENS))
     inputs = {"input_ids": tokens}
     if "decoder_input_ids" in inspect.signature(model_class.forward).parameters:
         inputs["decoder_input_ids"] = tokens.flip(-1)

@@ -1,9 +1,9 @@
 """Measure how often `perfkit ab` is wrong, on real workloads, beside the usual 7% rule.
 
-    python tests/evaluation/error_rates.py [PART...] [--results FILE]
+    python tests/evaluation/error_rates.py [PART...] [--reports N] [--results FILE]
 
 Each part adds its rows to FILE, and the table of all rows so far is printed at the end. A row is the latency of one
-case on one backend. Run it on an otherwise idle machine; all parts take about 75 minutes on two cores.
+case on one backend. Run it on an otherwise idle machine; all parts take about two hours on two cores.
 """
 
 import argparse
@@ -45,13 +45,13 @@ def paired(store, workloads, truth, **options):
             yield row.record() | {"truth": truth, "seconds": seconds[row.case], "pairs": len(row.pairs)}
 
 
-def identical(store, earlier):
-    for _ in range(IDENTICAL_REPORTS):
+def identical(store, earlier, reports):
+    for _ in range(reports):
         yield from paired(store, WORKLOADS, 0.0)
 
 
-def planted(store, earlier):
-    for _ in range(PLANTED_REPORTS):
+def planted(store, earlier, reports):
+    for _ in range(min(reports, PLANTED_REPORTS)):
         for threads, slowdown in SLOWDOWNS.items():
             yield from paired(store, PLANTED, slowdown, threads=threads, target_env=slowed(slowdown))
 
@@ -75,9 +75,9 @@ while time.time() < end:
             process.kill()
 
 
-def busy(store, earlier):
+def busy(store, earlier, reports):
     with neighbour():
-        for _ in range(IDENTICAL_REPORTS):
+        for _ in range(reports):
             yield from paired(store, WORKLOADS, 0.0, processes=4)
 
 
@@ -105,7 +105,7 @@ def one_process_each(workloads, threads, env, seconds):
     return medians
 
 
-def rule(store, earlier):
+def rule(store, earlier, reports):
     """The 7% rule, with each side given half the time that `ab` took for a case. Run it after those parts."""
 
     def judge(old, new, truth):
@@ -116,16 +116,16 @@ def rule(store, earlier):
 
     half = (earlier[earlier["part"] == "identical"].groupby("threads")["seconds"].mean() / 2).to_dict()
     night = one_process_each(WORKLOADS, "all", {}, half)
-    for number in range(IDENTICAL_REPORTS):
+    for number in range(reports):
         before, night = night, one_process_each(WORKLOADS, "all", {}, half)
         yield from judge(before, night, 0.0)
-        if number < PLANTED_REPORTS:
+        if number < reports * PLANTED_REPORTS // IDENTICAL_REPORTS:
             longer = (earlier[earlier["part"] == "planted"].groupby("threads")["seconds"].mean() / 2).to_dict()
             for threads, slowdown in SLOWDOWNS.items():
                 yield from judge(night, one_process_each(PLANTED, threads, slowed(slowdown), longer), slowdown)
 
 
-def stored(store, earlier):
+def stored(store, earlier, reports):
     """Stored runs of identical code, each against the one before; then one with twice the work when compiled."""
 
     def night(**options):
@@ -167,6 +167,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"{', '.join(PARTS)}, or `none` to only print")
     parser.add_argument("--results", type=Path, default=Path("reports/error_rates.jsonl"))
+    parser.add_argument("--reports", type=int, default=IDENTICAL_REPORTS, help="fewer make a shorter run")
     arguments = parser.parse_args()
     arguments.results.parent.mkdir(parents=True, exist_ok=True)
     arguments.results.touch()
@@ -176,7 +177,7 @@ def main():
 
     for part in (name for name in arguments.parts if name != "none"):
         with tempfile.TemporaryDirectory() as store, arguments.results.open("a") as results:
-            for row in PARTS[part](store, so_far()):
+            for row in PARTS[part](store, so_far(), arguments.reports):
                 print(json.dumps(row | {"part": part}), file=results, flush=True)
     print("\n".join(summary(so_far())))
 
