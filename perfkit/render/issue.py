@@ -38,7 +38,7 @@ def issue(result: Comparison) -> str:
         return kept + [f"{prefix}And {len(lines) - len(kept)} more; see the HTML report."] * (len(kept) < len(lines))
 
     parts = [sentences([result.headline()], "## ")]
-    parts += [sentences([f"Target: {result.target.name}. Baseline: {result.baseline.name}."], "")]
+    parts += [sentences([f"Target: {result.target.name}."], "")]
     parts += [sentences([notice.text for notice in result.warnings], "> - ")]
     parts += [
         ["### Findings", "", *sentences([finding.text for finding in result.findings], "1. ")] * bool(result.findings)

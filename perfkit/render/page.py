@@ -45,8 +45,8 @@ def _folded(table: Table, most: int = UNFOLDED_ROWS) -> str:
     return f'<div class="long">{top}<details><summary>All {size:,} rows</summary>{whole}</details></div>'
 
 
-def _heading(text: str, table: Table) -> str:
-    return f"<h3>{to_html(text)}</h3>{_folded(table)}" if table else ""
+def _heading(text: str, table: Table, most: int = UNFOLDED_ROWS) -> str:
+    return f"<h3>{to_html(text)}</h3>{_folded(table, most)}" if table else ""
 
 
 class Page:
@@ -54,12 +54,14 @@ class Page:
 
     def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
+        outage = any(finding.kind == "outage" for finding in comparison.findings)
+        self.unfolded = 0 if outage else UNFOLDED_ROWS  # an outage's rows all say the same
 
     def verdict(self) -> Html:
         """The sentence, what qualifies it, and the findings."""
         result = self.comparison
         shared = [spell(name, value) for name, value in result.name.shared.items() if name not in ("model", "variant")]
-        about = [f"Target <b>{to_html(result.target.name)}</b>", f"baseline <b>{to_html(result.baseline.name)}</b>"]
+        about = [f"<b>{to_html(result.target.name)}</b> against <b>{to_html(result.baseline.name)}</b>"]
         about += [to_html(", ".join(shared))] * bool(shared) + [f"threshold {100 * result.thresholds.latency:.3g}%"]
         cautions = _list("ul", "cautions", (f"<li>{to_html(notice.text)}</li>" for notice in result.warnings))
         findings = _list(
@@ -79,7 +81,7 @@ class Page:
         )
 
     def regressions(self) -> Html | None:
-        return _piece(*tables.moved(self.comparison, "regression"), otherwise="No row regressed.")
+        return _piece(*tables.moved(self.comparison, "regression"))
 
     def improvements(self) -> Html | None:
         return _piece(*tables.moved(self.comparison, "improvement"))
@@ -115,7 +117,8 @@ class Page:
             for log, row in list(logs.items())[::-1][:MOST_LOGS]
         )
         nothing = "The report lists none." if result.partial else "Nothing fails, and both runs have the same cases."
-        return _piece(tables.failures(result, rows), folds, otherwise=nothing)
+        table = tables.failures(result, rows)
+        return _piece(_folded(table, self.unfolded) if table else "", folds, otherwise=nothing)
 
     def repro(self) -> Html | None:
         commands = tables.commands(self.comparison, self.comparison.having("regression", "broke"))
@@ -138,7 +141,10 @@ class Page:
             (row.metric, row.case.mode): f"{row.title.capitalize()}, {row.case.mode}".rstrip(", ") for row in rows
         }
         return _piece(
-            *(_heading(title, breakdowns.matrix(self.comparison, *key)) for key, title in sorted(titles.items()))
+            *(
+                _heading(title, breakdowns.matrix(self.comparison, *key), self.unfolded)
+                for key, title in sorted(titles.items())
+            )
         )
 
     def status_changes(self) -> Html | None:

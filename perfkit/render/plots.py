@@ -48,6 +48,11 @@ def _looks(backends: Iterable[str]) -> dict[str, Any]:
     return {"palette": palette, "markers": markers, "hue_order": names, "style_order": names}
 
 
+def _urgency(row: Row) -> tuple[bool, float]:
+    """A plot has room for only so many rows. A small regression comes before a large improvement."""
+    return row.verdict != "regression", -abs(row.harm)
+
+
 def _ratio(row: Row) -> float:
     return 1 + (row.change or 0.0)
 
@@ -58,7 +63,7 @@ def _rows_axis(axes: Any, names: list[str]) -> None:
 
 
 def _cut(shown: int, total: int) -> str:
-    return f" These are the {shown} largest changes of {total}." if shown < total else ""
+    return f" It shows {shown} of {total}: regressions first, then the largest changes." if shown < total else ""
 
 
 def ratios(result: Comparison) -> str:
@@ -66,7 +71,7 @@ def ratios(result: Comparison) -> str:
     metric = "latency" if "latency" in metrics else next(iter(metrics), "")
     rows = with_ratio(row for row in result.results if row.metric == metric)
     plausible = [row for row in rows if "implausible" not in row.flags] or rows
-    every = list(dict.fromkeys(row.case for row in sorted(plausible, key=lambda row: -abs(row.harm))))
+    every = list(dict.fromkeys(row.case for row in sorted(plausible, key=_urgency)))
     if not every:
         return ""
     chosen = set(every[:MOST_LINES])
@@ -158,7 +163,7 @@ def sides(result: Comparison) -> str:
         )
         _legend(axes)
         placed: list[float] = []  # the heights of the labels, as shares of the axis
-        for eager, row in sorted(pairs, key=lambda pair: -abs(pair[1].harm))[:MOST_LABELS]:
+        for eager, row in sorted(pairs, key=lambda pair: _urgency(pair[1]))[:MOST_LABELS]:
             across, height = (
                 math.log(_ratio(r) / lim[0]) / math.log(lim[1] / lim[0]) for r, lim in ((eager, xlim), (row, ylim))
             )
@@ -180,7 +185,7 @@ def sides(result: Comparison) -> str:
 
 def compile_latency(result: Comparison) -> str:
     every = with_ratio(row for row in result.results if row.metric == "compile_latency" and row.old and row.new)
-    rows = sorted(sorted(every, key=lambda row: -abs(row.harm))[:MOST_LINES], key=lambda row: -row.harm)
+    rows = sorted(sorted(every, key=_urgency)[:MOST_LINES], key=lambda row: -row.harm)
     if not rows:
         return ""
     points = [
@@ -239,7 +244,7 @@ def samples(result: Comparison) -> str:
         for row in with_ratio(result.results)
         if row.metric == "latency" and row.before and sum(map(len, row.before.samples.values())) > 5
     ]
-    rows = sorted(every, key=lambda row: -abs(row.harm))[:MOST_SAMPLED]
+    rows = sorted(every, key=_urgency)[:MOST_SAMPLED]
     if not rows:
         return ""
     points = [(name, ratio, line + height) for line, row in enumerate(rows) for name, ratio, height in blocks(row)]
