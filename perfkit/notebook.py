@@ -8,26 +8,54 @@ from typing import Any
 
 from IPython import get_ipython
 
-from perfkit import selection
+from perfkit.records import Notice
 from perfkit.render import parameters
+from perfkit.render.investigation import Investigation
 from perfkit.render.page import Page
+from perfkit.render.timeline import HistoryPage
+from perfkit.shipped import EXAMPLES
 from perfkit.store import Store
+from perfkit.verbs import selection, tracking
 
-_PACKAGE = Path(__file__).parent
-# In the package when it was installed from a wheel, beside it in a checkout.
-EXAMPLES = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"
+SYNTHETIC = Notice("synthetic", "This example is synthetic: random numbers with planted changes. Nothing was measured.")
 
 
 def page(baseline: Any = None, target: Any = None, store: Any = None, *, example: str, **thresholds: Any) -> Page:
     """With no `target`: the latest run that shares cases with `baseline`; with neither, `example`."""
+    store, unnamed = _start(store, baseline is None and target is None)
+    if unnamed:
+        store, target = Store(EXAMPLES), example
+    elif target is None:
+        target = "latest" if baseline is None else selection.newest_like(baseline, store)
+    runs = (target,) if baseline is None else (baseline, target)
+    return Page(selection.compare(*runs, store=store.path, **thresholds))
+
+
+def investigation(target: Any = None, store: Any = None) -> Investigation:
+    """With no `target`: the latest explanation or bisection in the store that is named, else the example."""
+    store, unnamed = _start(store, target is None)
+    if unnamed:
+        store, target = Store(EXAMPLES), "example-investigation"
+    elif target is None:
+        own = (e.name for e in reversed(store.entries) if {"explains", "search"} & set(e.info["details"]))
+        target = next(own, "latest")
+    return Investigation(selection.compare(target, store=store.path))
+
+
+def history(target: Any = None, since: Any = None, store: Any = None, threshold: Any = None) -> HistoryPage:
+    """With no `target`: the whole of the store that is named, else the example."""
+    store, unnamed = _start(store, target is None)
+    source = EXAMPLES / "example-history.csv" if unnamed else target
+    found = tracking.history(source, since=since, store=store.path, threshold=threshold)
+    found.notices += [SYNTHETIC] * unnamed
+    return HistoryPage(found)
+
+
+def _start(store: Any, no_run: bool) -> tuple[Store, bool]:
+    """The store, and whether the parameters name nothing at all."""
     if shell := get_ipython():
         parameters.refuse_unknown(shell.user_ns.get("In", []))
-    if store is None and not os.environ.get("PERFKIT_STORE"):  # JupyterLab starts a kernel in the notebook's folder
-        store = next((folder for folder in (Path("data"), Path("../data")) if folder.is_dir()), EXAMPLES)
-        if baseline is None and target is None:
-            store, target = EXAMPLES, example
-    opened = Store(None if store is None else str(store))
-    if target is None:
-        target = "latest" if baseline is None else selection.newest_like(baseline, opened)
-    runs = (target,) if baseline is None else (baseline, target)
-    return Page(selection.compare(*runs, store=opened.path, **thresholds))
+    if store is not None or os.environ.get("PERFKIT_STORE"):
+        return Store(None if store is None else str(store)), False
+    # JupyterLab starts a kernel in the notebook's folder.
+    return Store(next((folder for folder in (Path("data"), Path("../data")) if folder.is_dir()), EXAMPLES)), no_run

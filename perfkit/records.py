@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from perfkit.errors import PerfkitError
+
 OK = "ok"
 SKIPPED = "skipped"  # not supported, so never tried: neither a pass nor a failure
 ABSENT = "absent"  # the source says that this side has no such result
@@ -52,6 +54,8 @@ COLUMNS: dict[str, Any] = {
     "round": 0,  # samples with the same process and round were timed next to each other
     "change": math.nan,  # new / old - 1, where a report gives that and no values
     "label": "",  # the source's own name for the row
+    "machine": "",  # the host that perfkit measured it on
+    "hardware": "",  # that host's processor, cores and GPU
 }
 
 
@@ -77,6 +81,9 @@ METRICS = {
     "rmse": Metric("", "lower", "error against float64"),
     "probe": Metric("s", "lower", "machine speed probe"),
 }
+SEARCHABLE = (  # what a bisection can follow
+    "latency", "compile_latency", "accuracy", "graph_breaks", "graphs", "recompiles", "peak_memory", "gpu_peak_memory",
+)  # fmt: skip
 DIAGNOSTICS = ("probe", "rmse")  # kept with a run, never given a verdict
 _HIGHER_IS_BETTER = re.compile(
     r"throughput|speed.?up|per.?sec|/ ?(s|sec|seconds?)\b|flops|bandwidth|\b(ops|qps|fps|hz)\b|score|accuracy"
@@ -102,6 +109,10 @@ def table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(complete, columns=list(COLUMNS)).astype(types)
 
 
+def cases_in(rows: pd.DataFrame) -> set[Case]:
+    return set(map(Case._make, set(zip(*(rows[name].tolist() for name in CASE), strict=True))))
+
+
 def kind_of(samples: pd.DataFrame) -> str:
     """The report that suits a table whose source does not settle it."""
     compiled = set(samples["backend"]) - {EAGER, ""}
@@ -110,6 +121,15 @@ def kind_of(samples: pd.DataFrame) -> str:
     return (
         "blade" if len(compiled) > 1 else "torchbench" if compiled == {"jit"} else "inductor" if compiled else "plain"
     )
+
+
+class Point(NamedTuple):
+    """One of the builds or commits that a bisection searches."""
+
+    id: str  # a short hash, or the interpreter as it was named
+    commit: str = ""
+    time: str = ""
+    subject: str = ""
 
 
 class Notice(NamedTuple):
@@ -137,10 +157,11 @@ class Run:
     notices: tuple[Notice, ...] = ()
     details: dict[str, Any] = field(default_factory=dict, repr=False)  # see docs/store.md
     baseline: Run | None = field(default=None, repr=False)  # the other side of an A/B run or a published report
+    files: dict[str, str] = field(default_factory=dict, repr=False)  # name -> text: what `explain` saw, and its trace
 
     def describe(self) -> dict[str, Any]:
-        """Everything but the samples, as JSON values."""
-        info = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "samples"}
+        """Everything but the samples and the files, as JSON values."""
+        info = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in ("samples", "files")}
         return {**info, "baseline": self.baseline and self.baseline.describe()}
 
     def fingerprint(self) -> str:
@@ -151,18 +172,20 @@ class Run:
         return hashlib.sha256(json.dumps([facts, rows], sort_keys=True).encode()).hexdigest()[:16]
 
     def cases(self) -> set[Case]:
-        return {Case(*row) for row in self.samples[CASE].drop_duplicates().itertuples(index=False)}
+        return cases_in(self.samples)
 
     def summary(self) -> pd.DataFrame:
         """One row per case, backend and metric: the median of the processes' medians, and the last status."""
         shown = self.samples[self.samples["metric"] != "probe"]
-        levels = shown.groupby([*KEY, "process"], sort=False)["value"].median().groupby(KEY, sort=False).median()
-        last = shown.groupby(KEY, sort=False)[["batch_size", "unit", "status", "reason"]].last()
-        return last.assign(value=levels.where(last["status"] == OK)).reset_index()
+        key = shown.groupby(KEY, sort=False).ngroup()
+        last = shown[[*KEY, "batch_size", "unit", "better", "hardware", "status", "reason"]].groupby(key).last()
+        alike = (shown["batch_size"] == key.map(last["batch_size"])) & (shown["value"].abs() < math.inf)
+        levels = shown["value"].where(alike).groupby([key, shown["process"]]).median().groupby(level=0).median()
+        return last.assign(value=levels.where(last["status"] == OK)).reset_index(drop=True)
 
     def _repr_html_(self) -> str:
         about = ", ".join(filter(None, [self.date, self.software.get("torch"), self.machine.get("cpu")]))
-        shown = self.summary()
+        shown = self.summary().drop(columns=["better", "hardware"])
         shown = shown.loc[:, (shown != "").any()]
         return f"<p><b>{html.escape(self.name)}</b> {html.escape(about)}</p>{shown.to_html(index=False, na_rep='')}"
 
@@ -178,6 +201,13 @@ def find_date(text: str) -> str:
         except ValueError:
             continue
     return ""
+
+
+def require_date(given: object, flag: str) -> str:
+    """A date that a user gave, as YYYY-MM-DD; empty if none was given."""
+    if given and not find_date(str(given)):
+        raise PerfkitError(f"{flag} cannot be {given!r}. Write it as 2023-08-22, or give a nightly's version string.")
+    return find_date(str(given or ""))
 
 
 def days_between(earlier: str, later: str) -> int:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import datetime
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +15,9 @@ from urllib.parse import quote, unquote
 
 import pandas as pd
 
+from perfkit.disk import staging, write_all, write_through
 from perfkit.errors import PerfkitError
-from perfkit.records import CASE, COLUMNS, Case, Notice, Run
+from perfkit.records import CASE, COLUMNS, Case, Notice, Run, cases_in
 
 FORMAT = 1
 _LONGEST_FOLDER = 200
@@ -54,17 +55,31 @@ class Entry:
         return self.info["date"] or self.info["created"][:10], self.info["created"]
 
     def cases(self) -> set[Case]:
-        return {Case(*row) for row in self._table("samples", CASE).drop_duplicates().itertuples(index=False)}
+        return cases_in(self._table("summary", CASE))
+
+    def summary(self) -> pd.DataFrame:
+        """As `Run.summary`, without reading the samples."""
+        return self._table("summary")
+
+    def check(self) -> None:
+        """Refuse a run whose tables are missing or cut short, without reading them."""
+        for name in ("samples", "baseline")[: 1 + bool(self.info["baseline"])]:
+            self._table(name, [])
 
     def open(self) -> Run:
         def side(info: dict[str, Any], file: str, baseline: Run | None = None) -> Run:
             notices = tuple(Notice(*notice) for notice in info["notices"])
-            return Run(self._table(file, list(COLUMNS)), **{**info, "notices": notices, "baseline": baseline})
+            try:
+                files = {path.name: path.read_text("utf-8") for path in sorted(self.folder.glob(f"{file}.files/*"))}
+            except (OSError, ValueError) as error:
+                raise _damaged(self.folder, f"{file}.files: {error}") from None
+            facts: dict[str, Any] = {**info, "notices": notices, "baseline": baseline, "files": files}
+            return Run(self._table(file, list(COLUMNS)), **facts)
 
         info = {name: value for name, value in self.info.items() if name not in ("format", "fingerprint")}
         return side(info, "samples", side(info["baseline"], "baseline") if info["baseline"] else None)
 
-    def _table(self, name: str, columns: list[str]) -> pd.DataFrame:
+    def _table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         try:
             with (self.folder / f"{name}.parquet").open("rb") as file:
                 return pd.read_parquet(file, columns=columns)
@@ -103,7 +118,7 @@ class Store:
         return next((entry for entry in self.entries if entry.info["fingerprint"] == fingerprint), None)
 
     def require_free(self, name: str) -> None:
-        if not name.strip() or name == "latest" or not name.isprintable():
+        if not name.strip() or name in ("latest", "rolling", "previous") or not name.isprintable():
             raise PerfkitError(f"A run cannot be called {name!r}. Choose another --name.")
         if (self.path / _folder_name(name)).exists() or self.find(name):
             raise PerfkitError(
@@ -112,7 +127,14 @@ class Store:
 
     def free_name(self, wanted: str) -> str:
         """`wanted`, with a number after it if it is taken."""
-        taken = {"latest", *(entry.name for entry in self.entries), *self.problems, *self.unfinished()}
+        taken = {
+            "latest",
+            "rolling",
+            "previous",
+            *(entry.name for entry in self.entries),
+            *self.problems,
+            *self.unfinished(),
+        }
         names = (wanted if number == 1 else f"{wanted}-{number}" for number in range(1, len(taken) + 2))
         return next(name for name in names if name not in taken)
 
@@ -120,25 +142,47 @@ class Store:
         self.require_free(run.name)
         run = replace(run, created=run.created or datetime.datetime.now(datetime.UTC).isoformat())
         self.path.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=self.path) as staging:
-            folder = Path(staging, "run")
+        with staging(self.path) as scratch:
+            folder = scratch / "run"
             folder.mkdir()
             info = {"format": FORMAT, "fingerprint": run.fingerprint(), **run.describe()}
-            _write(folder / "run.json", json.dumps(info, indent=1).encode() + b"\n")
+            write_through(folder / "run.json", json.dumps(info, indent=1).encode() + b"\n")
+            write_through(folder / "summary.parquet", run.summary().to_parquet(index=False, compression="zstd"))
             for name, side in (("samples", run), ("baseline", run.baseline)):
                 if side:
-                    _write(folder / f"{name}.parquet", side.samples.to_parquet(index=False, compression="zstd"))
+                    write_through(folder / f"{name}.parquet", side.samples.to_parquet(index=False, compression="zstd"))
+                    for file, text in side.files.items():
+                        write_through(folder / f"{name}.files" / _folder_name(file), text.encode())
             try:
                 folder.rename(self.path / _folder_name(run.name))
             except OSError:
+                vars(self).pop("entries", None)
                 self.require_free(run.name)  # another writer got there first
                 raise
-        vars(self).pop("entries", None)
+        if "entries" in vars(self):
+            bisect.insort(self.entries, Entry.at(self.path / _folder_name(run.name)), key=lambda entry: entry.order)
         return run
+
+    @cached_property
+    def bad(self) -> dict[str, str]:
+        """The name of each run that is marked bad -> why."""
+        return {unquote(path.name): path.read_text("utf-8", "replace").strip() for path in self.path.glob(".bad/[!.]*")}
+
+    def mark(self, name: str, why: str | None) -> None:
+        """Mark a run bad, or with None take the mark off. The mark lies beside the run, which never changes."""
+        if why is None:
+            (self.path / ".bad" / _folder_name(name)).unlink(missing_ok=True)
+        else:
+            write_all(self.path / ".bad", {_folder_name(name): why + "\n"})
+        vars(self).pop("bad", None)
+
+    def workplace(self, kind: str, name: str) -> Path:
+        """A private folder for the state of something that is under way."""
+        return self.path / f".{kind}" / _folder_name(name)
 
     def journal(self, name: str) -> Path:
         """Where a run keeps its progress until it is finished."""
-        return self.path / ".unfinished" / _folder_name(name)
+        return self.workplace("unfinished", name)
 
     def unfinished(self) -> list[str]:
         """The names of the runs that can be resumed, oldest first."""
@@ -149,9 +193,17 @@ class Store:
             if not (self.path / _folder_name(name)).exists()
         ]
 
-    def newest_first(self) -> Iterator[Entry]:
-        """The runs that `latest`, a date or a version can mean. A confirmation is reached through what it confirms."""
-        return (entry for entry in reversed(self.entries) if "confirms" not in entry.info["details"])
+    def newest_first(self, with_bad: bool = False) -> Iterator[Entry]:
+        """The runs that `latest`, a date or a version can mean.
+
+        A confirmation is reached through what it confirms, and a shard through the run that it is merged into.
+        """
+        names = {entry.name for entry in self.entries}
+        for entry in reversed(self.entries):
+            details = entry.info["details"]
+            hidden = "confirms" in details or "shard" in details or details.get("stands_for") in names
+            if not hidden and (with_bad or entry.name not in self.bad):
+                yield entry
 
 
 def _damaged(folder: Path, cause: str) -> PerfkitError:
@@ -165,10 +217,3 @@ def _folder_name(name: str) -> str:
     if len(safe) > _LONGEST_FOLDER:
         raise PerfkitError(f"The name {name[:40]}... is too long for a folder. Choose a shorter --name.")
     return safe
-
-
-def _write(path: Path, data: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())

@@ -1,7 +1,6 @@
 """Notebooks in a real kernel, and their pages in a real browser."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -30,10 +29,8 @@ def papermill(tmp_path, name, *arguments, cwd=ROOT):
 @pytest.mark.parametrize(
     ("name", "arguments", "shown"),
     [
-        ("regression", [], "5 cases regressed"),
         ("regression", ["-p", "baseline", "2023_08_22"], "Against example-2023-08-22, 5 cases regressed"),
-        ("backends", [], "Clusters and compiled counts"),
-        ("optimizers", [], "doctr_reco_predictor (67 tests)"),
+        ("history", ["-p", "since", "2026_02_01"], "regressions since 2026-02-01"),
     ],
 )
 def test_plain_papermill_runs_on_the_tracked_examples(tmp_path, name, arguments, shown):
@@ -63,17 +60,6 @@ def test_a_notebook_that_fails_leaves_the_old_report_alone(store, write):
     assert (list(old.parent.iterdir()), old.read_text()) == ([old], "the old report")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("no Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
-
-
 def look_at(browser, path, scheme):
     """Open a page at laptop width, check what every report must satisfy, and return its text and background."""
     page, events = browser.new_page(viewport={"width": 1200, "height": 800}, color_scheme=scheme), []
@@ -85,7 +71,7 @@ def look_at(browser, path, scheme):
     assert page.evaluate(
         "[...document.querySelectorAll('html, .scroll')].every(box => box.scrollWidth <= box.clientWidth)"
     )
-    assert page.locator("script").count() == 0
+    assert page.locator("script").count() == 1  # its own
     text = page.inner_text("body")
     assert "page.verdict" not in text and "papermill" not in text
     return text, page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -112,12 +98,51 @@ def test_a_typical_report_is_small_whole_and_safe(store, browser):
         for title in ("Regressions", "Ratios by model", "Which side moved", "Failures", "All rows", "SW info")
     ]
     assert sections == sorted(sections) and "Raw samples" not in text
+    sorts_and_filters(browser, report.path)
+
+
+def sorts_and_filters(browser, path):
+    page = browser.new_page()
+    page.goto(path.absolute().as_uri())
+    long = page.locator(".long").first
+    rows = long.locator("details tbody tr")
+    size = rows.count()
+    long.locator(".first-rows th", has_text="New (ms)").click()
+    long.locator("details th", has_text="New (ms)").click()
+    times = [float(text.replace(",", "")) for text in rows.locator("td:nth-child(5)").all_inner_texts()]
+    assert times == sorted(times) and times[0] < times[-1]
+    page.get_by_label("Filter rows").first.fill("MODEL_12")
+    assert long.locator("details tbody tr:visible").count() == 11
+    plain = browser.new_context(java_script_enabled=False).new_page()
+    plain.goto(path.absolute().as_uri())
+    plain.locator(".long summary").first.click()
+    assert plain.locator(".long").first.locator("details tbody tr:visible").count() == size > 150
+    assert plain.locator("input").count() == 0
 
 
 @pytest.mark.parametrize(
-    ("run", "section"), [("example-backends", "Model by backend"), ("example-optimizers", "Optimizer by flags")]
+    ("run", "section"),
+    [
+        ("example-backends", "Model by backend"),
+        ("example-optimizers", "Optimizer by flags"),
+        ("example-investigation", "The bisection's trail"),
+    ],
 )
 def test_report_picks_the_notebook_that_suits_the_data(tmp_path, browser, run, section):
     done = cli("report", run, "--store", ROOT / "data", "--out", tmp_path)
     assert done.stdout == f"{tmp_path / 'report.html'}\n"
     assert section in look_at(browser, tmp_path / "report.html", "dark")[0]
+
+
+def test_the_history_page_and_the_index_are_whole_and_safe(store, browser, write):
+    lines = (
+        (ROOT / "data" / "example-history.csv")
+        .read_text()
+        .replace("synthetic_conv", '"' + HOSTILE.replace('"', '""') + '"')
+    )
+    write("results.csv", lines)
+    night = perfkit.nightly(write("nightly.toml", 'import = "results.csv"'), date="2026-02-10", quiet=True)
+    text, _ = look_at(browser, night.index.parent / "history" / "nightly" / "report.html", "light")
+    assert HOSTILE in text and "The noisiest benchmarks" in text and "Pick" not in text
+    assert HOSTILE in look_at(browser, night.index, "dark")[0]
+    assert "<script" not in night.issue.read_text() and "@name" not in night.issue.read_text()

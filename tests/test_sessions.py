@@ -33,7 +33,7 @@ def alive(pid):
 
 
 def test_the_demo_finds_its_planted_slowdown(store, monkeypatch):
-    monkeypatch.setattr("perfkit.sharing.DEMO_WORKLOADS", ("micro/pointwise",))
+    monkeypatch.setattr("perfkit.verbs.starting.DEMO_WORKLOADS", ("micro/pointwise",))
     report = perfkit.demo(quiet=True)
     rows = rows_of(report.comparison)
     slowed = rows["pointwise", "inductor", "latency"]

@@ -63,6 +63,7 @@ def test_a_run_never_changes_and_its_name_is_no_path(store, write):
 
 def test_a_damaged_or_newer_run_is_named_and_hides_no_other(nights, store):
     (store / "n22" / "samples.parquet").write_text("cut")
+    assert "n22" in cli("compare", "n22", "latest").stderr
     info = store / "other" / "run.json"
     info.write_text(json.dumps(json.loads(info.read_text()) | {"format": 99}))
     notes = dict(perfkit.runs()[["name", "note"]].to_numpy())

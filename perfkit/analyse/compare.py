@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from statistics import median
 
-from perfkit.analyse import context, stats, verdicts
+from perfkit.analyse import context, stats, trail, verdicts
+from perfkit.analyse.diagnosis import Diagnosis
 from perfkit.analyse.findings import explain
+from perfkit.analyse.history import Habit
 from perfkit.analyse.levels import Key, Level, levels
 from perfkit.analyse.matching import match, share_cases
 from perfkit.analyse.results import COMPARED, MOVED, SIDES, Comparison, Row, Thresholds, fraction
@@ -16,6 +19,7 @@ from perfkit.records import CASE, EAGER, Case, Notice, Run
 from perfkit.units import percent
 
 PAIRED_THRESHOLD = 0.03
+HISTORY_THRESHOLD = 0.04  # where a series' noise is known, a change beyond it counts from here
 UPSTREAM_THRESHOLDS = {"inductor": 0.10, "torchbench": 0.07, "optim": 0.30, "blade": 0.05, "plain": 0.10}
 COMPILE_THRESHOLD, OPTIM_COMPILE_THRESHOLD, MEMORY_THRESHOLD = 0.20, 2.0, 0.10
 
@@ -46,8 +50,14 @@ def choose_thresholds(
     return Thresholds(*(default if value is None else fraction(value, flag) for value, flag, default in chosen))
 
 
-def compare(baseline: Run, target: Run, confirmation: Run | None = None, **thresholds: Threshold) -> Comparison:
-    """`confirmation` is an A/B run of the rows that this comparison flags."""
+def compare(
+    baseline: Run,
+    target: Run,
+    confirmation: Run | None = None,
+    habits: Mapping[Key, Habit] | None = None,
+    **thresholds: Threshold,
+) -> Comparison:
+    """`confirmation` is an A/B run of the rows that this comparison flags. `habits` come from earlier runs."""
     carried = target.baseline is baseline
     if not carried:
         _require_overlap(baseline, target)
@@ -56,13 +66,20 @@ def compare(baseline: Run, target: Run, confirmation: Run | None = None, **thres
     result = Comparison(baseline, target, choose_thresholds(target, paired, **thresholds), match(old, new))
     result.asked = result.thresholds.latency if thresholds.get("threshold") is not None else None
     result.warnings = context.warnings(baseline, target)
-    valued = [row for row in result.results if not verdicts.settle_status(row)]
+    mixed = any(len({level.hardware for level in side.values()} - {""}) > 1 for side in (old, new))
+    valued = [row for row in result.results if not verdicts.settle_status(row, mixed)]
+    habits = habits or {}
     drift = {} if paired else _drift(old, new)
     pairs = {row.key: found for row in valued if paired and (found := _pairs(result, row))}
     for row in valued:
         threshold = result.thresholds.of(row.metric, row.unit)
+        timed = threshold == result.thresholds.latency and row.unit != "B" and result.asked is None
+        limits = min(threshold, HISTORY_THRESHOLD) if timed else threshold, threshold
+        habit = habits.get(row.level.key)
         if row.key in pairs:
             verdicts.by_pairs(row, pairs[row.key], threshold, family=len(pairs))
+        elif habit and verdicts.by_history(row, habit, limits, drift.get(row.case), family=len(habits)):
+            continue
         elif not verdicts.by_samples(row, threshold, drift.get(row.case)):
             verdicts.by_threshold(row, threshold)
     for row in result.results if paired else ():
@@ -77,8 +94,13 @@ def compare(baseline: Run, target: Run, confirmation: Run | None = None, **thres
         verdicts.add_cautions(row, result.thresholds.of(row.metric, row.unit))
     if confirmation and confirmation.baseline:
         _confirm(result, compare(confirmation.baseline, confirmation))
+        result.confirmed = True
     _name_sides(result)
-    result.findings = explain(result)
+    result.findings, result.diagnosis = explain(result), Diagnosis.of(result)
+    if result.diagnosis:
+        result.conclusion = result.diagnosis.conclusion.text
+    elif result.searched:
+        result.conclusion = trail.headline(result)
     return result
 
 
@@ -131,13 +153,14 @@ def _attribute_speedup(result: Comparison, speedup: Row, drift: float) -> None:
         speedup.note = f"Eager got {direction} ({percent(eager.change)}), so this says nothing of {speedup.backend}."
     elif (
         compiled.verdict == "inconclusive"
-        and speedup.evidence == "samples"
+        and speedup.evidence in ("samples", "history")
         and compiled.harm * math.copysign(1, speedup.harm) > math.log1p(result.thresholds.latency)
     ):
         # Eager was timed between the same blocks, so it is a better control for drift than the probe.
         assert speedup.low is not None and speedup.high is not None and compiled.change is not None
         bounds = [compiled.change, *(1 / (1 + bound) - 1 for bound in (speedup.low, speedup.high))]
         compiled.verdict, compiled.low, compiled.high = speedup.verdict, min(bounds), max(bounds)
+        compiled.flags = [flag for flag in compiled.flags if flag != "usual_noise"]
         compiled.note = "Judged against eager in the same processes, since the machine drifted."
 
 

@@ -29,6 +29,8 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
     found += [
         Notice("environment_changed", f"{title}: {'; '.join(items)}.") for title, items in groups.items() if items
     ]
+    for id, reason in target.details.get("search", {}).get("skipped", {}).items():
+        found.append(Notice("skipped", f"The search skipped {id}: {reason.rstrip('.')}."))
     skipped = target.samples[(target.samples["status"] == SKIPPED) & (target.samples["reason"] != "")]
     for (metric, reason), rows in skipped.groupby(["metric", "reason"], sort=False):
         what = "Accuracy was not checked for" if metric == "accuracy" else "Skipped"
@@ -39,7 +41,7 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
 def _companion_differences(baseline: Run, target: Run) -> list[str]:
     """Versions where both runs give one, else commits, which two sources may cut to different lengths."""
     old, new = _versions(baseline), _versions(target)
-    for name in baseline.commits.keys() & target.commits.keys() - (old.keys() & new.keys()) - {"torch"}:
+    for name in baseline.commits.keys() & target.commits.keys() - (old.keys() & new.keys()) - {"torch", "searched"}:
         old[name], new[name] = baseline.commits[name][:7], target.commits[name][:7]
     return sorted(_differences(old, new))
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
+from perfkit.analyse import trail
 from perfkit.analyse.audit import blames
 from perfkit.analyse.results import MOVED, SIDES, Comparison, Finding, Row
 from perfkit.records import EAGER, Notice
@@ -17,10 +18,10 @@ EXAMPLES = 3
 
 # Most urgent first.
 RANKING = (
-    "outage", "broke", "backend_unavailable", "culprit", "regression", "common_shift", "compile_latency", "memory",
-    "graph_counts", "removed", "implausible", "bisection_contradicts", "unexplained", "uncertain", "incomparable",
-    "added_failing", "tiny", "fixed", "improvement", "not_reproduced", "still_failing", "added", "metrics_changed",
-    "inconclusive", "unchanged",
+    "outage", "broke", "backend_unavailable", "culprit", "culprit_range", "drift", "regression", "common_shift",
+    "compile_latency", "memory", "graph_counts", "removed", "implausible", "bisection_contradicts", "unexplained",
+    "uncertain", "incomparable", "added_failing", "tiny", "fixed", "improvement", "not_reproduced", "still_failing",
+    "added", "metrics_changed", "inconclusive", "unchanged",
 )  # fmt: skip
 
 
@@ -30,6 +31,7 @@ def explain(result: Comparison) -> list[Finding]:
     found = [
         finding
         for rule in (
+            rules.search,
             rules.unavailable,
             rules.outage,
             rules.bisection,
@@ -40,7 +42,7 @@ def explain(result: Comparison) -> list[Finding]:
             rules.rest,
         )
         for finding in rule()
-        if finding.rows
+        if finding.rows or rule == rules.search  # a test with two culprits has its row under the first
     ]
     return sorted(found, key=lambda finding: RANKING.index(finding.kind))
 
@@ -104,6 +106,12 @@ class _Rules:
         """The largest changes; a speedup is only its latencies again."""
         chosen = [row for row in rows if row.metric != "speedup"] or rows
         return _listed((self.example(row, with_metric) for row in chosen), separator="; ")
+
+    def search(self) -> Iterator[Finding]:
+        for kind, text, rows in trail.findings(self.result) if self.result.searched else ():
+            failed = {row.key[:2] for row in rows if row.verdict in ("broke", "fixed")}
+            rows += [row for row in self.left.values() if row.key[:2] in failed]
+            yield Finding(kind, text, self.with_speedups(self.claim(rows)))
 
     def unavailable(self) -> Iterator[Finding]:
         def lacks_backend(row: Row) -> bool:
@@ -271,6 +279,10 @@ class _Rules:
             yield Finding(
                 "uncertain", f"Large but uncertain, in {_cases(rows)}: {self.examples(rows)}. {rows[0].note}", rows
             )
+        rows = self.take(lambda row: "usual_noise" in row.flags and row.verdict == "inconclusive")
+        yield Finding(
+            "inconclusive", f"Within their usual noise, {count(len(rows), 'row')}: {self.examples(rows)}.", rows
+        )
         rows = self.take(lambda row: row.verdict == "inconclusive")
         if rows:
             text = f"Inconclusive, {count(len(rows), 'row')} of {_listed(row.title for row in rows)}."

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from perfkit.records import ABSENT, CASE, DIAGNOSTICS, EAGER, OK, SKIPPED, Case, Run, metric_info
 
+DECISIVE = ("latency", "speedup", "throughput", "accuracy")  # a failure of one of these is a failure of the backend
+
 
 class Key(NamedTuple):
     case: Case
@@ -30,6 +32,7 @@ class Level:
     better: str = "lower"
     label: str = ""
     change: float = math.nan  # as published, where the values were not
+    hardware: str = ""
     samples: dict[int, dict[int, float]] = field(default_factory=dict)  # process -> round -> value
 
     @cached_property
@@ -50,7 +53,8 @@ def levels(run: Run) -> dict[Key, Level]:
     found: dict[Key, Level] = {}
     cases = map(Case._make, zip(*(run.samples[name].tolist() for name in CASE), strict=True))
     keys = map(Key, cases, run.samples["backend"].tolist(), run.samples["metric"].tolist())
-    names = ["status", "reason", "log", "batch_size", "unit", "better", "label", "change", "process", "round", "value"]
+    names = ["status", "reason", "log", "batch_size", "unit", "better", "label", "change", "hardware"]
+    names += ["process", "round", "value"]
     rows = zip(*(run.samples[name].tolist() for name in names), strict=True)
     for key, (*facts, process, number, value) in zip(keys, rows, strict=True):
         level = found.get(key)
@@ -78,14 +82,20 @@ def _with_speedups(found: dict[Key, Level]) -> dict[Key, Level]:
             }
             ratios = both or {0: eager.value / level.value}
             samples = {process: {0: ratio} for process, ratio in ratios.items()}
-            complete[speedup] = Level(speedup, batch_size=level.batch_size, unit="x", better="higher", samples=samples)
+            complete[speedup] = Level(
+                speedup,
+                batch_size=level.batch_size,
+                unit="x",
+                better="higher",
+                hardware=level.hardware,
+                samples=samples,
+            )
     return complete
 
 
 def failures(found: dict[Key, Level]) -> dict[tuple[Case, str], Level]:
     """Each case and backend that crashed or gave wrong outputs, with the level that says so."""
-    decisive = ("latency", "accuracy", "speedup", "throughput")
-    return {key[:2]: level for key, level in reversed(found.items()) if level.failed and key.metric in decisive}
+    return {key[:2]: level for key, level in reversed(found.items()) if level.failed and key.metric in DECISIVE}
 
 
 def _spread_failures(found: dict[Key, Level]) -> None:

@@ -175,6 +175,9 @@ class Comparison:
     findings: list[Finding] = field(default_factory=list)
     asked: float | None = None  # the latency threshold, if the user gave one
     shift: float | None = None  # the change that nearly all latencies share
+    confirmed: bool = False  # its flagged rows were measured again, paired
+    conclusion: str = ""  # what a bisection or an explanation came to
+    diagnosis: Any = None  # a `Diagnosis`, for a run that `explain` made
 
     @cached_property
     def name(self) -> Namer:
@@ -191,6 +194,11 @@ class Comparison:
     def partial(self) -> bool:
         """A published report lists only what its rule flagged, so it says nothing of rates or averages."""
         return self.target.origin == "published"
+
+    @property
+    def searched(self) -> bool:
+        """Whether the target holds a bisection of its own, between these two sides or around them."""
+        return "search" in self.target.details and self.target.baseline is self.baseline
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -211,6 +219,8 @@ class Comparison:
 
     def headline(self) -> str:
         """The verdict in a sentence."""
+        if self.conclusion:
+            return self.conclusion
         against = f"against {self.baseline.name}"
         if self.findings and self.findings[0].kind == "outage":
             return f"The run mostly failed {against}: this is one outage, not a set of regressions."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from perfkit.analyse import stats
+from perfkit.analyse.history import Habit
 from perfkit.analyse.levels import Level
 from perfkit.analyse.results import Row
 from perfkit.records import ABSENT, SKIPPED
@@ -20,8 +21,11 @@ PROBE_GAIN = 2.0  # a workload may feel this many times what the probe felt
 SINGLE_SHOT_MARGIN = 0.15  # stands in for the spread of a time that was measured once
 
 
-def settle_status(row: Row) -> bool:
-    """Judge the row by its statuses and batch sizes. False if it comes down to the values."""
+def settle_status(row: Row, mixed: bool) -> bool:
+    """Judge the row by its statuses and batch sizes. False if it comes down to the values.
+
+    `mixed` says that a run spans several kinds of machine, so that no warning on the whole can speak for this row.
+    """
     before, after = (
         None if level and level.status in (SKIPPED, ABSENT) else level for level in (row.before, row.after)
     )
@@ -29,7 +33,7 @@ def settle_status(row: Row) -> bool:
     if before is None or after is None:
         row.verdict = "removed" if after is None else "added"
         row.flags += ["failing"] * bool((before or after or row.level).failed)
-        row.note = row.after.reason if row.after and row.after.status == SKIPPED else ""
+        row.note = row.after.reason if row.after and row.after.status in (SKIPPED, ABSENT) else ""
     elif before.failed or after.failed:
         row.verdict = "fixed" if not after.failed else "still_failing" if before.failed else "broke"
         row.flags += ["cause_changed"] * (row.verdict == "still_failing" and before.status != after.status)
@@ -40,11 +44,11 @@ def settle_status(row: Row) -> bool:
             row.change = after.change
         elif row.old is not None and row.new is not None and row.old > 0 and row.new >= 0:
             row.change = row.new / row.old - 1 if math.isfinite(row.new / row.old) else None
-        return _settle_likeness(row, before, after)
+        return _settle_likeness(row, before, after, mixed)
     return True
 
 
-def _settle_likeness(row: Row, before: Level, after: Level) -> bool:
+def _settle_likeness(row: Row, before: Level, after: Level, mixed: bool) -> bool:
     if before.unit != after.unit:
         row.change, row.note = None, f"The unit changed from {before.unit or 'none'} to {after.unit or 'none'}."
     elif before.batch_size and after.batch_size and before.batch_size != after.batch_size:
@@ -54,6 +58,9 @@ def _settle_likeness(row: Row, before: Level, after: Level) -> bool:
         if row.metric == "latency" and row.old and row.new and all(sizes):
             old, new = row.old / sizes[0], row.new / sizes[1]
             row.note += f" Time per sample: {show(old, row.unit)} to {show(new, row.unit)} ({percent(new / old - 1)})."
+    elif mixed and row.unit != "count" and before.hardware and after.hardware and before.hardware != after.hardware:
+        row.flags.append("machine_changed")
+        row.note = f"It ran on {before.hardware}, and then on {after.hardware}."
     else:
         return False
     row.verdict = "incomparable"
@@ -113,6 +120,27 @@ def by_samples(row: Row, threshold: float, drift: float | None) -> bool:
     return True
 
 
+def by_history(row: Row, habit: Habit, thresholds: tuple[float, float], drift: float | None, family: int) -> bool:
+    """The series' own past says what noise is. `thresholds` are those for a move and for `unchanged`."""
+    if row.change is None or row.change <= -1 or row.unit == "count":
+        return False
+    effect, (least, threshold) = math.log1p(row.change), thresholds
+    estimate = stats.Estimate(effect, habit.spread * math.sqrt(1 + min(1, 1.5 / habit.nights)), habit.runs - 1)
+    explained = PROBE_GAIN * (drift or 0.0) if row.unit == "s" else 0.0
+    interval, strict = (
+        stats.Interval(min(low, effect - explained), max(high, effect - explained))
+        for low, high in (estimate.interval(stats.ALPHA), estimate.interval(stats.ALPHA / family))
+    )
+    row.evidence, (row.low, row.high) = "history", _changes(interval)
+    decision = stats.decide(effect, interval, strict, least)
+    _conclude(row, decision if decision != "unsure" else stats.decide(0.0, interval, strict, threshold))
+    if row.verdict == "inconclusive":
+        row.flags += ["usual_noise"] * (interval.low <= 0 <= interval.high)
+        row.note = f"Its noise over {habit.runs} runs is ±{math.expm1(2 * habit.spread):.1%}. `perfkit confirm` or "
+        row.note += "`perfkit ab` would settle it."
+    return True
+
+
 def pair_effects(before: Level, after: Level) -> dict[int, dict[int, float]]:
     """Process -> round -> the effect between the two blocks that were timed next to each other."""
     effects = {}
@@ -162,7 +190,7 @@ def add_cautions(row: Row, threshold: float) -> None:
         row.flags.append("implausible")
         row.note = f"A change of over {IMPLAUSIBLE}x is likely a measuring fault, such as a compilation being timed."
         row.verdict = row.verdict if row.evidence == "paired" else "inconclusive"
-    elif row.verdict == "inconclusive" and not {"eager_faster", "eager_slower"} & {*row.flags}:
+    elif row.verdict == "inconclusive" and not {"eager_faster", "eager_slower", "usual_noise"} & {*row.flags}:
         row.flags.append("uncertain")
     if row.metric == "latency" and row.unit == "s" and gap < TINY_SECONDS:
         row.flags.append("tiny")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,6 +17,9 @@ from perfkit.measure.workloads import SUITES, Catalog
 from perfkit.records import EAGER, Case, Run
 from perfkit.worker import VARIABLES
 
+NIGHTLY_INDEX = "https://download.pytorch.org/whl/nightly/"
+_RELEASE = re.compile(r"\d+\.\d+\.\d+(\.dev\d{8})?(\+(cpu|cu\d+))?")  # a version that pip can install
+
 
 class Replay:
     """A run's cases. One that perfkit measured is rebuilt exactly; an imported one from what its source says."""
@@ -23,6 +27,10 @@ class Replay:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.recipes = {recipe.case: recipe for recipe in map(Recipe.from_json, run.details.get("recipes", []))}
+
+    def knows(self, case: Case) -> bool:
+        """False for a benchmark that perfkit cannot build."""
+        return case in self.recipes or self.run.kind != "plain" and bool(case.device or case.mode)
 
     def request(self, case: Case, backends: Iterable[str], batch_size: str) -> tuple[str, dict[str, Any]]:
         """The workload and the settings that name `case`, leaving out what is the default."""
@@ -47,27 +55,60 @@ class Replay:
         return workload, {name: value for name, value in settings.items() if value}
 
     def command(self, case: Case, backends: Iterable[str], batch_size: str) -> str:
-        workload, settings = self.request(case, backends, batch_size)
-        paired = self.run.origin == "paired" and self.run.baseline
-        words = [workload]
+        """The command that measures the case again as this run did."""
+        if self.run.origin == "paired" and self.run.baseline:
+            sides = _side_words("--baseline-", self.run.baseline) + _side_words("--target-", self.run)
+            return self._line("ab", case, backends, batch_size, sides)
+        return self._line("run", case, backends, batch_size, _side_words("--", self.run))
+
+    def explain_command(self, baseline: Run, case: Case, backend: str, batch_size: str) -> str:
+        """Where a build is not known, the command asks for it in a shell variable."""
+        words, unknown = [], ""
+        for end, run in (("baseline", baseline), ("target", self.run)):
+            own = Replay(run).options([case]) if run.origin != "paired" else None
+            words += _side_words(f"--{end}-", run, own)
+            version = run.software.get("torch", "")
+            if "side" not in run.details and _RELEASE.fullmatch(version):
+                words += [f"--{end}-python", f"torch=={version}"]
+                if ".dev" in version:
+                    words += [f"--{end}-index-url", NIGHTLY_INDEX + (version.partition("+")[2] or "cpu")]
+            elif "side" not in run.details:
+                unknown += f' --{end}-python "${{{end.upper()}_PYTHON:?}}"'
+        return self._line("explain", case, [backend], batch_size, words, unknown, shared=self.run.origin == "paired")
+
+    def bisect_command(self, baseline: Run, case: Case, backend: str, metric: str, batch_size: str) -> str:
+        words, unknown = ["--metric", metric] * (metric != "latency"), ' --repo "${REPO:?}" --build "${BUILD:?}"'
+        commits = [run.commits.get("torch", "") for run in (baseline, self.run)]
+        for flag, commit in zip(("good", "bad"), commits, strict=True):
+            if commit and commits[0] != commits[1]:
+                words += [f"--{flag}", commit]
+            else:
+                unknown += f' --{flag} "${{{flag.upper()}:?}}"'
+        return self._line("bisect", case, [backend], batch_size, words, unknown)
+
+    def _line(
+        self,
+        verb: str,
+        case: Case,
+        backends: Iterable[str],
+        size: str,
+        more: list[str],
+        raw: str = "",
+        shared: bool = True,
+    ) -> str:
+        """Without `shared`, Inductor's options are left to `more`, which gives them for each side."""
+        workload, settings = self.request(case, backends, size)
+        words = []
         for name, value in settings.items():
             flag = {"options": "--option", "optimizers": "--optimizer"}.get(name, f"--{name.replace('_', '-')}")
             values = spell_options(value) if name == "options" else [str(value)]
-            words += [flag] if name == "freezing" else [word for item in values for word in (flag, item)]
-        sides = {"--baseline-": self.run.baseline, "--target-": self.run} if paired else {"--": self.run}
-        for prefix, run in sides.items():
-            side = run.details.get("side", {}) if run else {}
-            given = {"python": [side.get("python")], "index-url": [side.get("index_url")]}
-            given["env"] = [f"{name}={value}" for name, value in side.get("env", {}).items() if HIDDEN not in value]
-            given["option"] = [*spell_options(side.get("options", {}))]
-            words += [
-                word for name, values in given.items() for value in values if value for word in (prefix + name, value)
-            ]
+            if shared or name not in ("options", "freezing") or case not in self.recipes:
+                words += [flag] if name == "freezing" else [word for item in values for word in (flag, item)]
         if pinned := self.run.details.get("cores"):
-            words += ["--cores", ",".join(map(str, pinned))]
+            more = [*more, "--cores", ",".join(map(str, pinned))]
         if workload.startswith("-"):
-            words = [*words[1:], "--", workload]
-        return shlex.join(["perfkit", "ab" if paired else "run", *words])
+            return f"{shlex.join(['perfkit', verb, *words, *more])}{raw} -- {shlex.quote(workload)}"
+        return shlex.join(["perfkit", verb, workload, *words, *more]) + raw
 
     def recipe(
         self, case: Case, backends: list[str], batch_size: str, torchbench: str | None, catalog: Catalog
@@ -101,3 +142,11 @@ class Replay:
         expects = {} if python else self.run.software | {"torch commit": self.run.commits.get("torch", "")}
         executable = python or self.run.details["executable"]
         return Side(executable, kept | env, self.options(cases), index_url, unset, expects)
+
+
+def _side_words(prefix: str, run: Run, options: dict[str, Any] | None = None) -> list[str]:
+    side = run.details.get("side", {})
+    given = {"python": [side.get("python")], "index-url": [side.get("index_url")]}
+    given["env"] = [f"{name}={value}" for name, value in side.get("env", {}).items() if HIDDEN not in value]
+    given["option"] = [*spell_options(side.get("options", {}) if options is None else options)]
+    return [word for name, values in given.items() for value in values if value for word in (prefix + name, value)]

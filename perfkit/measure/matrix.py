@@ -93,12 +93,16 @@ def _repro_groups(repro: dict[str, str]) -> Iterator[tuple[list[str], dict[str, 
             yield [f"{repro['suite']}/{repro['model']}"], settings | {"threads": threads, "batch_size": size}, ""
 
 
-def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
+def read_toml(path: Path, manual: str) -> dict[str, Any]:
     try:
         data = path.read_bytes()
-        shared = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise PerfkitError(f"{path} cannot be read as a suite file: {error}. See docs/measuring.md.") from None
+        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise PerfkitError(f"{path} cannot be read as TOML: {error}. See {manual}.") from None
+
+
+def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
+    shared = read_toml(path, "docs/measuring.md")
     groups = shared.pop("group", [])
     if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
         raise PerfkitError(f"{path}: each group must start with [[group]], in double brackets.")

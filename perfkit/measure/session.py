@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import itertools
+import platform
 import statistics
 import time
 from collections import defaultdict
@@ -19,7 +20,7 @@ from perfkit.measure.progress import Meter
 from perfkit.measure.redact import redact, redact_env
 from perfkit.measure.trial import Row, Trial
 from perfkit.records import OK, Case, Run, find_date, kind_of, table
-from perfkit.units import show
+from perfkit.units import count, show
 
 MIN_PAIRS = 2  # even past the budget: one pair gives no interval
 
@@ -38,8 +39,10 @@ class _Task(NamedTuple):
 
 
 def measure(plan: Plan, journal: Journal, referee: Referee | None = None, quiet: bool = False) -> Run:
-    """Measure what `journal` lacks of `plan`, and return the whole as a run."""
-    described = False
+    """Measure what `journal` lacks of `plan`, and return the whole as a run. Only a plan of two sides has a referee."""
+    described, referee = False, referee if len(plan.sides) == 2 else None
+    if not plan.recipes:
+        raise PerfkitError("This shard has no case: there are more shards than cases. Use fewer.")
     with startup.scratch_folder() as scratch, Meter(quiet, open_ended=bool(referee)) as meter:
         undecided = None
         for process in itertools.count():
@@ -72,6 +75,7 @@ def measure(plan: Plan, journal: Journal, referee: Referee | None = None, quiet:
                     meter.doing(recipe.title())
                     trial, started = Trial(recipe, workers, task.backends, plan), time.monotonic()
                     rows = trial.run(task.cold, first=process == 0)
+                    rows = [[row | {"machine": platform.node()} for row in side] for side in rows]
                     cost = time.monotonic() - started - trial.compile_seconds + start_up / len(todo)
                     journal.add(Entry(task.recipe, process, cost, rows))
                     meter.done(task.cold, _outcome(recipe, rows))
@@ -88,7 +92,7 @@ def _begin(plan: Plan, journal: Journal, descriptions: list[dict[str, Any]]) -> 
                         f"{name} is now {version}, but the run had {side.expects[name]}, so it cannot be measured "
                         "again. Restore it, or name the builds with --baseline-python and --target-python."
                     )
-        today = datetime.date.today().isoformat()
+        today = plan.details.get("night") or datetime.date.today().isoformat()
         journal.start(
             plan, [found | {"date": find_date(found["software"]["torch"]) or today} for found in descriptions]
         )
@@ -96,7 +100,7 @@ def _begin(plan: Plan, journal: Journal, descriptions: list[dict[str, Any]]) -> 
     for then, now in zip(journal.descriptions(), descriptions, strict=True):
         for group, facts in now.items():
             for name in facts | then[group]:
-                if facts.get(name) != then[group].get(name):
+                if facts.get(name) != then[group].get(name) and name != "OMP_PLACES":  # a node may lend other cores
                     raise PerfkitError(
                         f"{journal.folder.name} cannot be resumed: {name} was {then[group].get(name, 'not set')} and "
                         f"is now {facts.get(name, 'not set')}. Restore it, or start a run with another --name."
@@ -172,9 +176,11 @@ def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Entr
     }
     runs = [
         Run(
-            table(row | {"process": entry.process} for entry in ordered for row in entry.rows[index]),
+            table(row | {"process": entry.process} for entry in ordered for row in entry.rows[index]).assign(
+                hardware=_hardware(described["machine"])
+            ),
             origin="paired" if len(plan.sides) == 2 else "measured",
-            **described | {"details": described["details"] | shared | {"side": _shareable(side)}},
+            **described | {"details": described["details"] | shared | {"side": shareable(side)}},
         )
         for index, (side, described) in enumerate(zip(plan.sides, descriptions, strict=True))
     ]
@@ -182,6 +188,10 @@ def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Entr
     return replace(runs[-1], baseline=runs[0] if len(runs) == 2 else None)
 
 
-def _shareable(side: Side) -> dict[str, Any]:
+def _hardware(machine: dict[str, str]) -> str:
+    return ", ".join(filter(None, [machine["cpu"], count(int(machine["cores"]), "core"), machine.get("gpu")]))
+
+
+def shareable(side: Side) -> dict[str, Any]:
     python, index_url = redact(side.python), redact(side.index_url)
     return {"python": python, "env": redact_env(side.env), "options": side.options, "index_url": index_url}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -53,6 +54,11 @@ def catalog_of(side: Side) -> Iterator[Catalog]:
                 return dict(started[0].call("catalog", suite=suite, checkout=checkout))
 
         yield catalog
+
+
+def has_torch(side: Side) -> bool:
+    """Whether a checkout on the side's path holds a torch of its own."""
+    return any(Path(folder, "torch").is_dir() for folder in side.env.get("PYTHONPATH", "").split(os.pathsep) if folder)
 
 
 def _uses_gpu(plan: Plan) -> bool:

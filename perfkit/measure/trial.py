@@ -24,7 +24,7 @@ PROBE_EVERY = 4  # rounds
 Row = dict[str, Any]
 
 
-class _Restart(Exception):
+class Restart(Exception):
     """A process died, and took the state of its other backends with it."""
 
 
@@ -54,7 +54,7 @@ class Trial:
                 self._sample(steady)
                 self._finish(opening, steady, cold, first)
                 return [self._result(worker) for worker in self.workers]
-            except _Restart:
+            except Restart:
                 continue
             finally:
                 for worker in self.workers:
@@ -81,7 +81,7 @@ class Trial:
                 log = "" if failure.status == SKIPPED else failure.log
                 self.failures[worker].append({"backend": lost, "metric": "latency", "log": log, **cause})
             if failure.fatal and self.alive[worker]:
-                raise _Restart from None
+                raise Restart from None
         finally:
             worker.suspend()
 
@@ -90,7 +90,7 @@ class Trial:
         sides = [worker for worker in self.workers if backend in self.alive[worker]]
         return self.random.sample(sides, len(sides))
 
-    def _load(self) -> None:
+    def _load(self, inspecting: bool = False) -> None:
         sides = [worker for worker in self.workers if self.alive[worker]]
         for worker in sides:
             worker.begin(self.plan.timeout)
@@ -99,7 +99,7 @@ class Trial:
             threads = int(asked) if asked.isdecimal() and int(asked) else len(cores)
             if self.recipe.case.threads == "single":
                 threads, main = 1, cores[-1:]
-            case = self.recipe.for_worker(worker.side)
+            case = self.recipe.for_worker(worker.side) | {"inspecting": inspecting}
             worker.send("load", case=case, threads=threads, all_cores=cores, main_cores=main)
         for worker in sides:
             with self._asking(worker, EAGER):
@@ -107,11 +107,11 @@ class Trial:
 
     def _cache(self, worker: Worker, *key: Any) -> Path:
         """A compile cache that no other side or case shares. If no compilation is timed, it outlives the run."""
-        text = json.dumps([self.workers.index(worker), worker.executable, vars(worker.side), *key], sort_keys=True)
+        twins = [other for other in self.workers if other.side == worker.side]
+        text = json.dumps([twins.index(worker), worker.executable, vars(worker.side), *key], sort_keys=True)
         lasting = not self.plan.compiles and "aot_inductor" not in key  # its package does not know when it is stale
-        return (cache_folder() / "kernels" if lasting else worker.scratch) / hashlib.sha256(text.encode()).hexdigest()[
-            :16
-        ]
+        folder = cache_folder() / "kernels" if lasting else worker.scratch
+        return folder / hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def _compile(self, cold: bool) -> dict[tuple[Worker, str], dict[str, Any]]:
         """A timed compilation has the machine to itself. Warm caches are loaded on both sides at once."""

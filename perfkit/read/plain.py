@@ -126,6 +126,7 @@ def _row(
     sheet: Sheet, line: Line, record: dict[str, str], value: re.Match[str], notices: dict[Notice, None]
 ) -> Columns:
     row: Columns = {name: record.get(name, "") for name in (*CASE, "backend", "label", "reason", "log")}
+    row |= {"machine": record.get("machine", ""), "hardware": record.get("hardware", record.get("machine", ""))}
     for name in ("mode", "device", "dtype", "threads", "shape", "wrapper", "layout", "backend"):
         row[name] = keys.MODES.get(row[name].lower(), row[name].lower())
     written = value[2] or value[3] or record.get("unit") or ("s" if value[1] == "seconds" else "")

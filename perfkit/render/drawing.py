@@ -40,10 +40,10 @@ _STYLE = {
 
 
 @contextlib.contextmanager
-def new_axes(height: float, width: float = WIDTH) -> Iterator[Any]:
+def new_axes(height: float, width: float = WIDTH, rows: int = 1) -> Iterator[Any]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
-        yield Figure(figsize=(width, height), layout="constrained").subplots()
+        yield Figure(figsize=(width, height), layout="constrained").subplots(rows, sharex=True)
 
 
 def svg(axes: Any, caption: str) -> str:

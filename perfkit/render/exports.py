@@ -15,7 +15,7 @@ from perfkit.errors import PerfkitError
 from perfkit.read.dynamo import COUNTERS, CPU_MEMORY_FAULT
 from perfkit.records import ABSENT, CASE, DIAGNOSTICS, EAGER, SKIPPED, Case, Run
 from perfkit.render.formats import csv_text
-from perfkit.render.signals import Labeller
+from perfkit.render.labels import Labeller
 
 Files = dict[str, str]
 _COUNTS = ("calls_captured", "unique_graphs", "graph_breaks")

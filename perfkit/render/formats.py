@@ -13,7 +13,7 @@ from typing import Any
 from perfkit.analyse.results import Comparison
 from perfkit.errors import choose
 from perfkit.records import Run
-from perfkit.render import inductor, signals, tables
+from perfkit.render import causes, inductor, signals, tables
 from perfkit.render.issue import issue
 from perfkit.render.markup import one_line
 
@@ -42,6 +42,7 @@ def _table(result: Comparison) -> str:
     steady = [row for row in result.having("unchanged", "inconclusive") if row.metric == "latency" and not row.flags]
     sections = {
         "Regressions": tables.moved(result, "regression"),
+        **{title: [table] for title, table in causes.sections(result).items()},
         "Failures and coverage": [tables.failures(result, tables.failing(result))],
         "Not settled": tables.moved(result, "inconclusive", "incomparable"),
         "Improvements": tables.moved(result, "improvement"),
@@ -63,7 +64,7 @@ def _about(run: Run) -> dict[str, Any]:
     return {name: getattr(run, name) for name in names}
 
 
-def _finite(record: dict[Any, Any]) -> dict[Any, Any]:
+def finite(record: dict[Any, Any]) -> dict[Any, Any]:
     return {
         name: None if isinstance(value, float) and not math.isfinite(value) else value for name, value in record.items()
     }
@@ -71,16 +72,18 @@ def _finite(record: dict[Any, Any]) -> dict[Any, Any]:
 
 def _json(result: Comparison) -> str:
     owner = {row.key: index for index, finding in enumerate(result.findings) for row in finding.rows}
-    document = {
+    document: dict[str, Any] = {
         "baseline": _about(result.baseline),
         "target": _about(result.target),
         "headline": result.headline(),
         "thresholds": result.thresholds._asdict(),
         "warnings": [notice._asdict() for notice in result.warnings],
         "findings": [{"kind": found.kind, "text": found.text, "rows": len(found.rows)} for found in result.findings],
-        "summary": [] if result.partial else list(map(_finite, result.summary().to_dict("records"))),
-        "rows": [_finite(row.record()) | {"finding": owner[row.key]} for row in result.results],
+        "summary": [] if result.partial else list(map(finite, result.summary().to_dict("records"))),
+        "rows": [finite(row.record()) | {"finding": owner[row.key]} for row in result.results],
     }
+    document |= {"diagnosis": causes.diagnosis_record(result.diagnosis)} if result.diagnosis else {}
+    document |= {"bisection": causes.bisection_record(result)} if result.searched else {}
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 
@@ -115,4 +118,5 @@ FORMATS: dict[str, Callable[[Comparison], str]] = {
     "torchbench": signals.torchbench,
     "optim": signals.optim,
     "blade": signals.blade,
+    "bisection": causes.bisection,
 }

@@ -57,7 +57,7 @@ def write(result: Comparison, form: str = "") -> str:
         parts += [_paragraph("Reference SW info" if header[0] == "item" else "SW info"), _table(header, lines)] * bool(
             lines
         )
-    if commands := tables.commands(result, [row for rows in sections.values() for row in rows] + broke):
+    if commands := tables.repro_commands(result, [row for rows in sections.values() for row in rows] + broke):
         parts += [_paragraph("Repro"), "\n" + fenced("\n".join(commands), "sh")]
     return "\n".join(filter(None, parts)) + "\n"
 

@@ -44,6 +44,7 @@ class Cell(NamedTuple):
     text: str
     detail: str = ""  # a second, quieter line
     tone: str = ""  # bad, good or unsure; the text says the same in words or signs
+    link: str = ""  # in HTML only
 
 
 class Table:
@@ -60,21 +61,15 @@ class Table:
         return bool(self.rows and self.headings)
 
     def html(self) -> str:
-        def line(cells: Iterable[Cell], tag: str) -> str:
-            parts = []
-            for cell, numeric in zip(cells, self.numeric, strict=True):
-                classes = " ".join(filter(None, ["n" * numeric, cell.tone]))
-                detail = f"<small>{to_html(cell.detail)}</small>" if cell.detail else ""
-                text = (
-                    to_html(cell.text)
-                    if numeric
-                    else to_html(cell.text).replace("_", "_<wbr>" if len(cell.text) > 24 else "_")
-                )
-                parts.append(f"<{tag}{f' class={classes!r}' if classes else ''}>{text}{detail}</{tag}>")
-            return f"<tr>{''.join(parts)}</tr>"
+        """End tags that HTML lets go are left out: a table can have tens of thousands of rows."""
+        written: dict[tuple[Cell, bool], str] = {}  # most cells of a long table repeat
 
-        body = "\n".join(line(row, "td") for row in self.rows)
-        head = line(map(Cell, self.headings), "th")
+        def line(cells: Iterable[Cell]) -> str:
+            keys = zip(cells, self.numeric, strict=True)
+            return "<tr>" + "".join([written.get(key) or written.setdefault(key, _cell(*key)) for key in keys])
+
+        body = "\n".join(map(line, self.rows))
+        head = line(map(Cell, self.headings)).replace("<td", "<th")
         return f'<div class="scroll"><table><thead>{head}</thead><tbody>\n{body}\n</tbody></table></div>'
 
     def _flat(self) -> list[list[str]]:
@@ -98,3 +93,13 @@ class Table:
             [c.rjust(w) if right else c.ljust(w) for c, (w, right) in zip(line, layout, strict=True)] for line in lines
         ]
         return "\n".join("  ".join(cells).rstrip() for cells in pad)
+
+
+def _cell(cell: Cell, numeric: bool) -> str:
+    classes, text = " ".join(filter(None, ["n" * numeric, cell.tone])), to_html(cell.text)
+    if len(cell.text) > 24 and not numeric:
+        text = text.replace("_", "_<wbr>")
+    if cell.link:
+        text = f'<a href="{html.escape(cell.link)}">{text}</a>'
+    detail = f"<small>{to_html(cell.detail)}</small>" if cell.detail else ""
+    return f"<td{f' class={classes!r}' if classes else ''}>{text}{detail}"

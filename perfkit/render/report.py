@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import logging
 import sys
 from pathlib import Path
@@ -17,12 +19,9 @@ from nbconvert import HTMLExporter
 import perfkit
 from perfkit.errors import PerfkitError
 from perfkit.render.parameters import assigned
+from perfkit.render.pieces import TEMPLATE, Html
+from perfkit.shipped import NOTEBOOKS
 
-_PACKAGE = Path(__file__).parent.parent
-# In the package when it was installed from a wheel, beside it in a checkout.
-NOTEBOOKS = next(
-    (folder for folder in (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks") if folder.is_dir()), _PACKAGE
-)
 SUITED = {
     "inductor": "regression",
     "plain": "regression",
@@ -72,6 +71,7 @@ def execute(path: Path, parameters: dict[str, Any]) -> Any:
         "language": "python",
         "kernel_manager_class": _OwnKernel,
         "progress_bar": False,
+        "skip_cells_with_tag": "lab-only",
     }
     try:
         return papermill.execute_notebook(notebook, None, given, request_save_on_cell_execute=False, **options)
@@ -95,10 +95,16 @@ def to_html(notebook: Any, title: str) -> str:
         for cell, own, unused in zip(cells, tags, empty, strict=True)
         if not ("optional" in own and unused or "lab-only" in own)
     ]
-    exporter = HTMLExporter(
-        template_name="basic",
-        template_file=str(Path(__file__).parent / "template" / "report.html.j2"),
-        exclude_input=True,
-    )
+    exporter = HTMLExporter(template_name="basic", template_file=str(TEMPLATE / "report.html.j2"), exclude_input=True)
+    script = (TEMPLATE / "tables.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    resources = {"title": title, "version": perfkit.__version__, "script": script, "digest": digest}
     shown = nbformat.v4.new_notebook(cells=kept, metadata=notebook.metadata)
-    return str(exporter.from_notebook_node(shown, {"title": title, "version": perfkit.__version__})[0])
+    return str(exporter.from_notebook_node(shown, resources)[0])
+
+
+def plain_page(title: str, body: str) -> str:
+    """A page in the reports' dress, for HTML that needs no kernel."""
+    output = nbformat.v4.new_output("display_data", {"text/html": Html(body)._repr_html_()})
+    cells = [nbformat.v4.new_markdown_cell(f"# {title}"), nbformat.v4.new_code_cell(outputs=[output])]
+    return to_html(nbformat.v4.new_notebook(cells=cells), title)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import html
 import json
 import re
-from collections.abc import Iterable
 
 from perfkit import keys
 from perfkit.analyse.levels import Level
-from perfkit.analyse.results import MOVED, Comparison, Namer, Row
+from perfkit.analyse.results import MOVED, Comparison, Row
 from perfkit.read.issues import MODEL_LIST_CHANGED
-from perfkit.records import ABSENT, EAGER, OK, SKIPPED, Case
+from perfkit.records import ABSENT, EAGER, OK, SKIPPED
+from perfkit.render.causes import bisection_record
+from perfkit.render.labels import Labeller
 from perfkit.render.markup import fenced, one_line
 
 TORCHBENCH_THRESHOLD, OPTIM_THRESHOLD, OPTIM_COMPILE_THRESHOLD, BLADE_THRESHOLD = 0.07, 0.3, 2.0, 0.05
@@ -40,26 +41,13 @@ def _fires(result: Comparison, row: Row, threshold: float, inclusive: bool = Fal
     return size >= threshold if inclusive else size > threshold
 
 
-class Labeller:
-    """TorchBench's keys have no room for threads, precision and the like, so what varies goes beside the model."""
-
-    def __init__(self, cases: Iterable[Case]) -> None:
-        self.namer = Namer(cases)
-
-    def __call__(self, case: Case, backend: str, metric: str, suffix: bool = True) -> str:
-        rest = case._replace(mode="", device="", variant="" if case.mode == "optimizer" else case.variant)
-        return keys.name(
-            case._replace(model=self.namer.model(case)), backend, metric, self.namer.configuration(rest), suffix
-        )
-
-
 def _footer(result: Comparison, name: str, prefix: str) -> list[str]:
     value = result.target.details.get(name)
     return [f"{prefix}{html.escape(one_line(value), quote=False)}"] if value else []
 
 
 def _bisection(result: Comparison) -> list[str]:
-    found = result.target.details.get("bisection")
+    found = bisection_record(result)
     return ["Result json:\n" + fenced(json.dumps(found, indent=2))] if found else []
 
 
@@ -77,7 +65,10 @@ def torchbench(result: Comparison) -> str:
     parts = [f"# V2 Performance Signal Detected by TorchBench CI on '{version}'"] * bool(rows)
     parts.append(f"TorchBench CI has detected {'a' if rows else 'no'} performance signal.")
     for word, run in (("Base", result.baseline), ("Affected", result.target)):
-        facts = {"version": run.software.get("torch"), "commit": run.commits.get("torch")}
+        facts = {
+            "version": run.software.get("torch"),
+            "commit": run.commits.get("searched") or run.commits.get("torch"),
+        }
         parts += [f"{word} PyTorch {fact}: {_text(value or 'unknown')}" for fact, value in facts.items()]
     parts.append(
         "\n".join(["Affected Tests:", *(f"- {_text(n)}: {r.change:+.5%}" for n, r in zip(names, rows, strict=True))])

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import shlex
 from collections.abc import Iterable
 
 from perfkit.analyse.levels import Key, Level, levels
 from perfkit.analyse.results import COMPARED, MOVED, Comparison, Namer, Row
 from perfkit.measure.again import Replay
-from perfkit.records import EAGER, OK, Case, Run
+from perfkit.records import EAGER, OK, SEARCHABLE, Case, Run
 from perfkit.render.markup import Cell, Table
 from perfkit.units import MISSING, digits, percent, show
 
@@ -187,7 +188,7 @@ def summary(result: Comparison) -> Table:
     return Table(headings, lines)
 
 
-def software(result: Comparison) -> Table:
+def software(result: Comparison, only_differences: bool = False) -> Table:
     def facts(run: Run) -> dict[str, str]:
         versions = dict(sorted(run.software.items(), key=lambda item: item[0] != "torch"))
         commits = {f"{name} commit": commit for name, commit in run.commits.items()}
@@ -203,21 +204,35 @@ def software(result: Comparison) -> Table:
             Cell(new.get(name) or MISSING, "differs" if differs else "", "unsure" if differs else ""),
         ]
 
-    return Table(["Item", "Baseline", "Target"], (line(name) for name in new | old if old.get(name) or new.get(name)))
+    names = [name for name in new | old if old.get(name) or new.get(name)]
+    if only_differences:
+        names = [name for name in names if old.get(name) != new.get(name) and name not in ("run", "date")]
+    return Table(["Item", "Baseline", "Target"], map(line, names))
 
 
-def commands(result: Comparison, rows: Iterable[Row]) -> list[str]:
-    """One command for each case, which measures it again. Benchmarks that perfkit cannot build have none."""
-    by_case: dict[Case, list[Row]] = {}
-    for row in rows:
+def repro_commands(result: Comparison, rows: Iterable[Row]) -> list[str]:
+    """One command for each case, which measures it again."""
+    replay, by_case = Replay(result.target), dict[Case, list[Row]]()
+    for row in (row for row in rows if replay.knows(row.case)):
         by_case.setdefault(row.case, []).append(row)
-    replay = Replay(result.target)
-    known = {
-        case: own
-        for case, own in by_case.items()
-        if case in replay.recipes or result.target.kind != "plain" and (case.device or case.mode)
-    }
-    return [replay.command(case, [row.backend for row in own], own[0].level.batch_size) for case, own in known.items()]
+    return [replay.command(case, [r.backend for r in own], own[0].level.batch_size) for case, own in by_case.items()]
+
+
+def commands(result: Comparison) -> dict[str, list[str]]:
+    """For each backend of a case that regressed or broke: the commands that measure, explain and bisect it."""
+    replay, leads = Replay(result.target), dict[tuple[Case, str], Row]()
+    for row in (row for row in result.having("regression", "broke") if replay.knows(row.case)):
+        leads.setdefault(row.key[:2], row)
+    found = {}
+    for (case, backend), row in leads.items():
+        size, name = row.level.batch_size, backend or EAGER
+        metric = row.metric if row.metric in SEARCHABLE and row.verdict != "broke" else "latency"
+        own = [replay.command(case, [backend], size), replay.explain_command(result.baseline, case, name, size)]
+        own.append(replay.bisect_command(result.baseline, case, name, metric, size))
+        if result.searched:  # its sides are checkouts in a cache
+            own = [shlex.join(["perfkit", "explain", "--from", result.target.name, "--", case.model])]
+        found[result.name(case, backend)] = own
+    return {} if result.diagnosis else found
 
 
 def measured(run: Run) -> Table:

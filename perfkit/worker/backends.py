@@ -25,6 +25,8 @@ def configure(case: dict[str, Any]) -> None:
     options = dict(case["options"])
     if case["wrapper"] == "cpp":
         options["cpp_wrapper"] = True
+        if case.get("inspecting"):  # there is no Python call for the profiler to see
+            options["cpp.enable_kernel_profile"] = True
     if case["freezing"] and case["mode"] == "inference":
         options["freezing"] = True
     for name, value in options.items():

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from . import Refusal, backends, checks, environment, workloads
+from . import Refusal, backends, checks, environment, inspection, workloads
 from .steps import Step, Subject
 from .tensors import tensors
 
@@ -76,6 +76,8 @@ class Bench:
         """Compile, make the opening calls, and return their time and what Dynamo counted."""
         _pin(self.all_cores)
         backends.use_cache(cache)
+        if self.case.get("inspecting"):
+            inspection.forget()
         subject = Subject(self.workload, self.case)
         before = backends.counters()
         workloads.seed()
@@ -157,6 +159,17 @@ class Bench:
         for _ in range(4):
             copy[:] = source
         return perf_counter() - start
+
+    def inspect(self, backend: str) -> dict[str, Any]:
+        """What compiling made of the step, just after its opening calls."""
+        runner = self.runners[backend]
+        found = {"phases": inspection.phases(), "code": inspection.generated(runner.cache), **inspection.reasons()}
+        return found | {"recompiled": runner.recompiles, "recompiling": runner.recompiles >= OPENING_CALLS - 1}
+
+    def profile(self, backend: str, calls: int, trace: bool) -> dict[str, Any]:
+        step = self.runners[backend].step
+        step()  # refills the caches
+        return inspection.profile(step, calls, self.case["device"], trace)
 
     def finish(self, backend: str) -> dict[str, Any]:
         """The metrics that are taken after timing, since taking them disturbs the allocator."""

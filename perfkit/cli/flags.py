@@ -21,13 +21,29 @@ Env = Annotated[Texts, Option(metavar="NAME=VALUE", help="An environment variabl
 Torchbench = Annotated[Text, Option(metavar="DIR", help="A checkout of pytorch/benchmark.  [env: PERFKIT_TORCHBENCH]")]
 Threshold = Annotated[Text, Option(help="The smallest change in latency that matters, as 0.05 or 5%.")]
 Budget = Annotated[float | None, Option(help="Seconds for each case, cold compilation aside.  [default: 120]")]
+Timeout = Annotated[float | None, Option(help="Seconds that one case may take in one process.  [default: 1800]")]
+Cores = Annotated[Text, Option(help="The cores to pin to, such as 0-7.  [default: every physical core]")]
+Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
+Ledger = Annotated[Text, Option(metavar="FILE", help="A ledger or its config.  [default: that of ./nightly.toml]")]
+From = Annotated[
+    Texts,
+    Option(
+        "--from",
+        metavar="RUN",
+        help="Start from what a comparison flags. Once for the target; twice for the baseline and the target.",
+    ),
+]
+Format = Annotated[
+    str, Option("--format", help="table, json, csv, markdown, inductor[-2023|-2024], torchbench, optim or blade.")
+]
+Fail = Annotated[bool, Option("--fail-on-regression", help="Exit with 1 on a regression or a new failure.")]
 
 
 def inductor_option(flag: str) -> Any:
     return Option(flag, metavar="NAME=VALUE", help="An Inductor option, such as cpp.simdlen=1; may be repeated.")
 
 
-# Groups of options. `cli.command` adds them to a command, which gets those that were given as keywords.
+# Groups of options. `app.command` adds them to a command, which gets those that were given as keywords.
 
 
 def store(
@@ -72,12 +88,10 @@ def effort(
 
 def session(
     name: Name = None,
-    timeout: Annotated[
-        float | None, Option(help="Seconds that one case may take in one process.  [default: 1800]")
-    ] = None,
-    cores: Annotated[Text, Option(help="The cores to pin to, such as 0-7.  [default: every physical core]")] = None,
+    timeout: Timeout = None,
+    cores: Cores = None,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
-    quiet: Annotated[bool, Option("--quiet", help="Show no progress.")] = False,
+    quiet: Quiet = False,
 ) -> None: ...
 
 
@@ -99,7 +113,35 @@ def thresholds(
 ) -> None: ...
 
 
-Format = Annotated[
-    str, Option("--format", help="table, json, csv, markdown, inductor[-2023|-2024], torchbench, optim or blade.")
-]
-Fail = Annotated[bool, Option("--fail-on-regression", help="Exit with 1 on a regression or a new failure.")]
+def side_options(
+    baseline_options: Annotated[Texts, inductor_option("--baseline-option")] = None,
+    target_options: Annotated[Texts, inductor_option("--target-option")] = None,
+    baseline_index_url: IndexUrl = None,
+    target_index_url: IndexUrl = None,
+) -> None: ...
+
+
+def spread(
+    shard: Annotated[Text, Option(metavar="I/N", help="Measure only this part, from 1/N to N/N. Needs --name.")] = None,
+    executor: Annotated[Text, Option(help="local or slurm.")] = None,
+    jobs: Annotated[int | None, Option(help="How many Slurm jobs.  [default: one for each case, up to 16]")] = None,
+    slurm: Annotated[Texts, Option(metavar="NAME=VALUE", help="Such as partition=cpu; may be repeated.")] = None,
+) -> None: ...
+
+
+def search(
+    repo: Annotated[Text, Option(metavar="DIR", help="The git repository. It is only read.")] = None,
+    good: Annotated[Text, Option(metavar="REV", help="The older end.")] = None,
+    bad: Annotated[Text, Option(metavar="REV", help="The newer end.")] = None,
+    build: Annotated[Text, Option(metavar="CMD", help="A shell command, run in each commit's own checkout.")] = None,
+    build_timeout: Annotated[float | None, Option(help="Seconds for one build.  [default: 14400]")] = None,
+    builds: Annotated[
+        Texts, Option(metavar="PYTHON", help="A build to search, as --python; repeat it, oldest first.")
+    ] = None,
+    metric: Annotated[
+        Text, Option(help="Such as compile_latency or accuracy.  [default: latency,graph_breaks]")
+    ] = None,
+    direction: Annotated[Text, Option(help="increase (got worse), decrease or both.  [default: increase]")] = None,
+    threshold: Threshold = None,
+    budget: Budget = None,
+) -> None: ...

@@ -16,10 +16,12 @@ import pandas as pd
 from perfkit.analyse import compare as analysis
 from perfkit.analyse.matching import share_cases
 from perfkit.analyse.results import Comparison
+from perfkit.disk import turn
 from perfkit.errors import PerfkitError, suggest
 from perfkit.read import read
-from perfkit.records import Notice, Run, days_between, find_date
+from perfkit.records import Notice, Run, days_between, find_date, require_date
 from perfkit.store import Entry, Store
+from perfkit.verbs import past
 
 RunLike: TypeAlias = Run | Comparison | pd.DataFrame | str | int | datetime.date | os.PathLike[str]
 StoreLike = str | os.PathLike[str] | None
@@ -49,24 +51,27 @@ def compare(
     """
     opened = Store(store)
     old, new = pair(baseline, target, opened)
-    return analysis.compare(
+    result = analysis.compare(
         old,
         new,
         _confirmation(old, new, opened),
+        past.habits(old, new, opened),
         threshold=threshold,
         compile_threshold=compile_threshold,
         memory_threshold=memory_threshold,
         count_threshold=count_threshold,
     )
+    bad = (run.name for run in (old, new) if run.created and run.name in opened.bad)
+    result.warnings += [Notice("marked_bad", f"{name} is marked bad: {opened.bad[name]}.") for name in bad]
+    result.warnings += [Notice("damaged_run", problem) for problem in opened.problems.values()]
+    return result
 
 
 def import_runs(
     *sources: RunLike, name: str | None = None, date: str | None = None, store: StoreLike = None
 ) -> list[Run]:
     """Store results made elsewhere. Results that are stored already are returned as they are, not stored again."""
-    opened, day = Store(store), find_date(str(date or ""))
-    if date and not day:
-        raise PerfkitError(f"--date cannot be {date!r}. Write it as 2023-08-22, or give a nightly's version string.")
+    opened, day = Store(store), require_date(date, "--date")
     found = read(
         [source if isinstance(source, pd.DataFrame) else str(source) for source in sources], one_date=bool(day)
     )
@@ -76,10 +81,10 @@ def import_runs(
             "Import them one at a time, or give neither."
         )
     stored = []
-    for run in found:
-        run = replace(run, date=day or run.date)
-        twin = opened.twin(run)
-        stored.append(twin.open() if twin else opened.save(replace(run, name=name or opened.free_name(run.name))))
+    with turn(opened.path / ".importing"):  # two imports of one file at once still make one run
+        for run in (replace(run, date=day or run.date) for run in found):
+            twin = opened.twin(run)
+            stored.append(twin.open() if twin else opened.save(replace(run, name=name or opened.free_name(run.name))))
     return stored
 
 
@@ -89,7 +94,11 @@ def runs(*, store: StoreLike = None) -> pd.DataFrame:
     rows = []
     for entry in opened.entries:
         try:
-            size, note = str(len(entry.cases())), ""
+            entry.check()
+            size, note = (
+                str(len(entry.cases())),
+                f"Marked bad: {opened.bad[entry.name]}" if entry.name in opened.bad else "",
+            )
         except PerfkitError as error:
             size, note = "", str(error)
         info = entry.info
@@ -120,20 +129,34 @@ def pair(baseline: RunLike, target: RunLike | None, store: Store) -> tuple[Run, 
             "order_assumed", f"{old.name} and {new.name} have one date, so their order is that of their files."
         )
         return old, replace(new, notices=new.notices + (assumed,) * (old.date == new.date))
-    order, fingerprint = (new.date or new.created[:10] or "9", new.created or "9"), new.fingerprint()
-    candidates = [
-        entry
-        for entry in store.newest_first()
-        if entry.order < order and entry.info["origin"] in ("measured", "imported", new.origin)
-        if new.created or entry.info["fingerprint"] != fingerprint  # a file is no baseline for its own import
-    ]
-    candidates.sort(key=lambda entry: entry.info["machine"] != new.machine)
-    if chosen := next(filter(_comparable_with(new), candidates), None):
+    if chosen := previous(new, store):
         return chosen.open(), new
     raise PerfkitError(
         f"{new.name} carries no baseline, and {store.path} has no earlier run of the same cases. "
         "Name one: perfkit compare BASELINE TARGET."
     )
+
+
+def previous(run: Run, store: Store) -> Entry | None:
+    """The latest earlier run with cases in common, from the same kind of machine if there is one."""
+    entries = (entry for entry in store.newest_first() if entry.info["origin"] in ("measured", "imported", run.origin))
+    candidates = sorted(past.earlier(run, entries), key=lambda entry: entry.info["machine"] != run.machine)
+    return next(filter(_comparable_with(run), candidates), None)
+
+
+def is_results(given: object, store: Store) -> bool:
+    """Whether `given` is a DataFrame, or names files of results, as against a stored run."""
+    if isinstance(given, pd.DataFrame):
+        return True
+    if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and store.find(given)):
+        return False
+    path = Path(given).expanduser()
+    exists = os.path.exists(path) or glob.glob(str(path), recursive=True)  # noqa: PTH110, PTH207
+    return bool(given and given != "latest" and exists and not _is_run_folder(path))
+
+
+def _is_run_folder(path: Path) -> bool:
+    return all(os.path.isfile(path / name) for name in ("run.json", "samples.parquet"))  # noqa: PTH113
 
 
 def newest_like(baseline: RunLike, store: Store) -> Run:
@@ -150,6 +173,7 @@ def _comparable_with(run: Run) -> Callable[[Entry], bool]:
 
     def comparable(entry: Entry) -> bool:
         try:
+            entry.check()
             return not cases or share_cases(entry.cases(), cases)
         except PerfkitError:  # a damaged run must not hide the ones behind it
             return False
@@ -168,11 +192,14 @@ def _resolve(given: RunLike, store: Store, like: Run | None = None) -> list[Run]
     text = str(given)
     if not isinstance(given, os.PathLike) and (entry := store.find(text)):
         return [entry.open()]
-    path = Path(text).expanduser()
-    if text and text != "latest" and (os.path.exists(path) or glob.glob(str(path), recursive=True)):  # noqa: PTH110, PTH207
-        if (path / "run.json").is_file() and (path / "samples.parquet").is_file():
-            return [Entry.at(path).open()]
+    if past.ROLLING.fullmatch(text) and not isinstance(given, os.PathLike):
+        if like is None:
+            raise PerfkitError(f"{text} is a baseline. Name the target after it, as in `{text} latest`.")
+        return [past.rolling_baseline(text, like, store)]
+    if is_results(given if isinstance(given, os.PathLike) else text, store):
         return read([text])
+    if _is_run_folder(Path(text).expanduser()):
+        return [Entry.at(Path(text).expanduser()).open()]
     found = list(store.newest_first()) if text == "latest" else _by_version_or_date(text, store)
     if not found:
         raise PerfkitError(f"{store.path} has no runs. Make one with `perfkit run` or `perfkit import`.")
@@ -180,12 +207,12 @@ def _resolve(given: RunLike, store: Store, like: Run | None = None) -> list[Run]
         found = [entry for entry in found if entry.name != like.name] or found
         found = list(filter(_comparable_with(like), found)) or found
     if text != "latest":
-        found.sort(key=lambda entry: entry.info["origin"] == "paired")
+        found.sort(key=lambda entry: (entry.name in store.bad, entry.info["origin"] == "paired"))
     return [found[0].open()]
 
 
 def _by_version_or_date(text: str, store: Store) -> list[Entry]:
-    entries = list(store.newest_first())
+    entries = list(store.newest_first(with_bad=True))
     versions = {entry.name: entry.info["software"].get("torch", "") for entry in entries}
     if found := [
         entry for entry in entries if text and text in (versions[entry.name], versions[entry.name].split("+")[0])

@@ -1,0 +1,102 @@
+"""What is noise in a history, as pure functions. docs/statistics.md explains them.
+
+A history is a matrix of logarithms, with a row for each series, a column for each run, and NaN for a gap.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+SMOOTHING = 11  # runs in the running median that stands for a series' level
+LEAST_NOISE = 0.002  # no clock is better than this, however equal its readings
+SHARED_SERIES = 8  # fewer than this say nothing of a run as a whole
+_CHUNK = 1 << 17  # values at a time, which bounds the memory for windows
+
+
+class Packed(NamedTuple):
+    """Each series with its gaps closed up, and NaN after its end."""
+
+    values: np.ndarray
+    runs: np.ndarray  # the column that each value came from
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, history: np.ndarray) -> Packed:
+        missing = np.isnan(history)
+        runs = np.argsort(missing, axis=1, kind="stable")
+        return cls(np.take_along_axis(history, runs, 1), runs, (~missing).sum(1))
+
+    def unpack(self, values: np.ndarray) -> np.ndarray:
+        history = np.empty_like(values)
+        np.put_along_axis(history, self.runs, values, 1)
+        return history
+
+
+def present(values: np.ndarray) -> np.ndarray:
+    """How many along the last axis are not NaN."""
+    return values.shape[-1] - np.count_nonzero(np.isnan(values), axis=-1)
+
+
+def median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, passing over NaN. It is many times quicker than numpy's nanmedian."""
+    ordered, count = np.sort(values), np.asarray(present(values))[..., None]
+    low, high = (np.take_along_axis(ordered, np.maximum(at, 0), -1) for at in ((count - 1) // 2, count // 2))
+    return (low + high)[..., 0] / 2
+
+
+def mean(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, passing over NaN; 0 where there is nothing."""
+    return np.nansum(values, -1) / np.maximum(present(values), 1)
+
+
+def running_median(values: np.ndarray, width: int = SMOOTHING) -> np.ndarray:
+    """For packed series. Near an end the window stays whole, so a few last runs do not set the level."""
+    lengths, width = present(values)[:, None], min(width, values.shape[1])
+    pieces = np.array_split(values, 1 + values.size // _CHUNK)
+    medians = np.concatenate(
+        [np.sort(sliding_window_view(piece, width, axis=1))[:, :, width // 2].copy() for piece in pieces]
+    )
+    short = lengths[:, 0] < width
+    medians[short, 0] = median(values[short, :width])
+    starts = np.clip(np.arange(values.shape[1]) - width // 2, 0, np.maximum(lengths - width, 0))
+    return np.where(np.isnan(values), np.nan, np.take_along_axis(medians, starts, 1))
+
+
+def jitter(values: np.ndarray) -> np.ndarray:
+    """The usual noise of each packed series, from its run-to-run differences, which steps and spikes hardly touch."""
+    return np.fmax(median(np.abs(np.diff(values, append=np.nan))) / 0.954, LEAST_NOISE)  # 0.954 for normal noise
+
+
+def spread(history: np.ndarray) -> np.ndarray:
+    """For each series, the standard deviation of one run about its level, with habitual spikes and bad nights in it."""
+    values = Packed.of(history).values
+    sizes = np.abs(values - running_median(values))
+    second = -np.sort(-sizes)[:, min(1, sizes.shape[1] - 1), None]  # one freak run counts only as much as the next
+    return np.fmax(np.sqrt(mean(np.minimum(sizes, second) ** 2)), jitter(values))
+
+
+class Nights(NamedTuple):
+    """What each run did to all series at once."""
+
+    steadied: np.ndarray  # the history without that
+    roughness: np.ndarray  # for each run, how many times noisier than usual it was; 1 or more
+
+
+def nights(history: np.ndarray) -> Nights:
+    """Take out of each series its own share of every run's passing effect."""
+    shared = present(history.T) >= SHARED_SERIES
+    if not shared.any():
+        return Nights(history, np.ones(history.shape[1]))
+    packed = Packed.of(history)
+    residual, usual = packed.unpack(packed.values - running_median(packed.values)), jitter(packed.values)[:, None]
+    effect = np.where(shared, median(residual.T), 0.0)
+    # A series follows the effect one for one unless its past says otherwise. No one run has much say in that.
+    damping = np.maximum(np.abs(effect) / (2 * np.median(np.abs(effect)) + LEAST_NOISE), 1)
+    pull, apart = effect / damping, np.clip((residual - effect) / damping, -3 * usual, 3 * usual)
+    weight = np.where(np.isnan(apart), 0.0, pull**2).sum(1, keepdims=True)
+    own = effect * (1 + np.nansum(apart * pull, 1, keepdims=True) / (weight + (2 * usual) ** 2))
+    scatter = np.where(shared, median(np.abs((residual - own) / usual).T), np.nan)
+    return Nights(history - own, np.fmax(scatter / np.fmax(median(scatter), 0.3), 1.0))

@@ -1,0 +1,22 @@
+"""The `perfkit` command."""
+
+import os
+import sys
+
+from perfkit.cli import causes, measuring, nights, results  # noqa: F401 (importing them registers their commands)
+from perfkit.cli.app import app, say
+from perfkit.errors import PerfkitError
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="perfkit")
+    except PerfkitError as error:
+        say(f"perfkit: {error}")
+        sys.exit(2)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        say(f"perfkit: {where}{error.strerror or error}. Check the path, its permissions and the free disk space.")
+        sys.exit(2)

@@ -1,0 +1,63 @@
+"""Write files so that a kill, a full disk or a second writer leaves each one whole."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+_ABANDONED = 3600  # seconds after which a staging folder can only be that of a writer that was killed
+
+
+@contextlib.contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A hidden folder inside `folder`, from which things can be renamed into place."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for left in folder.glob(".writing-*"):
+        with contextlib.suppress(OSError):
+            if left.stat().st_mtime < time.time() - _ABANDONED:
+                shutil.rmtree(left)
+    with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder) as path:
+        try:
+            yield Path(path)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(folder)) from None
+
+
+def write_through(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_all(folder: Path, files: Mapping[str, str]) -> list[Path]:
+    """No file is put in place until all are whole. One that would not change is left alone."""
+    encoded = {folder / name: text.encode(errors="replace") for name, text in files.items()}
+    changed = {path: data for path, data in encoded.items() if not (path.is_file() and path.read_bytes() == data)}
+    if changed:
+        with staging(folder) as scratch:
+            for index, data in enumerate(changed.values()):
+                write_through(scratch / str(index), data)
+            for index, path in enumerate(changed):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                (scratch / str(index)).replace(path)
+    return list(encoded)
+
+
+@contextlib.contextmanager
+def turn(folder: Path) -> Iterator[int]:
+    """Wait until no other process has `folder`, and have it. The lock ends with its holders, however they end."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,161 @@
+"""`perfkit bisect`: find the builds or commits that a change came in with."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from perfkit import keys
+from perfkit.analyse import compare as analysis
+from perfkit.analyse.levels import Key
+from perfkit.analyse.results import Comparison, Row
+from perfkit.analyse.stats import LOOKS
+from perfkit.disk import turn
+from perfkit.errors import PerfkitError, choose
+from perfkit.measure import builds as lines
+from perfkit.measure.again import Replay
+from perfkit.measure.builds import Repository
+from perfkit.measure.plan import Recipe, Side
+from perfkit.read.signals import DIRECTIONS, Signals, bisection_config
+from perfkit.records import SEARCHABLE, Case, Run, table
+from perfkit.store import Store
+from perfkit.verbs import executing, measuring, selection
+from perfkit.verbs.measuring import AB_COMPILES, BUDGET, TIMEOUT, Cores, Pairs, Workloads
+from perfkit.verbs.searching import Bisection
+from perfkit.verbs.selection import RunLike, StoreLike
+
+BUILD_TIMEOUT = 4 * 3600.0
+
+
+def bisect(
+    *workloads: Workloads,
+    repo: str | os.PathLike[str] | None = None,
+    good: str | None = None,
+    bad: str | None = None,
+    build: str = "",
+    build_timeout: float = BUILD_TIMEOUT,
+    builds: Sequence[str] = (),
+    runs: RunLike | Sequence[RunLike] | None = None,
+    metric: str | Sequence[str] | None = None,
+    direction: str | None = None,
+    threshold: float | str | None = None,
+    budget: float = BUDGET,
+    processes: int = LOOKS[-1],
+    compiles: int = AB_COMPILES,
+    timeout: float | None = None,
+    cores: Cores = None,
+    python: str | os.PathLike[str] | None = None,
+    index_url: str | None = None,
+    env: Pairs = None,
+    name: str | None = None,
+    note: str = "",
+    store: StoreLike = None,
+    resume: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> Comparison:
+    """Search `builds`, or the commits of `repo`, or the one and then the other. Store the search, and return it.
+
+    What to search for comes from `workloads` with `settings`, from a TorchBench bisection YAML among them, or from the
+    rows that the comparison of `runs` flags. A search that was cut short goes on by itself, so `resume` is not needed.
+    """
+    opened, names = Store(store), measuring.flat(workloads)
+    if not (repo or builds):
+        raise PerfkitError("Say what to search: --repo DIR with --good and --bad, or --builds, or both.")
+    if name:
+        opened.require_free(name)
+    side = measuring.side_of(python, index_url, env, None, "--")
+    words = metric.split(",") if isinstance(metric, str) else metric or ()
+    metrics = [choose("--metric", word, SEARCHABLE) for word in words]
+    config = next((item for item in names if item.lower().endswith((".yaml", ".yml"))), None)
+    signals = bisection_config(Path(config)) if config else Signals()
+    direction = choose("--direction", direction or signals.direction or "increase", DIRECTIONS)
+    names, lister = (
+        [item for item in names if item != config],
+        replace(side, python=builds[-1].partition("#")[0]) if builds else side,
+    )
+    if runs is not None:
+        first, rows = measuring.flagged_rows(runs, names, store, threshold)
+        signals = Signals(first.baseline.commits.get("torch", ""), first.target.commits.get("torch", ""))
+        rows = [row for row in rows if row.metric in (metrics or SEARCHABLE) and _goes(row, direction)]
+        if not rows:
+            raise PerfkitError("That comparison flags no row that got worse. --direction both also takes improvements.")
+        recipes, wanted = _from_rows(Replay(first.target), rows, settings, lister)
+    elif signals.tests and not names:
+        recipes, wanted = _from_rows(*_tests(signals.tests), settings, lister)
+    else:
+        recipes = measuring.recipes_of(names, settings, lister)
+        wanted = _from_recipes(recipes, metrics, _tests(signals.tests)[1] if signals.tests else [])
+    limit = signals.threshold if threshold is None else threshold
+    plan = measuring.paired_plan(
+        recipes, (side, side), limit, budget, processes, compiles, timeout or signals.timeout or TIMEOUT, cores
+    )
+    repository = Repository(repo, build, build_timeout) if repo else None
+    good, bad = good or signals.start, bad or signals.end
+    if builds:
+        line = lines.of_interpreters(list(builds), side)
+    elif repository and good and bad:
+        line = repository.line(good, bad, side)
+    else:
+        raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
+    files = [Path(recipe.file).read_bytes().hex() for recipe in recipes if recipe.file]
+    identity = json.dumps([asdict(plan), line.points, str(repo), build, sorted(wanted), direction, files])
+    folder = opened.workplace("searches", hashlib.sha256(identity.encode()).hexdigest()[:16])
+    with turn(folder):
+        folder.chmod(0o700)
+        bisection = Bisection(plan, Store(folder), direction, metrics == ["accuracy"], quiet)
+        ends = bisection.search(line, wanted)
+        if builds and repository:
+            bisection.look_between(repository, side)
+        saved = opened.save(executing.named(bisection.run(ends, line, note), name or opened.free_name("bisect")))
+        shutil.rmtree(folder)
+    return selection.compare(saved, store=store)
+
+
+def _goes(row: Row, direction: str) -> bool:
+    return direction == "both" or (row.harm > 0 or row.verdict == "broke") == (direction == "increase")
+
+
+def _key(case: Case, backend: str, metric: str) -> Key:
+    """Wrong outputs fail a backend in every metric, so they are followed as any failure is."""
+    return Key(case, backend, "latency" if metric == "accuracy" else metric)
+
+
+def _tests(tests: Sequence[str]) -> tuple[Replay, list[Row]]:
+    """TorchBench's test names as rows. A model is looked for in every suite, and any other name is a workload's."""
+    parsed = [keys.parse(test).columns for test in tests]
+    named = [c if "mode" in c else c | {"metric": "latency", "backend": "inductor"} for c in parsed]
+    run = Run(table(columns | {"suite": "", "value": 1.0} for columns in named), name="The bisection config")
+    return Replay(run), [row for row in analysis.compare(run, run).results if row.metric != "speedup"]
+
+
+def _from_rows(
+    replay: Replay, rows: list[Row], settings: dict[str, Any], side: Side
+) -> tuple[tuple[Recipe, ...], set[Key]]:
+    by_case = measuring.recipes_again(replay, rows, settings.get("torchbench"), side)
+    broke = {row.key[:2] for row in rows if row.verdict == "broke"}
+    wanted = {_key(by_case[r.case].case, r.backend, "latency" if r.key[:2] in broke else r.metric) for r in rows}
+    return tuple(by_case.values()), wanted
+
+
+def _from_recipes(recipes: tuple[Recipe, ...], metrics: list[str], tests: list[Row]) -> set[Key]:
+    """Every backend of every case, or only those that `tests` name."""
+    named = {(row.case.model, row.backend) for row in tests}
+    wanted = {
+        _key(recipe.case, backend, metric)
+        for recipe in recipes
+        for backend in recipe.backends
+        for metric in metrics or {row.metric for row in tests} or ("latency", "graph_breaks")
+        if not tests or (recipe.case.model, backend) in named
+    }
+    if not wanted:
+        raise PerfkitError(
+            "No test of the bisection config is among these workloads and --backends. Check their names."
+        )
+    return wanted

@@ -1,0 +1,86 @@
+"""The stored runs that came before a run, and what they say of it. Only their summaries are read."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from perfkit.analyse.history import ENOUGH_RUNS, Habit, History, settings_of
+from perfkit.analyse.levels import Key
+from perfkit.analyse.matching import share_cases
+from perfkit.analyse.rolling import WINDOW, rolling
+from perfkit.errors import PerfkitError
+from perfkit.records import Run, cases_in
+from perfkit.store import Entry, Store
+
+ROLLING = re.compile(r"rolling(?::([1-9]\d{0,3}))?")
+REMEMBERED = 30  # the most runs that a series' noise is learnt from
+
+
+def nightlies(store: Store) -> list[Entry]:
+    """The runs that make a history, newest first. An A/B run counts only if a nightly job made it."""
+    whole = ("measured", "imported")
+    return [entry for entry in store.newest_first() if entry.info["origin"] in whole or "job" in entry.info["details"]]
+
+
+def earlier(target: Run, entries: Iterable[Entry]) -> list[Entry]:
+    """Those of `entries` that came before `target`, and are neither a copy of it nor another nightly job's."""
+    order, job = (target.date or target.created[:10] or "9", target.created or "9"), target.details.get("job")
+    found = [e for e in entries if e.order < order and (not job or e.info["details"].get("job", job) == job)]
+    fingerprint = target.fingerprint() if found and not target.created else ""
+    return [entry for entry in found if entry.info["fingerprint"] != fingerprint]
+
+
+def alike(target: Run, store: Store) -> list[Entry]:
+    """The earlier runs with the target's settings, newest first."""
+    settings = settings_of(target.describe())
+    return earlier(target, (entry for entry in nightlies(store) if settings_of(entry.info) == settings))
+
+
+def summaries(target: Run, entries: list[Entry], most: int) -> list[tuple[Entry, pd.DataFrame]]:
+    """The newest `most` of `entries` that share cases and hardware with the target, oldest first."""
+    found: list[tuple[Entry, pd.DataFrame]] = []
+    cases, hardware = target.cases(), set(target.samples["hardware"])
+    for entry, summary in readable(entries):
+        if not cases or hardware & set(summary["hardware"].unique()) and share_cases(cases_in(summary), cases):
+            found.insert(0, (entry, summary))
+        if len(found) == most:
+            break
+    return found
+
+
+def readable(entries: Iterable[Entry], problems: list[str] | None = None) -> Iterator[tuple[Entry, pd.DataFrame]]:
+    """A damaged run must not hide the ones behind it."""
+    for entry in entries:
+        try:
+            yield entry, entry.summary()
+        except PerfkitError as error:
+            if problems is not None:
+                problems.append(str(error))
+
+
+def habits(baseline: Run, target: Run, store: Store) -> dict[Key, Habit]:
+    if target.origin in ("paired", "published") and target.baseline is baseline:
+        return {}
+    if len(entries := alike(target, store)) < ENOUGH_RUNS:
+        return {}
+    past: list[tuple[Any, pd.DataFrame]] = [(e.info, summary) for e, summary in summaries(target, entries, REMEMBERED)]
+    return History.of(past).habits(target.samples, baseline.details.get("nights", 1))
+
+
+def rolling_baseline(word: str, target: Run, store: Store) -> Run:
+    match = ROLLING.fullmatch(word)
+    assert match
+    window = summaries(target, alike(target, store), int(match[1] or WINDOW))
+    window = window[1:] if len(window) % 2 == 0 else window  # an odd number, so that the median is one night's value
+    for entry, _ in window[len(window) // 2 :]:
+        with contextlib.suppress(PerfkitError):
+            return rolling(entry.open(), [summary for _, summary in window], [e.info["date"] for e, _ in window])
+    raise PerfkitError(
+        f"{store.path} has no run before {target.name} of the same cases, machine and settings, so there is no "
+        "rolling baseline. Name a run instead."
+    )

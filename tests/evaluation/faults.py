@@ -1,0 +1,75 @@
+"""torchvision's SqueezeNet and a small block, with the fault that PERFKIT_FAULT names planted in them."""
+
+import itertools
+import os
+
+import torch
+
+FAULT = os.environ.get("PERFKIT_FAULT", "")
+CALLS = itertools.count()
+
+
+class Activation(torch.nn.Module):
+    """Stands in for one of a model's ReLUs."""
+
+    label = ""
+
+    def forward(self, x):
+        if FAULT == "graph_break":
+            torch._dynamo.graph_break()
+        if FAULT == "recompilation" and not self.label.startswith("call"):
+            raise ValueError("the label is missing")
+        return torch.relu(x)
+
+
+class Caller(torch.nn.Module):
+    """The code around a model, which is not compiled."""
+
+    def __init__(self, model, activation):
+        super().__init__()
+        self.model, self.activation = model, activation
+
+    @torch.compiler.disable(recursive=False)
+    def forward(self, x):
+        self.activation.label = f"call {next(CALLS) if FAULT == 'recompilation' else 0}"
+        return self.once(x)
+
+    def once(self, x):
+        return self.model(x)
+
+
+class Keeper(torch.nn.Module):
+    """Keeps a copy of what passes through it, as a forgotten debugging aid does."""
+
+    def __init__(self, shape):
+        super().__init__()
+        self.register_buffer("last", torch.zeros(shape))
+
+    def forward(self, x):
+        if FAULT == "copy":
+            self.last.copy_(x)
+        return x
+
+
+def fall_back(operator):
+    """As when a change to Inductor takes an operator's lowering away."""
+    if FAULT == "fallback":
+        from torch._inductor import lowering
+
+        lowering.make_fallback(operator, warn=False, override_decomp=True)
+
+
+def squeezenet():
+    import torchvision
+
+    model, activation = torchvision.models.squeezenet1_1(), Activation()
+    model.features[1] = torch.nn.Sequential(activation, Keeper((4, 64, 111, 111)))
+    fall_back(torch.ops.aten.relu)
+    return Caller(model, activation), (torch.randn(4, 3, 224, 224),)
+
+
+def block():
+    activation = Activation()
+    model = torch.nn.Sequential(torch.nn.Softsign(), activation, Keeper((512, 1024)), torch.nn.Softsign())
+    fall_back(torch.ops.aten.relu)
+    return Caller(model, activation), (torch.randn(512, 1024),)

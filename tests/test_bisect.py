@@ -1,0 +1,148 @@
+"""Bisection of real git repositories, with real workers."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+from conftest import cli
+from evaluation import library
+
+import perfkit
+from perfkit.read.signals import bisection_config
+
+pytestmark = pytest.mark.measures
+QUICK = {"backends": "eager", "threads": "single", "threshold": "40%", "quiet": True}
+
+
+def test_a_search_survives_a_kill_skips_a_broken_build_and_leaves_the_tree_alone(store, tmp_path, write):
+    repository = tmp_path / "my library"
+    hashes = library.make(repository, commits=5, first={4: 60}, unbuildable=[2])
+    (repository / "tinynet" / "__init__.py").write_text("work in progress")
+    before = {path: path.read_bytes() for path in repository.rglob("*") if path.is_file()}
+    config = write(
+        "signal.yaml",
+        f"start: {hashes[0][:8]}\nend: main\nthreshold: 40\ndirection: increase\ntimeout: 5\ntests:\n - test_eval[first-cpu-eager]\n",
+    )
+    command = [
+        "bisect",
+        config,
+        f"{repository}/bench.py:first",
+        "--repo",
+        repository,
+        "--threads",
+        "single",
+        "--format",
+        "json",
+    ]
+    command += [
+        "--build",
+        f"git rev-parse HEAD >> '{tmp_path}/built'; {library.BUILD}",
+        "--env",
+        "PYTHONDONTWRITEBYTECODE=1",
+    ]
+    with subprocess.Popen([sys.executable, "-m", "perfkit", *map(str, command)]) as first:
+        while first.poll() is None and not list(store.glob(".searches/*/.unfinished/*/trial-001*")):
+            time.sleep(0.05)
+        first.kill()
+    done = cli(*command)
+    assert "Going on with an earlier search" in done.stderr
+    result = json.loads(done.stdout)
+    (found,) = result["result"]
+    assert (result["start"], result["end"], result["threshold"], result["timeout"]) == (hashes[0], hashes[4], 40, 5)
+    assert [found["commit1"], found["commit2"]] == [hashes[3][:12], hashes[4][:12]] and list(result["skipped"]) == [
+        hashes[2][:12]
+    ]
+    test = "test_eval[first-cpu-eager]"
+    assert found["commit2_digest"][test] > 2 * found["commit1_digest"][test] and found["tests"][test]["low"] > 0
+    built = (tmp_path / "built").read_text().split()
+    assert len(built) == len(set(built))
+    assert before == {path: path.read_bytes() for path in repository.rglob("*") if path.is_file()}
+    issue = write("issue.md", cli("compare", "bisect", "--format", "torchbench").stdout)
+    assert f"Commit {hashes[4][:12]} explains 1 CPU signal" in perfkit.compare(issue).findings[0].text
+
+
+def test_ends_that_do_not_differ_blame_nobody(store, tmp_path):
+    hashes = library.make(tmp_path / "library", commits=8)
+    result = perfkit.bisect(
+        f"{tmp_path}/library/bench.py:first", repo=tmp_path / "library", good=hashes[0], bad="main", **QUICK
+    )
+    assert (
+        result.headline().startswith("Not reproduced")
+        and json.loads(perfkit.write(result, "bisection"))["result"] == []
+    )
+
+
+def test_builds_come_first_then_their_commits_and_wrong_outputs_are_followed(store, tmp_path, write):
+    """A build here is an interpreter that has one release of the library on its path."""
+    repository = tmp_path / "library"
+    hashes = library.make(repository, commits=5, passes=1, extra={4: "y = y + torch.compiler.is_compiling()"})
+    builds = []
+    for place in (0, 2, 4):
+        write(
+            f"nightly{place}/tinynet/__init__.py",
+            library.git(repository, "show", f"{hashes[place]}:tinynet/__init__.py"),
+        )
+        python = write(
+            f"nightly{place}/bin/python",
+            f'#!/bin/sh\nPYTHONPATH={tmp_path}/nightly{place} exec {sys.executable} "$@"\n',
+        )
+        python.chmod(0o755)
+        builds.append(f"nightly{place}#{hashes[place]}")
+    options = QUICK | {"backends": "aot_eager", "metric": "accuracy", "processes": 1}
+    result = perfkit.bisect(f"{repository}/bench.py:first", builds=builds, repo=repository, **options)
+    (answer,) = result.target.details["search"]["answers"]
+    assert (answer["kind"], answer["right"]["commit"], answer["new"]) == ("culprit", hashes[4], "fail_accuracy")
+    assert {step["among"] for step in result.target.details["search"]["steps"]} == {"builds", "commits"}
+
+
+def test_a_search_starts_from_a_comparison_and_follows_graph_breaks(store, tmp_path):
+    repository = tmp_path / "library"
+    hashes = library.make(repository, commits=3, passes=1, extra={1: "torch._dynamo.graph_break()"})
+    library.git(tmp_path, "clone", "--quiet", str(repository), "old")
+    library.git(tmp_path / "old", "checkout", "--quiet", hashes[0])
+    sides = {"baseline_env": {"PYTHONPATH": tmp_path / "old"}, "target_env": {"PYTHONPATH": repository}}
+    perfkit.ab(
+        f"{repository}/bench.py:first",
+        name="night",
+        backends="aot_eager",
+        threads="single",
+        processes=1,
+        compiles=0,
+        quiet=True,
+        **sides,
+    )
+    result = perfkit.bisect(
+        runs="night", repo=repository, good=hashes[0], bad="main", metric="graph_breaks", processes=1, quiet=True
+    )
+    assert (
+        f"Commit {hashes[1][:12]} (Release 0.1) did it" in result.findings[0].text
+        and "0 → 1" in result.findings[0].text
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--good", "main", "--bad", "main~1"], "Were they swapped"),
+        (["--good", "--help", "--bad", "main"], "has no commit"),
+        (["--good", "main~1"], "--good REV and --bad REV"),
+        (["--good", "main~1", "--bad", "main", "--build", "echo no compiler; exit 3"], "exited with 3 (no compiler)"),
+        (["--good", "main~1", "--bad", "main", "--build", "sleep 60", "--build-timeout", "0.2"], "took over 0.2 s"),
+        (["--good", "a", "--bad", "b", "--repo", "/"], "not a git repository"),
+    ],
+)
+def test_a_search_that_cannot_start_says_why(store, tmp_path, arguments, message):
+    library.make(tmp_path / "library", commits=2)
+    done = cli("bisect", "micro/mlp", "--repo", "library", *arguments)
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_config_keeps_its_hashes_as_text(write):
+    signals = bisection_config(
+        write("c.yaml", "\ufeffstart: 1234e56\r\nend: 0012345\r\ntimeout: 2\r\ndetails:\r\n  a: 9.1\r\n")
+    )
+    assert (signals.start, signals.end, signals.timeout, signals.tests) == ("1234e56", "0012345", 120, ("a",))
+    with pytest.raises(perfkit.PerfkitError, match="threshold cannot be"):
+        bisection_config(write("c.yaml", "start: a\nend: b\nthreshold: large\n"))

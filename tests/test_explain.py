@@ -1,0 +1,94 @@
+"""Explanations of faults planted in a small block, with real compilation."""
+
+import json
+import shlex
+from dataclasses import replace
+
+import pytest
+from conftest import ROOT, as_json, cli, night
+
+import perfkit
+from perfkit.analyse import kernels
+from perfkit.analyse.diagnosis import Diagnosis
+
+BLOCK = f"{ROOT}/tests/evaluation/faults.py:block"
+QUICK = {"threads": "single", "compiles": 0, "processes": 4, "quiet": True}
+
+
+@pytest.mark.measures
+def test_the_command_in_a_report_finds_the_kernel_that_lost_its_vectors(store):
+    for name, options in (("old", {}), ("new", {"cpp.simdlen": 1})):
+        perfkit.run(
+            "micro/pointwise", name=name, threads="single", processes=1, compiles=0, options=options, quiet=True
+        )
+    lines = perfkit.write(perfkit.compare("old", "new", threshold="50%"), "markdown").splitlines()
+    assert any(line.startswith("perfkit bisect micro/pointwise") for line in lines)
+    command = shlex.split(next(line for line in lines if line.startswith("perfkit explain")))
+    done = cli(*command[1:], "--processes", 6, "--compiles", 0, "--out", "why", "--format", "json")
+    found = json.loads(done.stdout)["diagnosis"]
+    assert found["conclusion"]["kind"] == "vectorisation" and found["operators"][0]["name"].startswith("cpp_fused")
+    assert found["conclusion"]["share"] > 0.8
+    page, issue = ((store.parent / "why" / name).read_text() for name in ("report.html", "issue.md"))
+    assert "no longer vectorised" in page and "-auto tmp = at::vec::Vectorized" in issue
+    assert json.loads((store.parent / "why" / "target.trace.json").read_text())["traceEvents"]
+
+
+@pytest.mark.measures
+@pytest.mark.parametrize(
+    ("fault", "detail"), [("graph_break", "graph_break"), ("fallback", "aten::relu"), ("recompilation", "label")]
+)
+def test_a_planted_fault_is_seen(store, fault, detail):
+    """Whether the slowdown is sure depends on the machine, so the diagnosis is asked as if it were."""
+    result = perfkit.explain(BLOCK, target_env={"PERFKIT_FAULT": fault}, **QUICK | {"processes": 1})
+    row = result.diagnosis.row
+    found = replace(
+        result.diagnosis, row=replace(row, verdict="regression") if row.verdict != "broke" else row
+    ).conclusion
+    assert found.kind == fault and detail in found.text
+    assert as_json(result)["diagnosis"]["counts"]
+
+
+def kernel(name, size, body="auto tmp1 = std::max(tmp0, 0);"):
+    loop = f"for(int64_t x0=static_cast<int64_t>(0L); x0<static_cast<int64_t>({size}L); x0+=1)"
+    return f"{name} = async_compile.cpp_pybinding(['float*'], r'''\n#include \"/tmp/{name}/prefix.h\"\n{loop}\nauto tmp0 = in_ptr0[x0];\n{body}\nout_ptr0[x0] = tmp1;\n''')\n"
+
+
+def diagnosis(old, new, metric="latency"):
+    """From synthetic inspections, for a comparison in which `metric` doubled."""
+    result = perfkit.compare(night("old", m=(1, 1)), night("new", m=(1, 2 if metric == "latency" else 1)))
+    row = result.results[1]
+    result.by_key[row.key._replace(metric=metric)] = replace(row, verdict="regression", change=1.0)
+    return Diagnosis(result, row, *({"outside": 0.1, "operators": {}} | side for side in (old, new)))
+
+
+def test_kernels_are_matched_under_other_names_and_their_diff_is_quiet(store):
+    old = kernel("cpp_fused_add_relu_0", 64) + kernel("cpp_fused_add_relu_1", 4096) + kernel("cpp_fused_sum_2", 7)
+    new = kernel("cpp_fused_0", 4096) + kernel("cpp_fused_relu_add_1", 64).replace("tmp1", "tmp9")
+    pairs = kernels.match(kernels.kernels([old]), kernels.kernels([new]))
+    assert [[k and k.name for k in pair] for pair in pairs] == [
+        ["0/cpp_fused_add_relu_1", "0/cpp_fused_0"],
+        ["0/cpp_fused_add_relu_0", "0/cpp_fused_relu_add_1"],
+        ["0/cpp_fused_sum_2", None],
+    ]
+    assert [name for name, _ in diagnosis({"code": [old]}, {"code": [new]}).diffs()] == ["cpp_fused_sum"]
+
+
+def test_a_cause_is_named_only_if_it_holds_most_of_the_slowdown(store):
+    old = {"operators": {f"aten::op{n}": [1.0, 1] for n in range(4)}}
+    even = {"operators": {f"aten::op{n}": [2.0, 1] for n in range(4)}}
+    assert "No single cause stands out" in diagnosis(old, even).conclusion.text
+    assert (
+        "All of the slowdown is in aten::op2"
+        in diagnosis(old, {"operators": old["operators"] | {"aten::op2": [5, 1]}}).conclusion.text
+    )
+    assert diagnosis(old, {"operators": old["operators"] | {"aten::clone": [4, 1]}}).conclusion.kind == "copy"
+
+
+def test_compile_time_is_divided_by_phase(store):
+    old, new = ({"phases": {"Dynamo tracing": 1, "kernel compilation": s}, "compile_seconds": 1.5 + s} for s in (2, 6))
+    assert "100% of that is in kernel compilation" in diagnosis(old, new, "compile_latency").conclusion.text
+
+
+def test_more_than_one_case_is_refused(store):
+    with pytest.raises(perfkit.PerfkitError, match="one case on one backend"):
+        perfkit.explain("micro")

@@ -1,0 +1,205 @@
+"""The nightly job and its ledger, on synthetic results in a real workspace."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import yaml
+from conftest import HEADER, ROOT, cli
+from evaluation.library import git
+from evaluation.synthetic import day
+
+import perfkit
+from perfkit.verbs import sharing
+
+MODELS = [f"model_{letter}" for letter in "abcdefgh"]
+
+
+@pytest.fixture
+def nights(tmp_path, monkeypatch, write):
+    """Call it with each model's factor or status to do the next night."""
+    monkeypatch.chdir(tmp_path)
+    write(
+        "nightly.toml", 'site_url = "https://example.org/perf/"\n[[job]]\nname = "cpu"\nimport = "results/{date}.csv"\n'
+    )
+    rng, number = np.random.default_rng(0), iter(range(1000))
+
+    def go(written=True, only_write=False, **factors):
+        date = day(next(number))
+        lines = []
+        for model in MODELS:
+            factor, (eager, compiled) = factors.get(model, 1), rng.normal(1, 0.003, 2)
+            if factor == "crash":
+                lines.append(f"cpu,{model},8,0.0\n")
+            elif factor != "gone":
+                lines.append(f"cpu,{model},8,{2 * eager / compiled / factor},{10 * compiled * factor},30,1\n")
+        if written:
+            write(f"results/{date}.csv", HEADER + "".join(lines))
+        return date if only_write else perfkit.nightly(date=date, quiet=True)
+
+    return go
+
+
+@pytest.fixture
+def without_notebooks(monkeypatch):
+    """For tests of many nights. Others below run the real notebooks."""
+    monkeypatch.setattr(sharing, "publish", lambda *arguments, **options: None)
+    monkeypatch.setattr(sharing, "history_report", lambda *arguments, **options: None)
+
+
+def states():
+    return [(row.kind, row.state) for row in perfkit.ledger().itertuples()]
+
+
+def test_a_regression_is_told_once_then_ongoing_then_fixed(nights, without_notebooks):
+    assert not any(nights().issue for _ in range(10))
+    first = nights(model_a=1.3)
+    (issue,) = first.news
+    assert issue.id in first.issue.read_text() and "model_a" in issue.text
+    assert not any(nights(model_a=1.3).issue for _ in range(9))
+    assert states() == [("regression", "ongoing")] and perfkit.ledger()["since"][0] == day(10)
+    assert nights().issue is None and states() == [("regression", "fixed")]
+    assert not any(nights().issue for _ in range(5))
+    assert nights(model_a=1.3).news[0].id != issue.id
+
+
+def test_an_accepted_finding_returns_if_it_gets_worse(nights, without_notebooks):
+    [nights() for _ in range(9)]
+    (issue,) = nights(model_b=1.2).news
+    assert cli("accept", issue.id[:5], "--why", "new @default", "--link", "https://example.org/1").returncode == 0
+    assert not any(nights(model_b=1.2).issue for _ in range(5)) and states() == [("regression", "accepted")]
+    worse = nights(model_b=1.5)
+    assert [item.id for item in worse.news] == [issue.id] and "It was accepted: new @&#8288;" in worse.issue.read_text()
+    assert nights(model_b=1.5).issue is None and states() == [("regression", "ongoing")]
+    assert "has no findings whose ID" in cli("accept", "zzz", "--why", "x").stderr
+
+
+def test_failures_outages_missing_nights_and_empty_runs_are_each_one_finding(nights, without_notebooks):
+    [nights() for _ in range(4)]
+    outage = dict.fromkeys(MODELS, "crash") | {"model_h": 1}
+    for kind, factors in [
+        ("broke", {"model_c": "crash"}),
+        ("removed", {"model_d": "gone"}),
+        ("outage", outage),
+        ("empty_run", dict.fromkeys(MODELS, "gone")),
+        ("missing_night", {"written": False}),
+    ]:
+        assert [issue.kind for issue in nights(**factors).news] == [kind]
+        assert [nights(**factors).issue, nights().issue, nights().issue, nights().issue] == [None] * 4
+        assert states()[0] == (kind, "fixed")
+
+
+def test_a_night_on_which_the_job_never_ran_is_told_on_the_next(nights, without_notebooks):
+    nights(), nights(), nights(written=False, only_write=True)
+    (issue,) = nights().news
+    assert issue.kind == "missing_night" and "1 night between" in issue.text
+
+
+def test_drift_is_told_once(nights, without_notebooks):
+    news = [issue for number in range(32) for issue in nights(model_e=1 + 0.004 * max(0, number - 5)).news]
+    assert {issue.kind for issue in news} == {"drift"} and len({issue.id for issue in news}) == 1
+
+
+def test_two_branches_of_the_ledger_merge(nights, without_notebooks, tmp_path):
+    [nights() for _ in range(3)]
+    ids = [nights(**dict.fromkeys(MODELS[:count], 1.5)).news[0].id for count in (1, 2)]
+    git(tmp_path, "init", "--quiet", "--initial-branch=main")
+    git(tmp_path, "add", "ledger.txt")
+    git(tmp_path, "commit", "--quiet", "--message", "Start")
+    for id in ids:
+        git(tmp_path, "checkout", "--quiet", "-b", id, "main")
+        perfkit.accept(id, "intended")
+        git(tmp_path, "commit", "--quiet", "--all", "--message", "Accept")
+    git(tmp_path, "merge", "--quiet", "--no-edit", ids[0])
+    assert states() == [("regression", "accepted")] * 2
+    lines = (tmp_path / "ledger.txt").read_text().splitlines()
+    (tmp_path / "ledger.txt").write_text("\r\n".join(["<<<<<<< HEAD", *lines[::-1], "=======", lines[1], ">>>>>>> x"]))
+    assert states() == [("regression", "accepted")] * 2
+    (tmp_path / "ledger.txt").write_text("\n".join([*lines, lines[1][:40]]))
+    assert f"line {len(lines) + 1}" in cli("nightly").stderr
+
+
+def snapshot(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_site_is_written_once_and_a_failed_report_stops_nothing(nights, tmp_path, write):
+    write(
+        "nightly.toml",
+        'import = "results/*.csv"\n[[job]]\nname = "odd"\nnotebook = "absent.ipynb"\n[[job]]\nname = "cpu"\n',
+    )
+    date = [nights(only_write=True, model_a=1 + (number == 9)) for number in range(10)][-1]
+    done = cli("nightly", "--date", date)
+    assert done.returncode == 2 and "odd: There is no notebook" in done.stderr
+    index, issue = done.stdout.split()
+    links = re.findall(r'<a href="([^"]+)"', (tmp_path / index).read_text())
+    assert {f"{date}/cpu/report.html", "history/cpu/report.html"} <= set(links)
+    assert all((tmp_path / "reports" / link).is_file() for link in links)
+    assert list(tmp_path.rglob("issue.md")) == [tmp_path / issue]
+    assert sorted(kind for kind, _ in states()) == ["job_failed", "regression", "regression"]
+    before = snapshot(tmp_path)
+    assert cli("nightly", "--date", date).stdout == done.stdout and snapshot(tmp_path) == before
+
+
+@pytest.mark.measures
+def test_a_measuring_job_confirms_what_it_flags(tmp_path, write, without_notebooks):
+    """Each night's build is an interpreter with one variable of its own."""
+    write(
+        "load.py",
+        "import os, torch\ndef work():\n    return torch.nn.Tanh(), (torch.randn(int(os.environ['SIZE'])),)\n",
+    )
+    for number, size in enumerate((100_000, 300_000)):
+        python = write(f"builds/{day(number)}/bin/python", f'#!/bin/sh\nSIZE={size} exec {sys.executable} "$@"\n')
+        python.chmod(0o755)
+    config = write(
+        "nightly.toml",
+        'workloads = "load.py:work"\npython = "builds/{date}"\nbackends = "eager"\nthreads = "single"\nprocesses = 2\nthreshold = "30%"\nbudget = 40\n',
+    )
+    assert perfkit.nightly(config, date=day(0), quiet=True).issue is None
+    assert "Confirmed by a paired run" in perfkit.nightly(config, date=day(1), quiet=True).issue.read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('workload = "micro"', "Did you mean workloads"),
+        ('workloads = "micro"\nimport = "x"', "not both"),
+        ('import = "x"\ngrace_days = "two"', "grace_days cannot be"),
+        ('[[job]]\nname = "../x"\nimport = "x"', "cannot be called"),
+        ("[job]", "double brackets"),
+        ("name =", "cannot be read as TOML"),
+    ],
+)
+def test_a_wrong_config_is_refused(write, text, message):
+    with pytest.raises(perfkit.PerfkitError, match=message):
+        perfkit.nightly(write("nightly.toml", text))
+
+
+WORKFLOW = ROOT / "perfkit" / "workspace" / "workflow.yml"
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on the PATH")
+def test_the_workflow_passes_actionlint():
+    assert subprocess.run(["actionlint", WORKFLOW]).returncode == 0
+
+
+def test_the_workflow_files_an_issue_once_and_then_comments(tmp_path, write):
+    """Its own script, with a `gh` that keeps one issue in a file."""
+    script = next(
+        s["run"] for s in yaml.safe_load(WORKFLOW.read_text())["jobs"]["nightly"]["steps"] if "gh " in s.get("run", "")
+    )
+    write(
+        "bin/gh",
+        "#!/bin/bash\ncase $2 in list) [ ! -f thread ] || echo 7;; view) cat thread;;\n"
+        'create|comment) [ "$1" = label ] || { echo $2 >> calls; cat "${@: -1}" >> thread; };; esac\n',
+    ).chmod(0o755)
+    for date in (day(0), day(2)):
+        write(f"reports/{date}/issue.md", f"## 1 new performance finding on {date}\n")
+    for date in (day(0), day(0), day(1), day(2), day(2)):
+        env = os.environ | {"NIGHT": date, "PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
+        subprocess.run(["bash", "-e", "-c", script], cwd=tmp_path, env=env, check=True)
+    assert (tmp_path / "calls").read_text().split() == ["create", "comment"]

@@ -1,0 +1,91 @@
+"""The search alone, on a simulated machine whose truth is known."""
+
+import math
+import random
+
+import pytest
+
+from perfkit.analyse import search as searching
+from perfkit.analyse.compare import compare
+from perfkit.analyse.stats import LOOKS
+from perfkit.records import Run, table
+
+
+class Machine:
+    """Each test maps commits to the factor that they bring in, or to the status that it has from then on."""
+
+    def __init__(self, noise=0.005, seed=0, **tests):
+        self.tests, self.noise, self.random, self.asked = tests, noise, random.Random(seed), []
+
+    def side(self, place, models, pairs):
+        for model in models:
+            changes = [change for at, change in sorted(self.tests[model].items()) if at <= place]
+            status = ["ok", *(change for change in changes if isinstance(change, str))][-1]
+            level = math.prod(change for change in changes if not isinstance(change, str))
+            for process in range(pairs):
+                value = level * math.exp(self.random.gauss(0, self.noise))
+                yield {
+                    "model": model,
+                    "backend": "eager",
+                    "metric": "latency",
+                    "process": process,
+                    "status": status,
+                    "value": value,
+                }
+
+    def measure(self, left, right, stage, attempt, rules):
+        self.asked.append((left, right, stage, attempt))
+        models = {key.case.model for key in rules} or set(self.tests)
+        for pairs in LOOKS[: 3 + 2 * attempt] if rules else [24]:
+            old, new = (Run(table(self.side(place, models, pairs)), origin="paired") for place in (left, right))
+            result = compare(old, Run(new.samples, origin="paired", baseline=old))
+            if all(settled(result.by_key.get(key)) for key, settled in rules.items()):
+                break
+        return result
+
+    def search(self, unbuildable=()):
+        ends, search = (
+            self.measure(0, 63, "ends", 0, {}),
+            searching.Search(self.measure, lambda at: at not in unbuildable),
+        )
+        search.run(63, [searching.Test.of(row, ends) for row in ends.having("regression", "improvement", "broke")])
+        self.shares = [answer.share for answer in search.answers]
+        return sorted((a.key.case.model, a.kind, a.left, a.right) for a in search.answers)
+
+
+@pytest.mark.parametrize("place", [1, 17, 32, 63])
+def test_one_culprit_takes_six_steps_and_a_check(place):
+    machine = Machine(a={place: 1.1})
+    assert machine.search() == [("a", "culprit", place - 1, place)]
+    assert len({step[:3] for step in machine.asked}) <= 9 and machine.shares == [pytest.approx(1, abs=0.2)]
+
+
+def test_tests_share_steps_and_each_may_have_several_culprits():
+    machine = Machine(a={10: 1.2, 50: 1.06}, b={12: 0.8})
+    assert machine.search() == [("a", "culprit", 9, 10), ("a", "culprit", 49, 50), ("b", "culprit", 11, 12)]
+    assert [step[:3] for step in machine.asked].count((0, 31, "step")) == 1
+
+
+def test_a_commit_that_moves_the_other_way_is_not_blamed():
+    assert Machine(a={10: 0.8, 50: 1.5}).search() == [("a", "culprit", 49, 50)]
+
+
+def test_drift_blames_nobody():
+    assert Machine(noise=0.001, a=dict.fromkeys(range(1, 64), 1.0015)).search() == [("a", "drift", 0, 63)]
+
+
+def test_unbuildable_commits_give_a_range_only_beside_the_culprit():
+    assert Machine(a={40: 1.1}).search(unbuildable={31, 32, 47}) == [("a", "culprit", 39, 40)]
+    assert Machine(a={40: 1.1}).search(unbuildable={39, 40}) == [("a", "range", 38, 41)]
+
+
+def test_a_failure_is_followed_past_commits_that_fail_otherwise():
+    assert Machine(a={30: "timeout", 33: "ok", 44: "crash"}).search() == [("a", "culprit", 43, 44)]
+
+
+def test_noise_brings_more_samples_and_never_a_wrong_commit():
+    machines = [Machine(noise=0.04, seed=seed, a={1 + 3 * seed: 1.1}) for seed in range(20)]
+    answers = [(1 + 3 * seed, machine.search()) for seed, machine in enumerate(machines)]
+    assert all(right == place for place, found in answers for _, kind, _, right in found if kind == "culprit")
+    assert sum(("a", "culprit", place - 1, place) in found for place, found in answers) >= 16
+    assert any(attempt for machine in machines for *_, attempt in machine.asked)
