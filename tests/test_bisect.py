@@ -10,6 +10,8 @@ from conftest import cli
 from evaluation import library
 
 import perfkit
+from perfkit.measure.builds import Repository
+from perfkit.measure.plan import Side
 from perfkit.read.signals import bisection_config
 
 pytestmark = pytest.mark.measures
@@ -39,8 +41,6 @@ def test_a_search_survives_a_kill_skips_a_broken_build_and_leaves_the_tree_alone
     command += [
         "--build",
         f"git rev-parse HEAD >> '{tmp_path}/built'; {library.BUILD}",
-        "--env",
-        "PYTHONDONTWRITEBYTECODE=1",
     ]
     with subprocess.Popen([sys.executable, "-m", "perfkit", *map(str, command)]) as first:
         while first.poll() is None and not list(store.glob(".searches/*/.unfinished/*/trial-001*")):
@@ -137,6 +137,14 @@ def test_a_search_that_cannot_start_says_why(store, tmp_path, arguments, message
     library.make(tmp_path / "library", commits=2)
     done = cli("bisect", "micro/mlp", "--repo", "library", *arguments)
     assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_good_commit_on_another_branch_moves_to_where_the_branches_part(tmp_path):
+    hashes = library.make(tmp_path / "library", commits=4)
+    library.git(tmp_path / "library", "checkout", "--quiet", "-b", "release", hashes[1])
+    library.git(tmp_path / "library", "commit", "--quiet", "--allow-empty", "--message", "Only here")
+    line = Repository(tmp_path / "library", "", 1).line("release", "main", Side())
+    assert [point.commit for point in line.points] == hashes[1:] and "another branch" in line.remark
 
 
 def test_a_config_keeps_its_hashes_as_text(write):

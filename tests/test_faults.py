@@ -17,6 +17,7 @@ from conftest import HEADER, ROOT, WORKLOADS, as_json, cli, night
 import perfkit
 from perfkit.render.formats import FORMATS
 from perfkit.render.page import Page
+from perfkit.store import Store
 
 MODELS, NIGHTS = 30, 10
 
@@ -38,7 +39,7 @@ def start(*arguments):
 
 def whole_runs():
     """Each run that is listed as finished opens, and is what its fingerprint says."""
-    store = perfkit.store.Store()
+    store = Store()
     assert all(entry.open().fingerprint() == entry.info["fingerprint"] for entry in store.entries)
     assert not store.problems
     return [entry.name for entry in store.entries]

@@ -28,15 +28,15 @@ def nights(tmp_path, monkeypatch, write):
     )
     rng, number = np.random.default_rng(0), iter(range(1000))
 
-    def go(written=True, only_write=False, **factors):
+    def go(written=True, only_write=False, eager=1, **factors):
         date = day(next(number))
         lines = []
         for model in MODELS:
-            factor, (eager, compiled) = factors.get(model, 1), rng.normal(1, 0.003, 2)
+            factor, (plain, compiled) = factors.get(model, 1), rng.normal(1, 0.003, 2)
             if factor == "crash":
                 lines.append(f"cpu,{model},8,0.0\n")
             elif factor != "gone":
-                lines.append(f"cpu,{model},8,{2 * eager / compiled / factor},{10 * compiled * factor},30,1\n")
+                lines.append(f"cpu,{model},8,{2 * eager * plain / compiled / factor},{10 * compiled * factor},30,1\n")
         if written:
             write(f"results/{date}.csv", HEADER + "".join(lines))
         return date if only_write else perfkit.nightly(date=date, quiet=True)
@@ -104,6 +104,14 @@ def test_drift_is_told_once(nights, without_notebooks):
     assert {issue.kind for issue in news} == {"drift"} and len({issue.id for issue in news}) == 1
 
 
+def test_a_common_shift_is_told_once_and_hides_no_later_regression(nights, without_notebooks):
+    [nights() for _ in range(9)]
+    slower = dict.fromkeys(MODELS, 1.15)
+    news = [issue for _ in range(6) for issue in nights(eager=1.15, **slower).news]
+    assert [issue.kind for issue in news] == ["common_shift"]
+    assert ["model_f" in issue.text for issue in nights(eager=1.15, **slower | {"model_f": 1.6}).news] == [True]
+
+
 def test_two_branches_of_the_ledger_merge(nights, without_notebooks, tmp_path):
     [nights() for _ in range(3)]
     ids = [nights(**dict.fromkeys(MODELS[:count], 1.5)).news[0].id for count in (1, 2)]
@@ -150,7 +158,7 @@ def test_a_measuring_job_confirms_what_it_flags(tmp_path, write, without_noteboo
     """Each night's build is an interpreter with one variable of its own."""
     write(
         "load.py",
-        "import os, torch\ndef work():\n    return torch.nn.Tanh(), (torch.randn(int(os.environ['SIZE'])),)\n",
+        "import os, torch\ndef work():\n    return torch.nn.Tanh(), (torch.randn(1, int(os.environ['SIZE'])),)\n",
     )
     for number, size in enumerate((100_000, 300_000)):
         python = write(f"builds/{day(number)}/bin/python", f'#!/bin/sh\nSIZE={size} exec {sys.executable} "$@"\n')

@@ -134,7 +134,9 @@ def _is_swap(found: Steps, packed: Packed) -> np.ndarray:
     old, new = (median(side)[:, None] for side in found.sides(packed))
     near = found.window(packed.values, np.arange(-AROUND, AROUND), 0 * found.place, packed.lengths[found.series])
     at_old, at_new = (np.abs(near - level) < np.abs(new - old) / 4 for level in (old, new))
-    strays = np.maximum(at_new[:, :AROUND].sum(1) / present(near[:, :AROUND]), at_old[:, AROUND:].sum(1) / present(near[:, AROUND:]))
+    strays = np.maximum(
+        at_new[:, :AROUND].sum(1) / present(near[:, :AROUND]), at_old[:, AROUND:].sum(1) / present(near[:, AROUND:])
+    )
     swaps = np.zeros(len(near), bool)
     for step in np.flatnonzero(strays >= 0.1):
         places = np.flatnonzero(at_old[step] | at_new[step])

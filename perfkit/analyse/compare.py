@@ -73,7 +73,7 @@ def compare(
     pairs = {row.key: found for row in valued if paired and (found := _pairs(result, row))}
     for row in valued:
         threshold = result.thresholds.of(row.metric, row.unit)
-        timed = threshold == result.thresholds.latency and row.unit != "B" and result.asked is None
+        timed = row.metric not in ("compile_latency", "compression_ratio") and row.unit != "B" and result.asked is None
         limits = min(threshold, HISTORY_THRESHOLD) if timed else threshold, threshold
         habit = habits.get(row.level.key)
         if row.key in pairs:

@@ -36,7 +36,9 @@ class Cost(NamedTuple):
 
     @property
     def unvectorised(self) -> bool:
-        return bool(self.before and self.after and self.before.vectorised and not self.after.vectorised)
+        if not (self.before and self.after and self.before.vectorised):
+            return False
+        return not self.after.vectorised or (self.after.vector_loops < self.before.vector_loops and not self.rearranged)
 
     @property
     def rearranged(self) -> bool:
@@ -191,25 +193,24 @@ class Diagnosis:
             which = f"one kernel, {scalar[0].name}, which is" if len(scalar) == 1 else f"{len(scalar)} kernels that are"
             worst = f"; the worst is {scalar[0].name}" * (len(scalar) > 1)
             yield cause("vectorisation", scalar, f"is in {which} no longer vectorised{worst}")
-        # A break, a fallback or a copy also splits or changes the kernels around it, so it is charged with those.
-        if len(self.new.get("graph_breaks", [])) > len(self.old.get("graph_breaks", [])):
-            moved += [
-                cost for cost in self.costs if cost.name == OUTSIDE or "Dynamo" in cost.name and cost not in moved
-            ]
-            what = "a new graph break" if len(self.new_breaks) == 1 else f"{len(self.new_breaks)} new graph breaks"
-            yield cause("graph_break", moved, f"comes with {what}: {self.new_breaks[0].rstrip('.')}")
-        elif fallen := [n for n in self.new_fallbacks if n.rpartition("::")[2].strip("_") not in _COPIES]:
-            others = f" (with {', '.join(fallen[1:4])})" * (len(fallen) > 1)
-            yield cause(
-                "fallback", moved, f"comes from {fallen[0]}{others}, which now falls back instead of being compiled"
-            )
-        elif copies:
+        fallen = [c for c in moved if c.name in self.new_fallbacks and c not in copies]
+        named = [*scalar, *copies]
+        if copies:
             others = f" and {len(copies) - 1} more" * (len(copies) > 1)
             yield cause("copy", copies, f"is an extra copy, in {copies[0].name}{others}")
-            moved = copies
-        else:
-            moved = []
-        for cost in [cost for cost in self.costs if cost not in scalar + moved][:2]:
+        # A break or a fallback also splits the kernels around it, so it is charged with those.
+        regrouped = [cost for cost in moved if cost not in copies]
+        if len(self.new.get("graph_breaks", [])) > len(self.old.get("graph_breaks", [])):
+            regrouped += [cost for cost in self.costs if cost.name == OUTSIDE]
+            reasons = list(dict.fromkeys(self.new_breaks))
+            what = "a new graph break" if len(reasons) == 1 else f"{len(reasons)} new graph breaks, such as"
+            yield cause("graph_break", regrouped, f"comes with {what}: {reasons[0].rstrip('.')}")
+            named += regrouped
+        elif fallen and sum(cost.extra for cost in fallen) >= sum(cost.extra for cost in regrouped) / 5:
+            which = fallen[0].name + f" (with {', '.join(cost.name for cost in fallen[1:4])})" * (len(fallen) > 1)
+            yield cause("fallback", regrouped, f"comes from {which}, which now falls back instead of being compiled")
+            named += regrouped
+        for cost in [cost for cost in self.costs if cost not in named][:2]:
             how = f"went from {show(cost.old, 's')} to {show(cost.new, 's')}" if cost.old else "is new"
             what = (
                 "outside all operators, in Python, guards and dispatch" if cost.name == OUTSIDE else f"in {cost.name}"
@@ -234,6 +235,8 @@ class Diagnosis:
             opening = f"{name} is {percent(row.change).lstrip('+')} slower."
             if self.causes and (self.causes[0].share or 0) >= ENOUGH:
                 return self.causes[0]._replace(text=f"{opening} {self.causes[0].text}")
+            if problem := self.new.get("problem") or self.old.get("problem"):
+                return Cause("none", f"{opening} It could not be profiled: {problem.rstrip('.')}.")
             largest = f" At most, {self.causes[0].text}" if self.causes else ""
             return Cause("none", f"{opening} No single cause stands out.{largest}")
         if compiling and compiling.verdict == "regression":

@@ -22,6 +22,7 @@ ENOUGH_RUNS = 8  # for a series' noise to be known
 COARSE_THRESHOLD = 0.10  # the smallest step in compile latency or memory
 IDENTITY = [*KEY, "batch_size", "unit", "better", "hardware"]
 _INCIDENTAL = ("OMP_PLACES", "CXX")  # these name cores and folders, which differ between equal nodes and builds
+_PEERS = ["settings", "hardware", "metric", "unit"]
 PASSED, FAILED = 1, -1
 
 
@@ -105,7 +106,7 @@ class History:
         """Each change, in terms of this history, with a series that it concerns. Speedups only repeat latencies."""
         found = []
         derived = (self.series["metric"] == "speedup") & (self.series["metric"] == "latency").any()
-        for (*_, metric, unit), group in self.series[~derived].groupby(["settings", "hardware", "metric", "unit"]):
+        for (*_, metric, unit), group in self.series[~derived].groupby(_PEERS):
             rows = group.index.to_numpy()
             runs = np.flatnonzero(noise.present(self.logs[rows].T))
             coarse = metric == "compile_latency" or unit == "B"
@@ -122,8 +123,8 @@ class History:
         """One row for each step, drift and common shift since `since`, the newest first."""
         records, series, runs = [], self.series.to_dict("records"), self.runs.to_dict("records")
         for change, row in self.found:
-            seen = np.flatnonzero(~np.isnan(self.values[row]))
-            earlier = seen[seen < change.run] if change.series >= 0 else [change.run - 1]
+            seen = np.flatnonzero(noise.present(self.values[self.peers(row) if change.series < 0 else [row]].T))
+            earlier = seen[seen < change.run]
             drift = change.kind.endswith("drift")
             before = runs[change.run if drift or not len(earlier) else earlier[-1]]
             after = runs[seen[-1] if drift else change.run]
@@ -147,6 +148,10 @@ class History:
         frame = pd.DataFrame(records, columns=[*names, "old_name", "old_commit", "new_name", "new_commit"])
         order = frame.assign(size=np.log1p(frame["change"].astype(float)).abs())
         return frame.loc[order.sort_values(["position", "size"], ascending=False).index].reset_index(drop=True)
+
+    def peers(self, row: int) -> np.ndarray:
+        """The series with the same metric, machine and settings as this one."""
+        return np.flatnonzero((self.series[_PEERS] == self.series.loc[row, _PEERS]).all(axis=1))
 
     def trends(self) -> pd.DataFrame:
         """For each run, suite, configuration and compiled backend: geomean speedup, pass rate and compile latency."""

@@ -11,7 +11,9 @@ from typing import NamedTuple
 LEAST_LIKENESS = 0.45
 _DEFINITION = re.compile(r"^(\w+) = async_compile\.\w+\(.*?'''(.*?)'''", re.MULTILINE | re.DOTALL)
 _CPP_DEFINITION = re.compile(r'^extern "C" +void (\w*cpp_fused\w*)\((.*?)^\}', re.MULTILINE | re.DOTALL)  # C++ wrapper
-_FALLBACK = re.compile(r"^ +(?:\w+ = )?torch\.ops\.(\w+)\.(\w+)[.(]|aoti_torch_cpu_()(\w+)\(", re.MULTILINE)
+_FALLBACK = re.compile(
+    r"^ +(?:\w+ = )?torch\.ops\.(\w+)\.(\w+)[.(]|(?:aoti_torch_cpu_|extern_kernels\.)()(\w+)\(", re.MULTILINE
+)
 _NUMBERED = re.compile(
     r"\b(buf|tmp|tmp_acc|in_ptr|out_ptr|in_out_ptr|arg|primals_|tangents_|s|ks|_frozen_param)\d+(_1\b)?"
 )
@@ -31,6 +33,10 @@ class Kernel(NamedTuple):
     @property
     def vectorised(self) -> bool:
         return "at::vec::" in self.source
+
+    @property
+    def vector_loops(self) -> int:
+        return len(re.findall(r"x\d+\+=static_cast<\w+>\((?:4|8|16|32|64)L", self.source))
 
     @property
     def only_copies(self) -> bool:

@@ -25,11 +25,12 @@ class Watch(NamedTuple):
     key: Key
     good: float | None = None
     bad: float | None = None
-    batch_size: str = ""
+    batch_size: str = ""  # the values hold for this size, on this hardware
+    hardware: str = ""
 
     def to_json(self) -> dict[str, Any]:
         fields = {**self.key.case._asdict(), "backend": self.key.backend, "metric": self.key.metric}
-        fields |= {"batch_size": self.batch_size, "good": self.good, "bad": self.bad}
+        fields |= {"batch_size": self.batch_size, "hardware": self.hardware, "good": self.good, "bad": self.bad}
         return {name: value for name, value in fields.items() if value not in ("", None)}
 
     @classmethod
@@ -37,7 +38,7 @@ class Watch(NamedTuple):
         case = Case(*(str(data.get(name, "")) for name in CASE))
         good, bad = (float(data[name]) if "metric" in data else None for name in ("good", "bad"))
         key = Key(case, str(data.get("backend", "")), str(data.get("metric", "")))
-        return cls(key, good, bad, str(data.get("batch_size", "")))
+        return cls(key, good, bad, str(data.get("batch_size", "")), str(data.get("hardware", "")))
 
 
 class Event(NamedTuple):

@@ -73,9 +73,13 @@ def jitter(values: np.ndarray) -> np.ndarray:
 def spread(history: np.ndarray) -> np.ndarray:
     """For each series, the standard deviation of one run about its level, with habitual spikes and bad nights in it."""
     values = Packed.of(history).values
-    sizes = np.abs(values - running_median(values))
+    level, usual, reach = running_median(values), jitter(values), SMOOTHING // 2
+    # Beside a step, one spike can tip the median to the other level. The medians just before and after are not tipped.
+    padded = np.pad(level, ((0, 0), (reach, reach)), "edge")
+    nearest = np.fmin(np.abs(values - padded[:, : -2 * reach]), np.abs(values - padded[:, 2 * reach :]))
+    sizes = np.minimum(np.abs(values - level), np.maximum(nearest, 3 * usual[:, None]))
     second = -np.sort(-sizes)[:, min(1, sizes.shape[1] - 1), None]  # one freak run counts only as much as the next
-    return np.fmax(np.sqrt(mean(np.minimum(sizes, second) ** 2)), jitter(values))
+    return np.fmax(np.sqrt(mean(np.minimum(sizes, second) ** 2)), usual)
 
 
 class Nights(NamedTuple):

@@ -166,7 +166,8 @@ class Search:
         second = self._compare(middle, right, "step", both)
         for lead in both:
             if move := lead.test.move(second.get(key := lead.test.row.key)):
-                halves[key][1] = move.size * (move.low > 0)
+                # If it has none after all, the first half was underrated, and holds the whole.
+                halves[key] = [halves[key][0], move.size] if move.low > 0 else [lead.size - max(move.size, 0), 0.0]
         for lead in (lead for lead in leads if lead.test.row.key in halves):
             for span, size in zip(((left, middle), (middle, right)), halves[lead.test.row.key], strict=True):
                 if size >= min(lead.test.threshold, MOST * lead.size):

@@ -15,14 +15,13 @@ from perfkit.analyse.noise import Packed, median, present
 
 BEFORE, AFTER = 30, 8  # the runs on each side that a step is judged by
 LEAST_BEFORE = 4  # a series needs this many runs before leaving its level means anything
-YOUNG_MARGIN = 4 / 3  # small shifts often pass, so a level with fewer than AFTER runs must be this much further away
+YOUNG_MARGIN = 1.2  # small shifts often pass, so a level with fewer than AFTER runs must be this much further away
 STEP_RATE, STEP_SIZE = 0.002, 0.1  # how often a series steps, before the others are heard, and by how much
 STEP_RATE_WEIGHT = 50  # that rate counts as much as this many series
 SPIKE_RATE, SPIKE_SIZE = 0.01, 0.03  # the same for a spike unlike any in the series' past
 SPIKE_RATE_WEIGHT, SPIKE_MEMORY = 100, 20  # that rate counts as much as this many values; the runs it is learnt from
 ECHO = 0.9  # neighbouring runs are not quite independent, so each after the first counts this much
 LEAST_ODDS = math.log(0.3 / 0.7)  # a miss costs more than a false alarm
-NB, Z, R, FL, PW, AGE = 3, 2, 1, 0.004, 1, 1
 _PIECE = 512  # steps weighed at a time, so that the work stays in the processor's cache
 
 
@@ -68,15 +67,14 @@ def detect(history: np.ndarray, smallest: float) -> Steps:
     rough = roughness[packed.runs]
     residual = np.abs(packed.values - noise.running_median(packed.values)) / rough
     attendance, spiking = present(history.T), _spike_rates(packed, residual)
-    odd = np.nan_to_num(np.clip(packed.unpack(residual * rough / np.maximum(noise.jitter(packed.values), FL)[:, None]) / Z - 1, 0, 1))
-    pad = np.pad(odd, ((R, R), (0, 0)))
-    company = sum(pad[k : k + len(odd)] for k in range(2 * R + 1) if k != R)
+    usual = np.maximum(noise.jitter(packed.values), 2 * noise.LEAST_NOISE)[:, None]
+    jolted = np.nan_to_num(np.clip(packed.unpack(residual * rough / usual) / 2 - 1, 0, 1))  # 0 at 2 sigma, 1 at 4
     steps = _propose(packed, smallest)
     while len(steps.place):
         steps = _relocate(steps, packed)
-        runs = packed.runs[steps]
-        last = steps.place >= packed.lengths[steps.series] - AGE
-        odds, effects = _evidence(steps, packed, residual, rough, spiking[runs] * (1 + last * NB * company[steps.series, runs]**PW), smallest)
+        runs, newest = packed.runs[steps], steps.place == packed.lengths[steps.series] - 1
+        rates = spiking[runs] * (1 + newest * _company(jolted, steps.series, runs) ** 2)
+        odds, effects = _evidence(steps, packed, residual, rough, rates, smallest)
         odds += _prior(odds, 2 * runs + (effects > 0), attendance[runs])
         if (odds >= LEAST_ODDS).all():
             break
@@ -98,6 +96,17 @@ def _spike_rates(packed: Packed, residual: np.ndarray) -> np.ndarray:
     spiked = recent(residual > np.maximum(6 * noise.jitter(packed.values), SPIKE_SIZE)[:, None]) > 0
     seen = recent(~np.isnan(residual)).sum(0)
     return (spiked.sum(0) + SPIKE_RATE * SPIKE_RATE_WEIGHT) / (seen + SPIKE_RATE_WEIGHT)
+
+
+def _company(jolted: np.ndarray, series: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """How many of the four series around each one were jolted in the same run.
+
+    Neighbours are measured one after another, so one disturbance hits several. Only the next run can tell that from a
+    change in related benchmarks.
+    """
+    around = series[:, None] + np.array([-2, -1, 1, 2])
+    inside = (around >= 0) & (around < len(jolted))
+    return (jolted[np.clip(around, 0, len(jolted) - 1), runs[:, None]] * inside).sum(1)
 
 
 def _propose(packed: Packed, smallest: float) -> Steps:

@@ -9,16 +9,16 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import median
 from typing import Any, NamedTuple
 
 from perfkit.analyse.compare import HISTORY_THRESHOLD
 from perfkit.analyse.history import History
 from perfkit.analyse.ledger import Event, Issue, Watch, replay
-from perfkit.analyse.levels import failures, levels
+from perfkit.analyse.levels import Key, levels
 from perfkit.analyse.results import Comparison, Row
-from perfkit.records import OK, days_between
+from perfkit.records import DIAGNOSTICS, OK, days_between
 from perfkit.units import percent
 
 KINDS = (
@@ -37,6 +37,7 @@ class Night(NamedTuple):
     conditions: dict[str, str]  # each of CONDITIONS that holds -> its text
     comparison: Comparison | None = None
     history: History | None = None
+    cleared: Callable[[str], set[Key]] = lambda run: set()  # what a paired run found unchanged on that run's night
 
 
 def update(events: list[Event], night: Night) -> list[Event]:
@@ -61,30 +62,38 @@ def update(events: list[Event], night: Night) -> list[Event]:
         enter(kind, night.conditions[kind], [])
     if night.comparison is None:
         return added
-    tonight = _Tonight(night.comparison, night.history)
+    tonight = _Tonight(night.comparison, night.history, night.cleared)
     for issue in (issue for issue in issues() if issue.watches and not issue.fixed and issue.since < night.date):
         added += [Event(issue.id, night.date, *outcome) for outcome in tonight.review(issue)]
-    covered = {key for issue in issues() if not issue.fixed for key in issue.watches}
-    last_entered = {key: issue.since for issue in _as_found(events + added, night.job) for key in issue.watches}
     for kind, text, watches, began in tonight.findings(night.date):
-        fresh = [w for w in watches if w.key not in covered and (not began or last_entered.get(w.key, "") < began)]
-        covered |= {watch.key for watch in watches}
+        standing = [issue for issue in issues() if not issue.fixed]
+        fresh = [watch for watch in watches if not any(_covers(issue, watch) for issue in standing)]
+        if began:  # the history goes on showing a change that has been told, and perhaps fixed, since it began
+            found = replay(event for event in events + added if event.what == "found")
+            told = [i for i in found if i.job == night.job and i.since >= began and (i.kind == kind or kind != "drift")]
+            fresh = [watch for watch in fresh if not any(watch.key in issue.watches for issue in told)]
         if fresh and (kind != "common_shift" or 2 * len(fresh) > len(watches)):
             enter(kind, text if len(fresh) == len(watches) else f"{text} Of these, new: {tonight.named(fresh)}.", fresh)
     return added
 
 
-def _as_found(events: list[Event], job: str) -> list[Issue]:
-    return [issue for issue in replay(event for event in events if event.what == "found") if issue.job == job]
+def _covers(issue: Issue, watch: Watch) -> bool:
+    """A common shift is judged as a whole, so it does not cover a row that has gone well beyond it."""
+    known = issue.watches.get(watch.key)
+    if known is None or (known.batch_size, known.hardware) != (watch.batch_size, watch.hardware):
+        return False
+    return issue.kind != "common_shift" or (watch.bad or 0) <= (known.bad or 0) * (1 + 2 * HISTORY_THRESHOLD)
 
 
 class _Tonight:
-    def __init__(self, comparison: Comparison, history: History | None) -> None:
-        self.result, self.history = comparison, history
-        self.levels = levels(comparison.target)
-        ran = {key[:2] for key, level in self.levels.items() if level.status == OK}
-        self.working = ran - set(failures(self.levels))
-        self.spreads = dict(zip(history.keys, history.spreads, strict=True)) if history else {}
+    def __init__(self, comparison: Comparison, history: History | None, cleared: Callable[[str], set[Key]]) -> None:
+        self.result, self.history, self.cleared = comparison, history, cleared
+        self.levels, self.before = levels(comparison.target), levels(comparison.baseline)
+        judged = [(key[:2], level) for key, level in self.levels.items() if key.metric not in DIAGNOSTICS]
+        self.working = {pair for pair, level in judged if level.status == OK} - {
+            p for p, level in judged if level.failed
+        }
+        self.series = {key: row for row, key in enumerate(history.keys) if history.states[row, -1]} if history else {}
 
     def named(self, watches: list[Watch]) -> str:
         names = list(dict.fromkeys(self.result.name(watch.key.case, watch.key.backend) for watch in watches))
@@ -95,17 +104,15 @@ class _Tonight:
         level = self.levels.get(watch.key)
         if watch.good is None or watch.bad is None or level is None or level.value is None:
             return None
-        if level.status != OK or level.batch_size != watch.batch_size:
+        if level.status != OK or (level.batch_size, level.hardware) != (watch.batch_size, watch.hardware):
             return None
         if level.unit == "count":
             return (level.value - watch.good) * math.copysign(1, watch.bad - watch.good), abs(watch.bad - watch.good), 0
         if min(level.value, watch.good, watch.bad) <= 0:
             return None
         was = math.log(watch.bad / watch.good)
-        threshold, spread = (
-            self.result.thresholds.of(watch.key.metric, level.unit),
-            self.spreads.get(watch.key, math.nan),
-        )
+        threshold = self.result.thresholds.of(watch.key.metric, level.unit)
+        spread = self.history.spreads[self.series[watch.key]] if self.history and watch.key in self.series else math.nan
         known = max(math.log1p(min(threshold, HISTORY_THRESHOLD)), 2 * spread)
         return (
             math.log(level.value / watch.good) * math.copysign(1, was),
@@ -120,12 +127,8 @@ class _Tonight:
             whole = tuple(map(median, zip(*standings.values(), strict=True)))
             standings = dict.fromkeys(issue.watches.values(), whole)
         recovered += [watch for watch, (now, was, noise) in standings.items() if now <= min(noise, was / 2)]
-        worse = [
-            w
-            for w, (now, was, noise) in standings.items()
-            if now > was + 2 * noise or self.stepped(w, now - was, noise)
-        ]
-        worse = [watch._replace(bad=self.levels[watch.key].value) for watch in worse if self.standing(watch)]
+        further = [w for w, (now, was, noise) in standings.items() if now > was + noise and self.standing(w)]
+        worse = [w._replace(bad=self.levels[w.key].value) for w in further if self.holds(w, standings[w][2])]
         if len(recovered) == len(issue.watches):
             yield "fixed", {}
         elif recovered:
@@ -135,9 +138,31 @@ class _Tonight:
             text = f"Worse again, and now {sizes} against the level before {issue.since}: {self.named(worse)}."
             yield "worse", {"text": text, "rows": [watch.to_json() for watch in worse]}
 
-    def stepped(self, watch: Watch, further: float, noise: float) -> bool:
+    def holds(self, watch: Watch, noise: float) -> bool:
+        """Whether a row's further move is more than one odd night: tonight's comparison says so, or it has lasted."""
         row = self.result.by_key.get(watch.key)
-        return further > noise and row is not None and row.verdict == "regression"
+        if row and (row.verdict == "regression" or "not_reproduced" in row.flags):
+            return row.verdict == "regression"
+        if not (self.history and watch.key in self.series and watch.good and watch.bad):
+            return False
+        beyond = (self.history.logs[self.series[watch.key], -SETTLED_RUNS:] - math.log(watch.bad)) * (
+            watch.bad - watch.good
+        )
+        return bool((beyond / abs(watch.bad - watch.good) > noise).all())
+
+    def watch(self, row: Row) -> Watch | None:
+        """Its values are the nightly runs' own, even where a paired run gave the size of the change."""
+        if row.verdict in ("broke", "removed", "added", "still_failing"):
+            return Watch(row.level.key._replace(metric=""))
+        now, then = self.levels.get(row.level.key), self.before.get(row.key) or row.before
+        if row.verdict != "regression" or not now or not then or then.value is None or now.value is None:
+            return None
+        good, bad = then.value, now.value if row.change is None else then.value * (1 + row.change)
+        if self.result.baseline.machine != self.result.target.machine and row.unit != "count":
+            if row.evidence != "paired" or not row.change:
+                return None  # one machine against another
+            good, bad = now.value / (1 + row.change), now.value
+        return Watch(now.key, good, bad, now.batch_size, now.hardware)
 
     def change(self, watch: Watch) -> str:
         assert watch.good is not None and watch.bad is not None
@@ -147,9 +172,10 @@ class _Tonight:
     def findings(self, today: str) -> Iterator[tuple[str, str, list[Watch], str]]:
         """Kind, text, rows, and for those that only the history shows, the day on which they began."""
         for finding in self.result.findings:
-            if finding.kind in KINDS and (finding.kind != "common_shift" or (self.result.shift or 0) > 0):
-                rows = [row for row in finding.rows if row.metric != "speedup"] or finding.rows
-                yield finding.kind, finding.text, list({w.key: w for row in rows if (w := _watch(row))}.values()), ""
+            rows = [row for row in finding.rows if row.metric != "speedup"] or finding.rows
+            watches = {watch.key: watch for row in rows if finding.kind in KINDS and (watch := self.watch(row))}
+            if finding.kind != "common_shift" or 2 * len(watches) > len(rows):  # else it may be only a bad night
+                yield finding.kind, finding.text, list(watches.values()), ""
         if self.history is None:
             return
         found = self.history.changes.query("verdict == 'regression'")
@@ -166,27 +192,19 @@ class _Tonight:
             yield named, text, [watch for _, watches in held for watch in watches], date
 
     def held(self, change: Any) -> Iterator[Watch]:
-        """The rows of a change in the history, unless they have gone back or a paired run has cleared them."""
+        """The rows of a change in the history, unless it is too small, has gone back, or a paired run cleared it."""
         assert self.history
-        keys = self.history.keys
-        watches = []
-        for series in (
-            [change.series] if change.series >= 0 else (n for n, k in enumerate(keys) if k.metric == change.metric)
-        ):
-            end = change.position + change.kind.endswith("drift")
-            earlier = [value for value in self.history.values[series, :end] if value > 0][-5:]
-            row, size = self.result.by_key.get(keys[series]), self.history.series["batch_size"][series]
-            if earlier and not (row and "not_reproduced" in row.flags):
-                good = float(median(earlier))
-                watches.append(Watch(keys[series], good, good * (1 + change.change), size))
+        history, watches = self.history, []
+        cleared = set().union(*map(self.cleared, history.runs["name"][change.position :][:SETTLED_RUNS]))
+        for key, series in self.series.items():
+            if series == change.series or (change.series < 0 and key.metric == change.metric):
+                level, end = self.levels.get(key), change.position + change.kind.endswith("drift")
+                earlier = [value for value in history.values[series, :end] if value > 0][-5:]
+                if level and earlier and key not in cleared:
+                    limits = self.result.thresholds._replace(latency=self.result.asked or 0.0)
+                    if abs(math.log1p(change.change)) > math.log1p(limits.of(key.metric, level.unit)):
+                        good = float(median(earlier))
+                        watches.append(Watch(key, good, good * (1 + change.change), level.batch_size, level.hardware))
         standings = {watch: found for watch in watches if (found := self.standing(watch))}
         if standings and median(now / was for now, was, _ in standings.values()) > 0.5:
             yield from standings
-
-
-def _watch(row: Row) -> Watch | None:
-    if row.verdict in ("broke", "removed", "added", "still_failing"):
-        return Watch(row.level.key._replace(metric=""))
-    if row.old is None or row.new is None or row.old == row.new:
-        return None
-    return Watch(row.level.key, row.old, row.new, row.level.batch_size)

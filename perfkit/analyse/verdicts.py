@@ -90,7 +90,7 @@ def by_samples(row: Row, threshold: float, drift: float | None) -> bool:
     """Two stored runs. `drift` is the effect on the speed probe, if both have one. False if there is too little."""
     assert row.before and row.after
     old, new = list(row.before.by_process.values()), list(row.after.by_process.values())
-    if row.unit == "count" or row.change is None or min([*old, *new], default=0) <= 0:
+    if row.unit == "count" or row.change is None or row.change <= -1 or min([*old, *new], default=0) <= 0:
         return False
     effect, timed = math.log1p(row.change), row.unit == "s"
     if min(len(old), len(new)) >= 2:

@@ -64,15 +64,19 @@ class Replay:
     def explain_command(self, baseline: Run, case: Case, backend: str, batch_size: str) -> str:
         """Where a build is not known, the command asks for it in a shell variable."""
         words, unknown = [], ""
+        builds = [(run.software.get("torch"), run.commits.get("torch")) for run in (baseline, self.run)]
+        if builds[0] != builds[1] and baseline.details.get("executable") == self.run.details.get("executable"):
+            side = baseline.details.get("side", {}) | {"python": "", "index_url": ""}  # it was upgraded in place
+            baseline = replace(baseline, details={"recipes": baseline.details.get("recipes", []), "side": side})
         for end, run in (("baseline", baseline), ("target", self.run)):
             own = Replay(run).options([case]) if run.origin != "paired" else None
             words += _side_words(f"--{end}-", run, own)
             version = run.software.get("torch", "")
-            if "side" not in run.details and _RELEASE.fullmatch(version):
+            if "executable" not in run.details and _RELEASE.fullmatch(version):
                 words += [f"--{end}-python", f"torch=={version}"]
                 if ".dev" in version:
                     words += [f"--{end}-index-url", NIGHTLY_INDEX + (version.partition("+")[2] or "cpu")]
-            elif "side" not in run.details:
+            elif "executable" not in run.details:
                 unknown += f' --{end}-python "${{{end.upper()}_PYTHON:?}}"'
         return self._line("explain", case, [backend], batch_size, words, unknown, shared=self.run.origin == "paired")
 

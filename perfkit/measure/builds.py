@@ -21,6 +21,7 @@ from perfkit.measure.redact import redact
 from perfkit.records import Point
 
 SHORT = 12  # characters of a hash
+_BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CXX|CPP|LD)FLAGS|DEBUG|REL_WITH_DEB_INFO|BLAS|(USE|CMAKE|TORCH_CUDA)_\w+")
 _OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # in a hook these would aim git at the user's tree
 
 
@@ -35,6 +36,7 @@ class Line:
     among: str  # builds or commits
     points: list[Point]
     build: Callable[[int], Side]  # raises Unbuildable
+    remark: str = ""
 
 
 def of_interpreters(pythons: list[str], side: Side) -> Line:
@@ -59,6 +61,7 @@ class Repository:
 
     def __init__(self, path: str | os.PathLike[str], command: str, timeout: float) -> None:
         self.path, self.command, self.timeout = Path(path).expanduser().absolute(), command, timeout
+        self.recipe, self.folders = _recipe(command), [""]
         if not shutil.which("git"):
             raise PerfkitError("--repo needs git, and it is not on the PATH. Install it.")
         try:
@@ -66,6 +69,11 @@ class Repository:
             self.within = _git(self.path, "rev-parse", "--show-prefix")
         except Unbuildable as error:
             raise PerfkitError(f"{path} is not a git repository ({error}). Name a clone with --repo.") from None
+
+    def look_beside(self, file: str) -> None:
+        """A workload file in the repository imports its neighbours from the checkout, not from the working tree."""
+        if Path(file).is_relative_to(self.path.resolve()):
+            self.folders.append(str(Path(file).parent.relative_to(self.path.resolve())))
 
     def commit(self, revision: str, flag: str) -> str:
         """A PyTorch nightly is built on a side branch, from the commit that its message names."""
@@ -80,19 +88,24 @@ class Repository:
 
     def line(self, good: str, bad: str, side: Side) -> Line:
         first, last = self.commit(good, "--good"), self.commit(bad, "--bad")
-        ancestor = _git(self.path, "rev-list", "--count", f"{last}..{first}") == "0"
-        if first == last or not ancestor:
-            problem = "are the same commit" if first == last else "are not an older commit and its descendant"
+        options = "--no-show-signature", "--format=%H%x00%ci%x00%s"
+        later = _git(self.path, "log", *options, "--first-parent", "--reverse", f"{first}..{last}")
+        if not later:
+            problem = "are the same commit" if first == last else "are in the wrong order"
             raise PerfkitError(f"--good {good} and --bad {bad} {problem}. Were they swapped?")
-        form = "--format=%H%x00%ci%x00%s"
-        log = _git(self.path, "log", "--no-show-signature", "-1", form, first) + "\n"
-        log += _git(self.path, "log", "--no-show-signature", "--first-parent", "--reverse", form, f"{first}..{last}")
-        points = [Point(line[:SHORT], *line.split("\0")) for line in log.split("\n")]
-        return Line("commits", points, lambda place: self.build(points[place].commit, side))
+        try:  # `good` itself, unless that is on another branch, as a release is: then where the two branches part
+            start = _git(self.path, "log", *options, "-1", later.partition("\0")[0] + "^", "--")
+        except Unbuildable:
+            raise PerfkitError(f"{good} and {bad} share no history in {self.path}. Is it a shallow clone?") from None
+        points = [Point(line[:SHORT], *line.split("\0")) for line in [start, *later.split("\n")]]
+        moved = f"{good} is on another branch, so the search starts at {points[0].id}, where that parts from {bad}."
+        return Line(
+            "commits", points, lambda at: self.build(points[at].commit, side), moved * (points[0].commit != first)
+        )
 
     def build(self, commit: str, side: Side) -> Side:
         interpreter = interpreters.find(side.python, side.index_url)
-        key = repr([self.objects, self.command, interpreter.executable, sorted(side.env.items())])
+        key = repr([self.objects, self.recipe, interpreter.executable, sorted(side.env.items())])
         home = (
             interpreters.cache_folder() / "builds" / hashlib.sha256(key.encode()).hexdigest()[:SHORT] / commit[:SHORT]
         )
@@ -104,7 +117,8 @@ class Repository:
                 self._run(checkout / self.within, _environment() | interpreter.env | side.env, home / "build.log", lock)
                 (home / "built").touch()
         top = checkout / self.within
-        path = [top, *[top / "src"] * (top / "src").is_dir(), side.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))]
+        own = [top / name for name in [*self.folders, "src", "python"] if (top / name).is_dir()]
+        path = [*dict.fromkeys(own), side.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))]
         python = str(top / ".venv") if (top / ".venv" / "bin" / "python").exists() else side.python
         return replace(
             side, python=python, env=side.env | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path)))}
@@ -140,6 +154,18 @@ class Repository:
         if status:
             last = (log.read_text(errors="replace").strip().splitlines() or ["no output"])[-1]
             raise Unbuildable(f"its build exited with {status} ({redact(last, env)[:200]}); see {log}")
+
+
+def _recipe(command: str) -> str:
+    """What decides a build, besides its commit: the command, the scripts that it names, and the usual variables."""
+    words = (Path(word.strip("'\"")).expanduser() for word in re.findall(r"""'[^']*'|"[^"]*"|[^\s;&|]+""", command))
+    scripts = (
+        w
+        for w in words
+        if w.is_absolute() and os.path.isfile(w) and (w.suffix in (".sh", ".py") or os.access(w, os.X_OK))
+    )  # noqa: PTH113
+    variables = sorted(item for item in os.environ.items() if _BUILD_VARIABLES.fullmatch(item[0]))
+    return hashlib.sha256(repr([command, variables, [path.read_bytes() for path in scripts]]).encode()).hexdigest()
 
 
 def _environment() -> dict[str, str]:

@@ -50,6 +50,8 @@ class _Inspection(Trial):
         finally:
             for worker in self.workers:
                 worker.end()
+        for worker, failed in self.failures.items():
+            seen[worker] |= {"problem": failed[0]["reason"]} if failed else {}
         return [_files(seen[worker], blocks[worker], worker) for worker in self.workers]
 
 

@@ -110,7 +110,7 @@ def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
         groups.insert(0, {})
     for group in groups:
         settings = shared | group
-        names = _values(settings.pop("workloads", []))
+        names = words_of(settings.pop("workloads", []))
         if not names:
             raise PerfkitError(f'{path} has a group with no workloads. Add a line such as workloads = ["micro"].')
         for name in settings:
@@ -121,7 +121,7 @@ def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
         yield [absolute(name, path.parent) for name in names], settings, f"{path}: "
 
 
-def _values(given: Any) -> list[str]:
+def words_of(given: Any) -> list[str]:
     """A list, a single value or comma-separated text, as a list of words."""
     items = given if isinstance(given, (list, tuple)) else str(given).split(",")
     return list(dict.fromkeys(str(item).strip() for item in items if str(item).strip()))
@@ -129,7 +129,7 @@ def _values(given: Any) -> list[str]:
 
 def _axis(name: str, settings: Mapping[str, Any]) -> list[str]:
     default = "optimizer" if name == "mode" and "optimizers" in settings else AXES[name][0]
-    words = [word.lower() for word in _values(settings.get(name, default))] or [default]
+    words = [word.lower() for word in words_of(settings.get(name, default))] or [default]
     chosen = [choose(f"--{name}", SYNONYMS.get(word, word), AXES[name]) for word in words]
     return ["multiple", "single"] if "all" in chosen else chosen
 
@@ -137,8 +137,8 @@ def _axis(name: str, settings: Mapping[str, Any]) -> list[str]:
 def _cross(names: list[str], settings: Mapping[str, Any], catalog: Catalog) -> Iterator[Recipe]:
     checkout = str(settings.get("torchbench") or os.environ.get("PERFKIT_TORCHBENCH", ""))
     found = [workload for name in names for workload in resolve(name, checkout, catalog)]
-    backends = _backends(_values(settings.get("backends", "eager,inductor")))
-    sizes = [_batch_size(word) for word in _values(settings.get("batch_size", 0))] or [None]
+    backends = _backends(words_of(settings.get("backends", "eager,inductor")))
+    sizes = [_batch_size(word) for word in words_of(settings.get("batch_size", 0))] or [None]
     options = settings.get("options")
     several = isinstance(options, list) and all(isinstance(item, Mapping) for item in options)
     option_sets = [_flatten(inductor_options(item)) for item in (options if options and several else [options])]
@@ -190,7 +190,7 @@ def _backends(words: list[str]) -> dict[str, str]:
 def _optimizers(given: Any) -> Iterator[str]:
     """Each item is `all`, optimizers (`Adam,SGD`), one configuration (`Adam, foreach`) or `file.py:Class`."""
     for item in [given] if isinstance(given, str) else given:
-        words = _values(list(MATRIX) if item == "all" else str(item))
+        words = words_of(list(MATRIX) if item == "all" else str(item))
         if all(word in MATRIX for word in words):
             yield from (f"{name}, {flags}" for name in words for flags in MATRIX[name])
             continue

@@ -230,7 +230,11 @@ def commands(result: Comparison) -> dict[str, list[str]]:
         own = [replay.command(case, [backend], size), replay.explain_command(result.baseline, case, name, size)]
         own.append(replay.bisect_command(result.baseline, case, name, metric, size))
         if result.searched:  # its sides are checkouts in a cache
-            own = [shlex.join(["perfkit", "explain", "--from", result.target.name, "--", case.model])]
+            which = [
+                f"--backends={name}",
+                *(f"--{n}={getattr(case, n)}" for n in result.name.varying if n != "variant"),
+            ]
+            own = [shlex.join(["perfkit", "explain", f"--from={result.target.name}", *which, "--", case.model])]
         found[result.name(case, backend)] = own
     return {} if result.diagnosis else found
 

@@ -27,7 +27,7 @@ from perfkit.records import SEARCHABLE, Case, Run, table
 from perfkit.store import Store
 from perfkit.verbs import executing, measuring, selection
 from perfkit.verbs.measuring import AB_COMPILES, BUDGET, TIMEOUT, Cores, Pairs, Workloads
-from perfkit.verbs.searching import Bisection
+from perfkit.verbs.searching import Bisection, CannotStart
 from perfkit.verbs.selection import RunLike, StoreLike
 
 BUILD_TIMEOUT = 4 * 3600.0
@@ -68,6 +68,8 @@ def bisect(
     opened, names = Store(store), measuring.flat(workloads)
     if not (repo or builds):
         raise PerfkitError("Say what to search: --repo DIR with --good and --bad, or --builds, or both.")
+    if builds and (good or bad):
+        raise PerfkitError("With --builds, the first and the last are the ends. Leave out --good and --bad.")
     if name:
         opened.require_free(name)
     side = measuring.side_of(python, index_url, env, None, "--")
@@ -81,14 +83,18 @@ def bisect(
         replace(side, python=builds[-1].partition("#")[0]) if builds else side,
     )
     if runs is not None:
-        first, rows = measuring.flagged_rows(runs, names, store, threshold)
+        first, rows = measuring.flagged_rows(runs, names, settings, store, threshold)
         signals = Signals(first.baseline.commits.get("torch", ""), first.target.commits.get("torch", ""))
         rows = [row for row in rows if row.metric in (metrics or SEARCHABLE) and _goes(row, direction)]
         if not rows:
             raise PerfkitError("That comparison flags no row that got worse. --direction both also takes improvements.")
         recipes, wanted = _from_rows(Replay(first.target), rows, settings, lister)
     elif signals.tests and not names:
-        recipes, wanted = _from_rows(*_tests(signals.tests), settings, lister)
+        if extra := sorted(settings.keys() - {"torchbench", "threads"}):
+            raise PerfkitError(
+                f"{config} names its own tests, so {extra[0]} has no place. Or name workloads beside it."
+            )
+        recipes, wanted = _from_rows(*_tests(signals.tests, settings.get("threads", "")), settings, lister)
     else:
         recipes = measuring.recipes_of(names, settings, lister)
         wanted = _from_recipes(recipes, metrics, _tests(signals.tests)[1] if signals.tests else [])
@@ -97,6 +103,9 @@ def bisect(
         recipes, (side, side), limit, budget, processes, compiles, timeout or signals.timeout or TIMEOUT, cores
     )
     repository = Repository(repo, build, build_timeout) if repo else None
+    for file in sorted({recipe.file for recipe in recipes if recipe.file}):
+        if repository:
+            repository.look_beside(file)
     good, bad = good or signals.start, bad or signals.end
     if builds:
         line = lines.of_interpreters(list(builds), side)
@@ -105,12 +114,18 @@ def bisect(
     else:
         raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
     files = [Path(recipe.file).read_bytes().hex() for recipe in recipes if recipe.file]
-    identity = json.dumps([asdict(plan), line.points, str(repo), build, sorted(wanted), direction, files])
+    identity = json.dumps(
+        [asdict(plan), line.points, str(repo), repository and repository.recipe, sorted(wanted), direction, files]
+    )
     folder = opened.workplace("searches", hashlib.sha256(identity.encode()).hexdigest()[:16])
     with turn(folder):
         folder.chmod(0o700)
-        bisection = Bisection(plan, Store(folder), direction, metrics == ["accuracy"], quiet)
-        ends = bisection.search(line, wanted)
+        bisection = Bisection(plan, Store(folder), direction, bool(metrics) and "latency" not in metrics, quiet)
+        try:
+            ends = bisection.search(line, wanted)
+        except CannotStart:
+            shutil.rmtree(folder)  # the next try begins afresh, when the cause may have been mended
+            raise
         if builds and repository:
             bisection.look_between(repository, side)
         saved = opened.save(executing.named(bisection.run(ends, line, note), name or opened.free_name("bisect")))
@@ -127,11 +142,14 @@ def _key(case: Case, backend: str, metric: str) -> Key:
     return Key(case, backend, "latency" if metric == "accuracy" else metric)
 
 
-def _tests(tests: Sequence[str]) -> tuple[Replay, list[Row]]:
+def _tests(tests: Sequence[str], threads: str = "") -> tuple[Replay, list[Row]]:
     """TorchBench's test names as rows. A model is looked for in every suite, and any other name is a workload's."""
     parsed = [keys.parse(test).columns for test in tests]
     named = [c if "mode" in c else c | {"metric": "latency", "backend": "inductor"} for c in parsed]
-    run = Run(table(columns | {"suite": "", "value": 1.0} for columns in named), name="The bisection config")
+    run = Run(
+        table(columns | {"suite": "", "threads": threads, "value": 1.0} for columns in named),
+        name="The bisection config",
+    )
     return Replay(run), [row for row in analysis.compare(run, run).results if row.metric != "speedup"]
 
 
@@ -146,16 +164,18 @@ def _from_rows(
 
 def _from_recipes(recipes: tuple[Recipe, ...], metrics: list[str], tests: list[Row]) -> set[Key]:
     """Every backend of every case, or only those that `tests` name."""
-    named = {(row.case.model, row.backend) for row in tests}
-    wanted = {
-        _key(recipe.case, backend, metric)
-        for recipe in recipes
-        for backend in recipe.backends
-        for metric in metrics or {row.metric for row in tests} or ("latency", "graph_breaks")
-        if not tests or (recipe.case.model, backend) in named
-    }
-    if not wanted:
-        raise PerfkitError(
-            "No test of the bisection config is among these workloads and --backends. Check their names."
-        )
+    every = [(recipe.case, backend) for recipe in recipes for backend in recipe.backends]
+    if not tests:
+        return {_key(*pair, metric) for pair in every for metric in ["latency", *(metrics or ["graph_breaks"])]}
+    wanted = set()
+    for test in tests:
+        stated = {name: value for name in ("model", "mode", "device") if (value := getattr(test.case, name))}
+        found = [
+            (case, backend) for case, backend in every if backend == test.backend and case._replace(**stated) == case
+        ]
+        if not found:
+            raise PerfkitError(
+                f"The test {test.level.label} is not among these workloads. Check its model, --mode, --device and --backends."
+            )
+        wanted |= {_key(*pair, metric) for pair in found for metric in metrics or [test.metric]}
     return wanted

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from perfkit.analyse import trail
@@ -19,11 +20,14 @@ from perfkit.measure.again import Replay
 from perfkit.measure.inspection import inspect
 from perfkit.measure.journal import Journal
 from perfkit.measure.plan import Recipe, Side, pairs
-from perfkit.records import EAGER, Run
+from perfkit.records import EAGER
 from perfkit.store import Store
 from perfkit.verbs import executing, measuring, selection
 from perfkit.verbs.measuring import AB_COMPILES, BUDGET, TIMEOUT, Cores, Workloads
+from perfkit.verbs.searching import without_checkout
 from perfkit.verbs.selection import RunLike, StoreLike
+
+ENDS = ("baseline", "target")
 
 
 def explain(
@@ -73,9 +77,10 @@ def explain(
         finally:
             journal.discard()
     assert run.baseline
-    run = replace(run, files=files[1], baseline=replace(run.baseline, files=files[0]))
+    run, baseline = replace(run, files=files[1]), replace(run.baseline, files=files[0])
     if "search" in details:
-        run = replace(_without_checkout(run), baseline=replace(_without_checkout(run.baseline), name=details["parent"]))  # type: ignore[arg-type]
+        run, baseline = without_checkout(run), replace(without_checkout(baseline), name=details["parent"])
+    run = replace(run, baseline=baseline)
     saved = opened.save(executing.named(run, name or opened.free_name(f"explain-{recipe.case.model}")))
     return selection.compare(saved, store=store)
 
@@ -89,45 +94,30 @@ def _one(recipes: tuple[Recipe, ...]) -> Recipe:
     return recipes[0]
 
 
-def _without_checkout(run: Run) -> Run:
-    return replace(run, settings={name: value for name, value in run.settings.items() if name != "PYTHONPATH"})
-
-
 def _from_runs(
     runs: Any, names: list[str], store: StoreLike, options: dict[str, Any]
 ) -> tuple[Recipe, str, tuple[Side, ...], dict[str, Any]]:
-    first, rows = measuring.flagged_rows(runs, names, store, None)
-    rows = sorted(
-        (r for r in rows if r.metric != "speedup"), key=lambda r: (r.metric != "latency", r.backend == EAGER, -r.harm)
-    )
-    if not rows or rows[0].harm <= 0 and not any(row.verdict == "broke" or row.harm > 0 for row in rows):
+    """The recipe, the backend, the two sides, and what the new run keeps of a bisection."""
+    given = {end: [options.pop(f"{end}_{what}", None) for what in ("python", "env", "index_url")] for end in ENDS}
+    first, rows = measuring.flagged_rows(runs, names, options, store, None)
+    worse = (row for row in rows if row.metric != "speedup" and (row.harm > 0 or row.verdict == "broke"))
+    row = min(worse, key=lambda row: (row.metric != "latency", row.backend == EAGER, -row.harm), default=None)
+    if row is None:
         raise PerfkitError("That comparison flags no such row that got worse. Name a workload and two sides instead.")
-    row = next(row for row in rows if row.harm > 0 or row.verdict == "broke")
-    both, details = [first.baseline, first.target], {}
-    search = first.target.details.get("search", {})
-    blamed = [
-        a for a in search.get("answers", []) if trail.key_of(a)[:2] == row.key[:2] and a["kind"] in ("culprit", "range")
-    ]
-    if blamed:
-        answer = max(blamed, key=lambda answer: answer["share"])
-        builds = [search["builds"][answer[end]["id"]] for end in ("left", "right")]
-        both = [
-            replace(run, details=run.details | build, software={}, commits={})
-            for run, build in zip(both, builds, strict=True)
-        ]
-        own = {part: [r for r in search[part] if trail.key_of(r)[:2] == row.key[:2]] for part in ("steps", "answers")}
-        details = {"search": search | own | {"builds": {}}, "parent": answer["left"]["id"]}
-    sides = tuple(
-        Replay(run).side(
-            [row.case],
-            options.get(f"{end}_python"),
-            pairs(options.get(f"{end}_env"), f"--{end}-env"),
-            options.get("index_url") or "",
-            f"--{end}-python",
-        )
-        for run, end in zip(both, ("baseline", "target"), strict=True)
-    )
-    if blamed:
-        sides = tuple(replace(side, expects={}) for side in sides)
+    both, details, search = [first.baseline, first.target], {}, first.target.details.get("search", {})
+    own = {
+        part: [r for r in search.get(part, []) if trail.key_of(r)[:2] == row.key[:2]] for part in ("steps", "answers")
+    }
+    if blamed := [answer for answer in own["answers"] if answer["kind"] in ("culprit", "range")]:
+        ids = [max(blamed, key=lambda answer: answer["share"])[end]["id"] for end in ("left", "right")]
+        both = [replace(run, details=run.details | search["builds"][id]) for run, id in zip(both, ids, strict=True)]
+        details = {"search": search | own, "parent": ids[0]}
+    sides = []
+    for run, (end, (python, env, index_url)) in zip(both, given.items(), strict=True):
+        side = Replay(run).side([row.case], python, pairs(env, f"--{end}-env"), index_url or "", f"--{end}-python")
+        checkout = side.env.get("PYTHONPATH", "").partition(os.pathsep)[0]
+        if search and checkout and not Path(checkout).exists():
+            raise PerfkitError(f"The search's checkout {checkout} is gone. Run the same `perfkit bisect` again.")
+        sides.append(replace(side, expects={}) if search else side)
     recipe = measuring.recipes_again(Replay(first.target), [row], options.get("torchbench"), sides[1])[row.case]
-    return recipe, row.backend or EAGER, sides, details
+    return recipe, row.backend or EAGER, tuple(sides), details

@@ -18,11 +18,11 @@ from perfkit.errors import PerfkitError
 from perfkit.measure import cores as core_choice
 from perfkit.measure import startup
 from perfkit.measure.again import Replay
-from perfkit.measure.matrix import expand
+from perfkit.measure.matrix import expand, words_of
 from perfkit.measure.plan import Plan, Recipe, Side, inductor_options, pairs
 from perfkit.measure.shards import Shard
 from perfkit.measure.workloads import SUITES, resolve
-from perfkit.records import EAGER, Case, Run
+from perfkit.records import CASE, EAGER, Case, Run
 from perfkit.store import Store
 from perfkit.verbs import executing, past, selection
 from perfkit.verbs.executing import Spread
@@ -234,19 +234,30 @@ def paired_plan(
 
 
 def flagged_rows(
-    runs: RunLike | Sequence[RunLike], among: list[str], store: StoreLike, threshold: float | str | None
+    runs: RunLike | Sequence[RunLike],
+    among: list[str],
+    settings: Mapping[str, Any],
+    store: StoreLike,
+    threshold: float | str | None,
 ) -> tuple[Comparison, list[Row]]:
-    """The comparison of one or two runs, and its flagged rows of the workloads `among`, or of all."""
+    """The comparison of one or two runs, and its flagged rows: all, or those of the workloads `among` and `settings`."""
     both = list(runs) if isinstance(runs, (list, tuple)) else [runs]
     if not 1 <= len(both) <= 2:
         raise PerfkitError("Give --from once, for the target, or twice, for the baseline and then the target.")
+    if extra := sorted(settings.keys() - {*CASE, "backends", "torchbench"}):
+        flag = "--" + extra[0].replace("_", "-").replace("options", "option")
+        raise PerfkitError(f"With --from, the runs say how each side is set up, so {flag} has no place. Leave it out.")
     result = selection.compare(*both, store=store, threshold=threshold)
 
-    def named(case: Case) -> bool:
+    def chosen(row: Row) -> bool:
+        case = row.case
         words = (case.suite, case.model, f"{case.suite}/{case.model}", f"{case.suite}.py:{case.model}")
-        return any(fnmatch.fnmatch(word, re.sub(r".*/(?=.*\.py:)", "", name)) for name in among for word in words)
+        named = any(fnmatch.fnmatch(word, re.sub(r".*/(?=.*\.py:)", "", name)) for name in among for word in words)
+        facts = case._asdict() | {"backends": row.backend}
+        asked = {name: words_of(value) for name, value in settings.items() if name in facts and value != "all"}
+        return (named or not among) and all(facts[name] in values for name, values in asked.items())
 
-    return result, [row for row in analysis.flagged(result) if not among or named(row.case)]
+    return result, list(filter(chosen, analysis.flagged(result)))
 
 
 def recipes_again(replay: Replay, rows: list[Row], torchbench: str | None, side: Side) -> dict[Case, Recipe]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import functools
 import glob
 import json
 import os
@@ -15,6 +16,7 @@ from typing import Any
 from perfkit.analyse import ledger, triage
 from perfkit.analyse.compare import flagged
 from perfkit.analyse.history import ENOUGH_RUNS, History
+from perfkit.analyse.levels import Key
 from perfkit.analyse.results import Comparison
 from perfkit.analyse.triage import Night
 from perfkit.disk import turn, write_all
@@ -27,6 +29,8 @@ from perfkit.store import Store
 from perfkit.units import count
 from perfkit.verbs import config as configs
 from perfkit.verbs import measuring, past, selection, sharing, tracking
+
+LATE_DAYS = 2  # results that came after their night are still taken in for this long
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ def nightly(
         with tracking.editing(setup.ledger) as events:
             issues = ledger.replay(events)
         news = [issue for issue in issues if today in (issue.since, issue.worse) and not issue.accepted]
-        news = [issue for issue in news if not issue.fixed or issue.kind == "missing_night"]
+        news = [issue for issue in news if not issue.fixed]
         nights = site.read_nights(setup.reports)
         files = {"index.html": site.index(nights, issues, today)}
         if news:
@@ -67,17 +71,10 @@ class _Job:
     def __init__(self, setup: configs.Config, job: dict[str, Any], today: str, quiet: bool) -> None:
         self.setup, self.today, self.quiet = setup, today, quiet
         self.name, self.store = job["name"], setup.store
-        self.job = job | {name: self.dated(job[name]) for name in ("import", "python") if name in job}
+        self.job = job | ({"python": _dated(job["python"], today)} if "python" in job else {})
         self.thresholds = {name: job[name] for name in configs.THRESHOLDS if name in job}
         self.failures: list[str] = []
         self.remarks: list[str] = []
-
-    def dated(self, given: Any) -> Any:
-        if isinstance(given, list):
-            return [self.dated(str(item)) for item in given]
-        for mark, separator in (("{date}", "-"), ("{yyyymmdd}", ""), ("{yyyy_mm_dd}", "_")):
-            given = given.replace(mark, self.today.replace("-", separator))
-        return given
 
     @contextlib.contextmanager
     def step(self) -> Any:
@@ -103,7 +100,9 @@ class _Job:
         if self.failures:
             conditions["job_failed"] = " ".join(self.failures)
         with tracking.editing(self.setup.ledger) as events:
-            events += triage.update(events, Night(self.name, self.today, conditions, result, history))
+            events += triage.update(
+                events, Night(self.name, self.today, conditions, result, history, functools.cache(self.cleared))
+            )
         said = [result.headline()] if result else [] if conditions else ["The first run: there is nothing to compare."]
         record = {"headline": " ".join([*said, *conditions.values(), *self.remarks])}
         record |= {"run": run.name if run and not late else "", "stamps": stamps}
@@ -139,7 +138,10 @@ class _Job:
     def imported(self) -> Run | None:
         """The job's newest run up to tonight. A file with no date is tonight's, unless it is an earlier one again."""
         store, given = Store(self.store), self.job["import"]
-        sources = [str(Path(source).expanduser()) for source in ([given] if isinstance(given, str) else given)]
+        tonight, reach = datetime.date.fromisoformat(self.today), LATE_DAYS + self.job.get("grace_days", 0)
+        recent = [str(tonight - datetime.timedelta(back)) for back in range(reach, -1, -1)]
+        patterns = [given] if isinstance(given, str) else given
+        sources = list(dict.fromkeys(str(Path(_dated(str(p), day)).expanduser()) for day in recent for p in patterns))
         sources = [source for source in sources if Path(source).exists() or glob.glob(source, recursive=True)]  # noqa: PTH207
         own = [entry for entry in store.entries if entry.info["details"].get("job") == self.name]
         for run in read(sources) if sources else []:
@@ -163,10 +165,15 @@ class _Job:
             reasons = run.samples["reason"][run.samples["reason"] != ""]
             cause = f" The cause given is {reasons.mode()[0]}." if len(reasons) else ""
             return {"empty_run": f"The run {run.name} holds no result.{cause} Mend the job."}
-        days = [entry.info["date"] for entry in past.earlier(run, past.nightlies(Store(self.store)))]
+        own = [e for e in Store(self.store).newest_first(with_bad=True) if past.same_job(e, self.name)]
+        days = [entry.info["date"] for entry in own if entry.info["date"] < run.date]
         if (last := next(filter(None, days), "")) and (gap := days_between(last, run.date) - 1) > grace:
             return {"missing_night": f"{self.name} has no run for {count(gap, 'night')} between {last} and {run.date}."}
         return {}
+
+    def cleared(self, run: str) -> set[Key]:
+        entry = Store(self.store).find(f"confirm-{run}")
+        return {row.key for row in selection.compare(entry.open()).having("unchanged")} if entry else set()
 
     def compare(self, run: Run) -> Comparison | None:
         store, baseline = Store(self.store), self.job.get("baseline", "rolling")
@@ -180,6 +187,7 @@ class _Job:
         result = selection.compare(*runs, store=self.store, **self.thresholds)
         unpaired = [row for row in flagged(result) if row.evidence != "paired"]
         measured = all("executable" in side.details for side in (result.baseline, result.target))
+        measured = measured and self.job.get("executor", "local") == "local"  # a login node is no place to confirm
         if unpaired and measured and self.job.get("confirm", True) and not result.confirmed:
             options = {name: self.job[name] for name in ("budget", "timeout", "threshold") if name in self.job}
             try:
@@ -188,3 +196,9 @@ class _Job:
                 self.remarks.append(f"It was not confirmed: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
             result = selection.compare(*runs, store=self.store, **self.thresholds)
         return result
+
+
+def _dated(text: str, day: str) -> str:
+    for mark, separator in (("{date}", "-"), ("{yyyymmdd}", ""), ("{yyyy_mm_dd}", "_")):
+        text = text.replace(mark, day.replace("-", separator))
+    return text

@@ -22,15 +22,19 @@ REMEMBERED = 30  # the most runs that a series' noise is learnt from
 
 
 def nightlies(store: Store) -> list[Entry]:
-    """The runs that make a history, newest first. An A/B run counts only if a nightly job made it."""
-    whole = ("measured", "imported")
-    return [entry for entry in store.newest_first() if entry.info["origin"] in whole or "job" in entry.info["details"]]
+    """The runs that make a history, newest first."""
+    return [entry for entry in store.newest_first() if entry.info["origin"] in ("measured", "imported")]
+
+
+def same_job(entry: Entry, job: str) -> bool:
+    """Results that were imported by hand count for every job. What was measured by hand counts for none."""
+    return bool(entry.info["details"].get("job", job if entry.info["origin"] == "imported" else None) == job)
 
 
 def earlier(target: Run, entries: Iterable[Entry]) -> list[Entry]:
     """Those of `entries` that came before `target`, and are neither a copy of it nor another nightly job's."""
     order, job = (target.date or target.created[:10] or "9", target.created or "9"), target.details.get("job")
-    found = [e for e in entries if e.order < order and (not job or e.info["details"].get("job", job) == job)]
+    found = [e for e in entries if e.order < order and (not job or same_job(e, job))]
     fingerprint = target.fingerprint() if found and not target.created else ""
     return [entry for entry in found if entry.info["fingerprint"] != fingerprint]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import shutil
 import sys
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from perfkit.analyse import compare as analysis
 from perfkit.analyse import trail
 from perfkit.analyse.levels import Key
-from perfkit.analyse.results import MOVED, Comparison, Row
+from perfkit.analyse.results import COMPARED, MOVED, Comparison, Row
 from perfkit.analyse.search import ATTEMPTS, Search, Test
 from perfkit.analyse.stats import LOOKS
 from perfkit.disk import write_all
@@ -24,6 +23,10 @@ from perfkit.measure.session import Referee
 from perfkit.records import Case, Run
 from perfkit.store import Store
 from perfkit.verbs import executing
+
+
+class CannotStart(PerfkitError):
+    """An end of the search does not build, or has nothing to measure."""
 
 
 class Bisection:
@@ -40,7 +43,7 @@ class Bisection:
         self.steps: list[trail.Record] = []
         self.answers: list[trail.Record] = []
         self.builds: dict[str, dict[str, Any]] = {}  # id -> how its side was recorded
-        self.outcome = ""
+        self.outcome, self.remarks = "", list[str]()
         self.skips = store.path / "skipped.json"
         self.skipped: dict[str, str] = json.loads(self.skips.read_text()) if self.skips.exists() else {}
         if store.entries or store.unfinished():
@@ -101,27 +104,26 @@ class Bisection:
     def search(self, line: Line, wanted: set[Key]) -> Comparison:
         """Check the ends, then narrow what differs between them. Returns the comparison of the ends."""
         last = len(line.points) - 1
+        self.remarks.append(line.remark)
         for place in (0, last):
             if not self.usable(line, place):
                 reason = self.skipped.pop(line.points[place].id)
-                self.skips.unlink()
-                raise PerfkitError(
+                raise CannotStart(
                     f"The search cannot start from {line.points[place].id}: {reason}. Choose another end."
                 )
         for attempt in range(ATTEMPTS):
-            ends = self.measure(line, 0, last, "ends", attempt, dict.fromkeys(wanted, _has_verdict))
+            ends = self.measure(line, 0, last, "ends", attempt, dict.fromkeys(wanted, self.has_verdict))
             rows = [row for row in ends.results if row.key in wanted]
-            if all(map(_has_verdict, rows)):
+            if all(map(self.has_verdict, rows)):
                 break
         tests = [Test.of(row, ends) for row in rows if self.is_signal(row)]
         if not tests and not any(
             row.verdict in (*MOVED, "unchanged", "inconclusive", "broke", "fixed") for row in rows
         ):
             cause = next((f"{row.level.status}: {row.level.reason}" for row in rows), "it has no such metric")
-            shutil.rmtree(self.store.path)
-            raise PerfkitError(f"Nothing can be measured at either end ({cause}). Try the workload with `perfkit run`.")
+            raise CannotStart(f"Nothing can be measured at either end ({cause}). Try the workload with `perfkit run`.")
         self.outcome = self.outcome or (
-            "found" if tests else "not reproduced" if all(map(_has_verdict, rows)) else "inconclusive"
+            "found" if tests else "not reproduced" if all(map(self.has_verdict, rows)) else "inconclusive"
         )
         search = Search(lambda *step: self.measure(line, *step), lambda place: self.usable(line, place))
         search.run(last, tests)
@@ -132,13 +134,17 @@ class Bisection:
         self.answers += answers
         return ends
 
+    def matters(self, row: Row | None) -> bool:
+        """With `only_failures`, a latency is followed for its status alone."""
+        return row is not None and not (self.only_failures and row.metric == "latency" and row.verdict in COMPARED)
+
+    def has_verdict(self, row: Row | None) -> bool:
+        return not (row and self.matters(row)) or row.verdict != "inconclusive"
+
     def is_signal(self, row: Row) -> bool:
-        if row.verdict in ("broke", "fixed"):
-            return row.metric == "latency" and self.direction != ("decrease" if row.verdict == "broke" else "increase")
-        worse = row.verdict == "regression"
-        return (
-            row.verdict in MOVED and not self.only_failures and self.direction != ("decrease" if worse else "increase")
-        )
+        changed = row.verdict in MOVED or (row.verdict in ("broke", "fixed") and row.metric == "latency")
+        unwanted = "decrease" if row.verdict in ("regression", "broke") else "increase"
+        return changed and self.matters(row) and self.direction != unwanted
 
     def look_between(self, repository: Repository, side: Side) -> None:
         """Search the commits between each two builds that remain. If that finds nothing, the builds stay blamed."""
@@ -167,15 +173,13 @@ class Bisection:
         """The comparison of the ends, with the search in its details."""
 
         def tidy(run: Run, place: int) -> Run:
-            point, settings = line.points[place], {n: v for n, v in run.settings.items() if n != "PYTHONPATH"}
-            return replace(
-                run,
-                name=point.id,
-                created="",
-                settings=settings,
-                commits=run.commits | ({"searched": point.commit} if line.among == "commits" else {}),
-            )
+            point = line.points[place]
+            commits = run.commits | ({"searched": point.commit} if line.among == "commits" else {})
+            return replace(without_checkout(run), name=point.id, created="", commits=commits)
 
+        unversioned = "A workload's own file is the same at every commit: only what it imports comes from the checkout."
+        doubt = line.among == "commits" and self.outcome == "not reproduced" and any(r.file for r in self.plan.recipes)
+        note = " ".join(filter(None, [note, *self.remarks, unversioned * doubt]))
         blamed = {answer[end]["id"] for answer in self.answers for end in ("left", "right")}
         search = {
             **{"start": line.points[0]._asdict(), "end": line.points[-1]._asdict(), "outcome": self.outcome},
@@ -187,8 +191,9 @@ class Bisection:
         return replace(tidy(ends.target, -1), details=details, baseline=tidy(ends.baseline, 0))
 
 
-def _has_verdict(row: Row | None) -> bool:
-    return row is None or row.verdict != "inconclusive"
+def without_checkout(run: Run) -> Run:
+    """That each commit has a folder of its own is no difference in settings."""
+    return replace(run, settings={name: value for name, value in run.settings.items() if name != "PYTHONPATH"})
 
 
 def _only(recipe: Recipe, backends: set[str]) -> Recipe:

@@ -164,7 +164,10 @@ class Bench:
         """What compiling made of the step, just after its opening calls."""
         runner = self.runners[backend]
         found = {"phases": inspection.phases(), "code": inspection.generated(runner.cache), **inspection.reasons()}
-        return found | {"recompiled": runner.recompiles, "recompiling": runner.recompiles >= OPENING_CALLS - 1}
+        frames = backends.counters()["frames"]
+        runner.step()
+        always = runner.recompiles >= OPENING_CALLS - 1 and backends.counters()["frames"] > frames
+        return found | {"recompiled": runner.recompiles, "recompiling": always}
 
     def profile(self, backend: str, calls: int, trace: bool) -> dict[str, Any]:
         step = self.runners[backend].step

@@ -55,7 +55,7 @@ def reasons() -> dict[str, list[str]]:
     utils = sys.modules.get("torch._dynamo.utils")
     if utils is None:
         return {"graph_breaks": [], "recompiles": []}
-    guards = [str(failure.reason) for failures in utils.guard_failures.values() for failure in failures]
+    guards = [str(getattr(one, "reason", one)) for failures in utils.guard_failures.values() for one in failures]
     return {
         "graph_breaks": [
             _first_line(text) for text, times in utils.counters["graph_break"].items() for _ in range(times)

@@ -62,7 +62,11 @@ def import_object(reference: str) -> Any:
             spec = importlib.util.spec_from_file_location(key, where)
             assert spec and spec.loader
             sys.modules[key] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[key])
+            before, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # it may lie in the user's repository
+            try:
+                spec.loader.exec_module(sys.modules[key])
+            finally:
+                sys.dont_write_bytecode = before
         where = key
     return getattr(importlib.import_module(where), name)
 
