@@ -194,22 +194,27 @@ class Diagnosis:
             worst = f"; the worst is {scalar[0].name}" * (len(scalar) > 1)
             yield cause("vectorisation", scalar, f"is in {which} no longer vectorised{worst}")
         fallen = [c for c in moved if c.name in self.new_fallbacks and c not in copies]
-        named = [*scalar, *copies]
-        if copies:
-            others = f" and {len(copies) - 1} more" * (len(copies) > 1)
-            yield cause("copy", copies, f"is an extra copy, in {copies[0].name}{others}")
-        # A break or a fallback also splits the kernels around it, so it is charged with those.
+        # A break, a fallback or a copy also regroups the kernels around it, so the first that holds is charged with them.
         regrouped = [cost for cost in moved if cost not in copies]
+
+        def weighs(own: list[Cost]) -> bool:
+            return bool(own) and sum(cost.extra for cost in own) >= sum(cost.extra for cost in regrouped) / 5
+
         if len(self.new.get("graph_breaks", [])) > len(self.old.get("graph_breaks", [])):
             regrouped += [cost for cost in self.costs if cost.name == OUTSIDE]
             reasons = list(dict.fromkeys(self.new_breaks))
             what = "a new graph break" if len(reasons) == 1 else f"{len(reasons)} new graph breaks, such as"
             yield cause("graph_break", regrouped, f"comes with {what}: {reasons[0].rstrip('.')}")
-            named += regrouped
-        elif fallen and sum(cost.extra for cost in fallen) >= sum(cost.extra for cost in regrouped) / 5:
+        elif weighs(fallen):
             which = fallen[0].name + f" (with {', '.join(cost.name for cost in fallen[1:4])})" * (len(fallen) > 1)
             yield cause("fallback", regrouped, f"comes from {which}, which now falls back instead of being compiled")
-            named += regrouped
+        elif weighs(copies):
+            copies += regrouped
+        else:
+            regrouped = []
+        if copies:
+            yield cause("copy", copies, f"comes from extra copying, most of all in {copies[0].name}")
+        named = [*scalar, *copies, *regrouped]
         for cost in [cost for cost in self.costs if cost not in named][:2]:
             how = f"went from {show(cost.old, 's')} to {show(cost.new, 's')}" if cost.old else "is new"
             what = (

@@ -173,9 +173,9 @@ class _Tonight:
         """Kind, text, rows, and for those that only the history shows, the day on which they began."""
         for finding in self.result.findings:
             rows = [row for row in finding.rows if row.metric != "speedup"] or finding.rows
-            watches = {watch.key: watch for row in rows if finding.kind in KINDS and (watch := self.watch(row))}
-            if finding.kind != "common_shift" or 2 * len(watches) > len(rows):  # else it may be only a bad night
-                yield finding.kind, finding.text, list(watches.values()), ""
+            own = {watch.key: watch for row in rows if finding.kind in KINDS and (watch := self.watch(row))}
+            if finding.kind != "common_shift" or 2 * len(own) > len(rows):  # else it may be only a bad night
+                yield finding.kind, finding.text, list(own.values()), ""
         if self.history is None:
             return
         found = self.history.changes.query("verdict == 'regression'")

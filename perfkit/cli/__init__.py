@@ -1,5 +1,7 @@
 """The `perfkit` command."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -7,8 +9,12 @@ from perfkit.cli import causes, measuring, nights, results  # noqa: F401 (import
 from perfkit.cli.app import app, say
 from perfkit.errors import PerfkitError
 
+GC_THRESHOLD = 200_000  # rows are many and hold no cycles, so the usual 700 only wastes a third of the time
+
 
 def main() -> None:
+    gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)  # or the exit would walk all that pandas holds
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

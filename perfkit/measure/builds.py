@@ -159,11 +159,8 @@ class Repository:
 def _recipe(command: str) -> str:
     """What decides a build, besides its commit: the command, the scripts that it names, and the usual variables."""
     words = (Path(word.strip("'\"")).expanduser() for word in re.findall(r"""'[^']*'|"[^"]*"|[^\s;&|]+""", command))
-    scripts = (
-        w
-        for w in words
-        if w.is_absolute() and os.path.isfile(w) and (w.suffix in (".sh", ".py") or os.access(w, os.X_OK))
-    )  # noqa: PTH113
+    named = (word for word in words if word.is_absolute() and os.access(word, os.R_OK) and word.is_file())
+    scripts = (path for path in named if path.suffix in (".sh", ".py") or os.access(path, os.X_OK))
     variables = sorted(item for item in os.environ.items() if _BUILD_VARIABLES.fullmatch(item[0]))
     return hashlib.sha256(repr([command, variables, [path.read_bytes() for path in scripts]]).encode()).hexdigest()
 

@@ -58,7 +58,8 @@ def merge(parts: list[Part], one_date: bool) -> list[Run]:
 
 
 def _keys(run: Run) -> set[tuple[str, ...]]:
-    return set(run.samples.loc[run.samples["round"] != SECOND_HAND, KEY].itertuples(index=False, name=None))
+    own = run.samples.loc[run.samples["round"] != SECOND_HAND, KEY]
+    return set(zip(*(own[name].tolist() for name in KEY), strict=True))
 
 
 def _by_home(parts: list[Part]) -> list[list[Part]]:
@@ -73,7 +74,7 @@ def _by_home(parts: list[Part]) -> list[list[Part]]:
 
 
 def _join(parts: list[Part], listings: list[Part]) -> Run:
-    if len(parts) > 1:
+    if len({(len(part.run.samples), str(part.run.samples["value"].max())) for part in parts}) < len(parts):
         parts = list({part.run.fingerprint(): part for part in parts}.values())  # a copy of a file adds nothing
     first = parts[0]
     beside = [part.run for part in listings if any(result.home.is_relative_to(part.home) for result in parts)]
@@ -105,7 +106,7 @@ def _join(parts: list[Part], listings: list[Part]) -> Run:
 def _repeated(parts: list[Part]) -> str:
     owners: dict[tuple[str, ...], Part] = {}
     for part in parts:
-        for key in sorted(key for key in _keys(part.run) if key[-2] != "eager" or part.run.kind != "inductor"):
+        for key in (key for key in _keys(part.run) if key[-2] != "eager" or part.run.kind != "inductor"):
             if owners.setdefault(key, part) is not part:
                 return f"{owners[key].path.name} and {part.path.name}"
     return ""
@@ -142,6 +143,6 @@ def _samples(runs: list[Run]) -> pd.DataFrame:
     second_hand = samples["round"] == SECOND_HAND
     if len(runs) > 1 and second_hand.any():
         first_hand = set().union(*map(_keys, runs))
-        known = [key in first_hand for key in samples[KEY].itertuples(index=False, name=None)]
+        known = [key in first_hand for key in zip(*(samples[name].tolist() for name in KEY), strict=True)]
         samples = samples[~(second_hand & pd.Series(known))].reset_index(drop=True)
     return samples.assign(round=samples["round"].clip(lower=0))

@@ -91,11 +91,9 @@ def csv_text(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which perfkit's readers take off."""
 
     def cell(value: Any) -> Any:
-        if isinstance(value, list):
-            return " ".join(value)
-        if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-            return f"'{value}"
-        return None if isinstance(value, float) and math.isnan(value) else value
+        if isinstance(value, str):
+            return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return " ".join(value) if isinstance(value, list) else value if value == value else None
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([header, *(map(cell, line) for line in lines)])

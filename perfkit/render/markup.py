@@ -102,4 +102,5 @@ def _cell(cell: Cell, numeric: bool) -> str:
     if cell.link:
         text = f'<a href="{html.escape(cell.link)}">{text}</a>'
     detail = f"<small>{to_html(cell.detail)}</small>" if cell.detail else ""
-    return f"<td{f' class={classes!r}' if classes else ''}>{text}{detail}"
+    attribute = f" class={classes!r}" if " " in classes else f" class={classes}" if classes else ""
+    return f"<td{attribute}>{text}{detail}"

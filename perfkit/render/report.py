@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import base64
+import functools
+import gc
 import hashlib
 import logging
 import sys
@@ -14,7 +16,6 @@ import papermill
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
-from nbconvert import HTMLExporter
 
 import perfkit
 from perfkit.errors import PerfkitError
@@ -29,6 +30,10 @@ SUITED = {
     "blade": "backends",
     "optim": "optimizers",
 }
+# The usual launcher, with the garbage collector as idle as it is in this process.
+_LAUNCH = (
+    f"import gc; gc.set_threshold({gc.get_threshold()[0]}); import ipykernel.kernelapp as k; k.launch_new_instance()"
+)
 
 
 class _OwnKernel(AsyncKernelManager):
@@ -36,7 +41,7 @@ class _OwnKernel(AsyncKernelManager):
 
     @property
     def kernel_spec(self) -> Any:
-        launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=ERROR"]
+        launch = [sys.executable, "-P", "-c", _LAUNCH, "-f", "{connection_file}", "--log-level=ERROR"]
         return KernelSpec(argv=launch, language="python", display_name="perfkit")
 
 
@@ -72,6 +77,7 @@ def execute(path: Path, parameters: dict[str, Any]) -> Any:
         "kernel_manager_class": _OwnKernel,
         "progress_bar": False,
         "skip_cells_with_tag": "lab-only",
+        "shutdown_kernel": "immediate",
     }
     try:
         return papermill.execute_notebook(notebook, None, given, request_save_on_cell_execute=False, **options)
@@ -85,6 +91,16 @@ def execute(path: Path, parameters: dict[str, Any]) -> Any:
         raise PerfkitError(f"The kernel died while running {path}: {error}. No report was written.") from None
 
 
+@functools.cache
+def exporter() -> Any:
+    """Slow to make, so it can be made while a kernel is at work."""
+    from nbconvert import HTMLExporter
+
+    made = HTMLExporter(template_name="basic", template_file=str(TEMPLATE / "report.html.j2"), exclude_input=True)
+    assert made.template
+    return made
+
+
 def to_html(notebook: Any, title: str) -> str:
     """Prose tagged `optional` is dropped where the cell after it shows nothing."""
     cells = notebook.cells
@@ -95,12 +111,11 @@ def to_html(notebook: Any, title: str) -> str:
         for cell, own, unused in zip(cells, tags, empty, strict=True)
         if not ("optional" in own and unused or "lab-only" in own)
     ]
-    exporter = HTMLExporter(template_name="basic", template_file=str(TEMPLATE / "report.html.j2"), exclude_input=True)
     script = (TEMPLATE / "tables.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     resources = {"title": title, "version": perfkit.__version__, "script": script, "digest": digest}
     shown = nbformat.v4.new_notebook(cells=kept, metadata=notebook.metadata)
-    return str(exporter.from_notebook_node(shown, resources)[0])
+    return str(exporter().from_notebook_node(shown, resources)[0])
 
 
 def plain_page(title: str, body: str) -> str:

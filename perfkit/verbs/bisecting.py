@@ -175,7 +175,8 @@ def _from_recipes(recipes: tuple[Recipe, ...], metrics: list[str], tests: list[R
         ]
         if not found:
             raise PerfkitError(
-                f"The test {test.level.label} is not among these workloads. Check its model, --mode, --device and --backends."
+                f"The test {test.level.label} is not among these workloads. "
+                "Check its model, --mode, --device and --backends."
             )
         wanted |= {_key(*pair, metric) for pair in found for metric in metrics or [test.metric]}
     return wanted

@@ -77,10 +77,10 @@ def explain(
         finally:
             journal.discard()
     assert run.baseline
-    run, baseline = replace(run, files=files[1]), replace(run.baseline, files=files[0])
+    baseline = replace(run.baseline, files=files[0])
     if "search" in details:
         run, baseline = without_checkout(run), replace(without_checkout(baseline), name=details["parent"])
-    run = replace(run, baseline=baseline)
+    run = replace(run, files=files[1], baseline=baseline)
     saved = opened.save(executing.named(run, name or opened.free_name(f"explain-{recipe.case.model}")))
     return selection.compare(saved, store=store)
 

@@ -240,7 +240,7 @@ def flagged_rows(
     store: StoreLike,
     threshold: float | str | None,
 ) -> tuple[Comparison, list[Row]]:
-    """The comparison of one or two runs, and its flagged rows: all, or those of the workloads `among` and `settings`."""
+    """The comparison of one or two runs, and its flagged rows, narrowed to the workloads `among` and `settings`."""
     both = list(runs) if isinstance(runs, (list, tuple)) else [runs]
     if not 1 <= len(both) <= 2:
         raise PerfkitError("Give --from once, for the target, or twice, for the baseline and then the target.")

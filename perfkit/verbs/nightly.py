@@ -71,7 +71,7 @@ class _Job:
     def __init__(self, setup: configs.Config, job: dict[str, Any], today: str, quiet: bool) -> None:
         self.setup, self.today, self.quiet = setup, today, quiet
         self.name, self.store = job["name"], setup.store
-        self.job = job | ({"python": _dated(job["python"], today)} if "python" in job else {})
+        self.job: dict[str, Any] = job | ({"python": _dated(job["python"], today)} if "python" in job else {})
         self.thresholds = {name: job[name] for name in configs.THRESHOLDS if name in job}
         self.failures: list[str] = []
         self.remarks: list[str] = []
@@ -104,7 +104,7 @@ class _Job:
                 events, Night(self.name, self.today, conditions, result, history, functools.cache(self.cleared))
             )
         said = [result.headline()] if result else [] if conditions else ["The first run: there is nothing to compare."]
-        record = {"headline": " ".join([*said, *conditions.values(), *self.remarks])}
+        record: dict[str, Any] = {"headline": " ".join([*said, *conditions.values(), *self.remarks])}
         record |= {"run": run.name if run and not late else "", "stamps": stamps}
         write_all(folder, {site.NIGHT: json.dumps(record, indent=1) + "\n"})
         if not self.quiet:
@@ -117,7 +117,8 @@ class _Job:
         stamp, stamps = sharing.stamp(result, notebook), dict(site.read_night(folder / site.NIGHT).get("stamps", {}))
         if stamps.get("report") != stamp or not (folder / "report.html").exists():
             with self.step():
-                sharing.publish(result, notebook, folder, Store(self.store), self.thresholds, issue=False)
+                sides = result.baseline, result.target
+                sharing.publish(*sides, notebook, folder, Store(self.store), self.thresholds, issue=False)
                 stamps["report"] = stamp
         if len(history.runs) >= ENOUGH_RUNS and (stamps.get("history") != stamp or not past_folder.exists()):
             with self.step():

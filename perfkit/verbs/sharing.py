@@ -8,6 +8,7 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import nbformat
 from perfkit.analyse.results import Comparison
 from perfkit.disk import turn, write_all
 from perfkit.errors import PerfkitError, choose
+from perfkit.records import Run
 from perfkit.render import report as notebooks
 from perfkit.render import timeline
 from perfkit.render.exports import EXPORTS
@@ -57,32 +59,46 @@ def report(
         thresholds = {
             name: f"{100 * value:.12g}%" for name, value in zip(names, baseline.thresholds, strict=True)
         } | thresholds
-    result = selection.compare(baseline, target, store=store, **thresholds)
+    opened = Store(store)
+    old, new = selection.pair(baseline, target, opened)
     given = {"baseline": baseline, "target": target} if target is not None else {"target": baseline}
-    if target is None and result.target.baseline is not result.baseline:
+    if target is None and new.baseline is not old:
         given = {}  # one path holds both runs
-    return Report(publish(result, notebook, _folder(out, result.target.name), Store(store), thresholds, given), result)
+    return publish(old, new, notebook, _folder(out, new.name), opened, thresholds, given)
 
 
 def publish(
-    result: Comparison,
+    old: Run,
+    new: Run,
     notebook: Folder,
     folder: Path,
     store: Store,
     thresholds: Mapping[str, Any],
     given: Mapping[str, Any] | None = None,
     issue: bool = True,
-) -> Path:
-    """`given` is how the user named each side. The page is put in place last."""
-    suited = "investigate" if result.diagnosis or result.searched else notebooks.SUITED[result.target.kind]
-    path = notebooks.find(str(notebook or suited))
-    with tempfile.TemporaryDirectory(prefix="perfkit-") as scratch:
-        runs = _parameters(result, given or {}, store, Path(scratch))
-        executed = notebooks.execute(path, runs | {k: v for k, v in thresholds.items() if v is not None})
-    sides = {"baseline": result.baseline, "target": result.target}
-    files = {f"{side}.trace.json": run.files["trace.json"] for side, run in sides.items() if "trace.json" in run.files}
-    files |= {"comparison.csv": write(result, "csv")} | ({"issue.md": write(result, "markdown")} if issue else {})
-    return _with_page(folder, files, executed, f"{result.target.name} against {result.baseline.name}")
+) -> Report:
+    """`given` is how the user named each side. The other files are made while the notebook runs."""
+
+    def others() -> tuple[Comparison, dict[str, str]]:
+        result = selection.compare(old, new, store=store.path, **thresholds)
+        sides = {"baseline": old, "target": new}
+        files = {
+            f"{side}.trace.json": run.files["trace.json"] for side, run in sides.items() if "trace.json" in run.files
+        }
+        files |= {"comparison.csv": write(result, "csv")} | ({"issue.md": write(result, "markdown")} if issue else {})
+        notebooks.exporter()
+        return result, files
+
+    investigated = new.baseline is old and {"explains", "search"} & set(new.details)
+    path = notebooks.find(str(notebook or ("investigate" if investigated else notebooks.SUITED[new.kind])))
+    with tempfile.TemporaryDirectory(prefix="perfkit-") as scratch, ThreadPoolExecutor(1) as pool:
+        parameters = _parameters(old, new, given or {}, store, Path(scratch))
+        meanwhile = pool.submit(others)
+        try:
+            executed = notebooks.execute(path, parameters | {k: v for k, v in thresholds.items() if v is not None})
+        finally:
+            result, files = meanwhile.result()  # bad input is told in its own words, not as a failed cell
+    return Report(_with_page(folder, files, executed, f"{new.name} against {old.name}"), result)
 
 
 def history_report(
@@ -117,12 +133,11 @@ def stamp(result: Comparison, notebook: Folder) -> str:
     return hashlib.sha256(f"{notebook}{write(result, 'json')}".encode()).hexdigest()[:16]
 
 
-def _parameters(result: Comparison, given: Mapping[str, Any], store: Store, scratch: Path) -> dict[str, Any]:
+def _parameters(old: Run, new: Run, given: Mapping[str, Any], store: Store, scratch: Path) -> dict[str, Any]:
     """How the notebook finds the same two runs: by their names in the store, by their paths, or else as copies."""
     found: dict[str, Any] = {"store": str(store.path), "baseline": None}
-    for side in ("target",) if result.target.baseline is result.baseline else ("baseline", "target"):
-        run, named = getattr(result, side), given.get(side)
-        entry = store.find(run.name)
+    for side, run in [("baseline", old), ("target", new)][new.baseline is old :]:
+        named, entry = given.get(side), store.find(run.name)
         if entry and entry.info["created"] == run.created:
             found[side] = run.name
         elif "nights" in run.details:

@@ -20,7 +20,7 @@ def main():
     parser.add_argument("faults", nargs="*", default=list(FAULTS))
     parser.add_argument("--store", help="keep the runs there, for `perfkit report`")
     arguments = parser.parse_args()
-    workload = f"{Path(__file__).with_name('faults.py')}:squeezenet"
+    workload = f"{Path(__file__).with_name('faults.py')}:resnet18"
     with tempfile.TemporaryDirectory() as scratch:
         for fault in arguments.faults:
             options = {"threads": "single", "compiles": 0, "store": arguments.store or scratch, "quiet": True}

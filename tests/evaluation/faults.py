@@ -1,4 +1,4 @@
-"""torchvision's SqueezeNet and a small block, with the fault that PERFKIT_FAULT names planted in them."""
+"""torchvision's ResNet-18 and a small block, with the fault that PERFKIT_FAULT names planted in them."""
 
 import itertools
 import os
@@ -10,7 +10,7 @@ CALLS = itertools.count()
 
 
 class Activation(torch.nn.Module):
-    """Stands in for one of a model's ReLUs."""
+    """Stands in for a model's ReLUs."""
 
     label = ""
 
@@ -59,13 +59,18 @@ def fall_back(operator):
         lowering.make_fallback(operator, warn=False, override_decomp=True)
 
 
-def squeezenet():
+def resnet18():
     import torchvision
 
-    model, activation = torchvision.models.squeezenet1_1(), Activation()
-    model.features[1] = torch.nn.Sequential(activation, Keeper((4, 64, 111, 111)))
-    fall_back(torch.ops.aten.relu)
-    return Caller(model, activation), (torch.randn(4, 3, 224, 224),)
+    model, activation = torchvision.models.resnet18().eval(), Activation()
+    for block in (model, *model.layer1, *model.layer2):
+        block.relu = activation
+    model.bn1 = torch.nn.Sequential(model.bn1, Keeper((2, 64, 112, 112)))
+    for depth, layer in enumerate((model.layer1, model.layer2, model.layer3, model.layer4)):
+        for block in layer:
+            block.bn2 = torch.nn.Sequential(block.bn2, Keeper((2, 64 << depth, 56 >> depth, 56 >> depth)))
+    fall_back(torch.ops.aten.mul)
+    return Caller(model, activation), (torch.randn(2, 3, 224, 224),)
 
 
 def block():
