@@ -206,6 +206,7 @@ def _resolve(given: RunLike, store: Store, like: Run | None = None) -> list[Run]
     if like:
         found = [entry for entry in found if entry.name != like.name] or found
         found = list(filter(_comparable_with(like), found)) or found
+    found.sort(key=lambda entry: entry.name.startswith("example-"))  # the user's own runs come first
     if text != "latest":
         found.sort(key=lambda entry: (entry.name in store.bad, entry.info["origin"] == "paired"))
     return [found[0].open()]

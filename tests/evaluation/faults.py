@@ -1,11 +1,11 @@
-"""torchvision's ResNet-18 and a small block, with the fault that PERFKIT_FAULT names planted in them."""
+"""torchvision's ResNet-18 and a small block, with the faults that PERFKIT_FAULT names planted in them."""
 
 import itertools
 import os
 
 import torch
 
-FAULT = os.environ.get("PERFKIT_FAULT", "")
+FAULTS = os.environ.get("PERFKIT_FAULT", "").split()
 CALLS = itertools.count()
 
 
@@ -15,9 +15,9 @@ class Activation(torch.nn.Module):
     label = ""
 
     def forward(self, x):
-        if FAULT == "graph_break":
+        if "graph_break" in FAULTS:
             torch._dynamo.graph_break()
-        if FAULT == "recompilation" and not self.label.startswith("call"):
+        if "recompilation" in FAULTS and not self.label.startswith("call"):
             raise ValueError("the label is missing")
         return torch.relu(x)
 
@@ -31,7 +31,7 @@ class Caller(torch.nn.Module):
 
     @torch.compiler.disable(recursive=False)
     def forward(self, x):
-        self.activation.label = f"call {next(CALLS) if FAULT == 'recompilation' else 0}"
+        self.activation.label = f"call {next(CALLS) if 'recompilation' in FAULTS else 0}"
         return self.once(x)
 
     def once(self, x):
@@ -46,14 +46,14 @@ class Keeper(torch.nn.Module):
         self.register_buffer("last", torch.zeros(shape))
 
     def forward(self, x):
-        if FAULT == "copy":
+        if "copy" in FAULTS:
             self.last.copy_(x)
         return x
 
 
 def fall_back(operator):
     """As when a change to Inductor takes an operator's lowering away."""
-    if FAULT == "fallback":
+    if "fallback" in FAULTS:
         from torch._inductor import lowering
 
         lowering.make_fallback(operator, warn=False, override_decomp=True)
