@@ -194,7 +194,7 @@ class Diagnosis:
             worst = f"; the worst is {scalar[0].name}" * (len(scalar) > 1)
             yield cause("vectorisation", scalar, f"is in {which} no longer vectorised{worst}")
         fallen = [c for c in moved if c.name in self.new_fallbacks and c not in copies]
-        # A break, a fallback or a copy also regroups the kernels around it, so the first that holds is charged with them.
+        # A break, a fallback or a copy regroups the kernels around it, so the first of these is charged with them.
         regrouped = [cost for cost in moved if cost not in copies]
 
         def weighs(own: list[Cost]) -> bool:

@@ -27,7 +27,7 @@ def history(
     **options: Any,
 ) -> None:
     """List the steps and drifts in many runs."""
-    from perfkit.render.timeline import write
+    from perfkit.render.changes import write
 
     found = perfkit.history(source, since=since, threshold=threshold, **options)
     say(*(notice.text for notice in found.notices))

@@ -102,7 +102,7 @@ def bisection_record(result: Comparison) -> dict[str, Any] | None:
     """The result JSON that the target holds or stands for. perfkit's own has more fields than TorchBench's."""
     if not result.searched:
         return result.target.details.get("bisection")
-    search, label = result.target.details["search"], keys_of(result)
+    search, label = result.target.details["search"], _test_names(result)
     groups: dict[str, dict[Any, dict[str, Any]]] = {"result": {}, "drift": {}, "unsettled": {}}
     for answer in sorted(search["answers"], key=lambda answer: answer["right"]["place"]):
         entry: dict[str, Any] = {}
@@ -126,7 +126,7 @@ def bisection_record(result: Comparison) -> dict[str, Any] | None:
     }
 
 
-def keys_of(result: Comparison) -> dict[Any, str]:
+def _test_names(result: Comparison) -> dict[Any, str]:
     """TorchBench's name for each test of a search."""
     label = Labeller(row.case for row in result.results)
     tests = map(trail.key_of, result.target.details["search"]["steps"])

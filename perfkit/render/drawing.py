@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import html
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import matplotlib
+from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from perfkit.analyse.results import COMPARED, Row
 from perfkit.render.markup import one_line
+from perfkit.units import percent
 
 LONGEST_LABEL = 64
 WIDTH = 10.0  # inches
@@ -55,6 +58,23 @@ def svg(axes: Any, caption: str) -> str:
     drawing = re.sub(r"font-family: [^;\"]+", "font-family: inherit", drawing)
     drawing = drawing.replace("<svg", f'<svg role="img" aria-label="{html.escape(caption)}"', 1)
     return f"<figure>{drawing}<figcaption>{html.escape(caption)}</figcaption></figure>"
+
+
+def ratio_axis(axis: Any, ratios: Iterable[float], at_least: float) -> tuple[float, float]:
+    """A logarithmic axis of new over old, labelled in percent. Returns its limits."""
+    logs = [math.log(ratio) for ratio in ratios] + [math.log1p(at_least) * 1.3, -math.log1p(at_least) * 1.3]
+    pad = max(0.08 * (max(logs) - min(logs)), 0.005)
+    low, high = math.exp(min(logs) - pad), math.exp(max(logs) + pad)
+    if high / low < 3:
+        ticks = 1 + ticker.MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low - 1, high - 1)
+    elif high / low < 40:
+        ticks = [0.02, 0.05, 0.1, 0.2, 1 / 3, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20, 50]
+    else:
+        ticks = [10.0**power for power in range(-12, 13)]
+    axis.set_major_locator(ticker.FixedLocator([tick for tick in ticks if low <= tick <= high]))
+    axis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_formatter(lambda ratio, _: re.sub(r"\.0+(?=%|$)", "", percent(ratio - 1)))
+    return low, high
 
 
 def labels(names: Iterable[str]) -> list[str]:

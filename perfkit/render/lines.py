@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,9 @@ from matplotlib import dates, ticker
 from perfkit.analyse import noise, trail
 from perfkit.analyse.history import History
 from perfkit.analyse.results import Comparison
-from perfkit.render.drawing import BLUE, GREY, MARKERS, ORANGE, PALETTE, labels, new_axes, svg
-from perfkit.units import percent, show
+from perfkit.records import metric_info
+from perfkit.render.drawing import BLUE, GREY, MARKERS, ORANGE, PALETTE, labels, new_axes, ratio_axis, svg
+from perfkit.units import show
 
 MOST_GROUPS, MOST_TRAILS = len(PALETTE), 6
 
@@ -93,51 +93,60 @@ def series(history: History, row: int, metric: str, caption: str) -> str:
 
 
 def search(result: Comparison) -> str:
-    """For each test, every commit that was measured, at its change from the start."""
-    found, drawings = result.target.details["search"], []
+    """For each test, every commit that was measured."""
     groups: dict[Any, list[trail.Record]] = {}
-    for step in found["steps"]:
-        groups.setdefault((trail.key_of(step), step["among"], step["line"]), []).append(step)
-    for (key, among, line), steps in list(groups.items())[:MOST_TRAILS]:
-        failure = any(
-            isinstance(step[side], str) for step in steps if step["stage"] == "ends" for side in ("old", "new")
+    for step in result.target.details["search"]["steps"]:
+        groups.setdefault(_line_of(step), []).append(step)
+    return "".join(_trail(result, steps) for steps in list(groups.values())[:MOST_TRAILS])
+
+
+def _line_of(record: trail.Record) -> tuple[Any, ...]:
+    return trail.key_of(record), record["among"], record["line"]
+
+
+def _heights(steps: list[trail.Record], form: str) -> tuple[dict[int, float], list[tuple[int, float, float]]]:
+    """For each place, whether it fails, its count, or its ratio to the start; and the ratios' intervals."""
+    heights, bars = {0: 1.0}, []
+    for step in steps:
+        left, right = step["left"]["place"], step["right"]["place"]
+        if form != "ratio":
+            values = [isinstance(step[side], str) if form == "status" else step[side] for side in ("old", "new")]
+            heights |= {at: float(v) for at, v in zip((left, right), values, strict=True) if isinstance(v, int | float)}
+        elif left in heights and right not in heights and step["change"] is not None and step["change"] > -1:
+            heights[right] = heights[left] * (1 + step["change"])
+            if step["low"] is not None and step["low"] > -1:
+                bars.append((right, heights[left] * (1 + step["low"]), heights[left] * (1 + step["high"])))
+    return dict(sorted(heights.items())), bars
+
+
+def _trail(result: Comparison, steps: list[trail.Record]) -> str:
+    ends, key = steps[0], trail.key_of(steps[0])
+    failed = isinstance(ends["old"], str) or isinstance(ends["new"], str)
+    form = "status" if failed else "count" if metric_info(key.metric).unit == "count" else "ratio"
+    heights, bars = _heights(steps, form)
+    if len(heights) < 3:
+        return ""
+    names = {step[end]["place"]: step[end]["id"] for step in steps for end in ("left", "right")}
+    blamed = [answer for answer in result.target.details["search"]["answers"] if _line_of(answer) == _line_of(ends)]
+    with new_axes(2.9) as axes:
+        axes.plot(list(heights), list(heights.values()), "o:", color=BLUE, markersize=6, linewidth=1)
+        if bars:
+            axes.vlines(*zip(*bars, strict=True), color=BLUE, linewidth=1.2)
+        for answer in blamed:
+            tone = ORANGE if answer["kind"] in ("culprit", "range") else GREY
+            axes.axvspan(answer["left"]["place"], answer["right"]["place"], color=tone, alpha=0.25, linewidth=0)
+        if ends["among"] == "builds" and len(heights) < 7:
+            axes.set_xticks(list(heights), [name[-24:] for name in labels(names[at] for at in heights)])
+        else:
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+            axes.set(xlabel=f"{ends['among']} after {labels([names[0]])[0]}")
+        if form == "status":
+            axes.set_yticks([0, 1], ["works", "fails"])
+        elif form == "ratio":
+            axes.set_yscale("log")
+            axes.set_ylim(ratio_axis(axes.yaxis, [*heights.values(), *(end for bar in bars for end in bar[1:])], 0.01))
+        shaded = ", ".join(f"{answer['left']['id']}..{answer['right']['id']}" for answer in blamed)
+        caption = f"{result.name(key.case, key.backend, metric_info(key.metric).title)}, at each place measured."
+        return svg(
+            axes, caption + " Bars are each step's 95% interval." * bool(bars) + f" Shaded: {shaded}." * bool(shaded)
         )
-        counted = not failure and key.metric in ("graphs", "graph_breaks", "recompiles")
-        levels, names, bars = {0: 0.0}, {0: steps[0]["left"]["id"]}, []
-        for step in steps:
-            left, right = step["left"]["place"], step["right"]["place"]
-            if failure or counted:
-                values = [isinstance(step[side], str) if failure else step[side] for side in ("old", "new")]
-                levels |= {
-                    at: float(v) for at, v in zip((left, right), values, strict=True) if not isinstance(v, str | None)
-                }
-            elif left in levels and right not in levels and step["change"] is not None and step["change"] > -1:
-                levels[right] = levels[left] + math.log1p(step["change"])
-                bounds = [b for b in (step["low"], step["high"]) if b is not None and b > -1]
-                bars += [(right, *(levels[left] + math.log1p(b) for b in bounds))] * (len(bounds) == 2)
-            names[right] = step["right"]["id"]
-        if len(levels) < 3:
-            continue
-        with new_axes(2.9) as axes:
-            places = sorted(levels)
-            axes.plot(places, [levels[at] for at in places], "o:", color=BLUE, markersize=6, linewidth=1)
-            if bars:
-                axes.vlines(*zip(*bars, strict=True), color=BLUE, linewidth=1.2)
-            blamed = [a for a in found["answers"] if (trail.key_of(a), a["among"], a["line"]) == (key, among, line)]
-            for answer in blamed:
-                tone = ORANGE if answer["kind"] in ("culprit", "range") else GREY
-                axes.axvspan(answer["left"]["place"], answer["right"]["place"], color=tone, alpha=0.25, linewidth=0)
-            if among == "builds" and len(places) < 7:
-                axes.set_xticks(places, [name[-24:] for name in labels(names[at] for at in places)])
-            else:
-                axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-                axes.set(xlabel=f"{among} after {labels([names[0]])[0]}")
-            if failure:
-                axes.set_yticks([0, 1], ["works", "fails"])
-            elif not counted:
-                axes.yaxis.set_major_formatter(lambda effect, _: percent(math.expm1(effect)))
-            shaded = ", ".join(f"{a['left']['id']}..{a['right']['id']}" for a in blamed)
-            caption = f"{result.name(key.case, key.backend, key.metric.replace('_', ' '))}, at each place measured."
-            caption += " Bars are the 95% intervals of each step." * bool(bars) + f" Shaded: {shaded}." * bool(shaded)
-            drawings.append(svg(axes, caption))
-    return "".join(drawings)

@@ -3,37 +3,18 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 import seaborn as sns
-from matplotlib import ticker
 
 from perfkit.analyse.results import Comparison, Row
 from perfkit.records import EAGER
-from perfkit.render.drawing import BLUE, GREY, MARKERS, ORANGE, PALETTE, labels, new_axes, svg, with_ratio
+from perfkit.render.drawing import BLUE, GREY, MARKERS, ORANGE, PALETTE, labels, new_axes, ratio_axis, svg, with_ratio
 from perfkit.units import percent
 
 MOST_LINES, MOST_SAMPLED, MOST_LABELS = 24, 10, 6
-
-
-def _ratio_axis(axis: Any, ratios: Iterable[float], at_least: float) -> tuple[float, float]:
-    """A logarithmic axis of new over old, labelled in percent. Returns its limits."""
-    logs = [math.log(ratio) for ratio in ratios] + [math.log1p(at_least) * 1.3, -math.log1p(at_least) * 1.3]
-    pad = max(0.08 * (max(logs) - min(logs)), 0.005)
-    low, high = math.exp(min(logs) - pad), math.exp(max(logs) + pad)
-    if high / low < 3:
-        ticks = 1 + ticker.MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low - 1, high - 1)
-    elif high / low < 40:
-        ticks = [0.02, 0.05, 0.1, 0.2, 1 / 3, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20, 50]
-    else:
-        ticks = [10.0**power for power in range(-12, 13)]
-    axis.set_major_locator(ticker.FixedLocator([tick for tick in ticks if low <= tick <= high]))
-    axis.set_minor_locator(ticker.NullLocator())
-    axis.set_major_formatter(lambda ratio, _: re.sub(r"\.0+(?=%|$)", "", percent(ratio - 1)))
-    return low, high
 
 
 def _legend(axes: Any) -> None:
@@ -108,7 +89,7 @@ def ratios(result: Comparison) -> str:
         sns.scatterplot(frame, x="ratio", y="line", hue="backend", style="backend", s=48, linewidth=0, ax=axes, **looks)
         worse = "right" if shown[0].level.better == "lower" else "left"
         axes.set(
-            xlim=_ratio_axis(axes.xaxis, reach, threshold),
+            xlim=ratio_axis(axes.xaxis, reach, threshold),
             xlabel=f"change in {shown[0].title}, new against old (to the {worse} is worse)",
         )
         _rows_axis(axes, [result.name(case) for case in cases])
@@ -135,10 +116,10 @@ def sides(result: Comparison) -> str:
     threshold, backends = result.thresholds.latency, set(frame["backend"])
     with new_axes(4.6) as axes:
         axes.set(xscale="log", yscale="log")
-        xlim = _ratio_axis(
+        xlim = ratio_axis(
             axes.xaxis, frame["eager"], max(threshold * 2, math.sqrt(max(frame["compiled"].max(), 1)) - 1)
         )
-        ylim = _ratio_axis(axes.yaxis, frame["compiled"], threshold)
+        ylim = ratio_axis(axes.yaxis, frame["compiled"], threshold)
         axes.axvspan(1 / (1 + threshold), 1 + threshold, color=GREY, alpha=0.12, linewidth=0)
         axes.axhspan(1 / (1 + threshold), 1 + threshold, color=GREY, alpha=0.12, linewidth=0)
         axes.plot(xlim, xlim, color=GREY, linestyle="--", linewidth=1)
@@ -259,7 +240,7 @@ def samples(result: Comparison) -> str:
             )
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, markerscale=2.4, handletextpad=0.1)
         axes.set(
-            xlim=_ratio_axis(axes.xaxis, frame["ratio"], 0.02), xlabel="time of a block, against the baseline's median"
+            xlim=ratio_axis(axes.xaxis, frame["ratio"], 0.02), xlabel="time of a block, against the baseline's median"
         )
         _rows_axis(axes, [result.name(row.case, row.backend) for row in rows])
         return svg(

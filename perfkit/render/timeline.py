@@ -1,72 +1,20 @@
-"""A history in tables and plots, and the pieces that its notebook shows."""
+"""The pieces that history.ipynb shows."""
 
 from __future__ import annotations
 
-import json
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from perfkit.analyse.history import History
-from perfkit.errors import choose
-from perfkit.render.formats import csv_text, finite
-from perfkit.render.issue import LIMIT, fitting, sentence
-from perfkit.render.markup import Cell, Table, to_html
+from perfkit.render import lines
+from perfkit.render.changes import KINDS, between, changes_table
+from perfkit.render.markup import Table, to_html
 from perfkit.render.pieces import Html, fold, opening, picker, piece
-from perfkit.render.tables import MARKS
-from perfkit.units import MISSING, count, percent
+from perfkit.units import count, percent
 
 MOST_PANELS, NOISIEST = 24, 10
-_KINDS = {"step": "step", "drift": "slow drift", "common_shift": "common shift", "common_drift": "common drift"}
-
-
-def between(change: Any) -> str:
-    """The commits, or else the runs, between which a change came."""
-    if change.old_commit and change.new_commit and change.old_commit != change.new_commit:
-        return f"{change.old_commit[:10]}..{change.new_commit[:10]}"
-    return f"{change.old_name} to {change.new_name}"
-
-
-def changes_table(history: History, changes: pd.DataFrame) -> Table:
-    def line(change: Any) -> list[str | Cell]:
-        sign, tone = MARKS[change.verdict]
-        age = "too new to be sure" * (change.runs_since < 3)
-        return [
-            change.date.replace("-", "\u2011"),
-            history.title(change.series, change.metric),
-            Cell(f"{sign}\xa0{change.verdict}", _KINDS[change.kind], tone),
-            Cell(percent(change.change), tone=tone),
-            f"±{np.expm1(2 * change.noise):.1%}" if change.noise > 0 else MISSING,
-            Cell(str(change.runs_since), age),
-            between(change),
-        ]
-
-    headings = ["From", "Series", "Verdict", ">Change", ">Usual noise", ">Runs since", "Between"]
-    return Table(headings, map(line, changes.itertuples()))
-
-
-def write(history: History, format: str) -> str:
-    """The changes as `table`, `json`, `csv` or `markdown`."""
-    changes = history.changes.drop(columns=["series", "position"])
-    table = changes_table(history, history.changes)
-    if choose("--format", format, ("table", "json", "csv", "markdown")) == "csv":
-        return csv_text(list(changes.columns), changes.itertuples(index=False))
-    if format == "json":
-        document = {
-            "headline": history.headline(),
-            "warnings": [notice._asdict() for notice in history.notices],
-            "runs": history.runs.to_dict("records"),
-            "changes": [finite(record) for record in changes.to_dict("records")],
-        }
-        return json.dumps(document, indent=1, allow_nan=False) + "\n"
-    if format == "table":
-        return "\n\n".join([history.headline(), *[table.text()] * bool(table)]) + "\n"
-    lines = table.markdown_lines() if table else []
-    kept = fitting(lines, LIMIT - 10_000)
-    more = [f"\n_{count(len(lines) - len(kept), 'older change')} left out to fit GitHub's size limit._"]
-    return "\n".join([f"## {sentence(history.headline())}\n", *kept, *more * (len(kept) < len(lines))]) + "\n"
 
 
 class HistoryPage:
@@ -88,8 +36,6 @@ class HistoryPage:
         return piece(changes_table(self.history, self.history.changes.drop(self.worse.index)))
 
     def trends(self) -> Html | None:
-        from perfkit.render import lines
-
         return piece(lines.trends(self.history.trends()))
 
     def changed_series(self) -> Html | None:
@@ -102,11 +48,9 @@ class HistoryPage:
         return piece(f'<div class="panels">{panels}</div>' * bool(panels), more * (len(every) > MOST_PANELS))
 
     def _panel(self, series: int, metric: str) -> str:
-        from perfkit.render import lines
-
         changes = self.history.changes
         own = changes[(changes["series"] == series) & (changes["metric"] == metric)]
-        told = [f"{percent(c.change)} {_KINDS[c.kind]} from {c.date}, {between(c)}" for c in own.head(3).itertuples()]
+        told = [f"{percent(c.change)} {KINDS[c.kind]} from {c.date}, {between(c)}" for c in own.head(3).itertuples()]
         drawing = lines.series(self.history, series, metric, "; ".join(told) or "No change was found.")
         return f"<div><h3>{to_html(self.history.title(series, metric))}</h3>{drawing}</div>" if drawing else ""
 

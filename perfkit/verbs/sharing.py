@@ -19,8 +19,8 @@ from perfkit.analyse.results import Comparison
 from perfkit.disk import turn, write_all
 from perfkit.errors import PerfkitError, choose
 from perfkit.records import Run
+from perfkit.render import changes
 from perfkit.render import report as notebooks
-from perfkit.render import timeline
 from perfkit.render.exports import EXPORTS
 from perfkit.render.formats import write
 from perfkit.store import Store
@@ -117,8 +117,8 @@ def history_report(
     executed = notebooks.execute(
         notebooks.find(str(notebook or "history")), parameters | {"since": history.since or None}
     )
-    files = {"changes.csv": timeline.write(history, "csv")}
-    files |= {"issue.md": timeline.write(history, "markdown")} if issue else {}
+    files = {"changes.csv": changes.write(history, "csv")}
+    files |= {"issue.md": changes.write(history, "markdown")} if issue else {}
     return _with_page(_folder(out, "history"), files, executed, "Performance history")
 
 
