@@ -10,6 +10,7 @@ from conftest import HEADER, ROOT, cli
 
 import perfkit
 from perfkit.records import find_date
+from perfkit.store import Store
 
 
 @pytest.fixture
@@ -74,6 +75,22 @@ def test_a_damaged_or_newer_run_is_named_and_hides_no_other(nights, store):
 def test_the_tracked_runs_of_format_1_open_whole():
     sizes = {"example-2023-08-22": 20, "example-inductor": 20, "example-backends": 15, "example-optimizers": 8}
     assert {name: len(perfkit.load(name, store=ROOT / "data").samples) for name in sizes} == sizes
+
+
+def test_a_store_and_a_ledger_of_format_1_open_whole():
+    """They were written by the first release. Never write them again: add a folder for each new format."""
+    folder = ROOT / "tests" / "formats" / "1"
+    store = Store(folder / "store")
+    assert {entry.name: entry.info["origin"] for entry in store.entries} == {
+        "imported": "imported",
+        "measured": "measured",
+        "paired": "paired",
+    }
+    assert all(entry.open().fingerprint() == entry.info["fingerprint"] for entry in store.entries)
+    assert all(entry.summary().equals(entry.open().summary()) for entry in store.entries)
+    assert store.bad == {"imported": "synthetic figures"} and not store.problems
+    assert perfkit.compare("paired", store=store.path).results[0].evidence == "paired"
+    assert sorted(perfkit.ledger(ledger=folder / "ledger.txt")["state"]) == ["accepted", "fixed"]
 
 
 def test_installing_keeps_any_torch():

@@ -62,8 +62,8 @@ def report(
     opened = Store(store)
     old, new = selection.pair(baseline, target, opened)
     given = {"baseline": baseline, "target": target} if target is not None else {"target": baseline}
-    if target is None and new.baseline is not old:
-        given = {}  # one path holds both runs
+    if target is None and new.baseline is not old and Path(notebook or "").stem != "history":
+        given = {}  # one path may hold both runs, and only a history wants them all
     return publish(old, new, notebook, _folder(out, new.name), opened, thresholds, given)
 
 
@@ -138,7 +138,7 @@ def _parameters(old: Run, new: Run, given: Mapping[str, Any], store: Store, scra
     found: dict[str, Any] = {"store": str(store.path), "baseline": None}
     for side, run in [("baseline", old), ("target", new)][new.baseline is old :]:
         named, entry = given.get(side), store.find(run.name)
-        if entry and entry.info["created"] == run.created:
+        if entry and run.created and entry.info["created"] == run.created:
             found[side] = run.name
         elif "nights" in run.details:
             found[side] = f"rolling:{run.details['nights']}"
