@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -153,7 +154,7 @@ def _row(
             row[name] = max(0, int(min(index, 1e9)))
     cell, status = record.get(value[0], ""), record.get("status", "")
     number = sheet.number(line, cell)
-    if status.lower() not in _FINE:
+    if unicodedata.normalize("NFKC", status).lower().rstrip(".!") not in _FINE:
         return row | {"status": SKIPPED if status.lower().startswith("skip") else status}
     if metric == "accuracy" and (number is None or unit == "pass"):
         return row | accuracy(cell if number is None else bool(number))

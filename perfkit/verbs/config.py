@@ -51,7 +51,8 @@ def load(path: Path) -> Config:
         _check(path, job, _JOB)
         if not re.fullmatch(r"\w[\w.+-]{0,60}", job["name"]) or [j["name"] for j in jobs].count(job["name"]) > 1:
             raise PerfkitError(
-                f"{path}: a job cannot be called {job['name']!r}. Give each its own name, as in cpu-fp32."
+                f"{path}: a job cannot be called {job['name']!r}. Give each its own, "
+                "with no spaces or slashes, as in cpu-fp32."
             )
         if ("workloads" in job) == ("import" in job):
             raise PerfkitError(f"{path}: the job {job['name']} needs either `workloads` or `import`, and not both.")
