@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lab lint
+# Many tests wait for a kernel or a server, so three workers suit two cores. They start perfkit hundreds of times.
+PYTEST := $(BIN)/python -m compileall -q perfkit && $(BIN)/pytest --numprocesses 3 --dist worksteal
+
+.PHONY: demo test test-all lab lint
 
 demo: .venv/installed
 	$(BIN)/perfkit demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-all: .venv/installed-dev
+	$(PYTEST)
 
 lab: .venv/installed
 	$(BIN)/jupyter lab --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks/regression.ipynb

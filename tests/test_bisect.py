@@ -74,6 +74,7 @@ def test_ends_that_do_not_differ_blame_nobody(store, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_builds_come_first_then_their_commits_and_wrong_outputs_are_followed(store, tmp_path, write):
     """A build here is an interpreter that has one release of the library on its path."""
     repository = tmp_path / "library"
@@ -97,6 +98,7 @@ def test_builds_come_first_then_their_commits_and_wrong_outputs_are_followed(sto
     assert {step["among"] for step in result.target.details["search"]["steps"]} == {"builds", "commits"}
 
 
+@pytest.mark.slow
 def test_a_search_starts_from_a_comparison_and_follows_graph_breaks(store, tmp_path):
     repository = tmp_path / "library"
     hashes = library.make(repository, commits=3, passes=1, extra={1: "torch._dynamo.graph_break()"})

@@ -1,15 +1,16 @@
 """Explanations of faults planted in a small block, with real compilation."""
 
-import json
 import shlex
 from dataclasses import replace
 
 import pytest
-from conftest import ROOT, as_json, cli, night
+import typer
+from conftest import HEADER, ROOT, as_json, night
 
 import perfkit
 from perfkit.analyse import kernels
 from perfkit.analyse.diagnosis import Diagnosis
+from perfkit.cli import app
 
 BLOCK = f"{ROOT}/tests/evaluation/faults.py:block"
 ONCE = {"threads": "single", "compiles": 0, "processes": 1, "quiet": True}
@@ -20,22 +21,28 @@ def as_if_sure(result):
     return replace(result.diagnosis, row=replace(result.diagnosis.row, verdict="regression"))
 
 
-@pytest.mark.measures
-def test_the_command_in_a_report_finds_the_kernel_that_lost_its_vectors(store):
-    ab = perfkit.ab("micro/pointwise", target_options={"cpp.simdlen": 1}, **ONCE)
-    sides = (replace(run, origin="measured", baseline=None) for run in (ab.baseline, ab.target))
-    lines = perfkit.write(perfkit.compare(*sides), "markdown").splitlines()
-    assert any(line.startswith("perfkit bisect micro/pointwise") for line in lines)
-    command = shlex.split(next(line for line in lines if line.startswith("perfkit explain")))
-    done = cli(*command[1:], "--processes", 1, "--compiles", 0, "--out", "why", "--format", "json")
-    assert json.loads(done.stdout)["diagnosis"]["operators"][0]["remark"] == "no longer vectorised"
-    found = as_if_sure(perfkit.compare("explain-pointwise")).conclusion
-    assert found.kind == "vectorisation" and found.share > 0.7
-    page, issue = ((store.parent / "why" / name).read_text() for name in ("report.html", "issue.md"))
-    assert "no longer vectorised" in page and "-auto tmp = at::vec::Vectorized" in issue
-    assert json.loads((store.parent / "why" / "target.trace.json").read_text())["traceEvents"]
+def test_a_report_gives_commands_that_name_both_builds(store, write):
+    def nightly(day, latency):
+        run = perfkit.load(
+            write(
+                f"{day}/inductor_huggingface_float32_inference_cpu_performance.csv",
+                f"{HEADER}cpu,bert,2,1,{latency},1,1",
+            )
+        )
+        return replace(run, software={"torch": f"2.9.0.dev202508{day}+cpu"}, commits={"torch": f"abc{day}"})
+
+    lines = perfkit.write(perfkit.compare(nightly(10, 1), nightly(11, 2)), "markdown").splitlines()
+    explain, bisect = (
+        next(line for line in lines if line.startswith(f"perfkit {verb}")) for verb in ("explain", "bisect")
+    )
+    assert "--baseline-python torch==2.9.0.dev20250810+cpu --baseline-index-url https://" in explain
+    assert "huggingface/bert" in bisect and '--good abc10 --bad abc11 --repo "${REPO:?}"' in bisect
+    for line in (explain, bisect):
+        verb, *words = shlex.split(line)[1:]
+        assert typer.main.get_command(app).commands[verb].make_context(verb, words).params["batch_size"] == "2"
 
 
+@pytest.mark.slow
 @pytest.mark.measures
 def test_a_break_a_fallback_and_a_copy_are_each_seen(store):
     result = perfkit.explain(

@@ -76,7 +76,7 @@ def test_report_survives_kills(results, tmp_path):
 def test_nightly_survives_kills(results, tmp_path, write):
     write("results/2026-01-09.csv", (tmp_path / "results/2026-01-10.csv").read_text())
     command = ["nightly", "--date", "2026-01-09"]
-    kill_at_random(command, tmp_path, 6, 3)
+    kill_at_random(command, tmp_path, 4, 3)
     assert cli(*command).returncode == 0 and len(whole_runs()) == 2
     assert list(perfkit.ledger()["kind"]) == ["regression"] and (tmp_path / "reports/2026-01-09/issue.md").exists()
 

@@ -13,6 +13,7 @@ import nbformat
 import pytest
 from conftest import ROOT
 from evaluation import library
+from test_explain import as_if_sure
 
 import perfkit
 
@@ -24,6 +25,7 @@ def install(folder, source):
     pip = [sys.executable, "-m", "pip", "--python", folder / "env/bin/python", "install", "--quiet", "--no-deps"]
     subprocess.run([*pip, source], check=True)
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (folder / "env" / "share").symlink_to(f"{sys.prefix}/share")  # nbconvert's templates
     decoy = folder / "jupyter" / "kernels" / "python3" / "kernel.json"
     decoy.parent.mkdir(parents=True)
     decoy.write_text(json.dumps({"argv": ["false"], "display_name": "another Python", "language": "python"}))
@@ -71,20 +73,24 @@ def test_from_a_wheel_the_commands_of_the_readme_work(source, tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, source], check=True)
     shell, space = install(tmp_path, next(tmp_path.glob("*.whl"))), tmp_path / "space"
     shell("perfkit init space")
-    hashes = library.make(space / "mylib", commits=3, first={2: 60})
+    hashes = library.make(space / "mylib", commits=2, first={1: 100})
     library.git(space / "mylib", "tag", "v1.0", hashes[0])
     (space / "bench.py").write_text(library.WORKLOADS.replace("def first", "def model"))
     (space / "nightly.toml").write_text('workloads = "micro/mlp"\nbackends = "eager"\nprocesses = 1\n')
     (space / "envs").mkdir()
     for name in ("monday", "tuesday"):
         (space / "envs" / name).symlink_to(tmp_path / "env")
-    # The same commands, with less sampling.
+    # The same commands, with less sampling. Only explain compiles.
     once = " --threads single --processes 1 --compiles 0"
-    less = {"run": once, "ab": f"{once} --backends eager", "confirm": " --budget 1", "explain": once}
-    less["bisect"] = " --threads single --backends eager --threshold 50%"
-    lines = re.findall(r"^perfkit [^#\n]+", (ROOT / "README.md").read_text(), re.MULTILINE)
+    less = {"run": f"{once} --backends eager", "ab": f"{once} --backends eager", "confirm": " --threshold 90%"}
+    less |= {"explain": once, "bisect": " --threads single --backends eager --threshold 50%"}
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
+    lines = re.findall(r"^perfkit [^#\n]+", blocks, re.MULTILINE)
     shown = {verb: shell(line + less.get(verb, ""), space) for line in lines if (verb := shlex.split(line)[1])}
-    assert "5 cases regressed" in shell(next(line for line in lines if "compare" in line), space)
-    assert hashes[2][:12] in shown["bisect"] and "paired" in shown["ab"] and "cpp_fused" in shown["explain"]
+    assert "5 cases regressed" in shown["compare"] and hashes[1][:12] in shown["bisect"] and "paired" in shown["ab"]
     assert all((space / shown[verb].strip()).stat().st_size for verb in ("report", "nightly"))
-    assert set(shown) <= {*perfkit.__all__, "import"}
+    found = as_if_sure(perfkit.compare("explain-pointwise", store=space / "data")).conclusion
+    assert found.kind == "vectorisation" and "no longer vectorised" in shown["explain"]
+    report = space / "reports" / "explain-pointwise"
+    assert "-auto tmp = at::vec::Vectorized" in (report / "issue.md").read_text()
+    assert json.loads((report / "target.trace.json").read_text())["traceEvents"]

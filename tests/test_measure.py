@@ -147,6 +147,7 @@ def test_inductor_settings_reach_the_generated_code(store, write):
     assert (False, False, True) in traits and (False, False, False) in traits
 
 
+@pytest.mark.slow
 def test_inductor_trains_through_dropout_and_aot_inductor_infers(store):
     run = perfkit.run(
         own("dropout"), mode="inference,training", backends="eager,inductor,aot_inductor", compiles=0, **ONCE

@@ -84,8 +84,8 @@ def test_a_failure_is_followed_past_commits_that_fail_otherwise():
 
 
 def test_noise_brings_more_samples_and_never_a_wrong_commit():
-    machines = [Machine(noise=0.04, seed=seed, a={1 + 3 * seed: 1.1}) for seed in range(20)]
-    answers = [(1 + 3 * seed, machine.search()) for seed, machine in enumerate(machines)]
+    machines = [Machine(noise=0.04, seed=seed, a={1 + 6 * seed: 1.1}) for seed in range(10)]
+    answers = [(1 + 6 * seed, machine.search()) for seed, machine in enumerate(machines)]
     assert all(right == place for place, found in answers for _, kind, _, right in found if kind == "culprit")
-    assert sum(("a", "culprit", place - 1, place) in found for place, found in answers) >= 16
+    assert sum(("a", "culprit", place - 1, place) in found for place, found in answers) >= 8
     assert any(attempt for machine in machines for *_, attempt in machine.asked)

@@ -22,7 +22,7 @@ from perfkit.measure.trial import Row, Trial
 from perfkit.records import OK, Case, Run, find_date, kind_of, table
 from perfkit.units import count, show
 
-MIN_PAIRS = 2  # even past the budget: one pair gives no interval
+MIN_PAIRS = 3  # even past the budget: the interval of two pairs is too wide to settle anything
 
 
 class Referee(NamedTuple):

@@ -5,6 +5,7 @@
 The commands take turns, and each ratio is of medians.
 """
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from pathlib import Path
 
 import nbformat
 import numpy as np
+
+import perfkit
 
 BIN = Path(sys.executable).parent
 FLOOR = [
@@ -41,6 +44,7 @@ def write_run(folder, models, seed):
 
 
 def main():
+    compileall.compile_dir(Path(perfkit.__file__).parent, quiet=1)  # as an installed package is
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for models in (250, 2500):

@@ -46,12 +46,12 @@ def latency(folder):
 
 
 def order(folder):
-    """Three models, each once in each place."""
+    """Three models, each in each place, where its figure is the median of three cold compilations."""
     names = ["pointwise", "mlp", "conv"]
     seconds = {name: {} for name in names}
     for turn in range(len(names)):
         rotated = names[turn:] + names[:turn]
-        run = perfkit.run([f"micro/{n}" for n in rotated], threads="single", processes=1, store=folder, quiet=True)
+        run = perfkit.run([f"micro/{n}" for n in rotated], threads="single", compiles=3, store=folder, quiet=True)
         for row in run.summary().query("metric == 'compile_latency'").itertuples():
             seconds[row.model][rotated.index(row.model) + 1] = row.value
     for name, by_place in seconds.items():
