@@ -20,7 +20,9 @@ IndexUrl = Annotated[Text, Option(help="The package index for a requirement, as 
 Env = Annotated[Texts, Option(metavar="NAME=VALUE", help="An environment variable; may be repeated.")]
 Torchbench = Annotated[Text, Option(metavar="DIR", help="A checkout of pytorch/benchmark.  [env: PERFKIT_TORCHBENCH]")]
 Threshold = Annotated[Text, Option(help="The smallest change in latency that matters, as 0.05 or 5%.")]
-Budget = Annotated[float | None, Option(help="Seconds for each case, cold compilation aside.  [default: 120]")]
+Budget = Annotated[
+    float | None, Option(help="Seconds for each case, cold compilation aside.  [default: 120; explain 300]")
+]
 Timeout = Annotated[float | None, Option(help="Seconds that one case may take in one process.  [default: 1800]")]
 Cores = Annotated[Text, Option(help="The cores to pin to, such as 0-7.  [default: every physical core]")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]

@@ -34,7 +34,7 @@ def explain(
     *workloads: Workloads,
     runs: RunLike | Sequence[RunLike] | None = None,
     threshold: float | str | None = None,
-    budget: float = BUDGET,
+    budget: float = 2.5 * BUDGET,
     processes: int = LOOKS[-1],
     compiles: int | None = None,
     timeout: float | None = None,
@@ -61,7 +61,7 @@ def explain(
     else:
         recipe, backend, sides, found = _from_runs(runs, names, store, options)
         details |= found
-    recipe = replace(recipe, backends={n: spec for n, spec in recipe.backends.items() if n in (EAGER, backend)})
+    recipe = replace(recipe, backends={backend: recipe.backends[backend]})  # all the time goes to the one in question
     plan = measuring.paired_plan((recipe,), sides, threshold, budget, processes, 0, timeout or TIMEOUT, cores)
     if not quiet:
         print(f"Compiling and profiling {recipe.title()} on both sides.", file=sys.stderr)
