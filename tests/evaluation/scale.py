@@ -3,10 +3,11 @@
 pip install asv; python tests/evaluation/scale.py
 """
 
+import gc
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ import perfkit
 from perfkit.records import Run, table
 from perfkit.store import Store
 
-SERIES, RUNS, ASV_SERIES = 5000, 365, 100
+SERIES, RUNS, ASV_SERIES, TURNS = 5000, 365, 100, 7
 CHILD = """
 import resource, sys, time, perfkit
 opened = []
@@ -30,21 +31,21 @@ print(f"{{time.perf_counter() - started:.1f}} s, peak {{peak:.2f}} GB, samples r
 """
 
 
-def seconds(call):
-    """The best of three."""
-    times = []
-    for _ in range(3):
-        started = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - started)
-    return min(times)
+def seconds(*calls):
+    """The median time of each call, over turns in which they alternate."""
+    times = [[timeit.timeit(call, gc.enable, number=1) for call in calls] for _ in range(TURNS)]
+    return np.median(times, axis=0)
 
 
 def main():
     logs = synthetic.year(SERIES, RUNS)
-    whole, tenth = synthetic.as_frame(logs), synthetic.as_frame(logs[: SERIES // 10])
-    large, small = seconds(lambda: perfkit.find_steps(whole)), seconds(lambda: perfkit.find_steps(tenth))
-    asv = seconds(lambda: [detect_steps(list(np.exp(row))) for row in logs[:ASV_SERIES]]) / ASV_SERIES
+    whole, tenths = synthetic.as_frame(logs), [synthetic.as_frame(part) for part in np.split(logs, 10)]
+    # All three take seconds, so that none fits into one of the machine's fast spells.
+    large, small, asv = seconds(
+        lambda: perfkit.find_steps(whole),
+        lambda: [perfkit.find_steps(tenth) for tenth in tenths],
+        lambda: [detect_steps(list(np.exp(row))) for row in logs[:ASV_SERIES]],
+    ) / (1, len(tenths), ASV_SERIES)
     print(
         f"find_steps {1e3 * large / SERIES:.2f} ms a series, asv {1e3 * asv:.1f} ms: {asv * SERIES / large:.0f}x faster"
     )
