@@ -5,6 +5,8 @@ A history is a matrix of logarithms, with a row for each series, a column for ea
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 SMOOTHING = 11  # runs in the running median that stands for a series' level
 LEAST_NOISE = 0.002  # no clock is better than this, however equal its readings
 SHARED_SERIES = 8  # fewer than this say nothing of a run as a whole
-_CHUNK = 1 << 17  # values at a time, which bounds the memory for windows
+_PIECE = 1 << 15  # values at a time
 
 
 class Packed(NamedTuple):
@@ -35,6 +37,17 @@ class Packed(NamedTuple):
         return history
 
 
+def in_pieces(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """Give a function of each series alone a few at a time, so that its work stays in the processor's cache."""
+
+    @functools.wraps(function)
+    def whole(values: np.ndarray, *arguments: float) -> np.ndarray:
+        pieces = np.array_split(values, min(1 + values.size // _PIECE, len(values) or 1))
+        return np.concatenate([function(piece, *arguments) for piece in pieces])
+
+    return whole
+
+
 def present(values: np.ndarray) -> np.ndarray:
     """How many along the last axis are not NaN."""
     return values.shape[-1] - np.count_nonzero(np.isnan(values), axis=-1)
@@ -52,19 +65,18 @@ def mean(values: np.ndarray) -> np.ndarray:
     return np.nansum(values, -1) / np.maximum(present(values), 1)
 
 
+@in_pieces
 def running_median(values: np.ndarray, width: int = SMOOTHING) -> np.ndarray:
     """For packed series. Near an end the window stays whole, so a few last runs do not set the level."""
     lengths, width = present(values)[:, None], min(width, values.shape[1])
-    pieces = np.array_split(values, 1 + values.size // _CHUNK)
-    medians = np.concatenate(
-        [np.sort(sliding_window_view(piece, width, axis=1))[:, :, width // 2].copy() for piece in pieces]
-    )
+    medians = np.sort(sliding_window_view(values, width, axis=1))[:, :, width // 2]
     short = lengths[:, 0] < width
     medians[short, 0] = median(values[short, :width])
     starts = np.clip(np.arange(values.shape[1]) - width // 2, 0, np.maximum(lengths - width, 0))
     return np.where(np.isnan(values), np.nan, np.take_along_axis(medians, starts, 1))
 
 
+@in_pieces
 def jitter(values: np.ndarray) -> np.ndarray:
     """The usual noise of each packed series, from its run-to-run differences, which steps and spikes hardly touch."""
     return np.fmax(median(np.abs(np.diff(values, append=np.nan))) / 0.954, LEAST_NOISE)  # 0.954 for normal noise

@@ -69,7 +69,7 @@ def detect(history: np.ndarray, smallest: float) -> Steps:
     attendance, spiking = present(history.T), _spike_rates(packed, residual)
     usual = np.maximum(noise.jitter(packed.values), 2 * noise.LEAST_NOISE)[:, None]
     jolted = np.nan_to_num(np.clip(packed.unpack(residual * rough / usual) / 2 - 1, 0, 1))  # 0 at 2 sigma, 1 at 4
-    steps = _propose(packed, smallest)
+    steps = Steps(*np.nonzero(_propose(packed.values, smallest)))
     while len(steps.place):
         steps = _relocate(steps, packed)
         runs, newest = packed.runs[steps], steps.place == packed.lengths[steps.series] - 1
@@ -109,10 +109,11 @@ def _company(jolted: np.ndarray, series: np.ndarray, runs: np.ndarray) -> np.nda
     return (jolted[np.clip(around, 0, len(jolted) - 1), runs[:, None]] * inside).sum(1)
 
 
-def _propose(packed: Packed, smallest: float) -> Steps:
-    """The places where the means on either side differ most, over a few widths, once spikes are taken out."""
-    values, ends = packed.values, packed.lengths[:, None]
-    places, rows = np.arange(values.shape[1]), np.arange(len(values))
+@noise.in_pieces
+def _propose(values: np.ndarray, smallest: float) -> np.ndarray:
+    """True where the means on either side differ most, over a few widths, once spikes are taken out."""
+    lengths = present(values)
+    ends, places, rows = lengths[:, None], np.arange(values.shape[1]), np.arange(len(values))
     sums = np.pad(np.nancumsum(noise.running_median(values, 5), 1), ((0, 0), (1, 0)))
     score = np.zeros(values.shape)
     for width in (2, 4, 8):
@@ -126,14 +127,14 @@ def _propose(packed: Packed, smallest: float) -> Steps:
     for shift in (0, 1):
         found &= (score > padded[:, shift:][:, : len(places)]) & (score >= padded[:, shift + 3 :][:, : len(places)])
     # A level that is only a few runs old looks like a spike, so each series also gets its best guess at one.
-    tail = Steps(rows, packed.lengths).window(values, np.arange(-1, -10, -1), 0 * rows, packed.lengths)
+    tail = Steps(rows, lengths).window(values, np.arange(-1, -10, -1), 0 * rows, lengths)
     away = tail[:, :4] - median(tail[:, 2:])[:, None]
     held = np.maximum(np.minimum.accumulate(away, 1), np.minimum.accumulate(-away, 1))
     age = 1 + np.nan_to_num(held * np.sqrt(np.arange(1, 5))).argmax(1)
-    young = (held[rows, age - 1] > 0.7 * smallest) & (packed.lengths - age >= LEAST_BEFORE)
+    young = (held[rows, age - 1] > 0.7 * smallest) & (lengths - age >= LEAST_BEFORE)
     young &= ~(found & (places >= ends - age[:, None] - 1)).any(1)
-    found[rows[young], (packed.lengths - age)[young]] = True
-    return Steps(*np.nonzero(found))
+    found[rows[young], (lengths - age)[young]] = True
+    return found
 
 
 def _relocate(steps: Steps, packed: Packed) -> Steps:
