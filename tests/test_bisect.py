@@ -63,6 +63,7 @@ def test_a_search_survives_a_kill_skips_a_broken_build_and_leaves_the_tree_alone
     assert f"Commit {hashes[4][:12]} explains 1 CPU signal" in perfkit.compare(issue).findings[0].text
 
 
+@pytest.mark.slow
 def test_ends_that_do_not_differ_blame_nobody(store, tmp_path):
     hashes = library.make(tmp_path / "library", commits=8)
     result = perfkit.bisect(

@@ -102,6 +102,7 @@ def test_an_optimizer_step_that_recompiles_late_gives_no_spike(store):
     assert compiled["latency"] < 0.5 / 10  # a block of ten calls that held the compilation would be above this
 
 
+@pytest.mark.slow
 def test_the_optimizer_matrix_runs_or_says_why_not(store):
     run = perfkit.run(own("small"), optimizers="Adam,SparseAdam", backends="eager", **ONCE)
     steps = run.summary().query("metric == 'latency'").set_index("variant")
@@ -130,6 +131,7 @@ def test_each_configuration_takes_effect(store, write, tmp_path):
     assert seen == {size: usual | effect for size, effect in enumerate(effects, 2)}
 
 
+@pytest.mark.slow
 def test_inductor_settings_reach_the_generated_code(store, write):
     """With no timed compilation each case keeps its cache, in which the code can be read."""
     kernels = interpreters.cache_folder() / "kernels"
@@ -161,6 +163,7 @@ def test_inductor_trains_through_dropout_and_aot_inductor_infers(store):
     }
 
 
+@pytest.mark.slow
 def test_real_suites_by_name_and_a_repro_command_that_runs(store, write):
     model = (
         "import torch\nclass Model:\n    def __init__(self, test, device, batch_size): self.size = batch_size or 5\n"

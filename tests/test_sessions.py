@@ -32,6 +32,7 @@ def alive(pid):
         return False
 
 
+@pytest.mark.slow
 def test_the_demo_finds_its_planted_slowdown(store, monkeypatch):
     monkeypatch.setattr("perfkit.verbs.starting.DEMO_WORKLOADS", ("micro/pointwise",))
     report = perfkit.demo(quiet=True)
@@ -47,6 +48,7 @@ def test_the_demo_finds_its_planted_slowdown(store, monkeypatch):
     assert "<td>pointwise</td>" in cli("compare", "demo", "--format", "inductor").stdout
 
 
+@pytest.mark.slow
 def test_confirm_tells_a_real_change_from_one_that_was_not(store, write):
     """One workload is slowed by a recorded variable. The other is slow once, through a file that is then gone."""
     fluke = write("fluke.py", "import os, torch\ndef once():\n    n = 40 if os.path.exists('busy') else 4\n"

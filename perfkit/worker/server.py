@@ -109,6 +109,7 @@ class Supervisor:
 
 def preload(modules: list[str], toolchain_cache: str | None) -> None:
     """Pay for imports, and for Inductor's start-up if `toolchain_cache` is given, once for all children."""
+    gc.disable()  # collections take a fifth of the time of these imports
     from . import backends, bench  # noqa: F401
 
     for name in modules:
@@ -117,6 +118,7 @@ def preload(modules: list[str], toolchain_cache: str | None) -> None:
     if toolchain_cache:
         backends.warm_toolchain(toolchain_cache)
     gc.freeze()  # or each collection in a child would walk, and so copy, all of torch's objects
+    gc.enable()
 
 
 def classify(error: BaseException) -> dict[str, str]:
