@@ -160,12 +160,12 @@ def test_a_measuring_job_confirms_what_it_flags(tmp_path, write, without_noteboo
         "load.py",
         "import os, torch\ndef work():\n    return torch.nn.Tanh(), (torch.randn(1, int(os.environ['SIZE'])),)\n",
     )
-    for number, size in enumerate((100_000, 300_000)):
+    for number, size in enumerate((50_000, 1_000_000)):  # a step that stands out beside the other tests
         python = write(f"builds/{day(number)}/bin/python", f'#!/bin/sh\nSIZE={size} exec {sys.executable} "$@"\n')
         python.chmod(0o755)
     config = write(
         "nightly.toml",
-        'workloads = "load.py:work"\npython = "builds/{date}"\nbackends = "eager"\nthreads = "single"\nprocesses = 2\nthreshold = "30%"\nbudget = 40\n',
+        'workloads = "load.py:work"\npython = "builds/{date}"\nbackends = "eager"\nthreads = "single"\nprocesses = 2\nthreshold = "30%"\nbudget = 300\n',
     )
     assert perfkit.nightly(config, date=day(0), quiet=True).issue is None
     assert "Confirmed by a paired run" in perfkit.nightly(config, date=day(1), quiet=True).issue.read_text()
