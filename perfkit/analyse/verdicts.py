@@ -159,7 +159,7 @@ def by_pairs(row: Row, pairs: list[stats.Pair], threshold: float, family: int) -
     estimate = stats.paired(pairs) if len(pairs) > 1 else None
     row.change = math.expm1(estimate.effect if estimate else pairs[0].effect)
     row.new = row.old * (1 + row.change)  # the pairs know the ratio far better than either side knows its level
-    advice = {"latency": "Raise --budget.", "compile_latency": "Raise --compiles."}
+    advice = {"latency": "Raise --budget (and --processes, if set).", "compile_latency": "Raise --compiles."}
     more = advice.get(row.metric, "Sampling stops with the latencies; a lower --threshold keeps it going.")
     if estimate is None:
         row.note = f"One pair of processes gives no interval. {more}"
