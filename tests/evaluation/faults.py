@@ -39,11 +39,11 @@ class Caller(torch.nn.Module):
 
 
 class Keeper(torch.nn.Module):
-    """Keeps a copy of what passes through it, as a forgotten debugging aid does."""
+    """Keeps copies of what passes through it, as a forgotten debugging aid does. One alone can cost under 3%."""
 
     def __init__(self, shape):
         super().__init__()
-        self.register_buffer("last", torch.zeros(shape))
+        self.register_buffer("last", torch.zeros(6, *shape))
 
     def forward(self, x):
         if "copy" in FAULTS:
