@@ -67,20 +67,21 @@ def upstream(repository, hashes, timer):
     return blamed
 
 
-def ours(repository, hashes, python):
+def ours(repository, hashes, python, threshold):
     result = perfkit.bisect(
         f"{repository}/bench.py:first", repo=repository, good=hashes[0], bad=hashes[-1], build=library.BUILD,
         backends="eager", threads="single", python=python, store=repository.parent / "store", quiet=True,
+        threshold=threshold,
     )  # fmt: skip
     return result.target.details["search"]["answers"]
 
 
-def trial(python, **planted):
+def trial(python, threshold=None, **planted):
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PERFKIT_CACHE"] = f"{folder}/cache"
         repository = Path(folder, "library")
         hashes, started = library.make(repository, **planted), time.monotonic()
-        answers = ours(repository, hashes, python)
+        answers = ours(repository, hashes, python, threshold)
         seconds = time.monotonic() - started
         with subprocess.Popen([python, "-c", ONCE], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as timer:
             try:
@@ -115,7 +116,7 @@ def main():
         trial(arguments.python, first={13: 2, 47: 2})
         trial(arguments.python, first={40: 2}, unbuildable=[31])
         trial(arguments.python, first={21: 2}, unbuildable=[21])
-        trial(arguments.python, first=dict.fromkeys(range(1, 64), 1), passes=600)
+        trial(arguments.python, "50%", commits=8, first=dict.fromkeys(range(1, 8), 4))
 
 
 if __name__ == "__main__":
