@@ -15,8 +15,9 @@ test: .venv/installed-dev
 test-all: .venv/installed-dev
 	$(PYTEST)
 
+# Containers often have no user but root.
 lab: .venv/installed
-	$(BIN)/jupyter lab --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks/regression.ipynb
+	$(BIN)/jupyter lab --allow-root --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks/regression.ipynb
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
