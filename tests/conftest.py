@@ -1,14 +1,18 @@
+import contextlib
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 import perfkit
+from perfkit.cli import main
 from perfkit.records import Run, table
 
 ROOT = Path(__file__).parent.parent
@@ -62,9 +66,47 @@ def shared():
     return folder
 
 
-def cli(*arguments, **options):
-    command = [sys.executable, "-m", "perfkit", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+@pytest.fixture(scope="session")
+def old_python():
+    """The path of an interpreter with an older PyTorch, which still has torch.jit."""
+    python = os.environ.get("PERFKIT_TEST_OLD_PYTHON")
+    if not python:
+        pytest.skip("set PERFKIT_TEST_OLD_PYTHON to a python that has PyTorch 2.7, as .ci/run does")
+    return str(Path(python).expanduser().absolute())
+
+
+def cli(*arguments):
+    """Call the command in this process, which saves a second or two of imports. An uncaught exception fails the test."""
+    command = ["perfkit", *map(str, arguments)]
+    stdout = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
+    stderr = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
+    status = 0
+    with (
+        mock.patch.object(sys, "argv", command),
+        contextlib.redirect_stdout(stdout),
+        contextlib.redirect_stderr(stderr),
+    ):
+        try:
+            main()
+        except SystemExit as exit:
+            status = exit.code or 0
+    done = subprocess.CompletedProcess(command, status, written(stdout), written(stderr))
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def written(stream):
+    stream.flush()
+    return stream.buffer.getvalue().decode()
+
+
+def command_line(*arguments):
+    return [sys.executable, "-m", "perfkit", *map(str, arguments)]
+
+
+def cli_process(*arguments, **options):
+    """Run the command as a process of its own, with any options of `subprocess.run`."""
+    done = subprocess.run(command_line(*arguments), capture_output=True, text=True, timeout=900, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

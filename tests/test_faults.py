@@ -12,7 +12,7 @@ import warnings
 from dataclasses import replace
 
 import pytest
-from conftest import HEADER, ROOT, WORKLOADS, as_json, cli, night
+from conftest import HEADER, ROOT, WORKLOADS, as_json, cli, cli_process, night
 
 import perfkit
 from perfkit.render.formats import FORMATS
@@ -123,7 +123,7 @@ def test_a_full_disk_loses_nothing(results, tmp_path):
         ["export", "results/2026-01-02.csv", "--format", "csv", "--out", "out"],
         ["report", "results", "--out", "out"],
     ):
-        done = cli(*command, preexec_fn=full)
+        done = cli_process(*command, preexec_fn=full)
         assert done.returncode == 2 and "disk" in done.stderr, done.stderr
     assert kept == {path: path.read_bytes() for path in walk(tmp_path)}
     assert cli("import", "results").returncode == 0 and len(whole_runs()) == NIGHTS

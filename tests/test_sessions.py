@@ -49,7 +49,7 @@ def test_the_demo_finds_its_planted_slowdown(store, monkeypatch):
 
 
 @pytest.mark.slow
-def test_confirm_tells_a_real_change_from_one_that_was_not(store, write):
+def test_confirm_tells_a_real_change_from_one_that_was_not(store, write, monkeypatch):
     """One workload is slowed by a recorded variable. The other is slow once, through a file that is then gone."""
     fluke = write("fluke.py", "import os, torch\ndef once():\n    n = 40 if os.path.exists('busy') else 4\n"
                   "    return (lambda x: [x @ x for _ in range(n)]), (torch.randn(128, 128),)\n")  # fmt: skip
@@ -59,8 +59,8 @@ def test_confirm_tells_a_real_change_from_one_that_was_not(store, write):
     busy = write("busy", "")
     perfkit.run(names, name="new", env={"REPEATS": 10}, **options)
     busy.unlink()
-    stray = os.environ | {"OMP_WAIT_POLICY": "active"}  # neither run had it, so neither side may
-    done = cli("confirm", "old", "new", "--format", "json", "--budget", 25, "--fail-on-regression", env=stray)
+    monkeypatch.setenv("OMP_WAIT_POLICY", "active")  # neither run had it, so neither side may
+    done = cli("confirm", "old", "new", "--format", "json", "--budget", 25, "--fail-on-regression")
     assert "OMP_WAIT_POLICY" not in perfkit.load("confirm-new").settings
     flags = {row["model"]: row["flags"] for row in json.loads(done.stdout)["rows"] if row["metric"] == "latency"}
     assert done.returncode == 1
