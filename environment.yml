@@ -21,6 +21,8 @@ dependencies:
   - rich
   - lxml
   - pyyaml
+  - filelock>=3.30
+  - msgspec
   - pip
   - pip:
       - --editable .

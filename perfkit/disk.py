@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import shutil
 import tempfile
@@ -52,12 +51,19 @@ def write_all(folder: Path, files: Mapping[str, str]) -> list[Path]:
 
 
 @contextlib.contextmanager
-def turn(folder: Path) -> Iterator[int]:
-    """Wait until no other process has `folder`, and have it. The lock ends with its holders, however they end."""
+def locked(folder: Path, wait: bool = True) -> Iterator[int]:
+    """Hold `folder` against other processes, and yield the descriptor that a child can inherit the lock by.
+
+    The lock is on the folder itself, so it leaves no file among a user's own, and ends with its holders however they
+    end. Without `wait`, a folder that is held raises BlockingIOError.
+    """
+    import filelock  # slow to import, and commands that only read take no lock
+
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if not filelock.lock_descriptor(descriptor, blocking=wait):
+            raise BlockingIOError(f"{folder} is locked")
         yield descriptor
     finally:
         os.close(descriptor)

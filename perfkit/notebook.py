@@ -8,27 +8,30 @@ from typing import Any
 
 from IPython import get_ipython
 
+from perfkit import api
+from perfkit.bisection.bisection_page import BisectionPage
+from perfkit.diagnosis.investigation import Investigation
 from perfkit.records import Notice
-from perfkit.render import parameters
-from perfkit.render.investigation import Investigation
-from perfkit.render.page import Page
-from perfkit.render.timeline import HistoryPage
+from perfkit.reporting import parameters
 from perfkit.shipped import EXAMPLES
 from perfkit.store import Store
-from perfkit.verbs import selection, tracking
+from perfkit.trends import tracking
+from perfkit.trends.history_page import HistoryPage
 
 SYNTHETIC = Notice("synthetic", "This example is synthetic: random numbers with planted changes. Nothing was measured.")
 
 
-def page(baseline: Any = None, target: Any = None, store: Any = None, *, example: str, **thresholds: Any) -> Page:
+def page(
+    baseline: Any = None, target: Any = None, store: Any = None, *, example: str, **thresholds: Any
+) -> BisectionPage:
     """With no `target`: the latest run that shares cases with `baseline`; with neither, `example`."""
     store, unnamed = _start(store, baseline is None and target is None)
     if unnamed:
         store, target = Store(EXAMPLES), example
     elif target is None:
-        target = "latest" if baseline is None else selection.newest_like(baseline, store)
+        target = "latest" if baseline is None else api.finder(store.path).newest_like(baseline)
     runs = (target,) if baseline is None else (baseline, target)
-    return Page(selection.compare(*runs, store=store.path, **thresholds))
+    return BisectionPage(api.compare(*runs, store=store.path, **thresholds))
 
 
 def investigation(target: Any = None, store: Any = None) -> Investigation:
@@ -37,9 +40,9 @@ def investigation(target: Any = None, store: Any = None) -> Investigation:
     if unnamed:
         store, target = Store(EXAMPLES), "example-investigation"
     elif target is None:
-        own = (e.name for e in reversed(store.entries) if {"explains", "search"} & set(e.info["details"]))
+        own = (e.name for e in reversed(store.entries) if e.header.details.explains or e.header.details.search)
         target = next(own, "latest")
-    return Investigation(selection.compare(target, store=store.path))
+    return Investigation(api.compare(target, store=store.path))
 
 
 def history(target: Any = None, since: Any = None, store: Any = None, threshold: Any = None) -> HistoryPage:
@@ -47,7 +50,8 @@ def history(target: Any = None, since: Any = None, store: Any = None, threshold:
     store, unnamed = _start(store, target is None)
     source = EXAMPLES / "example-history.csv" if unnamed else target
     found = tracking.history(source, since=since, store=store.path, threshold=threshold)
-    found.notices += [SYNTHETIC] * unnamed
+    if unnamed:
+        found.notices.append(SYNTHETIC)
     return HistoryPage(found)
 
 

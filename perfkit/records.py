@@ -14,31 +14,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from perfkit.case import CASE, EAGER, KEY, Case
+from perfkit.details import Details
 from perfkit.errors import PerfkitError
-
-OK = "ok"
-SKIPPED = "skipped"  # not supported, so never tried: neither a pass nor a failure
-ABSENT = "absent"  # the source says that this side has no such result
-EAGER = "eager"
-
-
-class Case(NamedTuple):
-    """What was run. An empty field means that the source does not say."""
-
-    suite: str = ""
-    model: str = ""
-    mode: str = ""  # inference, training or optimizer
-    device: str = ""
-    dtype: str = ""
-    threads: str = ""  # single or multiple
-    shape: str = ""  # static or dynamic
-    wrapper: str = ""  # default or cpp
-    layout: str = ""  # first or last
-    variant: str = ""  # whatever else tells two cases apart, such as an optimizer and its flags
-
-
-CASE = list(Case._fields)
-KEY = [*CASE, "backend", "metric"]
+from perfkit.metrics import OK, metric_info
+from perfkit.values import reduce_samples
 
 # Every column of the long table, with the value that it has where a source gives none.
 COLUMNS: dict[str, Any] = {
@@ -57,46 +37,6 @@ COLUMNS: dict[str, Any] = {
     "machine": "",  # the host that perfkit measured it on
     "hardware": "",  # that host's processor, cores and GPU
 }
-
-
-class Metric(NamedTuple):
-    unit: str
-    better: str
-    title: str
-
-
-METRICS = {
-    "latency": Metric("s", "lower", "latency"),
-    "speedup": Metric("x", "higher", "speedup"),
-    "compile_latency": Metric("s", "lower", "compile latency"),
-    "throughput": Metric("1/s", "higher", "throughput"),
-    "peak_memory": Metric("B", "lower", "peak memory"),
-    "gpu_peak_memory": Metric("B", "lower", "GPU peak memory"),
-    "compression_ratio": Metric("x", "higher", "memory compression"),
-    "accuracy": Metric("pass", "higher", "accuracy"),
-    "graphs": Metric("count", "lower", "graphs compiled"),
-    "operators": Metric("count", "higher", "operators captured"),
-    "graph_breaks": Metric("count", "lower", "graph breaks"),
-    "recompiles": Metric("count", "lower", "recompilations"),
-    "rmse": Metric("", "lower", "error against float64"),
-    "probe": Metric("s", "lower", "machine speed probe"),
-}
-SEARCHABLE = (  # what a bisection can follow
-    "latency", "compile_latency", "accuracy", "graph_breaks", "graphs", "recompiles", "peak_memory", "gpu_peak_memory",
-)  # fmt: skip
-DIAGNOSTICS = ("probe", "rmse")  # kept with a run, never given a verdict
-_HIGHER_IS_BETTER = re.compile(
-    r"throughput|speed.?up|per.?sec|/ ?(s|sec|seconds?)\b|flops|bandwidth|\b(ops|qps|fps|hz)\b|score|accuracy"
-)
-
-
-def metric_info(name: str, unit: str = "") -> Metric:
-    """What is known of a metric. Of an unknown one, lower is better unless its name or unit reads as a rate."""
-    if name in METRICS:
-        return METRICS[name]
-    words = f"{name} {unit}".lower().replace("_", " ")
-    cost = unit in ("s", "B") or re.search(r"latency|\btime\b", words)
-    return Metric(unit, "higher" if _HIGHER_IS_BETTER.search(words) and not cost else "lower", name)
 
 
 def table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
@@ -118,18 +58,11 @@ def kind_of(samples: pd.DataFrame) -> str:
     compiled = set(samples["backend"]) - {EAGER, ""}
     if set(samples["mode"]) == {"optimizer"}:
         return "optim"
-    return (
-        "blade" if len(compiled) > 1 else "torchbench" if compiled == {"jit"} else "inductor" if compiled else "plain"
-    )
-
-
-class Point(NamedTuple):
-    """One of the builds or commits that a bisection searches."""
-
-    id: str  # a short hash, or the interpreter as it was named
-    commit: str = ""
-    time: str = ""
-    subject: str = ""
+    if len(compiled) > 1:
+        return "blade"
+    if compiled == {"jit"}:
+        return "torchbench"
+    return "inductor" if compiled else "plain"
 
 
 class Notice(NamedTuple):
@@ -155,9 +88,18 @@ class Run:
     machine: dict[str, str] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
-    details: dict[str, Any] = field(default_factory=dict, repr=False)  # see docs/store.md
+    details: Details = field(default_factory=Details, repr=False)  # what only some kinds of run have
     baseline: Run | None = field(default=None, repr=False)  # the other side of an A/B run or a published report
     files: dict[str, str] = field(default_factory=dict, repr=False)  # name -> text: what `explain` saw, and its trace
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.details, Details):  # programs may give the plain dictionary of run.json
+            object.__setattr__(self, "details", Details(self.details))
+
+    @property
+    def day(self) -> str:
+        """Its date, or else the day on which it was stored."""
+        return self.date or self.created[:10]
 
     def describe(self) -> dict[str, Any]:
         """Everything but the samples and the files, as JSON values."""
@@ -176,12 +118,15 @@ class Run:
 
     def summary(self) -> pd.DataFrame:
         """One row per case, backend and metric: the median of the processes' medians, and the last status."""
-        shown = self.samples[self.samples["metric"] != "probe"]
-        key = shown.groupby(KEY, sort=False).ngroup()
-        last = shown[[*KEY, "batch_size", "unit", "better", "hardware", "status", "reason"]].groupby(key).last()
-        alike = (shown["batch_size"] == key.map(last["batch_size"])) & (shown["value"].abs() < math.inf)
-        levels = shown["value"].where(alike).groupby([key, shown["process"]]).median().groupby(level=0).median()
-        return last.assign(value=levels.where(last["status"] == OK)).reset_index(drop=True)
+        facts = ["batch_size", "unit", "better", "hardware", "status", "reason"]
+        rows = [
+            (*key.case, key.backend, key.metric, *(getattr(level, name) for name in facts))
+            + (level.value if level.status == OK else None,)
+            for key, level in reduce_samples(self.samples).items()
+            if key.metric != "probe"
+        ]
+        columns = [*KEY, *facts, "value"]
+        return pd.DataFrame(rows, columns=columns).astype({name: type(COLUMNS[name]) for name in columns})
 
     def _repr_html_(self) -> str:
         about = ", ".join(filter(None, [self.date, self.software.get("torch"), self.machine.get("cpu")]))

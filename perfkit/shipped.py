@@ -5,4 +5,3 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent
 _HOME = _PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent
 NOTEBOOKS, EXAMPLES = _HOME / "notebooks", _HOME / "data"
-WORKSPACE = _PACKAGE / "workspace"  # what else `perfkit init` copies

@@ -7,20 +7,50 @@ import datetime
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+import msgspec
 import pandas as pd
 
+from perfkit.case import CASE, Case
 from perfkit.disk import staging, write_all, write_through
 from perfkit.errors import PerfkitError
-from perfkit.records import CASE, COLUMNS, Case, Notice, Run, cases_in
+from perfkit.records import COLUMNS, Notice, Run, cases_in
+
+StoreLike = str | os.PathLike[str] | None
 
 FORMAT = 1
 _LONGEST_FOLDER = 200
+_RESERVED = ("latest", "rolling", "previous")  # words that name a run without being its name
+_NO_SAMPLES = pd.DataFrame()
+
+
+@dataclass(frozen=True)
+class _RunFile:
+    """run.json. Any key may be missing, and keys that a later release adds are passed over."""
+
+    fingerprint: str = ""
+    name: str = ""
+    kind: str = "plain"
+    origin: str = "imported"
+    date: str = ""
+    created: str = ""
+    source: str = ""
+    software: dict[str, str] = field(default_factory=dict)
+    commits: dict[str, str] = field(default_factory=dict)
+    machine: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+    baseline: _RunFile | None = None
+
+    def header(self) -> Run:
+        facts = {name: value for name, value in vars(self).items() if name not in ("fingerprint", "baseline")}
+        return Run(_NO_SAMPLES, **facts, baseline=self.baseline.header() if self.baseline else None)
 
 
 @dataclass(frozen=True)
@@ -28,31 +58,37 @@ class Entry:
     """A stored run, before its samples are read."""
 
     folder: Path
-    info: dict[str, Any]
+    header: Run  # all but the samples and the files
+    stored_fingerprint: str = ""
 
     @classmethod
     def at(cls, folder: Path) -> Entry:
         try:
-            info = json.loads((folder / "run.json").read_text(encoding="utf-8"))
-            if info["format"] > FORMAT:
+            stored = json.loads((folder / "run.json").read_text(encoding="utf-8"))
+            if (format := stored.get("format", FORMAT)) > FORMAT:
                 raise PerfkitError(
-                    f"{folder} has store format {info['format']}, and this version reads {FORMAT}. Upgrade perfkit."
+                    f"{folder} has store format {format}, and this version reads {FORMAT}. Upgrade perfkit."
                 )
-            expected = {"format", "fingerprint", *Run(pd.DataFrame()).describe()}
-            if expected != set(info):
-                raise KeyError(", ".join(sorted(expected ^ set(info))))
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise _damaged(folder, f"run.json: {type(error).__name__}: {error}") from None
-        return cls(folder, info)
+            file = msgspec.convert(stored, _RunFile)
+            header = replace(file.header(), name=file.name or unquote(folder.name))
+        except (OSError, ValueError, AttributeError, TypeError, msgspec.ValidationError) as error:
+            raise _damaged(folder, f"run.json: {error}") from None
+        if header.baseline is None and (folder / "baseline.parquet").exists():
+            header = replace(header, baseline=Run(_NO_SAMPLES, "its baseline", header.kind, header.origin))
+        return cls(folder, header, file.fingerprint)
 
     @property
     def name(self) -> str:
-        return str(self.info["name"])
+        return self.header.name
 
     @property
     def order(self) -> tuple[str, str]:
         """By the nightly's date, or else the day it was stored; then by the time it was stored."""
-        return self.info["date"] or self.info["created"][:10], self.info["created"]
+        return self.header.day, self.header.created
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.stored_fingerprint or self.open().fingerprint()
 
     def cases(self) -> set[Case]:
         return cases_in(self._table("summary", CASE))
@@ -63,21 +99,20 @@ class Entry:
 
     def check(self) -> None:
         """Refuse a run whose tables are missing or cut short, without reading them."""
-        for name in ("samples", "baseline")[: 1 + bool(self.info["baseline"])]:
-            self._table(name, [])
+        self._table("samples", [])
+        if self.header.baseline:
+            self._table("baseline", [])
 
     def open(self) -> Run:
-        def side(info: dict[str, Any], file: str, baseline: Run | None = None) -> Run:
-            notices = tuple(Notice(*notice) for notice in info["notices"])
-            try:
-                files = {path.name: path.read_text("utf-8") for path in sorted(self.folder.glob(f"{file}.files/*"))}
-            except (OSError, ValueError) as error:
-                raise _damaged(self.folder, f"{file}.files: {error}") from None
-            facts: dict[str, Any] = {**info, "notices": notices, "baseline": baseline, "files": files}
-            return Run(self._table(file, list(COLUMNS)), **facts)
+        baseline = self._side(self.header.baseline, "baseline") if self.header.baseline else None
+        return replace(self._side(self.header, "samples"), baseline=baseline)
 
-        info = {name: value for name, value in self.info.items() if name not in ("format", "fingerprint")}
-        return side(info, "samples", side(info["baseline"], "baseline") if info["baseline"] else None)
+    def _side(self, header: Run, file: str) -> Run:
+        try:
+            files = {path.name: path.read_text("utf-8") for path in sorted(self.folder.glob(f"{file}.files/*"))}
+        except (OSError, ValueError) as error:
+            raise _damaged(self.folder, f"{file}.files: {error}") from None
+        return replace(header, samples=self._table(file, list(COLUMNS)), files=files)
 
     def _table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         try:
@@ -88,15 +123,22 @@ class Entry:
 
 
 class Store:
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, path: StoreLike = None) -> None:
         self.path = Path(path or os.environ.get("PERFKIT_STORE") or "data").expanduser()
         if self.path.exists() and not self.path.is_dir():
             raise PerfkitError(f"The store {self.path} is a file. Name a folder with --store or PERFKIT_STORE.")
         self.problems: dict[str, str] = {}  # the name of each run that cannot be opened -> why
+        self._entries: list[Entry] | None = None
 
-    @cached_property
+    @property
     def entries(self) -> list[Entry]:
-        """Oldest first. A run that cannot be opened goes to `problems`, and hides no other."""
+        """Oldest first, as they were when first asked for, with those that this object has saved since."""
+        if self._entries is None:
+            self._entries = self._scan()
+        return self._entries
+
+    def _scan(self) -> list[Entry]:
+        """A run that cannot be opened goes to `problems`, and hides no other."""
         found = []
         for folder in sorted(self.path.iterdir()) if self.path.is_dir() else ():
             if not folder.name.startswith(".") and any((folder / f).exists() for f in ("run.json", "samples.parquet")):
@@ -115,10 +157,10 @@ class Store:
     def twin(self, run: Run) -> Entry | None:
         """The stored run that holds the same results, if there is one."""
         fingerprint = run.fingerprint()
-        return next((entry for entry in self.entries if entry.info["fingerprint"] == fingerprint), None)
+        return next((entry for entry in self.entries if entry.fingerprint == fingerprint), None)
 
     def require_free(self, name: str) -> None:
-        if not name.strip() or name in ("latest", "rolling", "previous") or not name.isprintable():
+        if not name.strip() or name in _RESERVED or not name.isprintable():
             raise PerfkitError(f"A run cannot be called {name!r}. Choose another --name.")
         if (self.path / _folder_name(name)).exists() or self.find(name):
             raise PerfkitError(
@@ -127,16 +169,12 @@ class Store:
 
     def free_name(self, wanted: str) -> str:
         """`wanted`, with a number after it if it is taken."""
-        taken = {
-            "latest",
-            "rolling",
-            "previous",
-            *(entry.name for entry in self.entries),
-            *self.problems,
-            *self.unfinished(),
-        }
-        names = (wanted if number == 1 else f"{wanted}-{number}" for number in range(1, len(taken) + 2))
-        return next(name for name in names if name not in taken)
+        taken = {*_RESERVED, *(entry.name for entry in self.entries), *self.problems, *self.unfinished()}
+        name, number = wanted, 1
+        while name in taken:
+            number += 1
+            name = f"{wanted}-{number}"
+        return name
 
     def save(self, run: Run) -> Run:
         self.require_free(run.name)
@@ -156,14 +194,14 @@ class Store:
             try:
                 folder.rename(self.path / _folder_name(run.name))
             except OSError:
-                vars(self).pop("entries", None)
+                self._entries = None
                 self.require_free(run.name)  # another writer got there first
                 raise
-        if "entries" in vars(self):
-            bisect.insort(self.entries, Entry.at(self.path / _folder_name(run.name)), key=lambda entry: entry.order)
+        if self._entries is not None:
+            bisect.insort(self._entries, Entry.at(self.path / _folder_name(run.name)), key=lambda entry: entry.order)
         return run
 
-    @cached_property
+    @property
     def bad(self) -> dict[str, str]:
         """The name of each run that is marked bad -> why."""
         return {unquote(path.name): path.read_text("utf-8", "replace").strip() for path in self.path.glob(".bad/[!.]*")}
@@ -174,7 +212,6 @@ class Store:
             (self.path / ".bad" / _folder_name(name)).unlink(missing_ok=True)
         else:
             write_all(self.path / ".bad", {_folder_name(name): why + "\n"})
-        vars(self).pop("bad", None)
 
     def workplace(self, kind: str, name: str) -> Path:
         """A private folder for the state of something that is under way."""
@@ -198,11 +235,11 @@ class Store:
 
         A confirmation is reached through what it confirms, and a shard through the run that it is merged into.
         """
-        names = {entry.name for entry in self.entries}
+        names, bad = {entry.name for entry in self.entries}, self.bad
         for entry in reversed(self.entries):
-            details = entry.info["details"]
-            hidden = "confirms" in details or "shard" in details or details.get("stands_for") in names
-            if not hidden and (with_bad or entry.name not in self.bad):
+            details = entry.header.details
+            hidden = details.confirms or details.shard or details.stands_for in names
+            if not hidden and (with_bad or entry.name not in bad):
                 yield entry
 
 
@@ -213,7 +250,8 @@ def _damaged(folder: Path, cause: str) -> PerfkitError:
 def _folder_name(name: str) -> str:
     """A name is text, never a path: it cannot leave the store or hide in it."""
     safe = quote(name, safe="+=@")
-    safe = "%2E" + safe[1:] if safe.startswith(".") else safe
+    if safe.startswith("."):
+        safe = "%2E" + safe.removeprefix(".")
     if len(safe) > _LONGEST_FOLDER:
         raise PerfkitError(f"The name {name[:40]}... is too long for a folder. Choose a shorter --name.")
     return safe

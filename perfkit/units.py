@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 _SCALES = {
     "s": ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
@@ -44,3 +45,11 @@ def percent(change: float | None) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[str], most: int = 3, separator: str = ", ") -> str:
+    """The first few, without repeats, and how many more there are."""
+    unique = list(dict.fromkeys(items))
+    if len(unique) <= most + 1:  # "and 1 more" is as long as the name
+        return separator.join(unique)
+    return f"{separator.join(unique[:most])} and {len(unique) - most} more"

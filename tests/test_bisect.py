@@ -10,9 +10,9 @@ from conftest import cli
 from evaluation import library
 
 import perfkit
-from perfkit.measure.builds import Repository
-from perfkit.measure.plan import Side
-from perfkit.read.signals import bisection_config
+from perfkit.bisection.builds import Repository
+from perfkit.formats.bisection_config import bisection_config
+from perfkit.measuring.plan import Side
 
 pytestmark = pytest.mark.measures
 QUICK = {"backends": "eager", "threads": "single", "threshold": "40%", "quiet": True}

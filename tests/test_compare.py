@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfkit
+from perfkit.formats.writing import FORMATS
 from perfkit.records import Run, table
-from perfkit.render.formats import FORMATS
 
 
 def kinds(result):

@@ -8,9 +8,9 @@ import typer
 from conftest import HEADER, ROOT, as_json, night
 
 import perfkit
-from perfkit.analyse import kernels
-from perfkit.analyse.diagnosis import Diagnosis
 from perfkit.cli import app
+from perfkit.diagnosis import kernels
+from perfkit.diagnosis.causes import Diagnosis
 
 BLOCK = f"{ROOT}/tests/evaluation/faults.py:block"
 ONCE = {"threads": "single", "compiles": 0, "processes": 1, "quiet": True}

@@ -15,8 +15,8 @@ import pytest
 from conftest import HEADER, ROOT, WORKLOADS, as_json, cli, cli_process, night
 
 import perfkit
-from perfkit.render.formats import FORMATS
-from perfkit.render.page import Page
+from perfkit.formats.writing import FORMATS
+from perfkit.reporting.page import Page
 from perfkit.store import Store
 
 MODELS, NIGHTS = 30, 10

@@ -9,9 +9,9 @@ import pytest
 from conftest import WORKLOADS, cli, values
 
 import perfkit
-from perfkit.measure import cores, interpreters
-from perfkit.measure.again import Replay
-from perfkit.measure.workloads import MICRO
+from perfkit.measuring import cores, interpreters
+from perfkit.measuring.catalog import MICRO
+from perfkit.measuring.replay import Replay
 
 pytestmark = pytest.mark.measures
 ONCE = {"processes": 1, "threads": "single", "quiet": True}
@@ -198,7 +198,7 @@ def test_what_cannot_work_is_refused_before_any_work(store, options, message):
 
 
 def test_macos_and_cuda_start_each_child_from_nothing(store, monkeypatch):
-    monkeypatch.setattr("perfkit.measure.startup._can_preload", lambda plan: False)
+    monkeypatch.setattr("perfkit.measuring.startup._can_preload", lambda plan: False)
     assert values(perfkit.run(own("tiny"), backends="eager", **ONCE))["tiny", "eager", "latency"] > 0
 
 

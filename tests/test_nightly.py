@@ -14,7 +14,8 @@ from evaluation.library import git
 from evaluation.synthetic import day
 
 import perfkit
-from perfkit.verbs import sharing
+from perfkit.reporting import publishing
+from perfkit.trends import tracking
 
 MODELS = [f"model_{letter}" for letter in "abcdefgh"]
 
@@ -47,8 +48,8 @@ def nights(tmp_path, monkeypatch, write):
 @pytest.fixture
 def without_notebooks(monkeypatch):
     """For tests of many nights. Others below run the real notebooks."""
-    monkeypatch.setattr(sharing, "publish", lambda *arguments, **options: None)
-    monkeypatch.setattr(sharing, "history_report", lambda *arguments, **options: None)
+    monkeypatch.setattr(publishing, "publish", lambda *arguments, **options: None)
+    monkeypatch.setattr(tracking, "history_report", lambda *arguments, **options: None)
 
 
 def states():

@@ -3,8 +3,8 @@
 import pytest
 
 import perfkit
-from perfkit.measure.matrix import SUITE_FILES, expand
-from perfkit.optimizers import MATRIX, arguments
+from perfkit.measuring.matrix import SUITE_FILES, expand
+from perfkit.measuring.optimizers import MATRIX, arguments
 
 
 def anything(suite, checkout):

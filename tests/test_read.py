@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfkit
-from perfkit.read import read
+from perfkit.formats.reading import read
 
 DYNAMO = HEADER + "cpu,net,8,1.5,20.25,30.5,0.9\ncpu,org/other.v2,4,0.75,1250.5,-2.5,1.1\ncpu,broken,0,0.0000"
 BLADE = """Model,precision,batch size,eager (latency),disc (correctness),disc (latency),disc (speedup),disc (clusters),disc (compiled)

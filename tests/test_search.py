@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from perfkit.analyse import search as searching
-from perfkit.analyse.compare import compare
-from perfkit.analyse.stats import LOOKS
+from perfkit.bisection import search as searching
+from perfkit.comparison.comparing import compare_runs
+from perfkit.comparison.stats import LOOKS
 from perfkit.records import Run, table
 
 
@@ -38,7 +38,7 @@ class Machine:
         models = {key.case.model for key in rules} or set(self.tests)
         for pairs in LOOKS[: 3 + 2 * attempt] if rules else [24]:
             old, new = (Run(table(self.side(place, models, pairs)), origin="paired") for place in (left, right))
-            result = compare(old, Run(new.samples, origin="paired", baseline=old))
+            result = compare_runs(old, Run(new.samples, origin="paired", baseline=old))
             if all(settled(result.by_key.get(key)) for key, settled in rules.items()):
                 break
         return result

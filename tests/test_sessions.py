@@ -13,7 +13,7 @@ import pytest
 from conftest import WORKLOADS, cli, rows_of
 
 import perfkit
-from perfkit.measure import interpreters
+from perfkit.measuring import interpreters
 
 pytestmark = pytest.mark.measures
 
@@ -34,7 +34,7 @@ def alive(pid):
 
 @pytest.mark.slow
 def test_the_demo_finds_its_planted_slowdown(store, monkeypatch):
-    monkeypatch.setattr("perfkit.verbs.starting.DEMO_WORKLOADS", ("micro/pointwise",))
+    monkeypatch.setattr("perfkit.measuring.demo.DEMO_WORKLOADS", ("micro/pointwise",))
     report = perfkit.demo(quiet=True)
     rows = rows_of(report.comparison)
     slowed = rows["pointwise", "inductor", "latency"]

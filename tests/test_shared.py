@@ -7,7 +7,7 @@ import pytest
 from conftest import rows_of
 
 import perfkit
-from perfkit.read import read
+from perfkit.formats.reading import read
 
 NOT_RESULTS = ("SOURCES.md", "_compilation_metrics.csv", "sw_info.csv", "bisection-config.sample.yaml")
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from perfkit.analyse import stats
+from perfkit.comparison import stats
 
 
 def sample(rng, effect, rows, noise=0.012, heavy=False):

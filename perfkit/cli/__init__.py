@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 
-from perfkit.cli import causes, measuring, nights, results  # noqa: F401 (importing them registers their commands)
+from perfkit.cli import cause_commands, measure_commands, night_commands, result_commands  # noqa: F401 (they register)
 from perfkit.cli.app import app, say
 from perfkit.errors import PerfkitError
 

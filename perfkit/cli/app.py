@@ -57,7 +57,7 @@ def one_or_two(runs: list[str]) -> list[str]:
 
 def shower(format: str, fail_on_regression: bool) -> Callable[[Any], None]:
     """Checks the format now, before any measuring."""
-    from perfkit.render.formats import FORMATS
+    from perfkit.formats.writing import FORMATS
 
     choose("--format", format, FORMATS)
 
@@ -70,7 +70,7 @@ def shower(format: str, fail_on_regression: bool) -> Callable[[Any], None]:
 
 
 def print_frame(frame: Any, if_empty: str) -> None:
-    from perfkit.render.markup import Table
+    from perfkit.reporting.markup import Table
 
     if frame.empty:
         say(if_empty)

@@ -19,10 +19,10 @@ from pathlib import Path
 import pandas as pd
 
 import perfkit
-from perfkit.measure import startup
-from perfkit.measure.matrix import expand
-from perfkit.measure.plan import Plan, Side
-from perfkit.measure.workloads import MICRO
+from perfkit.measuring import startup
+from perfkit.measuring.catalog import MICRO
+from perfkit.measuring.matrix import expand
+from perfkit.measuring.plan import Plan, Side
 
 PLANTED = [f"{Path(__file__).with_name('planted.py')}:{name}" for name in MICRO]
 WORKLOADS = ["micro", *PLANTED]

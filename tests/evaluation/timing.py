@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 import perfkit
-from perfkit.measure import cores
+from perfkit.measuring import cores
 
 SIZES = {"ten_microseconds": 2_000, "hundred_microseconds": 30_000, "millisecond": 300_000}
 WORKLOADS = "import torch\n" + "".join(

@@ -1,0 +1,1 @@
+"""`bisect`: find the commit or build that a change came in with."""

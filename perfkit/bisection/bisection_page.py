@@ -1,0 +1,19 @@
+"""The pieces of a notebook that show a bisection."""
+
+from __future__ import annotations
+
+from perfkit.bisection.audit import audit_table
+from perfkit.bisection.search_report import steps
+from perfkit.bisection.trail_plot import trail_plots
+from perfkit.reporting.page import Page
+from perfkit.reporting.pieces import Html, piece
+
+
+class BisectionPage(Page):
+    def bisection(self) -> Html | None:
+        """The audit of a published bisection."""
+        return piece(audit_table(self.comparison))
+
+    def trail(self) -> Html | None:
+        """The steps of perfkit's own."""
+        return piece(trail_plots(self.comparison), steps(self.comparison)) if self.comparison.searched else None

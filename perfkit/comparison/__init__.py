@@ -1,0 +1,1 @@
+"""Core: choose two runs, match their rows, weigh the evidence, and give verdicts and findings."""

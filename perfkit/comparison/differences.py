@@ -1,0 +1,65 @@
+"""What differs between two runs besides PyTorch itself, to be stated before any verdict."""
+
+from __future__ import annotations
+
+import re
+
+from perfkit.metrics import SKIPPED
+from perfkit.records import Notice, Run, days_between
+from perfkit.units import count
+
+STALE_DAYS = 14
+
+
+def warnings(baseline: Run, target: Run) -> list[Notice]:
+    found = list(dict.fromkeys([*target.notices, *baseline.notices]))
+    paired = target.origin == "paired" and target.baseline is baseline
+    if baseline.date and target.date and not paired:
+        age = days_between(baseline.date, target.date)
+        if age > STALE_DAYS:
+            text = f"The baseline is {age} days older than the target, so these changes may be old news. Refresh it."
+            found.append(Notice("stale_baseline", text))
+        elif age < 0:
+            text = f"The baseline is {count(-age, 'day')} newer than the target. Were the two swapped?"
+            found.append(Notice("baseline_is_newer", text))
+    groups = {
+        "The hardware differs": _differences(baseline.machine, target.machine),
+        "Settings differ": _differences(baseline.settings, target.settings, unset="not set"),
+        "Other software differs": _companion_differences(baseline, target),
+    }
+    found += [
+        Notice("environment_changed", f"{title}: {'; '.join(items)}.") for title, items in groups.items() if items
+    ]
+    if target.details.search:
+        for id, reason in target.details.search.skipped.items():
+            found.append(Notice("skipped", f"The search skipped {id}: {reason.rstrip('.')}."))
+    skipped = target.samples[(target.samples["status"] == SKIPPED) & (target.samples["reason"] != "")]
+    for (metric, reason), rows in skipped.groupby(["metric", "reason"], sort=False):
+        what = "Accuracy was not checked for" if metric == "accuracy" else "Skipped"
+        found.append(Notice("skipped", f"{what} {count(len(rows), 'result')}: {reason}."))
+    return found
+
+
+def _companion_differences(baseline: Run, target: Run) -> list[str]:
+    """Versions where both runs give one, else commits, which two sources may cut to different lengths."""
+    old, new = _versions(baseline), _versions(target)
+    for name in baseline.commits.keys() & target.commits.keys() - (old.keys() & new.keys()) - {"torch", "searched"}:
+        old[name], new[name] = baseline.commits[name][:7], target.commits[name][:7]
+    return sorted(_differences(old, new))
+
+
+def _versions(run: Run) -> dict[str, str]:
+    found = {name: version for name, version in run.software.items() if name != "torch"}
+    if build := re.search(r"\+(cu\d+|rocm[\d.]+|xpu|cpu)", run.software.get("torch", "")):
+        found["CUDA build"] = build[1]
+    return found
+
+
+def _differences(old: dict[str, str], new: dict[str, str], unset: str = "") -> list[str]:
+    """A fact that only one run records is a difference only if `unset` says how to read its absence."""
+    if not (old and new):
+        return []
+    values = {name: (old.get(name, unset), new.get(name, unset)) for name in old | new}
+    return [
+        f"{name} {before} → {after}" for name, (before, after) in values.items() if before != after and before and after
+    ]

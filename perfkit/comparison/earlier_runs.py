@@ -1,0 +1,90 @@
+"""The stored runs that came before a run, and what they say of it. Only their summaries are read."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from perfkit.comparison.matching import share_cases
+from perfkit.comparison.rolling import WINDOW, rolling
+from perfkit.errors import PerfkitError
+from perfkit.records import Run, cases_in
+from perfkit.store import Entry, Store
+
+ROLLING = re.compile(r"rolling(?::([1-9]\d{0,3}))?")
+_NEWEST = "9"  # sorts after every date
+_INCIDENTAL = ("OMP_PLACES", "CXX")  # these name cores and folders, which differ between equal nodes and builds
+
+
+def settings_of(run: Run) -> str:
+    """What a run must share with another for their series to be the same, besides each row's hardware."""
+    machine = {} if run.origin in ("measured", "paired") else run.machine
+    facts = {name: value for name, value in (machine | run.settings).items() if name not in _INCIDENTAL}
+    return json.dumps(facts, sort_keys=True)
+
+
+def nightlies(store: Store) -> list[Entry]:
+    """The runs that make a history, newest first."""
+    return [entry for entry in store.newest_first() if entry.header.origin in ("measured", "imported")]
+
+
+def same_job(entry: Entry, job: str) -> bool:
+    """Results that were imported by hand count for every job. What was measured by hand counts for none."""
+    if entry.header.details.job:
+        return entry.header.details.job == job
+    return entry.header.origin == "imported"
+
+
+def earlier(target: Run, entries: Iterable[Entry]) -> list[Entry]:
+    """Those of `entries` that came before `target`, and are neither a copy of it nor another nightly job's."""
+    order, job = (target.day or _NEWEST, target.created or _NEWEST), target.details.job
+    found = [e for e in entries if e.order < order and (not job or same_job(e, job))]
+    fingerprint = target.fingerprint() if found and not target.created else ""
+    return [entry for entry in found if entry.fingerprint != fingerprint]
+
+
+def alike(target: Run, store: Store) -> list[Entry]:
+    """The earlier runs with the target's settings, newest first."""
+    settings = settings_of(target)
+    return earlier(target, (entry for entry in nightlies(store) if settings_of(entry.header) == settings))
+
+
+def summaries(target: Run, entries: list[Entry], most: int) -> list[tuple[Entry, pd.DataFrame]]:
+    """The newest `most` of `entries` that share cases and hardware with the target, oldest first."""
+    found: list[tuple[Entry, pd.DataFrame]] = []
+    cases, hardware = target.cases(), set(target.samples["hardware"])
+    for entry, summary in readable(entries):
+        if not cases or hardware & set(summary["hardware"].unique()) and share_cases(cases_in(summary), cases):
+            found.insert(0, (entry, summary))
+        if len(found) == most:
+            break
+    return found
+
+
+def readable(entries: Iterable[Entry], problems: list[str] | None = None) -> Iterator[tuple[Entry, pd.DataFrame]]:
+    """A damaged run must not hide the ones behind it."""
+    for entry in entries:
+        try:
+            yield entry, entry.summary()
+        except PerfkitError as error:
+            if problems is not None:
+                problems.append(str(error))
+
+
+def rolling_baseline(word: str, target: Run, store: Store) -> Run:
+    match = ROLLING.fullmatch(word)
+    assert match
+    window = summaries(target, alike(target, store), int(match[1] or WINDOW))
+    if len(window) % 2 == 0:
+        window = window[1:]  # an odd number, so that the median is one night's value
+    for entry, _ in window[len(window) // 2 :]:
+        with contextlib.suppress(PerfkitError):
+            return rolling(entry.open(), [summary for _, summary in window], [e.header.date for e, _ in window])
+    raise PerfkitError(
+        f"{store.path} has no run before {target.name} of the same cases, machine and settings, so there is no "
+        "rolling baseline. Name a run instead."
+    )

@@ -1,0 +1,244 @@
+"""What the two sides of a row say of its change: an estimate and its intervals, from the best source there is.
+
+The sources, best first, are `paired`, `history`, `samples` and `threshold`. docs/statistics.md explains them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from perfkit.case import EAGER, Case, Key
+from perfkit.comparison import stats
+from perfkit.comparison.matching import Match
+from perfkit.comparison.results import harm_of
+from perfkit.comparison.stats import Interval
+from perfkit.comparison.thresholds import BEYOND_NOISE, GivenThresholds, Thresholds, family
+from perfkit.metrics import OK
+from perfkit.units import percent
+from perfkit.values import Level
+
+# Between two stored runs the machine drifts, and no spread within either run shows it.
+NIGHT_MARGIN = 0.03  # allowed even if the probe did not move
+PROBE_GAIN = 2.0  # a workload may feel this many times what the probe felt
+SINGLE_SHOT_MARGIN = 0.15  # stands in for the spread of a time that was measured once
+
+_PAIRING = "`perfkit confirm` or `perfkit ab` would settle it."
+_MORE_PAIRS = {"latency": "Raise --budget (and --processes, if set).", "compile_latency": "Raise --compiles."}
+_LONGER_RUN = "Sampling stops with the latencies; a lower --threshold keeps it going."
+
+
+class Noise(NamedTuple):
+    """What a series' earlier runs say of it."""
+
+    spread: float  # the standard deviation of one run's logarithm
+    runs: int
+    nights: int = 1  # how many of them the baseline is the median of
+
+
+@dataclass
+class Evidence:
+    """One row before its verdict. Intervals are of the logarithm of new over old, and None where there is no ratio."""
+
+    key: Key
+    before: Level | None  # None if that run has no such result
+    after: Level | None
+    level: Level  # the later of the two that there is
+    metric_only: bool
+    threshold: float  # a change of this size must be ruled out for `unchanged`
+    least_move: float  # and one of this size shown for a regression or an improvement
+    source: str
+    drift: float | None = None  # the effect on the machine's speed probe, if both runs have one
+    old: float | None = None
+    new: float | None = None
+    change: float | None = None
+    unlike: str = ""  # what keeps the two values from being compared: unit, batch_size or machine
+    interval: Interval | None = None  # 95%
+    strict: Interval | None = None  # with every allowance against a false alarm
+    pairs: list[float] = field(default_factory=list)  # the change in each pair of processes
+    advice: str = ""  # what it would take to settle the row
+    remark: str = ""  # how it was judged, if not in the usual way
+
+    @property
+    def has_values(self) -> bool:
+        """Whether both sides worked, and are measurements of the same thing."""
+        before, after = self.before, self.after
+        if not (before and after and before.ran and after.ran) or before.failed or after.failed:
+            return False
+        return not self.unlike and not (self.key.metric == "accuracy" and self.level.unit == "pass")
+
+    @property
+    def harm(self) -> float:
+        return harm_of(self.change, self.level.better)
+
+
+def gather(
+    matches: list[Match],
+    old: dict[Key, Level],
+    new: dict[Key, Level],
+    thresholds: Thresholds,
+    given: GivenThresholds,
+    noise: Mapping[Key, Noise],
+    paired: bool,
+) -> dict[Key, Evidence]:
+    """The evidence for each row."""
+    drift = {} if paired else _probe_drift(old, new)
+    mixed = any(len({level.hardware for level in side.values()} - {""}) > 1 for side in (old, new))
+    source = "paired" if paired else "threshold"
+    rows = {one.key: _as_read(one, thresholds, source, drift.get(one.key.case), mixed) for one in matches}
+    valued = [row for row in rows.values() if row.has_values]
+    pairs = {row.key: found for row in valued if paired and (found := _pairs_of(row, rows))}
+    weighed = {}
+    for row in valued:
+        if row.key in pairs:
+            weighed[row.key] = _from_pairs(row, pairs[row.key], len(pairs))
+        elif row.change is None or row.change <= -1:
+            continue
+        elif row.level.key in noise and row.level.unit != "count":
+            weighed[row.key] = _from_history(row, noise[row.level.key], len(noise), given)
+        else:
+            weighed[row.key] = _from_samples(row)
+    return rows | weighed
+
+
+def _probe_drift(old: dict[Key, Level], new: dict[Key, Level]) -> dict[Case, float]:
+    """How much slower the machine itself was while each case was measured."""
+    probes = ((key.case, old[key].value, new[key].value) for key in new if key.metric == "probe" and key in old)
+    return {case: math.log(b) - math.log(a) for case, a, b in probes if a and b and min(a, b) > 0}
+
+
+def _as_read(match: Match, thresholds: Thresholds, source: str, drift: float | None, mixed: bool) -> Evidence:
+    """`mixed` says that a run spans several kinds of machine, so that no warning on the whole speaks for this row."""
+    key, before, after, metric_only = match
+    level = after or before
+    assert level
+    old = before.value if before and before.ran else None
+    new = after.value if after and after.ran else None
+    change, unlike = None, ""
+    if before and after and before.status == after.status == OK:
+        if key.metric == "accuracy" and level.unit == "pass":
+            change = 0.0
+        else:
+            unlike = _unlike(before, after, mixed)
+            change = None if unlike == "unit" else _change(old, new, after.change)
+    threshold = thresholds.of(key.metric, level.unit)
+    return Evidence(
+        key, before, after, level, metric_only, threshold, threshold, source, drift, old, new, change, unlike
+    )
+
+
+def _change(old: float | None, new: float | None, published: float) -> float | None:
+    if not math.isnan(published):
+        return published
+    if old is not None and new is not None and old > 0 and new >= 0 and math.isfinite(new / old):
+        return new / old - 1
+    return None
+
+
+def _unlike(before: Level, after: Level, mixed: bool) -> str:
+    if before.unit != after.unit:
+        return "unit"
+    if before.batch_size and after.batch_size and before.batch_size != after.batch_size:
+        return "batch_size"
+    if mixed and after.unit != "count" and before.hardware and after.hardware and before.hardware != after.hardware:
+        return "machine"
+    return ""
+
+
+def _from_samples(row: Evidence) -> Evidence:
+    """Two stored runs: the spread between their processes if they have several, or else one number against one."""
+    assert row.before and row.after and row.change is not None
+    old, new = list(row.before.by_process.values()), list(row.after.by_process.values())
+    effect = math.log1p(row.change)
+    point = Interval(effect, effect)
+    estimable = row.level.unit != "count" and min([*old, *new], default=0) > 0
+    margin = 0.0 if row.level.unit == "B" else NIGHT_MARGIN
+    explained = _explained_by_probe(row)
+    advice = _PAIRING
+    if row.drift and abs(explained) > margin:
+        advice = f"The machine's own speed moved by {percent(math.expm1(row.drift))}. {advice}"
+    if estimable and min(len(old), len(new)) >= 2:
+        spread = stats.unpaired(old, new).interval(stats.ALPHA).including(effect)
+        interval = spread.widened(margin).allowing_for(explained)
+        source = "paired" if row.source == "paired" else "samples"
+        return replace(row, source=source, interval=interval, strict=interval, advice=advice)
+    if estimable and row.level.unit == "s" and row.drift is not None:
+        strict = point.widened(SINGLE_SHOT_MARGIN + margin).allowing_for(explained)
+        return replace(row, interval=point, strict=strict, advice=advice)
+    return replace(row, interval=point, strict=point)
+
+
+def _explained_by_probe(row: Evidence) -> float:
+    return PROBE_GAIN * row.drift if row.drift and row.level.unit == "s" else 0.0
+
+
+def _from_history(row: Evidence, noise: Noise, rows: int, given: GivenThresholds) -> Evidence:
+    """The series' own past says what noise is. `rows` is how many could raise a false alarm in this way."""
+    assert row.change is not None
+    effect = math.log1p(row.change)
+    estimate = stats.Estimate(effect, noise.spread * math.sqrt(1 + min(1, 1.5 / noise.nights)), noise.runs - 1)
+    excused = effect - _explained_by_probe(row)
+    least_move = row.threshold
+    if given.threshold is None and family(row.key.metric, row.level.unit) == "latency":
+        least_move = min(row.threshold, BEYOND_NOISE)
+    return replace(
+        row,
+        source="history",
+        least_move=least_move,
+        interval=estimate.interval(stats.ALPHA).including(excused),
+        strict=estimate.interval(stats.ALPHA / rows).including(excused),
+        advice=f"Its noise over {noise.runs} runs is ±{math.expm1(2 * noise.spread):.1%}. {_PAIRING}",
+    )
+
+
+def _pairs_of(row: Evidence, rows: dict[Key, Evidence]) -> list[stats.Pair]:
+    if row.level.unit == "count" or not row.old:
+        return []
+    if row.key.metric != "speedup":
+        return list(_pairs_by_process(row).values())
+    eager = _pairs_by_process(rows.get(Key(row.key.case, EAGER, "latency")))
+    compiled = _pairs_by_process(rows.get(row.key._replace(metric="latency")))
+    both = [(eager[process], compiled[process]) for process in compiled if process in eager]
+    return [stats.Pair(a.effect - b.effect, a.variance + b.variance) for a, b in both]
+
+
+def _pairs_by_process(row: Evidence | None) -> dict[int, stats.Pair]:
+    """From the effects between the blocks that were timed next to each other."""
+    if not (row and row.before and row.after):
+        return {}
+    pairs = {}
+    for process, old in row.before.samples.items():
+        new = row.after.samples.get(process, {})
+        if effects := [math.log(new[n] / old[n]) for n in old if n in new and old[n] > 0 and new[n] > 0]:
+            pairs[process] = stats.pair(effects)
+    return pairs
+
+
+def _from_pairs(row: Evidence, pairs: list[stats.Pair], rows: int) -> Evidence:
+    """Both sides were alive at once. `rows` is how many of the report could raise a false alarm."""
+    assert row.old
+    more = _MORE_PAIRS.get(row.key.metric, _LONGER_RUN)
+    changes = [math.expm1(pair.effect) for pair in pairs]
+    if len(pairs) == 1:
+        advice = f"One pair of processes gives no interval. {more}"
+        return replace(row, change=changes[0], new=row.old * (1 + changes[0]), pairs=changes, advice=advice)
+    estimate = stats.paired(pairs)
+    change = math.expm1(estimate.effect)
+    if needed := stats.pairs_needed(estimate, row.threshold, rows):
+        advice = f"About {needed} pairs of processes would settle it; it has {len(pairs)}. {more}"
+    else:
+        advice = (
+            f"Even {stats.LOOKS[-1]} pairs would not place it against {row.threshold:.0%}. "
+            "Use a quieter machine or another threshold."
+        )
+    return replace(
+        row,
+        change=change,
+        new=row.old * (1 + change),  # the pairs know the ratio far better than either side knows its level
+        pairs=changes,
+        interval=estimate.interval(stats.sequential_alpha()),
+        strict=estimate.interval(stats.sequential_alpha(rows)),
+        advice=advice,
+    )

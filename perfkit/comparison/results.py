@@ -1,0 +1,291 @@
+"""The records of a comparison: its rows, its findings, and the whole."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from perfkit.case import EAGER, Case, Key, Namer
+from perfkit.comparison.thresholds import GivenThresholds, Thresholds
+from perfkit.metrics import OK, metric_info
+from perfkit.records import Notice, Run
+from perfkit.values import Level
+
+MOVED = ("regression", "improvement")
+COMPARED = (*MOVED, "unchanged", "inconclusive")
+SIDES = ("compiled_only", "eager_only", "both_sides")  # the flags that say which latencies of a case moved
+
+
+def harm_of(change: float | None, better: str) -> float:
+    """The logarithm of how many times worse a change makes a metric: negative for better, 0 for unknown."""
+    if change is None:
+        return 0.0
+    effect = math.log1p(change) if change > -1 else -math.inf
+    return effect if better == "lower" else -effect
+
+
+@dataclass
+class Row:
+    """One case, backend and metric, before and after."""
+
+    key: Key
+    before: Level | None  # None if that run has no such result
+    after: Level | None
+    old: float | None = None
+    new: float | None = None
+    change: float | None = None  # new / old - 1
+    low: float | None = None  # the 95% interval of the change
+    high: float | None = None
+    verdict: str = "inconclusive"
+    evidence: str = "threshold"
+    flags: list[str] = field(default_factory=list)
+    note: str = ""  # a sentence for the reader, such as what it would take to settle the row
+    relative: float | None = None  # the change with a common shift taken out
+    pairs: list[float] = field(default_factory=list)  # the change in each pair of processes
+
+    @property
+    def case(self) -> Case:
+        return self.key.case
+
+    @property
+    def backend(self) -> str:
+        return self.key.backend
+
+    @property
+    def metric(self) -> str:
+        return self.key.metric
+
+    @property
+    def model(self) -> tuple[str, str]:
+        """Its suite and model."""
+        return self.case.suite, self.case.model
+
+    @property
+    def case_and_backend(self) -> tuple[Case, str]:
+        return self.case, self.backend
+
+    @property
+    def level(self) -> Level:
+        """The later side that there is."""
+        level = self.after or self.before
+        assert level
+        return level
+
+    @property
+    def unit(self) -> str:
+        return self.level.unit
+
+    @property
+    def title(self) -> str:
+        return metric_info(self.metric).title
+
+    @property
+    def harm(self) -> float:
+        """The logarithm of how many times worse it got: negative for better, 0 for unknown."""
+        if self.change is None:
+            return {"regression": math.inf, "improvement": -math.inf}.get(self.verdict, 0.0)
+        return harm_of(self.change, self.level.better)
+
+    def record(self) -> dict[str, Any]:
+        """The row as `--format json` and `--format csv` give it."""
+        sides = {"old": self.before, "new": self.after}
+        return {
+            **self.case._asdict(),
+            "backend": self.backend,
+            "metric": self.metric,
+            "unit": self.unit,
+            "better": self.level.better,
+            **{name: getattr(self, name) for name in ("old", "new", "change", "low", "high", "verdict", "evidence")},
+            "flags": list(self.flags),
+            "relative": self.relative,
+            **{f"{name}_status": side.status if side else None for name, side in sides.items()},
+            **{f"{name}_batch_size": _batch_size(side) for name, side in sides.items()},
+            "reason": next((side.reason for side in (self.after, self.before) if side and side.status != OK), ""),
+            "note": self.note,
+        }
+
+
+def _batch_size(level: Level | None) -> int | str | None:
+    text = level.batch_size if level else ""
+    return int(text) if text.isdecimal() else text or None
+
+
+class Finding(NamedTuple):
+    """One thing for a person to act on, and the rows that it explains."""
+
+    kind: str
+    text: str
+    rows: list[Row]
+
+
+class Supplement:
+    """What a feature adds to a comparison, such as a bisection's answers. The core shows it without knowing more.
+
+    A feature overrides what it has. `perfkit/api.py` lists the supplements; where two disagree, the first one counts.
+    """
+
+    explains_failures = False  # its findings come before those of an outage, and not after
+    diagnosis: Any = None  # what `Comparison.diagnosis` gives
+
+    def findings(self, rules: Any) -> Iterable[Finding]:
+        """`rules` is the comparison's `FindingRules`, from which rows are claimed."""
+        return ()
+
+    def conclusion(self) -> str:
+        """A sentence to stand in place of the headline."""
+        return ""
+
+    def tables(self) -> dict[str, Any]:
+        """Title -> a table for the terminal and the issue."""
+        return {}
+
+    def code_diff(self) -> tuple[str, list[str]] | None:
+        """A name and the lines of a diff, for the issue."""
+        return None
+
+    def json_fields(self) -> dict[str, Any]:
+        return {}
+
+    def commands(self) -> dict[str, list[str]] | None:
+        """A row's name -> the shell commands that take it further. None leaves that to the next supplement."""
+        return None
+
+
+def timed_rows(rows: Iterable[Row]) -> list[Row]:
+    """The latencies that have a ratio."""
+    compared = (row for row in rows if row.metric == "latency" and row.verdict in COMPARED)
+    return [row for row in compared if row.change is not None and math.isfinite(row.harm)]
+
+
+@dataclass(repr=False)
+class Comparison:
+    baseline: Run
+    target: Run
+    thresholds: Thresholds
+    results: list[Row]  # in the runs' own order; `rows` is the same as a DataFrame
+    warnings: list[Notice] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    given: GivenThresholds = GivenThresholds()  # those of the thresholds that the user gave
+    shift: float | None = None  # the change that nearly all latencies share
+    confirmed: bool = False  # its flagged rows were measured again, paired
+    supplements: list[Supplement] = field(default_factory=list)
+
+    @property
+    def asked(self) -> float | None:
+        """The latency threshold, if the user gave one."""
+        return self.given.threshold
+
+    @property
+    def conclusion(self) -> str:
+        """What a bisection or an explanation came to."""
+        return next(filter(None, (supplement.conclusion() for supplement in self.supplements)), "")
+
+    @property
+    def diagnosis(self) -> Any:
+        """For a run that `explain` made, what it saw. Otherwise None."""
+        return next((supplement.diagnosis for supplement in self.supplements if supplement.diagnosis), None)
+
+    def commands(self) -> dict[str, list[str]]:
+        """For each row that got worse, the shell commands that take it further."""
+        offers = (supplement.commands() for supplement in self.supplements)
+        return next((offer for offer in offers if offer is not None), {})
+
+    @cached_property
+    def name(self) -> Namer:
+        return Namer(row.case for row in self.results)
+
+    @cached_property
+    def by_key(self) -> dict[Key, Row]:
+        return {row.key: row for row in self.results}
+
+    def sibling(self, row: Row, backend: str, metric: str) -> Row | None:
+        return self.by_key.get(Key(row.case, backend, metric))
+
+    @property
+    def partial(self) -> bool:
+        """A published report lists only what its rule flagged, so it says nothing of rates or averages."""
+        return self.target.origin == "published"
+
+    @property
+    def searched(self) -> bool:
+        """Whether the target holds a bisection of its own, between these two sides or around them."""
+        return self.target.details.search is not None and self.target.baseline is self.baseline
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        columns = list(Row(Key(Case(), "", ""), Level(Key(Case(), "", "")), None).record())
+        frame = pd.DataFrame([row.record() for row in self.results], columns=columns)
+        return frame.astype(dict.fromkeys(("old", "new", "change", "low", "high", "relative"), float))
+
+    @property
+    def regressed(self) -> bool:
+        """What `--fail-on-regression` tests."""
+        outage = any(finding.kind == "outage" for finding in self.findings)
+        return outage or any(row.verdict in ("regression", "broke") for row in self.results)
+
+    def having(self, *verdicts: str) -> list[Row]:
+        """The rows with one of `verdicts`: latencies before other metrics, and the largest change first."""
+        chosen = [row for row in self.results if row.verdict in verdicts]
+        return sorted(chosen, key=lambda row: (row.metric not in ("latency", "throughput"), -abs(row.harm)))
+
+    def headline(self) -> str:
+        """The verdict in a sentence."""
+        if self.conclusion:
+            return self.conclusion
+        from perfkit.comparison.headline import headline  # which imports these records
+
+        return headline(self)
+
+    def summary(self) -> pd.DataFrame:
+        """Pass rate and geomean speedup for each suite, configuration and compiled backend."""
+        groups: dict[tuple[str, str, str], list[Row]] = {}
+        for row in self.results:
+            if row.backend != EAGER and row.metric in ("latency", "speedup", "accuracy"):
+                group = row.case.suite, self.name.configuration(row.case._replace(variant="")), row.backend
+                groups.setdefault(group, []).append(row)
+        return pd.DataFrame(
+            {"suite": suite, "configuration": configuration, "backend": backend} | _rates(rows)
+            for (suite, configuration, backend), rows in groups.items()
+        )
+
+    def timed(self) -> list[Row]:
+        """The latencies that have a ratio."""
+        return timed_rows(self.results)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.headline(), *(f"- {item.text}" for item in self._story())])
+
+    def _repr_html_(self) -> str:
+        items = "".join(f"<li>{html.escape(item.text)}</li>" for item in self._story())
+        return f"<p><b>{html.escape(self.headline())}</b></p><ul>{items}</ul>"
+
+    def _story(self) -> list[Notice | Finding]:
+        return [*self.warnings, *self.findings]
+
+
+def _rates(rows: list[Row]) -> dict[str, float]:
+    """The figures of one line of a summary."""
+    figures: dict[str, float] = {}
+    sides = {"old": [(row, row.before, row.old) for row in rows], "new": [(row, row.after, row.new) for row in rows]}
+    for name, side in sides.items():
+        ran = {row.case for row, level, _ in side if level and level.ran}
+        failed = {row.case for row, level, _ in side if level and level.failed}
+        speedups = [value for row, level, value in side if row.metric == "speedup" and level and not level.failed]
+        figures |= {
+            f"passed_{name}": len(ran - failed),
+            f"cases_{name}": len(ran),
+            f"geomean_{name}": _geomean(speedups),
+        }
+    compared = [row.change for row in rows if row.metric == "speedup" and row.verdict in COMPARED]
+    return figures | {"geomean_change": _geomean(1 + change for change in compared if change is not None) - 1}
+
+
+def _geomean(values: Iterable[float | None]) -> float:
+    logs = [math.log(value) for value in values if value and value > 0]
+    return math.exp(math.fsum(logs) / len(logs)) if logs else math.nan

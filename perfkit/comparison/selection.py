@@ -1,0 +1,183 @@
+"""Choose runs: find the ones that a user means, and a baseline for a target that was named alone."""
+
+from __future__ import annotations
+
+import datetime
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from perfkit.comparison import earlier_runs
+from perfkit.comparison.matching import share_cases
+from perfkit.comparison.results import Comparison
+from perfkit.errors import PerfkitError, suggest
+from perfkit.records import Notice, Run, days_between, find_date
+from perfkit.store import Entry, Store
+
+RunLike: TypeAlias = Run | Comparison | pd.DataFrame | str | int | datetime.date | os.PathLike[str]
+
+_DATE_OR_NIGHTLY = re.compile(r"\d{4}([-_/.]?)\d\d\1\d\d|\d+\.\d+[\w.]*\.dev\d{8}(\+[\w.]+)?")
+
+
+@dataclass(frozen=True)
+class RunFinder:
+    store: Store
+    read: Callable[[Sequence[str | pd.DataFrame]], list[Run]]  # turns files and DataFrames into runs
+
+    def one(self, given: RunLike, like: Run | None = None) -> Run:
+        found = self._resolve(given, like)
+        if len(found) > 1:
+            what = "The DataFrame" if isinstance(given, pd.DataFrame) else given
+            raise PerfkitError(
+                f"{what} holds {len(found)} runs ({names_of(found)}). Name one of them, or `perfkit import` them all."
+            )
+        return found[0]
+
+    def pair(self, baseline: RunLike, target: RunLike | None) -> tuple[Run, Run]:
+        """The baseline and the target. With no `target`, `baseline` is the target, as on the command line."""
+        if target is not None:
+            new = self.one(target)
+            return self.one(baseline, like=new), new
+        if isinstance(baseline, Comparison):
+            return baseline.baseline, baseline.target
+        *earlier, new = self._resolve(baseline)
+        if new.baseline:
+            return new.baseline, new
+        if old := next((run for run in reversed(earlier) if share_cases(run.cases(), new.cases())), None):
+            if not (old.date and new.date):
+                raise PerfkitError(
+                    f"{baseline} holds {old.name} and {new.name}, and no dates say which is newer. "
+                    "Name each: perfkit compare BASELINE TARGET."
+                )
+            if old.date == new.date:
+                text = f"{old.name} and {new.name} have one date, so their order is that of their files."
+                new = replace(new, notices=(*new.notices, Notice("order_assumed", text)))
+            return old, new
+        if chosen := previous(new, self.store):
+            return chosen.open(), new
+        raise PerfkitError(
+            f"{new.name} carries no baseline, and {self.store.path} has no earlier run of the same cases. "
+            "Name one: perfkit compare BASELINE TARGET."
+        )
+
+    def newest_like(self, baseline: RunLike) -> Run:
+        """The latest other run that has cases in common with `baseline`."""
+        old = self.one(baseline)
+        others = (entry for entry in self.store.newest_first() if entry.name != old.name)
+        if chosen := next(filter(_comparable_with(old), others), None):
+            return chosen.open()
+        raise PerfkitError(f"{self.store.path} has no other run of the cases in {old.name}. Name a target.")
+
+    def _resolve(self, given: RunLike, like: Run | None = None) -> list[Run]:
+        """Oldest first. Of several stored runs with one date or version, the latest that suits `like` is meant."""
+        if isinstance(given, (Run, Comparison)):
+            return [given if isinstance(given, Run) else given.target]
+        if isinstance(given, pd.DataFrame):
+            return self.read([given])
+        if isinstance(given, float):
+            raise PerfkitError(
+                f"A run was named by the number {given}. papermill's -p converts text; use -r to keep it."
+            )
+        text, store, is_path = str(given), self.store, isinstance(given, os.PathLike)
+        if not is_path and (entry := store.find(text)):
+            return [entry.open()]
+        if not is_path and earlier_runs.ROLLING.fullmatch(text):
+            if like is None:
+                raise PerfkitError(f"{text} is a baseline. Name the target after it, as in `{text} latest`.")
+            return [earlier_runs.rolling_baseline(text, like, store)]
+        if is_results(given if is_path else text, store):
+            return self.read([text])
+        if _is_run_folder(Path(text).expanduser()):
+            return [Entry.at(Path(text).expanduser()).open()]
+        return [_best_entry(text, store, like).open()]
+
+
+def previous(run: Run, store: Store) -> Entry | None:
+    """The latest earlier run with cases in common, from the same kind of machine if there is one."""
+    entries = (entry for entry in store.newest_first() if entry.header.origin in ("measured", "imported", run.origin))
+    candidates = sorted(earlier_runs.earlier(run, entries), key=lambda entry: entry.header.machine != run.machine)
+    return next(filter(_comparable_with(run), candidates), None)
+
+
+def confirmation_of(old: Run, new: Run, store: Store) -> Run | None:
+    """The latest A/B run that measured again what the comparison of these two flags."""
+    checks = [(entry, confirms) for entry in store.entries if (confirms := entry.header.details.confirms)]
+    if not checks:
+        return None
+    runs = [old.fingerprint(), new.fingerprint()]
+    own = [entry for entry, confirms in checks if confirms.runs == runs]
+    return max(own, key=lambda entry: entry.header.created).open() if own else None
+
+
+def is_results(given: object, store: Store) -> bool:
+    """Whether `given` is a DataFrame, or names files of results, as against a stored run."""
+    if isinstance(given, pd.DataFrame):
+        return True
+    if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and store.find(given)):
+        return False
+    path = Path(given).expanduser()
+    exists = os.path.exists(path) or glob.glob(str(path), recursive=True)  # noqa: PTH110, PTH207
+    return bool(given and given != "latest" and exists and not _is_run_folder(path))
+
+
+def names_of(runs: Iterable[Run]) -> str:
+    names = [run.name for run in runs]
+    return ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
+
+
+def _is_run_folder(path: Path) -> bool:
+    return all(os.path.isfile(path / name) for name in ("run.json", "samples.parquet"))  # noqa: PTH113
+
+
+def _comparable_with(run: Run) -> Callable[[Entry], bool]:
+    cases = run.cases()
+
+    def comparable(entry: Entry) -> bool:
+        try:
+            entry.check()
+            return not cases or share_cases(entry.cases(), cases)
+        except PerfkitError:  # a damaged run must not hide the ones behind it
+            return False
+
+    return comparable
+
+
+def _best_entry(text: str, store: Store, like: Run | None) -> Entry:
+    """The stored run that `latest`, a version or a date means."""
+    found = list(store.newest_first()) if text == "latest" else _by_version_or_date(text, store)
+    if not found:
+        raise PerfkitError(f"{store.path} has no runs. Make one with `perfkit run` or `perfkit import`.")
+    if like:
+        found = [entry for entry in found if entry.name != like.name] or found
+        found = list(filter(_comparable_with(like), found)) or found
+    found.sort(key=lambda entry: entry.name.startswith("example-"))  # the user's own runs come first
+    if text != "latest":
+        bad = store.bad
+        found.sort(key=lambda entry: (entry.name in bad, entry.header.origin == "paired"))
+    return found[0]
+
+
+def _by_version_or_date(text: str, store: Store) -> list[Entry]:
+    entries = list(store.newest_first(with_bad=True))
+    versions = {entry.name: entry.header.software.get("torch", "") for entry in entries}
+    found = [entry for entry in entries if text in (versions[entry.name], versions[entry.name].partition("+")[0])]
+    if text and found:
+        return found
+    if not _DATE_OR_NIGHTLY.fullmatch(text):
+        hint = suggest(text, versions) or " `perfkit runs` lists the runs."
+        raise PerfkitError(f"{text!r} is not a file or folder, nor a run, date or version in {store.path}.{hint}")
+    if not (date := find_date(text)):
+        raise PerfkitError(f"{text} is not a date in the calendar. Write it as YYYY-MM-DD.")
+    dated = [entry for entry in entries if entry.header.date]
+    if found := [entry for entry in dated if entry.header.date == date]:
+        return found
+    nearest = sorted(dated, key=lambda entry: abs(days_between(entry.header.date, date)))[:3]
+    listed = ", ".join(f"{entry.header.date} ({entry.name})" for entry in nearest)
+    advice = f"The nearest: {listed}." if nearest else "It has no dated runs; add one with `perfkit import --date`."
+    raise PerfkitError(f"{store.path} has no run of {date}. {advice}")

@@ -1,0 +1,1 @@
+"""`explain`: why one case is slower."""

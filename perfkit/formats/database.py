@@ -1,0 +1,125 @@
+"""Records of the PyTorch benchmark database, version 3. One record is one metric."""
+
+from __future__ import annotations
+
+import datetime
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from perfkit.case import CASE, EAGER
+from perfkit.details import Details
+from perfkit.formats import dynamo
+from perfkit.formats.cells import Columns, accuracy, build, number_in, outcome
+from perfkit.metrics import METRICS
+from perfkit.records import Run, find_date, kind_of, table
+
+Record = Mapping[str, Any]
+_NOT_SETTINGS = {
+    "description",
+    "output",
+    "only",
+    "filter",
+    "exclude",
+    "exclude_exact",
+    "partition_id",
+    "total_partitions",
+    "accuracy",
+    "performance",
+    "batch_size",
+    "unit",
+    "status",
+    "reason",
+    "process",
+}
+
+
+def recognises(record: Any) -> bool:
+    return (
+        isinstance(record, dict)
+        and isinstance(record.get("metric"), dict)
+        and ("benchmark" in record or "model" in record)
+    )
+
+
+def read(records: list[Record], path: Path) -> list[Run]:
+    """One run for each commit and workflow that the records name; most files name none."""
+    by_run = defaultdict(list)
+    for record in records:
+        by_run[str(record.get("head_sha") or ""), str(record.get("workflow_id") or "")].append(record)
+    runs = []
+    for (commit, workflow), own in by_run.items():
+        samples = table(_rows(own, dynamo.from_path(path)["suite"]))
+        facts: dict[str, Any] = build(commit=commit) | {"date": _date(own[0].get("timestamp"))}
+        runs.append(Run(samples, kind=kind_of(samples), details=Details({"part": workflow}), **facts))
+    return runs
+
+
+def _date(stamp: Any) -> str:
+    stamp = number_in(str(stamp or ""))
+    if isinstance(stamp, str) or stamp < 1e9:
+        return find_date(str(stamp).removesuffix(".0"))
+    return datetime.datetime.fromtimestamp(stamp / (1000 if stamp > 1e11 else 1), datetime.UTC).date().isoformat()
+
+
+def _case(record: Record, suite_of_file: str) -> tuple[Columns, dict[str, str]]:
+    """The record's columns, and its other settings as text."""
+    benchmark, model = record.get("benchmark") or {}, record.get("model") or {}
+    extra = {**(benchmark.get("extra_info") or {}), **(model.get("extra_info") or {})}
+
+    def on(*names: str) -> bool:
+        return any(str(extra.get(name)).lower() == "true" for name in names)
+
+    harness = benchmark.get("name") == "TorchInductor"
+    origin = next(filter(None, model.get("origins") or []), suite_of_file if harness else benchmark.get("name", ""))
+    case = {
+        "suite": origin,
+        "model": model.get("name") or benchmark["name"],
+        "mode": benchmark.get("mode"),
+        "dtype": benchmark.get("dtype"),
+        "backend": "dynamo-eager" if harness and model.get("backend") == EAGER else model.get("backend"),
+        "device": extra.get("device"),
+        "batch_size": extra.get("batch_size"),
+        "shape": "dynamic" * on("is_dynamic", "dynamic_shapes", "dynamic_batch_only"),
+        "wrapper": "cpp" * on("cpp_wrapper"),
+        "layout": "last" * on("channels_last"),
+        "threads": {"1": "single"}.get(str(extra.get("threads")), ""),
+    }
+    if benchmark.get("name") == "perfkit":
+        case |= {name: extra[name] for name in CASE[3:] if name in extra}
+    settings = {name: json.dumps(value).strip('"') for name, value in extra.items() if name not in _NOT_SETTINGS}
+    return {name: str(value or "") for name, value in case.items()}, settings
+
+
+def _rows(records: list[Record], suite_of_file: str) -> Iterator[Columns]:
+    described = [(*_case(record, suite_of_file), record) for record in records]
+    first: dict[tuple[str, ...], dict[str, str]] = {}
+    telling: set[str] = set()  # the settings in which otherwise equal records differ
+    for case, settings, record in described:
+        earlier = first.setdefault((*case.values(), record["metric"]["name"]), settings)
+        telling |= {name for name in settings | earlier if settings.get(name) != earlier.get(name)}
+    repeats: Counter[tuple[Any, ...]] = Counter()
+    lines: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)  # the harness's CSV lines, put together again
+    for case, settings, record in described:
+        if telling:
+            case["variant"] = ", ".join(f"{name}={settings[name]}" for name in sorted(telling) if name in settings)
+        metric, extra = record["metric"], record["metric"].get("extra_info") or {}
+        values = metric.get("benchmark_values") or extra.get("benchmark_values") or [None]
+        values = values if isinstance(values, list) else [values]
+        values = [number_in(value) if isinstance(value, str) else value for value in values]
+        name, source = str(metric["name"]), (record.get("benchmark") or {}).get("name")
+        process = repeats[*case.values(), name]
+        repeats[*case.values(), name] += 1
+        if source == "TorchInductor":
+            if name in (*dynamo.NUMBERS, "accuracy") and values[0] is not None:
+                lines[*case.items(), ("process", process)][name] = values[0]
+            continue
+        unit = METRICS[name].unit if source == "perfkit" and name in METRICS else ""  # the schema has no units
+        for index, value in enumerate(values):
+            row = case | {"metric": name, "unit": unit, "process": process, "round": index}
+            passes = name == "accuracy" and isinstance(value, str)
+            yield row | (accuracy(value) | {"unit": "pass"} if passes else outcome(value))
+    for columns, values_by_name in lines.items():
+        yield from dynamo.results(dict(columns), values_by_name)

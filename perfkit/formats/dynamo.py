@@ -1,0 +1,167 @@
+"""The CSV files of PyTorch's benchmarks/dynamo: performance, accuracy and CI's expectations."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from perfkit.case import EAGER
+from perfkit.formats.cells import SECOND_HAND, Columns, accuracy, outcome
+from perfkit.formats.sheets import BLANKS, Line, Sheet
+from perfkit.formats.text import Refused
+from perfkit.records import Notice, Run, table
+
+DEVICES = ("cpu", "cuda", "xpu", "mps", "hpu", "xla")
+THREAD_FOLDER = re.compile(r"(multi_threads|single_thread)_(cf|cl)_logs.*", re.IGNORECASE)
+COUNTERS = {"unique_graphs": "graphs", "calls_captured": "operators", "graph_breaks": "graph_breaks"}
+COUNTERS |= {name: name for name in ("fallbacks_to_eager", "cudagraph_skips")}
+CPU_MEMORY_FAULT = 100  # on CPU the harness multiplies a percentage, not a fraction, by the machine's memory
+NUMBERS = (
+    "speedup",
+    "abs_latency",
+    "compilation_latency",
+    "compression_ratio",
+    "eager_peak_mem",
+    "dynamo_peak_mem",
+    *COUNTERS,
+)
+
+_SEVEN_COLUMNS = ["dev", "name", "batch_size", "speedup", "abs_latency", "compilation_latency", "compression_ratio"]
+_SUITE = r"torchbench|huggingface|timm_models|timm"
+_BACKEND = (
+    r"aot_inductor|inductor(?:_no_cudagraphs|_max_autotune(?:_no_cudagraphs)?)?|aot_eager|aot_ts|aot_nvfuser|eager"
+    r"|cudagraphs|nvprims_nvfuser|ts_nvfuser|openxla|onnxrt|openvino|torchao|ipex|tvm"
+)
+
+
+def recognises(header: list[str]) -> bool:
+    return "name" in header and bool({"speedup", "accuracy", "graph_breaks"} & set(header))
+
+
+def assumed_header(lines: list[Line]) -> list[str] | None:
+    """The columns of a file that has no header, going by its widest line."""
+    if not lines or not all(len(line.cells) >= 4 and line.cells[0].lower() in DEVICES for line in lines):
+        return None
+    width = max(len(line.cells) for line in lines)
+    if any(re.match(r"pass|fail_|eager_", line.cells[3]) for line in lines):
+        return ["dev", "name", "batch_size", "accuracy", *[""] * (width - 4)]
+    if width > 4 and not any(line.cells[3][:1].isdigit() for line in lines):
+        return None
+    if width == 6:
+        return [name for name in _SEVEN_COLUMNS if name != "abs_latency"]
+    return _SEVEN_COLUMNS + [""] * (width - 7)
+
+
+def from_path(path: Path) -> Columns:
+    """Suite, precision, mode, backend and thread mode are never columns: only the path has them."""
+    stem, found = path.stem.lower(), {}
+
+    def word(pattern: str) -> str:
+        match = re.search(rf"(?<![a-z0-9])({pattern})(?![a-z0-9])", stem)
+        return match[1] if match else ""
+
+    found["suite"] = {"timm": "timm_models"}.get(word(_SUITE), word(_SUITE))
+    found["dtype"], found["mode"] = word("float32|bfloat16|float16|amp"), word("inference|training")
+    backend = word(_BACKEND) or "inductor"
+    if dashboard := re.match(
+        rf"(.+?)_(?:{_SUITE})_[a-z0-9_]+_(?:inference|training)_[a-z]+_(?:performance|accuracy)", stem
+    ):
+        backend = dashboard[1][max(0, dashboard[1].find(word(_BACKEND))) :]
+    elif "dynamic" in stem:
+        found["shape"] = "dynamic"
+    found["backend"] = "dynamo-eager" if backend == EAGER else backend
+    found["device"] = word("|".join(DEVICES))
+    if folder := THREAD_FOLDER.fullmatch(path.absolute().parent.name):
+        found["threads"] = "multiple" if folder[1].lower() == "multi_threads" else "single"
+        found["layout"] = "first" if folder[2].lower() == "cf" else "last"
+    return found
+
+
+def read(sheets: list[Sheet], path: Path) -> list[Run]:
+    """A model's later rows are reruns: each is kept as a process of its own."""
+    named = from_path(path)
+    rows: list[Columns] = []
+    seen: dict[tuple[str, ...], list[dict[str, str]]] = {}
+    for sheet in sheets:
+        for line, record in sheet.records():
+            values = _values(sheet, line, record)
+            if values is None:
+                sheet.unread.append(line)
+                continue
+            case = named | {
+                "model": record["name"],
+                "device": record.get("dev", "").lower().rstrip(".") or named["device"],
+            }
+            case |= {
+                "batch_size": sheet.batch_size(line, record.get("batch_size", "")),
+                "variant": record.get("tag", ""),
+            }
+            earlier = seen.setdefault(
+                (case["model"], case["device"], case["variant"], *values.keys() & {"accuracy"}), []
+            )
+            if record not in earlier[-1:]:  # the same line twice is one measurement
+                rows += results(case | {"process": len(earlier)}, values)
+                earlier.append(record)
+    notices = []
+    if repeated := [key[0] for key, records in seen.items() if len(records) > 1]:
+        rule = "The last row gives the status and batch size, and the median of the rows like it gives the value."
+        notices.append(Notice("repeated_rows", f"{path.name} has several rows for {', '.join(repeated[:5])}. {rule}"))
+    return [Run(table(rows), kind="inductor", notices=tuple(notices))]
+
+
+def _values(sheet: Sheet, line: Line, record: dict[str, str]) -> dict[str, Any] | None:
+    """The line's numbers and status words by column, or None if it is not a whole result."""
+    lead = next(name for name in ("speedup", "accuracy", "graph_breaks") if name in sheet.header)
+    if not record.get("name") or lead not in record or not re.fullmatch(r"[^\W\d]\S*", record.get("dev", "cpu")):
+        return None
+    values: dict[str, Any] = {"accuracy": record["accuracy"]} if "accuracy" in record else {}
+    for name in (name for name in NUMBERS if name in record):
+        number = sheet.number(line, record[name])
+        if number is not None or name == "speedup":
+            values[name] = record[name] if number is None else number
+        elif record[name].lower() not in (*BLANKS, "nan", "inf") and not isinstance(values.get("speedup"), str):
+            raise Refused(f"in {line.quote()}, {name} is {record[name]!r}, not a number. Correct the line.")
+    timed = isinstance(values.get("speedup"), float) and values["speedup"] > 0
+    cut_short = timed and len(line.cells) < min(len([name for name in sheet.header if name]), len(_SEVEN_COLUMNS))
+    return None if cut_short else values
+
+
+def results(case: Columns, values: Mapping[str, Any]) -> Iterator[Columns]:
+    """The rows for one line of the harness's output, given its values by column name."""
+    eager = case | {"backend": EAGER}
+    extras = case
+    if "accuracy" in values:
+        verdict = accuracy(values["accuracy"])
+        yield case | {"metric": "accuracy", **verdict}
+        if "status" in verdict:
+            return
+    if "speedup" in values:
+        speedup, milliseconds = values["speedup"], values.get("abs_latency")
+        if (
+            isinstance(speedup, str)
+            or not 0 < speedup < float("inf")
+            or (milliseconds is not None and milliseconds <= 0)
+        ):
+            failure = accuracy(speedup if isinstance(speedup, str) else 0)
+            yield from (case | {"metric": metric, "batch_size": "", **failure} for metric in ("latency", "speedup"))
+            yield eager | {"metric": "latency", "batch_size": "", "round": SECOND_HAND, **failure}
+            return
+        if milliseconds is not None:
+            yield case | {"metric": "latency", **outcome(milliseconds, 1e-3)}
+            yield eager | {"metric": "latency", **outcome(speedup * (milliseconds / 1000))}
+        yield case | {"metric": "speedup", "value": speedup}
+    else:
+        extras = case | {"round": SECOND_HAND}  # an accuracy run counts these too, at a batch size of its own
+    for column, metric in (("compilation_latency", "compile_latency"), ("compression_ratio", "compression_ratio")):
+        if values.get(column):  # 0 is the harness's padding
+            yield extras | {"metric": metric, **outcome(values[column])}
+    cpu = case["device"] == "cpu"
+    for column, side in (("eager_peak_mem", eager), ("dynamo_peak_mem", case)):
+        if values.get(column):
+            size = outcome(values[column], 1e9 / CPU_MEMORY_FAULT if cpu else 1e9)
+            yield side | {"metric": "peak_memory" if cpu else "gpu_peak_memory", **size}
+    for column, metric in COUNTERS.items():
+        if column in values:
+            yield extras | {"metric": metric, "unit": "count", **outcome(values[column])}

@@ -1,0 +1,138 @@
+"""Tell from its content what one file is, and hand it to that format's reader."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from perfkit.case import CASE, KEY
+from perfkit.formats import (
+    blade,
+    database,
+    documents,
+    dynamo,
+    inductor_report,
+    issues,
+    plain,
+    sheets,
+    torchbench,
+    versions,
+)
+from perfkit.formats.sheets import Line, Sheet
+from perfkit.formats.text import NotResults, Refused, json_values, yaml_value
+from perfkit.records import Run
+
+# Each has `recognises(header)` and `read(sheets, path)`. The first that recognises a header reads the file.
+_TABLE_READERS: tuple[Any, ...] = (versions, inductor_report, blade, plain, dynamo)
+_UNKNOWN = "it is in no format of docs/formats.md. A CSV with the columns name, value and unit always works."
+
+
+def parse(text: str, path: Path) -> list[Run]:
+    """The runs in `text`. `path` supplies what some formats keep only in their names."""
+    try:
+        if re.match(r"\s*(\{|\[\s*[\[{\]])", text):
+            return [_sizes_apart(run) for run in _json(json_values(text), path)]
+        if re.search(r"^ *(control|treatment)_env:", text, re.MULTILINE):
+            return [torchbench.regression_yaml(yaml_value(text))]
+        if issues.recognises(text):
+            return [issues.read(text, path.name)]
+        if found := versions.read_text(text):
+            return [found]
+        return _tables(text, path)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        raise Refused(
+            f"it is not laid out as its format should be: {cause}. Compare it with docs/formats.md."
+        ) from None
+
+
+def _json(values: list[Any], path: Path) -> list[Run]:
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    if not items or not all(isinstance(item, dict) for item in items):
+        raise NotResults(_UNKNOWN if items else "it holds no records. Check the job that wrote it.")
+    if any(map(database.recognises, items)):
+        return database.read(items, path)
+    if "commit1" in items[0]:
+        return [torchbench.bisection({"result": items})]
+    readers = {
+        "benchmarks": torchbench.pytest_benchmark,
+        "metrics": torchbench.userbenchmark,
+        "control_env": torchbench.regression_yaml,
+        "result": torchbench.bisection,
+    }
+    reader = next((reader for field, reader in readers.items() if field in items[0]), None)
+    if reader is None:
+        raise NotResults(_UNKNOWN)
+    return [reader(item) for item in items]
+
+
+def _sizes_apart(run: Run) -> Run:
+    """One model at several batch sizes is several cases, not reruns of one."""
+    sized = run.samples[run.samples["batch_size"] != ""]
+    if run.baseline or sized.empty or sized.groupby(KEY)["batch_size"].nunique().max() == 1:
+        return run
+    several = run.samples.groupby(CASE)["batch_size"].transform("nunique") > 1
+    named = (run.samples["variant"] + ", batch=" + run.samples["batch_size"]).str.removeprefix(", ")
+    return replace(run, samples=run.samples.assign(variant=named.where(several, run.samples["variant"])))
+
+
+def _reader(header: list[str]) -> Any:
+    return next((reader for reader in _TABLE_READERS if reader.recognises(header)), None)
+
+
+def _tables(text: str, path: Path) -> list[Run]:
+    if re.search(r"_new\b|\binductor\b", text, re.IGNORECASE) and re.search(r"[|\t<]|_new +\w", text):
+        found, after = sheets.split(documents.lines(text), inductor_report.recognises, "|", prose=True)
+        if any(inductor_report.is_results(sheet.header) for sheet in found):
+            return _reported(inductor_report.read(found, path, after), found, after, path)
+    delimiter = next((candidate for candidate in sheets.DELIMITERS if _has_header(text, candidate)), None)
+    if delimiter is None:
+        return _headless(text, path)
+    found, after = sheets.split(sheets.delimited(text, delimiter), _reader, delimiter, prose=False)
+    reader = _reader(found[0].header)
+    if other := next((sheet for sheet in found if _reader(sheet.header) is not reader), None):
+        raise Refused(f"a table of another kind starts at {other.heading.quote()}. Save each in a file of its own.")
+    return _reported(reader.read(found, path), found, after, path)
+
+
+def _has_header(text: str, delimiter: str) -> bool:
+    top = itertools.islice(sheets.delimited(text, delimiter), sheets.HEADER_WITHIN)
+    with contextlib.suppress(Refused):  # with the wrong delimiter, anything may look broken
+        return any(sheets.split([line], _reader, delimiter, prose=False)[0] for line in top)
+    return False
+
+
+def _headless(text: str, path: Path) -> list[Run]:
+    for delimiter in sheets.DELIMITERS:
+        if re.match(rf'\s*"?(?:{"|".join(dynamo.DEVICES)})"? *{re.escape(delimiter)}', text, re.IGNORECASE):
+            lines = list(sheets.delimited(text, delimiter))
+            if header := dynamo.assumed_header(lines):
+                found = [Sheet(Line(0, header), lines, delimiter=delimiter)]
+                return _reported(dynamo.read(found, path), found, [], path)
+    if re.match(r"dev\W+name\W+batch_size\W", text, re.IGNORECASE):
+        raise NotResults(
+            "it has no speedup or accuracy column, so it is one of the harness's side files. Name the main CSV."
+        )
+    if re.search(r"^start:", text, re.MULTILINE) and re.search(r"^end:", text, re.MULTILINE):
+        raise NotResults("it configures a bisection, and holds no results. Name the bisection's result JSON.")
+    for delimiter in sheets.DELIMITERS:  # a fault that hid the header is more use than "unknown format"
+        if re.match(rf'\W*(dev|name|model)"?{re.escape(delimiter)}', text, re.IGNORECASE):
+            list(sheets.delimited(text, delimiter))
+    raise NotResults(_UNKNOWN)
+
+
+def _reported(runs: list[Run], found: list[Sheet], after: list[Line], path: Path) -> list[Run]:
+    """Add a notice of every line that looks like data and was not read."""
+    loose = [line for line in [*(line for sheet in found for line in sheet.before), *after] if line.looks_like_data()]
+    unread = loose + [
+        line for sheet in found for line in sheet.unread if not re.fullmatch(r"[-:]*", "".join(line.cells))
+    ]
+    if unread and all(run.samples.empty and not run.details.get("versions_only") for run in runs):
+        raise Refused(
+            f"none of its rows fits its header, such as {unread[0].quote()}. Check the delimiter and columns."
+        )
+    return [replace(run, notices=run.notices + sheets.unread_notice(unread, path.name)) for run in runs]

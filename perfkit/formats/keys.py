@@ -1,0 +1,112 @@
+"""TorchBench's names for its results, read into the long table's columns and written from them."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from perfkit.case import EAGER, Case, split_variant
+from perfkit.metrics import metric_info
+
+MODES = {"eval": "inference", "train": "training"}
+DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+_MS, _GB = 1e-3, 1e9
+# A key's last word -> the metric, and what one of its units is in seconds or bytes.
+_METRICS = {
+    "latency": ("latency", _MS),
+    "latencies": ("latency", _MS),
+    "cmem": ("peak_memory", _GB),
+    "cpu_peak_mem": ("peak_memory", _GB),
+    "gmem": ("gpu_peak_memory", _GB),
+    "gpu_peak_mem": ("gpu_peak_memory", _GB),
+    "throughputs": ("throughput", 1.0),
+}
+_DEVICE = r"(?P<device>cpu|cuda|mps|xpu|npu|hpu|xla)"
+_TEST = re.compile(
+    rf"test_(?P<test>train|eval)\[(?P<model>.+)-{_DEVICE}(?:-(?P<backend>[^\]]+))?\](?:_(?P<metric>\w+))?"
+)
+_TEST_BENCH = re.compile(
+    r"model=(?P<model>.+?), test=(?P<test>\w+), device=(?P<device>\w+), bs=(?P<size>\w+), "
+    r"extra_args=(?P<arguments>.*), metric=(?P<metric>\w+)"
+)
+_CPU = re.compile(r"(?P<model>.+)-(?P<test>eval|train)(?:-(?P<backend>\w+?))?_(?P<metric>(?:iter_)?[a-z]+)")
+_OPTIM = re.compile(
+    rf"(?P<compile>compile_time, )?(?P<model>[^,]+), (?P<optimizer>\w+), {_DEVICE}, (?P<pt2>\(pt2\) )?(?P<flags>.+)"
+)
+LONGEST_KEY = 1000
+
+
+class Key(NamedTuple):
+    columns: dict[str, Any]
+    scale: float  # a value in the source's unit, times this, is in seconds or bytes
+
+
+def parse(label: str, benchmark: str = "") -> Key:
+    """A key of no known form is a benchmark of its own, in unknown units."""
+    match = next(
+        filter(None, (form.fullmatch(label[:LONGEST_KEY]) for form in (_TEST, _TEST_BENCH, _OPTIM, _CPU))), None
+    )
+    if match is None or len(label) > LONGEST_KEY:
+        better = metric_info(label).better
+        return Key({"suite": benchmark, "model": label, "metric": "value", "better": better, "label": label}, 1.0)
+    parts = {name: value for name, value in match.groupdict().items() if value}
+    columns = {"suite": "torchbench", "model": parts["model"], "device": parts.get("device", "cpu"), "label": label}
+    if match.re is _OPTIM:
+        variant, backend = f"{parts['optimizer']}, {parts['flags']}", "inductor" if "pt2" in parts else EAGER
+        metric = "compile_latency" if "compile" in parts else "latency"
+        return Key(columns | {"mode": "optimizer", "variant": variant, "backend": backend, "metric": metric}, 1.0)
+    metric, scale = _METRICS.get(parts["metric"], (parts["metric"], 1.0)) if "metric" in parts else ("latency", 1.0)
+    columns |= {
+        "mode": MODES.get(parts["test"], parts["test"]),
+        "backend": parts.get("backend", EAGER),
+        "metric": metric,
+    }
+    if match.re is _TEST_BENCH:
+        columns |= _arguments(parts.get("arguments", "")) | {"batch_size": parts["size"].replace("None", "")}
+    return Key(columns, scale)
+
+
+def _arguments(text: str) -> dict[str, str]:
+    """The backend and precision among test_bench's extra arguments. The others tell its cases apart."""
+    words = [word for word in re.sub(r"""[\[\]'",]""", " ", text).split() if word != "--accuracy"]
+    found = {}
+    for flag, column in (("--torchdynamo", "backend"), ("--backend", "backend"), ("--precision", "dtype")):
+        if flag in words[:-1] and column not in found:
+            at = words.index(flag)
+            found[column] = "dynamo-eager" if words[at + 1] == EAGER else DTYPES.get(words[at + 1], words[at + 1])
+            del words[at : at + 2]
+    return found | {"variant": " ".join(words)}
+
+
+def name(case: Case, backend: str, metric: str, detail: str = "", suffix: bool = True) -> str:
+    """The key that TorchBench would give. `detail` is what tells the case from others that would share the key."""
+    model = f"{case.model} ({detail.replace(', ', ' ')})" if detail else case.model
+    device = case.device or "cpu"
+    if case.mode == "optimizer":
+        optimizer, flags = split_variant(case.variant)
+        compiled = "" if backend == EAGER else "(pt2) " if backend == "inductor" else f"({backend}) "
+        return f"{'compile_time, ' * (metric == 'compile_latency')}{model}, {optimizer}, {device}, {compiled}{flags}"
+    word = {"peak_memory": "cmem", "gpu_peak_memory": "gmem"}.get(metric, metric)
+    return f"test_{test_of(case)}[{model}-{device}-{backend or EAGER}]" + f"_{word}" * suffix
+
+
+def test_of(case: Case) -> str:
+    return "train" if case.mode == "training" else "eval"
+
+
+def blade_target(text: str) -> dict[str, str] | None:
+    """The columns that BladeDISC's `eval-cuda-fp32` or `eval-cpu-fp32_8` stands for."""
+    match = re.fullmatch(r"(eval|train)-(\w+)-([a-z0-9]+)(?:[_-](.+))?", text, re.IGNORECASE)
+    if not match:
+        return None
+    test, device, dtype = (word.lower() for word in match.groups()[:3])
+    return {
+        "mode": MODES[test],
+        "device": device,
+        "dtype": DTYPES.get(dtype, dtype),
+        "variant": match[4] or "",
+        "label": text,
+    }
+
+
+BLADE_METRICS = {"latency": "latency", "speedup": "speedup", "clusters": "graphs", "compiled": "operators"}

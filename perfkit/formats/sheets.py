@@ -1,0 +1,184 @@
+"""Tables as people save them: find the delimiter, the header and the way that numbers are written."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import zip_longest
+from typing import NamedTuple
+from unicodedata import normalize
+
+from perfkit.formats.text import Refused
+from perfkit.records import Notice
+from perfkit.units import count
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN = 200  # lines
+MAX_COLUMNS = 2000
+BLANKS = ("", "n/a", "na", "#n/a", "none", "null", "-", "–", "—")
+
+_GROUPING = re.compile(r"(?<=\d)[ '\u2019\u202f\u2009](?=\d{3}\b)")
+_POINT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+_COMMA = re.compile(r"[+-]?(\d+,?\d*|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+_NUMBER_LIKE = re.compile(r"\W{0,3}\d|#[A-Z/0]+[!?]|\w+ \d+[.,]\d+$")  # 2O.5, #DIV/0!, about 2.5
+_SUMS = ("total", "sum", "average", "mean", "geomean")
+_TEXT_COLUMN = re.compile(r".*(version|torch|python|cuda|date|name|model|commit|run|tag|variant|notes?)")
+_LONGEST_NUMBER = 64
+
+
+class Line(NamedTuple):
+    number: int  # 0 where the text was converted and has lost its numbering
+    cells: list[str]
+
+    def quote(self) -> str:
+        text = " | ".join(self.cells)
+        return f"{f'line {self.number} ' if self.number else ''}“{text[:90]}{'…' * (len(text) > 90)}”"
+
+    def looks_like_data(self) -> bool:
+        return len(re.findall(r"(?<![\w.])\d+[.,]\d+(?![\w.])", " ".join(self.cells)[:4000])) >= 2
+
+
+@dataclass
+class Sheet:
+    """A header, the lines under it, and the text that led up to it."""
+
+    heading: Line
+    lines: list[Line] = field(default_factory=list)
+    before: list[Line] = field(default_factory=list)
+    delimiter: str = ","
+    unread: list[Line] = field(default_factory=list)  # its reader adds the lines that it does not understand
+
+    @cached_property
+    def header(self) -> list[str]:
+        return [column_name(cell) for cell in self.heading.cells]
+
+    def records(self) -> Iterator[tuple[Line, dict[str, str]]]:
+        """Each line by column name. One that is wider than the header has slipped; it and a total are set aside."""
+        named = [name for name in self.header if name]
+        if twice := next((name for name in named if named.count(name) > 1), None):
+            raise Refused(f"its header has the column {twice!r} twice. Delete or rename one.")
+        for line in self.lines:
+            if any(line.cells[len(self.header) :]) or self._is_total(line):
+                self.unread.append(line)
+            else:
+                yield line, dict(zip(self.header, line.cells, strict=False))
+
+    def _is_total(self, line: Line) -> bool:
+        """`sum` and `mean` are operators too. As a total, it leaves empty a cell that the first line fills."""
+        word = next(filter(None, line.cells)).lower()
+        cells = zip_longest(self.lines[0].cells, line.cells) if word in _SUMS else ()
+        return word == "total" or any(first and not own for first, own in cells)
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The marks that some cell can only be using as its decimal mark."""
+        numeric = [not _TEXT_COLUMN.fullmatch(name) for name in self.header]
+        cells = (cell for line in self.lines for cell, counts in zip(line.cells, numeric, strict=False) if counts)
+        readings = (_readings(cell) for cell in cells if "," in cell or "." in cell)
+        return {next(iter(found)) for found in readings if len(found) == 1}
+
+    def number(self, line: Line, cell: str) -> float | None:
+        """The cell's number; None for a blank or a word. Something in between is refused, not guessed."""
+        readings = _readings(cell)
+        if len(set(readings.values())) == 1:
+            return next(iter(readings.values()))
+        if not readings:
+            if _NUMBER_LIKE.match(cell):
+                raise Refused(f"in {line.quote()}, {cell!r} is not a number. Write it plainly, as in 12.5.")
+            return None
+        marks = self.decimal_marks or ({"."} if "." in cell and self.delimiter != ";" else set())
+        if len(marks) != 1:
+            raise Refused(
+                f"in {line.quote()}, {cell} could be {readings['.']:g} or {readings[',']:g}. "
+                "Save the file with decimal points and no thousands separators."
+            )
+        return readings[next(iter(marks))]
+
+    def batch_size(self, line: Line, cell: str) -> str:
+        """`32`, `32.0` and `32,0` are one size; 0 is none. A list stays as it is."""
+        size = self.number(line, cell) if _readings(cell) else None
+        if size is None:
+            return "" if cell.lower() in (*BLANKS, "nan") else cell
+        return f"{size:.15g}" if size else ""
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """Decimal mark -> the cell's value under it, for each mark that fits."""
+    if len(cell) > _LONGEST_NUMBER:
+        return {}
+    text, found = _GROUPING.sub("", normalize("NFKC", cell)), {}
+    if _POINT.fullmatch(text):
+        found["."] = float(text.replace(",", ""))
+    if _COMMA.fullmatch(text):
+        found[","] = float(text.replace(".", "").replace(",", "."))
+    return found
+
+
+def column_name(cell: str) -> str:
+    return "_".join(normalize("NFKC", cell).strip("#* ").lower().split())
+
+
+def clean(cell: str) -> str:
+    """A cell without its padding, or the guards that keep a spreadsheet from running it."""
+    cell = cell.strip()
+    if cell.startswith('="') and cell.endswith('"'):
+        return cell[2:-1]
+    return cell[1:] if re.match(r"'[-=+@\d']", cell) else cell
+
+
+def delimited(text: str, delimiter: str) -> Iterator[Line]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        start = 1
+        for cells in reader:
+            if len(cells) > MAX_COLUMNS:
+                raise Refused(f"line {start} has over {MAX_COLUMNS} columns, which is the limit.")
+            if any("\n" in cell and _swallowed(cell, delimiter) for cell in cells):
+                raise Refused(f"a quotation mark in line {start} is never closed. Close or remove it.")
+            if any(cleaned := [clean(cell) for cell in cells]):
+                yield Line(start, cleaned)
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise Refused(f"line {reader.line_num} is not valid CSV ({error}). Look for a stray quotation mark.") from None
+
+
+def _swallowed(cell: str, delimiter: str) -> bool:
+    """A cell that ran on over whole lines of the table, as it does after a quotation mark that is never closed."""
+    return (
+        cell.endswith("\n")
+        and cell.count(delimiter) > 1
+        or bool(re.search(rf"\n.*{re.escape(delimiter)}\d[\d.]*$", cell[-200:]))
+    )
+
+
+def split(
+    lines: Iterable[Line], is_header: Callable[[list[str]], object], delimiter: str, prose: bool
+) -> tuple[list[Sheet], list[Line]]:
+    """The sheets among `lines`, and the text after the last. In `prose`, a line of one cell ends a table."""
+    sheets: list[Sheet] = []
+    loose: list[Line] = []
+    inside = False
+    for line in lines:
+        could_be = len(line.cells) > 1 and not any(cell[:1].isdigit() for cell in line.cells)
+        if could_be and is_header([column_name(cell) for cell in line.cells]):
+            sheets.append(Sheet(line, before=loose, delimiter=delimiter))
+            loose, inside = [], True
+        elif inside and not (prose and len(line.cells) == 1):
+            sheets[-1].lines.append(line)
+        else:
+            loose.append(line)
+            inside = False
+            if not (prose or sheets) and len(loose) > HEADER_WITHIN:
+                break
+    return sheets, loose
+
+
+def unread_notice(lines: list[Line], source: str) -> tuple[Notice, ...]:
+    if not lines:
+        return ()
+    shown = "; ".join(line.quote() for line in lines[:5]) + "; …" * (len(lines) > 5)
+    return (Notice("unread_lines", f"{source}: {count(len(lines), 'line')} not understood, and left out: {shown}"),)

@@ -1,1 +1,0 @@
-"""Measure: plan the cases, run them in worker processes, and return a run."""

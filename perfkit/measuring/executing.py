@@ -1,0 +1,221 @@
+"""Carry out a plan and store its run: here, as one shard of it, or spread over Slurm; anew or resumed."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import functools
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from perfkit.comparison import comparing
+from perfkit.comparison.stats import LOOKS
+from perfkit.disk import locked
+from perfkit.errors import PerfkitError, choose
+from perfkit.measuring import session, shards, slurm
+from perfkit.measuring.journal import Journal
+from perfkit.measuring.plan import Plan
+from perfkit.measuring.session import Referee
+from perfkit.measuring.shards import Shard
+from perfkit.records import Notice, Run
+from perfkit.store import Entry, Store
+
+MOST_JOBS = 16
+REFEREE = Referee(LOOKS, comparing.undecided)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Where the work is done."""
+
+    shard: str | None = None
+    executor: str = "local"
+    jobs: int | None = None
+    slurm: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        away = choose("--executor", self.executor, ("local", "slurm")) == "slurm"
+        if self.shard and away:
+            raise PerfkitError("--shard and --executor slurm each split the work. Give only one.")
+        if (self.jobs is not None or self.slurm) and not away or (self.jobs is not None and self.jobs < 1):
+            raise PerfkitError("--jobs takes a number above 0, and it and --slurm need --executor slurm.")
+
+
+def carry_out(plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, spread: Spread) -> Run:
+    if resume and name is None and (unmerged := _unmerged(store, plan)) and not spread.shard:
+        name = unmerged[-1]
+    if spread.shard:
+        if not (name and plan):
+            raise PerfkitError("--shard needs the workloads, and the --name that all the shards share.")
+        return _one_shard(plan, store, name, Shard.parse(spread.shard), resume, quiet)
+    begun = _shards_of(store, name) if name else []
+    if name and begun and not resume:
+        store.require_free(name)
+        raise PerfkitError(
+            f"Some shards of {name} are stored. Fill in the rest with --resume, or choose another --name."
+        )
+    if not begun and spread.executor == "local":
+        return here(plan, store, name, resume, quiet)
+    about = begun[0].header.details["shard"] if begun else {}
+    if plan is None and not about:
+        raise PerfkitError(f"No shard of {name or 'any run'} is stored. Give the whole command again, with --resume.")
+    plan = plan or shards.whole_plan(about, to_measure=True)
+    if about and about["identity"] != shards.identity(plan):
+        raise PerfkitError(f"{name} was begun with other workloads or settings. Give only --resume and its --name.")
+    name = name or _new_name(plan, store)
+    store.require_free(name)
+    return _all_shards(
+        plan, store, name, about.get("of") or spread.jobs or min(len(plan.recipes), MOST_JOBS), quiet, spread
+    )
+
+
+def merge(name: str, *folders: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> Run:
+    """Join the shards of the run `name`, from the store and from `folders`, such as a CI matrix's artifacts.
+
+    If some are missing, the result has another name and says which cases it lacks.
+    """
+    opened = Store(store)
+    for folder in map(Path, folders):
+        if not folder.is_dir():
+            raise PerfkitError(f"{folder} is not a folder. Name the folders that hold the shards' stores.")
+        for entry in (Entry.at(path.parent) for path in sorted(folder.rglob("run.json"))):
+            if entry.header.details.get("shard", {}).get("whole") == name:
+                known = opened.find(entry.name)
+                if not known or known.fingerprint != entry.fingerprint:
+                    opened.save(entry.open())
+    with locked(opened.path / ".merging"):  # the last two shards may finish together
+        opened = Store(opened.path)
+        if not (parts := _shards_of(opened, name)):
+            raise PerfkitError(
+                f"{opened.path} has no shard of {name}. Name the folders that hold them; see `perfkit runs`."
+            )
+        merged = shards.merge([entry.open() for entry in parts])
+        stored = opened.find(merged.name)
+        return stored.open() if stored and stored.fingerprint == merged.fingerprint() else opened.save(merged)
+
+
+def _shards_of(store: Store, name: str) -> list[Entry]:
+    return [entry for entry in store.entries if entry.header.details.get("shard", {}).get("whole") == name]
+
+
+def _unmerged(store: Store, plan: Plan | None) -> list[str]:
+    found = (entry.header.details["shard"] for entry in store.entries if "shard" in entry.header.details)
+    return [
+        a["whole"] for a in found if not store.find(a["whole"]) and (not plan or a["identity"] == shards.identity(plan))
+    ]
+
+
+def _one_shard(plan: Plan, store: Store, name: str, shard: Shard, resume: bool, quiet: bool) -> Run:
+    """The whole run, if this was its last shard in the store."""
+    store.require_free(name)
+    run = here(shards.part(plan, shard, name), store, shard.name(name), resume, quiet)
+    stored = Store(store.path)
+    return (
+        merge(name, store=store.path) if all(stored.find(s.name(name)) for s in shards.needed(plan, shard.of)) else run
+    )
+
+
+def _all_shards(plan: Plan, store: Store, name: str, of: int, quiet: bool, spread: Spread) -> Run:
+    def say(text: str) -> None:
+        print(text, file=sys.stderr) if not quiet else None
+
+    logs = store.workplace("jobs", name)
+    slurm.wait(logs, say)  # jobs that an earlier perfkit sent out may still be running
+    store = Store(store.path.absolute())
+    calls = [
+        functools.partial(here, shards.part(plan, shard, name), store, shard.name(name), True, quiet)
+        for shard in shards.needed(plan, of)
+        if not store.find(shard.name(name))
+    ]
+    if calls and spread.executor == "slurm":
+        slurm.run_all([functools.partial(_in_job, call) for call in calls], logs, spread.slurm, say)
+    else:
+        for call in calls:
+            call()
+    if not _shards_of(Store(store.path), name):
+        errors = [line for path in logs.glob("*.err") for line in path.read_text(errors="replace").splitlines()]
+        cause = next((line for line in reversed(errors) if line.startswith("perfkit: ")), "").removeprefix("perfkit: ")
+        raise PerfkitError(f"No job of {name} finished. {cause} Their logs are in {logs}; --resume tries again.")
+    run = merge(name, store=store.path)
+    if run.name == name:
+        shutil.rmtree(logs, ignore_errors=True)
+    return run
+
+
+def _in_job(call: functools.partial[Run]) -> None:
+    try:
+        call()
+    except PerfkitError as error:
+        print(f"perfkit: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+
+
+def _new_name(plan: Plan, store: Store) -> str:
+    return store.free_name(f"{'ab' if len(plan.sides) == 2 else 'run'}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+
+
+def here(
+    plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, referee: Referee = REFEREE
+) -> Run:
+    """Measure `plan` on this machine, or go on with an unfinished run, and store the result."""
+    if resume:
+        name = _resumable(store, name, plan)
+    elif name in store.unfinished():
+        raise PerfkitError(f"The run {name} is unfinished. Go on with --resume, or delete {store.journal(name)}.")
+    if name is None:
+        assert plan
+        name = _new_name(plan, store)
+    store.require_free(name)
+    with Journal(store.journal(name)) as journal:
+        if resume and name in store.unfinished():
+            begun = Journal.read_plan(journal.folder)
+            if plan and (plan.recipes, plan.sides) != (begun.recipes, begun.sides):
+                raise PerfkitError(
+                    f"{name} was begun with other workloads or settings. Give only --resume and its --name."
+                )
+            plan = begun
+        assert plan
+        with _keeping(name, journal):
+            saved = store.save(named(session.measure(plan, journal, referee, quiet), name))
+        journal.discard()
+    return saved
+
+
+@contextlib.contextmanager
+def _keeping(name: str, journal: Journal) -> Any:
+    try:
+        yield
+    except KeyboardInterrupt:
+        kept = f"What {name} has measured is kept. Run the same command with --resume to go on."
+        raise KeyboardInterrupt(kept if journal.entries else "Nothing had been measured.") from None
+
+
+def named(run: Run, name: str) -> Run:
+    """A run that has just been measured, with its name, its note, and a name for its baseline side."""
+    notices = (Notice("note", run.details["note"]),) if "note" in run.details else ()
+    baseline = run.baseline
+    if baseline and not baseline.name:
+        version = baseline.software["torch"]
+        baseline = replace(
+            baseline, name="the baseline side" if version == run.software["torch"] else f"torch {version}"
+        )
+    return replace(run, name=name, notices=notices, baseline=baseline)
+
+
+def _resumable(store: Store, name: str | None, plan: Plan | None) -> str | None:
+    """The run to go on with. With a plan and nothing of it begun, `--resume` simply starts."""
+    unfinished = store.unfinished()
+    if name is None and plan:
+        begun = ((other, Journal.read_plan(store.journal(other))) for other in reversed(unfinished))
+        return next((other for other, old in begun if (old.recipes, old.sides) == (plan.recipes, plan.sides)), None)
+    if plan or name in unfinished:
+        return name
+    if name is None and unfinished:
+        return unfinished[-1]
+    others = f" Unfinished: {', '.join(unfinished)}." if unfinished else " Name the workloads to start one."
+    raise PerfkitError(f"{store.path} has no unfinished run{f' called {name}' if name else ''}.{others}")

@@ -1,0 +1,98 @@
+"""Find, or install once, the interpreter that a side names."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from perfkit.errors import PerfkitError
+from perfkit.measuring.redact import redact
+
+_REQUIREMENT = re.compile(r"[A-Za-z][\w.\[\],-]*\s*(==|>=|<=|~=|<|>|@)|torch(\s|$)|.*\.whl(\s|$)")
+
+
+class Interpreter(NamedTuple):
+    executable: str
+    env: dict[str, str]  # what activating its environment would set
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfkit"
+    return Path(os.environ.get("PERFKIT_CACHE") or default).absolute()
+
+
+def find(python: str, index_url: str = "") -> Interpreter:
+    """`python` is an executable, a venv's or conda environment's folder, a conda name, or pip requirements."""
+    # Never resolve links: a venv's python is a link to the one that it was made from.
+    path = Path(python or sys.executable).expanduser().absolute()
+    if path.is_dir() and (path / "bin" / "python").exists():
+        path = path / "bin" / "python"
+    elif not path.is_file() or path.suffix == ".whl":
+        if _REQUIREMENT.match(python):
+            path = _install(python.split(), index_url)
+        elif found := shutil.which(python) or _conda_named(python):
+            path = Path(found)
+        else:
+            raise PerfkitError(
+                f"{python} is no interpreter. Give a python executable, the folder of a venv or conda environment, "
+                "or a requirement such as torch==2.13.0."
+            )
+    prefix = path.parent.parent
+    env = {"PATH": f"{path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
+    if (prefix / "conda-meta").is_dir() and os.environ.get("CONDA_PREFIX") != str(prefix):
+        env |= _activate(prefix, env)
+    return Interpreter(str(path), env)
+
+
+def _conda_named(name: str) -> Path | None:
+    with contextlib.suppress(OSError):
+        for line in (Path.home() / ".conda" / "environments.txt").read_text().splitlines():
+            if Path(line).name == name and Path(line, "bin", "python").exists():
+                return Path(line, "bin", "python")
+    return None
+
+
+def _activate(prefix: Path, env: dict[str, str]) -> dict[str, str]:
+    """Run a conda environment's activation scripts, which is where its compiler is named."""
+    env = {**env, "CONDA_PREFIX": str(prefix)}
+    script = 'for f in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$f" ] && . "$f" >&2; done; env -0'
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(["bash", "-c", script], env=os.environ | env, capture_output=True, timeout=60)
+        entries = (os.fsdecode(entry).partition("=") for entry in done.stdout.split(b"\0") if entry)
+        env |= {name: value for name, _, value in entries if os.environ.get(name) != value}
+    return env
+
+
+def _install(requirements: list[str], index_url: str) -> Path:
+    """A cached venv that holds `requirements`."""
+    key = hashlib.sha256(repr((requirements, index_url, sys.version_info[:2])).encode()).hexdigest()[:16]
+    folder = cache_folder() / "environments" / key
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    python, finished = folder / "bin" / "python", folder / "installed"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (finished.exists() and python.exists()):
+            print(f"Installing {redact(' '.join(requirements))} into {folder}", file=sys.stderr)
+            index = ["--index-url", index_url] if index_url else []
+            for command in (
+                [sys.executable, "-m", "venv", "--clear", str(folder)],
+                [str(python), "-m", "pip", "install", "--quiet", *index, "--", *requirements],
+            ):
+                done = subprocess.run(command, capture_output=True, text=True)
+                if done.returncode:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    cause = (done.stderr.strip().splitlines() or ["no message"])[-1]
+                    raise PerfkitError(
+                        redact(f"{' '.join(requirements)} could not be installed: {cause}")
+                        + "\nCheck the version; a nightly also needs --index-url."
+                    )
+            finished.touch()
+    return python

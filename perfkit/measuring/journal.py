@@ -1,0 +1,80 @@
+"""What an unfinished run has measured so far, kept on disk so that it can be resumed."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from perfkit.errors import PerfkitError
+from perfkit.measuring.plan import Plan
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One finished trial."""
+
+    recipe: int  # its place in the plan
+    process: int
+    seconds: float  # what it cost, cold compilation aside
+    rows: list[list[dict[str, Any]]]  # for each side
+
+
+class Journal:
+    """A folder that holds the plan, the sides' descriptions and a file for each trial. One process owns it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan holds --env values as they were given
+        self.lock = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self.lock)
+            raise PerfkitError(f"Another perfkit is measuring {folder.name}. Wait, or choose another --name.") from None
+        self.entries = [Entry(**_read(path)) for path in sorted(folder.glob("trial-*.json"))]
+
+    def __enter__(self) -> Journal:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self.entries:
+            self.discard()
+        os.close(self.lock)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @staticmethod
+    def read_plan(folder: Path) -> Plan:
+        return Plan.from_json(_read(folder / "plan.json"))
+
+    def descriptions(self) -> list[dict[str, Any]]:
+        return list(_read(self.folder / "sides.json"))
+
+    def start(self, plan: Plan, descriptions: list[dict[str, Any]]) -> None:
+        self._write("plan.json", asdict(plan))
+        self._write("sides.json", descriptions)
+
+    def add(self, entry: Entry) -> None:
+        self._write(f"trial-{entry.process:03}-{entry.recipe:06}.json", vars(entry))
+        self.entries.append(entry)
+
+    def _write(self, name: str, data: Any) -> None:
+        partial = self.folder / "partial"
+        with partial.open("w") as file:
+            json.dump(data, file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self.folder / name)
+
+
+def _read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text())
+    except (OSError, ValueError) as error:
+        raise PerfkitError(f"{path} is damaged ({error}). Delete its folder and start again.") from None

@@ -1,0 +1,226 @@
+"""Cross workloads with configurations to get the list of cases."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from perfkit.case import EAGER, Case, split_variant
+from perfkit.details import Recipe
+from perfkit.errors import PerfkitError, choose, suggest
+from perfkit.formats.repro_line import find_repro
+from perfkit.measuring.catalog import Catalog, absolute, resolve
+from perfkit.measuring.optimizers import MATRIX, arguments
+from perfkit.measuring.plan import inductor_options, spell_options
+
+SUITE_FILES = Path(__file__).parent / "suites"
+
+# The first value of each is its default.
+AXES = {
+    "mode": ("inference", "training", "optimizer"),
+    "device": ("cpu", "cuda"),
+    "dtype": ("float32", "bfloat16", "float16"),
+    "threads": ("all", "multiple", "single"),
+    "shape": ("static", "dynamic"),
+    "wrapper": ("default", "cpp"),
+    "layout": ("first", "last"),
+    "freezing": ("off", "on"),
+}
+SETTINGS = (*AXES, "backends", "batch_size", "options", "optimizers", "torchbench")
+SYNONYMS = {
+    "eval": "inference",
+    "train": "training",
+    "amp": "bfloat16",
+    "amp_fp16": "float16",
+    "fp32": "float32",
+    "bf16": "bfloat16",
+    "fp16": "float16",
+    "true": "on",
+    "false": "off",
+}
+INDUCTOR_MODES = ("max-autotune", "max-autotune-no-cudagraphs", "reduce-overhead")
+
+
+def expand(workloads: Sequence[str], settings: Mapping[str, Any], catalog: Catalog) -> tuple[Recipe, ...]:
+    """Every case that `workloads` and `settings` name. A setting given here overrides a suite file's."""
+    for name in settings:
+        if name not in SETTINGS:
+            raise PerfkitError(f"There is no setting called {name!r}.{suggest(name, SETTINGS)}")
+    given = {name: value for name, value in settings.items() if value is not None and value != []}
+    recipes: list[Recipe] = []
+    for names, group, origin in _groups(workloads):
+        try:
+            recipes += _cross(names, group | given, catalog)
+        except PerfkitError as error:
+            raise PerfkitError(f"{origin}{error}") from None
+    return _tell_apart(recipes)
+
+
+def _groups(workloads: Sequence[str]) -> Iterator[tuple[list[str], dict[str, Any], str]]:
+    """(workloads, their settings, where they come from) for plain names, suite files and a repro line."""
+    if not workloads:
+        raise PerfkitError("No workload was named. Try `micro`; `perfkit workloads` lists the others.")
+    if repro := find_repro(" ".join(workloads)):
+        yield from _repro_groups(repro)
+        return
+    for workload in workloads:
+        shipped = SUITE_FILES / f"{workload}.toml"
+        if workload.endswith(".toml"):
+            yield from _suite_file(Path(workload))
+        elif workload.isidentifier() and shipped.is_file():
+            yield from _suite_file(shipped)
+        else:
+            yield [workload], {}, ""
+
+
+def _repro_groups(repro: dict[str, str]) -> Iterator[tuple[list[str], dict[str, Any], str]]:
+    if "rest" in repro:
+        raise PerfkitError(f"The repro line is not understood from {repro['rest']!r} on. See docs/measuring.md.")
+    if (repro["suite"], repro["model"]) == ("suite", "model"):
+        raise PerfkitError("This repro line is a template. Put a row's suite and name in place of `suite model`.")
+    settings: dict[str, Any] = {name: repro[name] for name in AXES if name in repro}
+    settings.setdefault("freezing", "on")  # upstream always freezes inference
+    settings["backends"] = [EAGER, repro.get("backend", "inductor")]
+    for threads in ("multiple", "single"):
+        if repro["threads"] in (threads, "all"):
+            size = 1 if threads == "single" else int(repro.get("batch_size", 0))  # as upstream does
+            yield [f"{repro['suite']}/{repro['model']}"], settings | {"threads": threads, "batch_size": size}, ""
+
+
+def read_toml(path: Path, manual: str) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise PerfkitError(f"{path} cannot be read as TOML: {error}. See {manual}.") from None
+
+
+def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
+    shared = read_toml(path, "docs/measuring.md")
+    groups = shared.pop("group", [])
+    if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
+        raise PerfkitError(f"{path}: each group must start with [[group]], in double brackets.")
+    if "workloads" in shared or not groups:
+        groups.insert(0, {})
+    for group in groups:
+        settings = shared | group
+        names = words_of(settings.pop("workloads", []))
+        if not names:
+            raise PerfkitError(f'{path} has a group with no workloads. Add a line such as workloads = ["micro"].')
+        for name in settings:
+            if name not in SETTINGS:
+                raise PerfkitError(f"{path}: there is no setting called {name!r}.{suggest(name, SETTINGS)}")
+        if "torchbench" in settings:
+            settings["torchbench"] = path.parent / Path(str(settings["torchbench"])).expanduser()
+        yield [absolute(name, path.parent) for name in names], settings, f"{path}: "
+
+
+def words_of(given: Any) -> list[str]:
+    """A list, a single value or comma-separated text, as a list of words."""
+    items = given if isinstance(given, (list, tuple)) else str(given).split(",")
+    return list(dict.fromkeys(str(item).strip() for item in items if str(item).strip()))
+
+
+def _axis(name: str, settings: Mapping[str, Any]) -> list[str]:
+    default = "optimizer" if name == "mode" and "optimizers" in settings else AXES[name][0]
+    words = [word.lower() for word in words_of(settings.get(name, default))] or [default]
+    chosen = [choose(f"--{name}", SYNONYMS.get(word, word), AXES[name]) for word in words]
+    return ["multiple", "single"] if "all" in chosen else chosen
+
+
+def _cross(names: list[str], settings: Mapping[str, Any], catalog: Catalog) -> Iterator[Recipe]:
+    checkout = str(settings.get("torchbench") or os.environ.get("PERFKIT_TORCHBENCH", ""))
+    found = [workload for name in names for workload in resolve(name, checkout, catalog)]
+    backends = _backends(words_of(settings.get("backends", "eager,inductor")))
+    sizes = [_batch_size(word) for word in words_of(settings.get("batch_size", 0))] or [None]
+    options = settings.get("options")
+    several = isinstance(options, list) and all(isinstance(item, Mapping) for item in options)
+    option_sets = [_flatten(inductor_options(item)) for item in (options if options and several else [options])]
+    axes = [_axis(name, settings) for name in AXES]
+    for workload, values, size, chosen in itertools.product(found, itertools.product(*axes), sizes, option_sets):
+        config = dict(zip(AXES, values, strict=True))
+        freezing = config.pop("freezing") == "on" and config["mode"] == "inference"
+        for optimizer in _optimizers(settings.get("optimizers", "all")) if config["mode"] == "optimizer" else [""]:
+            case = Case(workload.suite, workload.model, variant=_short(optimizer), **config)
+            yield Recipe(case, backends, workload.file, workload.checkout, size, freezing, chosen, optimizer)
+
+
+def _flatten(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads `cpp.simdlen = 1` as a table within a table."""
+    flat: dict[str, Any] = {}
+    for name, value in options.items():
+        flat |= _flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) and value else {prefix + name: value}
+    return flat
+
+
+def _batch_size(word: str) -> int | None:
+    if not word.isdecimal():
+        raise PerfkitError(f"--batch-size takes whole numbers (0 keeps the model's own), not {word!r}.")
+    return int(word) or None
+
+
+def _short(reference: str) -> str:
+    """`path/file.py:Name, flags` without its path."""
+    return reference.rpartition(":")[2]
+
+
+def _backends(words: list[str]) -> dict[str, str]:
+    backends = {}
+    for word in words:
+        name, _, reference = word.rpartition("=")
+        prefix = "jit+" if reference.startswith("jit+") else ""
+        if mode := re.fullmatch(r"inductor[-_]([^:]*)", reference):
+            reference = "inductor-" + choose("An Inductor mode", mode[1].replace("_", "-"), INDUCTOR_MODES)
+        reference = {"torchscript": "jit", "aoti": "aot_inductor"}.get(reference, reference)
+        name = name or prefix + _short(reference)
+        if name in backends or (name == EAGER) != (reference == EAGER):
+            raise PerfkitError(f"The backend name {name!r} is taken. Give {word!r} another with NAME=...")
+        backends[name] = prefix + absolute(reference.removeprefix(prefix))
+    if not backends:
+        raise PerfkitError("--backends is empty. Try eager,inductor.")
+    return dict(sorted(backends.items(), key=lambda item: item[0] != EAGER))
+
+
+def _optimizers(given: Any) -> Iterator[str]:
+    """Each item is `all`, optimizers (`Adam,SGD`), one configuration (`Adam, foreach`) or `file.py:Class`."""
+    for item in [given] if isinstance(given, str) else given:
+        words = words_of(list(MATRIX) if item == "all" else str(item))
+        if all(word in MATRIX for word in words):
+            yield from (f"{name}, {flags}" for name in words for flags in MATRIX[name])
+            continue
+        if words[0] not in MATRIX and ":" not in words[0]:
+            raise PerfkitError(f"There is no optimizer called {words[0]!r}.{suggest(words[0], MATRIX)}")
+        optimizer = ", ".join([absolute(words[0]), *(words[1:] or ["default"])])
+        try:
+            arguments(split_variant(optimizer)[1])
+        except (ValueError, SyntaxError):
+            raise PerfkitError(f"Write the flags of {item!r} as in `SGD, foreach, momentum=0.9`.") from None
+        yield optimizer
+
+
+def _tell_apart(recipes: list[Recipe]) -> tuple[Recipe, ...]:
+    """Where recipes share a case, name what differs in their variants; where nothing does, merge them."""
+    by_case = defaultdict(list)
+    for recipe in recipes:
+        by_case[recipe.case].append(recipe)
+    merged: dict[Case, Recipe] = {}
+    for case, twins in by_case.items():
+        if len({twin.file for twin in twins}) > 1:
+            raise PerfkitError(f"Two files give the workload {case.suite}/{case.model}. Rename one of them.")
+        traits = [
+            [f"batch={t.batch_size}"] * bool(t.batch_size) + ["freezing"] * t.freezing + spell_options(t.options)
+            for t in twins
+        ]
+        for twin, own in zip(twins, traits, strict=True):
+            words = [trait for trait in own if not all(trait in other for other in traits)]
+            named = case._replace(variant=", ".join(filter(None, [case.variant, *words])))
+            backends = (merged[named].backends if named in merged else {}) | twin.backends
+            merged[named] = replace(twin, case=named, backends=backends)
+    return tuple(merged.values())

@@ -1,0 +1,107 @@
+"""What to measure, and how much: the records that a measurement starts from."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import msgspec
+
+from perfkit.case import split_variant
+from perfkit.details import Recipe
+from perfkit.errors import PerfkitError
+from perfkit.measuring.optimizers import arguments
+
+_NEEDS_COMPILER = re.compile(r"(aot_)?inductor[^:]*")
+
+
+def needs_compiler(recipe: Recipe) -> bool:
+    return any(_NEEDS_COMPILER.fullmatch(backend) for backend in recipe.backends.values())
+
+
+def for_worker(recipe: Recipe, side: Side) -> dict[str, Any]:
+    optimizer, flags = split_variant(recipe.optimizer)
+    extra = {"options": recipe.options | side.options, "optimizer": optimizer, "flags": arguments(flags or "default")}
+    return {**asdict(recipe), **recipe.case._asdict(), **extra}
+
+
+def title_of(recipe: Recipe) -> str:
+    case = recipe.case
+    usual = ("inference", "cpu", "float32", "static", "default", "first", "")
+    words = [
+        f"{value} thread" + "s" * (value != "single") if name == "threads" else value
+        for name, value in list(case._asdict().items())[2:]
+        if value not in usual
+    ]
+    return f"{case.suite}/{case.model} ({', '.join(words)})"
+
+
+@dataclass(frozen=True)
+class Side:
+    """One build or setting under test. A run has one side, an A/B run has two."""
+
+    python: str = ""  # as the user gave it; empty for perfkit's own interpreter
+    env: dict[str, str] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    index_url: str = ""
+    unset: list[str] = field(default_factory=list)  # variables that it must not inherit
+    expects: dict[str, str] = field(default_factory=dict)  # versions that it must have, to stand for an earlier run
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipes: tuple[Recipe, ...]
+    sides: tuple[Side, ...]  # the baseline first
+    processes: int = 3  # for each case and side; an A/B run may stop sooner
+    compiles: int = 1  # how many of those processes compile from a cold cache
+    timeout: float = 1800.0  # seconds that one process may take
+    cores: tuple[int, ...] = ()  # empty for every physical core
+    budget: float = 0.0  # seconds for each case of an A/B run, cold compilation aside
+    details: dict[str, Any] = field(default_factory=dict)  # stored with the run
+
+    def __post_init__(self) -> None:
+        if self.compiles < 0:
+            raise PerfkitError(f"--compiles must be 0 or more, not {self.compiles}.")
+        for name in ("processes", "timeout"):
+            if not getattr(self, name) > 0:
+                raise PerfkitError(f"--{name} must be above 0, not {getattr(self, name)}.")
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Plan:
+        recipes = msgspec.convert(data["recipes"], tuple[Recipe, ...])
+        sides = tuple(Side(**side) for side in data["sides"])
+        return cls(**{**data, "recipes": recipes, "sides": sides, "cores": tuple(data["cores"])})
+
+
+def pairs(given: Mapping[str, Any] | Iterable[str] | str | None, flag: str) -> dict[str, Any]:
+    """`NAME=VALUE` arguments as a dictionary."""
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    found = {}
+    for item in [given] if isinstance(given, str) else given:
+        name, equals, value = item.partition("=")
+        if not (equals and name.strip()):
+            raise PerfkitError(f"{flag} takes NAME=VALUE, not {item!r}.")
+        found[name.strip()] = value
+    return found
+
+
+def inductor_options(given: Mapping[str, Any] | Iterable[str] | str | None, flag: str = "--option") -> dict[str, Any]:
+    """As `pairs`, with text such as `1`, `True` or `None` read as the value that it spells."""
+    options = pairs(given, flag)
+    if not isinstance(given, Mapping):
+        for name, text in options.items():
+            spelled = {"true": "true", "false": "false", "none": "null"}.get(text.lower(), text)
+            try:
+                options[name] = json.loads(spelled)
+            except ValueError:
+                continue
+    return options
+
+
+def spell_options(options: Mapping[str, Any]) -> list[str]:
+    """The `NAME=VALUE` arguments that `inductor_options` reads back."""
+    return [f"{name}={value if isinstance(value, str) else json.dumps(value)}" for name, value in options.items()]

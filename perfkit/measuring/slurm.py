@@ -1,0 +1,74 @@
+"""Run functions as a Slurm job array through submitit, and wait until Slurm has let go of them."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import subprocess
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from perfkit.errors import PerfkitError
+from perfkit.measuring.redact import redact
+
+DEFAULTS = {"job_name": "perfkit", "time": 24 * 60, "exclusive": True}  # a shared node would disturb the timing
+POLL, LONGEST_POLL, PATIENCE = 1.0, 30.0, 10
+
+
+def run_all(
+    calls: Sequence[Callable[[], Any]], folder: Path, options: Mapping[str, Any], say: Callable[[str], None]
+) -> None:
+    """Whether a call did its work is for the caller to see: without accounting, Slurm does not say."""
+    try:
+        import submitit
+    except ImportError:
+        raise PerfkitError("--executor slurm needs submitit. Install it with `pip install submitit`.") from None
+    if not (shutil.which("sbatch") and shutil.which("squeue")):
+        raise PerfkitError("--executor slurm needs sbatch and squeue, and they are not on the PATH. Use a login node.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # a job's pickle holds --env values as they were given
+    logging.getLogger("submitit").setLevel(logging.ERROR)
+    executor = submitit.SlurmExecutor(folder, max_num_timeout=0)
+    try:
+        executor.update_parameters(**DEFAULTS | dict(options))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            jobs = executor.submit_array(list(calls))
+    except (
+        ValueError,
+        TypeError,
+        submitit.core.utils.FailedJobError,
+        submitit.core.utils.FailedSubmissionError,
+    ) as error:
+        cause = " ".join(redact(str(error)).split())[:400]
+        raise PerfkitError(f"Slurm did not take the jobs: {cause} Check the --slurm options.") from None
+    (folder / "job").write_text(jobs[0].job_id.partition("_")[0])
+    wait(folder, say)
+
+
+def wait(folder: Path, say: Callable[[str], None]) -> None:
+    """For the array last sent from `folder`, if there is one. Ctrl-C cancels it."""
+    if not (folder / "job").exists():
+        return
+    array, pause, last, silent = (folder / "job").read_text(), POLL, None, 0
+    try:
+        while True:
+            asked = subprocess.run(["squeue", "-h", "-r", "-o", "%T", "-j", array], capture_output=True, text=True)
+            silent = silent + 1 if asked.returncode and "Invalid job id" not in asked.stderr else 0
+            states = sorted(asked.stdout.lower().split())
+            if silent > PATIENCE:
+                raise PerfkitError(
+                    f"squeue does not answer: {asked.stderr.strip()}. The jobs go on; use --resume later."
+                )
+            if not states and not silent:
+                break
+            if states and states != last:
+                say(f"Slurm job {array}: " + ", ".join(f"{states.count(s)} {s}" for s in dict.fromkeys(states)))
+            time.sleep(pause)
+            last, pause = states, min(1.1 * pause, LONGEST_POLL)
+    except KeyboardInterrupt:
+        subprocess.run(["scancel", array], capture_output=True)
+        raise KeyboardInterrupt("The Slurm jobs were cancelled. What they measured is kept for --resume.") from None
+    (folder / "job").unlink()

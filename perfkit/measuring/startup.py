@@ -1,0 +1,130 @@
+"""Get workers ready, and refuse before any work starts if a side cannot do what the plan asks."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from perfkit.errors import PerfkitError, suggest
+from perfkit.measuring.catalog import Catalog
+from perfkit.measuring.interpreters import cache_folder
+from perfkit.measuring.plan import Plan, Side, needs_compiler, spell_options
+from perfkit.measuring.redact import redact, redact_env
+from perfkit.measuring.workers import Failure, Worker
+
+_PACKAGES = {"torchvision": "torchvision", "timm_models": "timm", "huggingface": "transformers.modeling_utils"}
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="perfkit-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def _refusing(worker: Worker) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        if failure.status == "not_installed":
+            raise PerfkitError(failure.reason) from None
+        raise PerfkitError(
+            f"{worker.executable} cannot run PyTorch: {failure.reason}. "
+            "Install torch there, or name another interpreter with --python."
+        ) from None
+
+
+@contextlib.contextmanager
+def catalog_of(side: Side) -> Iterator[Catalog]:
+    """Lists a suite's models by asking the side's interpreter, which is started only if it is asked."""
+    with contextlib.ExitStack() as stack:
+        started: list[Worker] = []
+
+        def catalog(suite: str, checkout: str) -> dict[str, list[str]]:
+            if not started:
+                started.append(stack.enter_context(Worker(side, stack.enter_context(scratch_folder()))))
+                started[0].begin()
+            with _refusing(started[0]):
+                return dict(started[0].call("catalog", suite=suite, checkout=checkout))
+
+        yield catalog
+
+
+def has_torch(side: Side) -> bool:
+    """Whether a checkout on the side's path holds a torch of its own."""
+    return any(Path(folder, "torch").is_dir() for folder in side.env.get("PYTHONPATH", "").split(os.pathsep) if folder)
+
+
+def _uses_gpu(plan: Plan) -> bool:
+    return any(recipe.case.device == "cuda" for recipe in plan.recipes)
+
+
+@contextlib.contextmanager
+def fresh_workers(plan: Plan, scratch: Path) -> Iterator[list[Worker]]:
+    """A new interpreter for each side, with the plan's packages imported."""
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(Worker(side, scratch, plan.cores, _uses_gpu(plan))) for side in plan.sides]
+        _preload(plan, workers, toolchain=False)
+        yield workers
+
+
+def warm_toolchain(plan: Plan, workers: Sequence[Worker]) -> None:
+    if any(needs_compiler(recipe) for recipe in plan.recipes):
+        _preload(plan, workers, toolchain=True)
+
+
+def _can_preload(plan: Plan) -> bool:
+    """It is not safe to fork once CUDA or macOS's frameworks are loaded, so there each child imports for itself."""
+    return sys.platform == "linux" and not _uses_gpu(plan)
+
+
+def _preload(plan: Plan, workers: Sequence[Worker], toolchain: bool) -> None:
+    if not _can_preload(plan):
+        return
+    modules = sorted({_PACKAGES[r.case.suite] for r in plan.recipes if r.case.suite in _PACKAGES and not r.file})
+    for worker in workers:
+        worker.send(
+            "preload", modules=modules, toolchain_cache=str(cache_folder() / "toolchain") if toolchain else None
+        )
+    for worker in workers:
+        with _refusing(worker):
+            worker.receive()
+
+
+def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
+    """The side's software, commits, machine and settings."""
+    side = worker.side
+    options = {name: value for recipe in plan.recipes for name, value in recipe.options.items()} | side.options
+    with _refusing(worker):
+        worker.begin()
+        found = dict(worker.call("describe", cuda=_uses_gpu(plan)))
+        known = worker.call("inductor_options") if options else []
+        worker.end()
+    torch = f"torch {found['software']['torch']} in {worker.executable}"
+    if _uses_gpu(plan) and "gpu" not in found["machine"]:
+        raise PerfkitError(f"--device cuda needs a GPU, and {torch} sees none. Check nvidia-smi, or use --device cpu.")
+    if "compiler" not in found["software"] and any(needs_compiler(recipe) for recipe in plan.recipes):
+        raise PerfkitError(
+            f"Inductor needs a C++ compiler, and {worker.env.get('CXX', 'g++')} was not found. Install one "
+            "(`apt install g++`, or `conda install cxx-compiler`), name it in CXX, or use --backends eager."
+        )
+    for name in options:
+        if name not in known:
+            raise PerfkitError(f"{torch} has no Inductor option {name!r}.{suggest(name, known)}")
+    for file in sorted({Path(recipe.file) for recipe in plan.recipes if recipe.file}):
+        found["software"][file.name] = "sha256:" + hashlib.sha256(file.read_bytes()).hexdigest()[:10]
+    found["machine"]["cores"] = str(len(worker.cores))
+    everywhere = {n: v for n, v in options.items() if all((r.options | side.options).get(n) == v for r in plan.recipes)}
+    settings = {name: redact(value) for name, value in found["settings"].items()} | redact_env(side.env)
+    settings |= dict(option.split("=", 1) for option in spell_options(everywhere))
+    frozen = {recipe.freezing for recipe in plan.recipes if recipe.case.mode == "inference"}
+    settings["freezing"] = settings.get("freezing") or (
+        "some cases" if len(frozen) > 1 else "on" if any(frozen) else "off"
+    )
+    return found | {"settings": settings, "details": {"executable": worker.executable}}

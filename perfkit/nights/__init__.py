@@ -1,0 +1,1 @@
+"""`nightly`: the job, its ledger of findings, and its site."""

@@ -1,0 +1,215 @@
+"""`perfkit nightly`: for each job, get tonight's run, compare, confirm, update the ledger, and publish."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import functools
+import glob
+import hashlib
+import json
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from perfkit import api
+from perfkit.case import Key
+from perfkit.comparison import earlier_runs, selection
+from perfkit.comparison.comparing import flagged
+from perfkit.comparison.results import Comparison
+from perfkit.details import Details
+from perfkit.disk import locked, write_all
+from perfkit.errors import PerfkitError
+from perfkit.formats.reading import read
+from perfkit.measuring import measure
+from perfkit.metrics import OK
+from perfkit.nights import ledger, site, triage
+from perfkit.nights.config import DEFAULT, MEASURING, THRESHOLDS, Config, load_config
+from perfkit.nights.ledger_file import editing
+from perfkit.nights.triage import Night
+from perfkit.records import Run, days_between, require_date
+from perfkit.reporting import publishing
+from perfkit.reporting.markup import one_line
+from perfkit.reporting.writers import as_json
+from perfkit.store import Store
+from perfkit.trends import tracking
+from perfkit.trends.history import ENOUGH_RUNS, History
+from perfkit.units import count
+
+LATE_DAYS = 2  # results that came after their night are still taken in for this long
+
+
+@dataclass(frozen=True)
+class Nightly:
+    """What a night came to."""
+
+    index: Path  # the site's first page
+    issue: Path | None  # the body of an issue; None unless something is new
+    news: list[ledger.Issue]  # found or worse tonight
+    failures: list[str]  # why a job or a report could not be made
+
+
+def nightly(config: str | os.PathLike[str] = DEFAULT, *, date: str | None = None, quiet: bool = False) -> Nightly:
+    """Do the night's work that the config file describes. Doing it again on the same day changes nothing."""
+    setup = load_config(Path(config).expanduser())
+    today = require_date(date, "--date") or datetime.date.today().isoformat()
+    with contextlib.chdir(setup.folder), locked(setup.store / ".nightly"):
+        with editing(setup.ledger):
+            pass  # a damaged ledger is refused before hours of measuring, not after
+        failures = [failure for job in setup.jobs for failure in _Job(setup, job, today, quiet).work()]
+        with editing(setup.ledger) as events:
+            issues = ledger.replay(events)
+        news = [issue for issue in issues if today in (issue.since, issue.worse) and not issue.accepted]
+        news = [issue for issue in news if not issue.fixed]
+        nights = site.read_nights(setup.reports)
+        files = {"index.html": site.index(nights, issues, today)}
+        if news:
+            files[f"{today}/issue.md"] = site.issue(news, issues, nights, today, setup.site_url)
+        else:
+            (setup.reports / today / "issue.md").unlink(missing_ok=True)
+        written = write_all(setup.reports, files)
+    return Nightly(written[0], written[1] if news else None, news, failures)
+
+
+class _Job:
+    def __init__(self, setup: Config, job: dict[str, Any], today: str, quiet: bool) -> None:
+        self.setup, self.today, self.quiet = setup, today, quiet
+        self.name, self.store = job["name"], setup.store
+        self.job: dict[str, Any] = job | ({"python": _dated(job["python"], today)} if "python" in job else {})
+        self.thresholds = {name: job[name] for name in THRESHOLDS if name in job}
+        self.failures: list[str] = []
+        self.remarks: list[str] = []
+
+    @contextlib.contextmanager
+    def step(self) -> Any:
+        """One thing that fails must not stop the rest of the night."""
+        try:
+            yield
+        except (PerfkitError, OSError) as error:
+            self.failures.append(f"{self.name}: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
+
+    def work(self) -> list[str]:
+        run = result = history = None
+        conditions: dict[str, str] = {}
+        with self.step():
+            run = self.imported() if "import" in self.job else self.measured()
+            conditions = self.conditions(run)
+        late = run is None or days_between(run.date, self.today) > self.job.get("grace_days", 0)
+        with self.step():
+            if run and not late and "empty_run" not in conditions:
+                result = self.compare(run)
+                history = tracking.history(run.name, store=self.store)
+        folder = self.setup.reports / self.today / self.name
+        stamps = self.publish(result, history, folder) if result and history else {}
+        if self.failures:
+            conditions["job_failed"] = " ".join(self.failures)
+        with editing(self.setup.ledger) as events:
+            events += triage.update(
+                events, Night(self.name, self.today, conditions, result, history, functools.cache(self.cleared))
+            )
+        said = [result.headline()] if result else [] if conditions else ["The first run: there is nothing to compare."]
+        record: dict[str, Any] = {"headline": " ".join([*said, *conditions.values(), *self.remarks])}
+        record |= {"run": run.name if run and not late else "", "stamps": stamps}
+        write_all(folder, {site.NIGHT: json.dumps(record, indent=1) + "\n"})
+        if not self.quiet:
+            print(f"{self.name}: {one_line(record['headline'])}", file=sys.stderr)
+        return self.failures
+
+    def publish(self, result: Comparison, history: History, folder: Path) -> dict[str, str]:
+        """Write the pages that are not up to date. Returns the stamp of each that is."""
+        notebook, past_folder = self.job.get("notebook"), self.setup.reports / "history" / self.name
+        stamp, stamps = _stamp(result, notebook), dict(site.read_night(folder / site.NIGHT).get("stamps", {}))
+        if stamps.get("report") != stamp or not (folder / "report.html").exists():
+            with self.step():
+                publishing.publish(result, Store(self.store), folder, notebook, with_issue=False)
+                stamps["report"] = stamp
+        if len(history.runs) >= ENOUGH_RUNS and (stamps.get("history") != stamp or not past_folder.exists()):
+            with self.step():
+                tracking.history_report(result.target.name, out=past_folder, store=self.store, issue=False)
+                stamps["history"] = stamp
+        return stamps
+
+    def measured(self) -> Run:
+        store, name = Store(self.store), f"{self.name}-{self.today}"
+        if entry := store.find(name):
+            return entry.open()
+        options = {key: value for key, value in self.job.items() if key in MEASURING}
+        tags = {"job": self.name, "night": self.today}
+        return measure.run(
+            self.job["workloads"], name=name, store=self.store, resume=True, quiet=self.quiet, details=tags, **options
+        )
+
+    def imported(self) -> Run | None:
+        """The job's newest run up to tonight. A file with no date is tonight's, unless it is an earlier one again."""
+        store, given = Store(self.store), self.job["import"]
+        tonight, reach = datetime.date.fromisoformat(self.today), LATE_DAYS + self.job.get("grace_days", 0)
+        recent = [str(tonight - datetime.timedelta(back)) for back in range(reach, -1, -1)]
+        patterns = [given] if isinstance(given, str) else given
+        sources = list(dict.fromkeys(str(Path(_dated(str(p), day)).expanduser()) for day in recent for p in patterns))
+        sources = [source for source in sources if Path(source).exists() or glob.glob(source, recursive=True)]  # noqa: PTH207
+        own = [entry for entry in store.entries if entry.header.details.get("job") == self.name]
+        for run in read(sources) if sources else []:
+            days = [run.date] if run.date else [*(entry.header.date for entry in own[-1:]), self.today]
+            entry = next(filter(None, (store.twin(replace(run, date=day)) for day in days)), None)
+            if entry is None and days[-1] <= self.today:
+                name, details = store.free_name(f"{self.name}-{days[-1]}"), run.details | {"job": self.name}
+                entry = store.find(store.save(replace(run, name=name, date=days[-1], details=Details(details))).name)
+            own += [entry] if entry else []
+        own = [entry for entry in own if entry.header.date <= self.today and entry.name not in store.bad]
+        return max(own, key=lambda entry: entry.order).open() if own else None
+
+    def conditions(self, run: Run | None) -> dict[str, str]:
+        grace = self.job.get("grace_days", 0)
+        if run is None or days_between(run.date, self.today) > grace:
+            newest = f"its newest is of {run.date}" if run else "it has none at all"
+            return {
+                "missing_night": f"{self.name} has no run for {self.today}; {newest}. Check what makes its results."
+            }
+        if not ((run.samples["status"] == OK) & (run.samples["metric"] != "probe")).any():
+            reasons = run.samples["reason"][run.samples["reason"] != ""]
+            cause = f" The cause given is {reasons.mode()[0]}." if len(reasons) else ""
+            return {"empty_run": f"The run {run.name} holds no result.{cause} Mend the job."}
+        own = [e for e in Store(self.store).newest_first(with_bad=True) if earlier_runs.same_job(e, self.name)]
+        days = [entry.header.date for entry in own if entry.header.date < run.date]
+        if (last := next(filter(None, days), "")) and (gap := days_between(last, run.date) - 1) > grace:
+            return {"missing_night": f"{self.name} has no run for {count(gap, 'night')} between {last} and {run.date}."}
+        return {}
+
+    def cleared(self, run: str) -> set[Key]:
+        entry = Store(self.store).find(f"confirm-{run}")
+        return {row.key for row in api.compare(entry.open()).having("unchanged")} if entry else set()
+
+    def compare(self, run: Run) -> Comparison | None:
+        store, baseline = Store(self.store), self.job.get("baseline", "rolling")
+        automatic = baseline == "previous" or earlier_runs.ROLLING.fullmatch(baseline)
+        if run.baseline or (automatic and not earlier_runs.summaries(run, earlier_runs.alike(run, store), 1)):
+            # A new machine or setting starts a new series, but its first night is still set against the last.
+            if not run.baseline and not selection.previous(run, store):
+                return None
+            baseline = "previous"
+        runs = (run.name,) if baseline == "previous" else (baseline, run.name)
+        result = api.compare(*runs, store=self.store, **self.thresholds)
+        unpaired = [row for row in flagged(result) if row.evidence != "paired"]
+        measured = all("executable" in side.details for side in (result.baseline, result.target))
+        measured = measured and self.job.get("executor", "local") == "local"  # a login node is no place to confirm
+        if unpaired and measured and self.job.get("confirm", True) and not result.confirmed:
+            options = {name: self.job[name] for name in ("budget", "timeout", "threshold") if name in self.job}
+            try:
+                measure.confirm(*runs, store=self.store, resume=True, quiet=self.quiet, **options)
+            except PerfkitError as error:
+                self.remarks.append(f"It was not confirmed: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
+            result = api.compare(*runs, store=self.store, **self.thresholds)
+        return result
+
+
+def _stamp(result: Comparison, notebook: str | None) -> str:
+    """Equal for two comparisons whose reports would be the same."""
+    return hashlib.sha256(f"{notebook}{as_json(result)}".encode()).hexdigest()[:16]
+
+
+def _dated(text: str, day: str) -> str:
+    for mark, separator in (("{date}", "-"), ("{yyyymmdd}", ""), ("{yyyy_mm_dd}", "_")):
+        text = text.replace(mark, day.replace("-", separator))
+    return text

@@ -1,0 +1,75 @@
+"""`ledger` and `accept`: find the ledger's file, read it and add to it."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from perfkit.disk import locked, write_all
+from perfkit.errors import PerfkitError, suggest
+from perfkit.formats import text
+from perfkit.nights import config
+from perfkit.nights.ledger import Event, Issue, dump, parse, replay
+
+PathLike = str | os.PathLike[str] | None
+
+
+def ledger(*, ledger: PathLike = None) -> pd.DataFrame:
+    """Every finding of the nightly job, the newest first."""
+    events = _events(_existing(ledger))
+    today = datetime.date.today().isoformat()
+    names = ["id", "job", "kind", "since", "fixed", "why", "link", "text"]
+    rows = [(issue.state(today), *(getattr(issue, name) for name in names)) for issue in replay(events)[::-1]]
+    return pd.DataFrame(rows, columns=["state", *names])
+
+
+def accept(id: str, why: str, link: str = "", *, ledger: PathLike = None) -> Issue:
+    """Keep a finding out of the nightly issue until it gets worse. The start of its ID is enough."""
+    if not why.strip():
+        raise PerfkitError("--why is empty. Say why the finding can stay, for whoever reads the ledger later.")
+    with editing(path := _existing(ledger)) as events:
+        issues = {issue.id: issue for issue in replay(events)}
+        matches = [issue for known, issue in issues.items() if id and known.startswith(id.lower())]
+        if len(matches) != 1:
+            hint = suggest(id, issues) or " `perfkit ledger` lists them."
+            raise PerfkitError(f"{path} has {len(matches) or 'no'} findings whose ID starts with {id!r}.{hint}")
+        issue = matches[0]
+        if issue.fixed:
+            raise PerfkitError(f"{issue.id} was fixed on {issue.fixed}, so there is nothing to accept.")
+        # On the day of its last event, so that it counts from what was seen, whatever this machine's clock says.
+        day = max(event.date for event in events if event.id == issue.id)
+        events.append(Event(issue.id, day, "accepted", {"why": why, "link": link, "on": str(datetime.date.today())}))
+    return next(other for other in replay(events) if other.id == issue.id)
+
+
+@contextlib.contextmanager
+def editing(path: Path) -> Iterator[list[Event]]:
+    """The ledger's events, to be added to. Writers take turns."""
+    with locked(path.parent):
+        events = _events(path)
+        known = len(events)
+        yield events
+        if len(events) > known or not path.exists():
+            write_all(path.parent, {path.name: dump(events)})
+
+
+def _events(path: Path) -> list[Event]:
+    try:
+        return parse(text.load(path) if path.exists() and path.stat().st_size else "", str(path))
+    except text.Refused as refusal:
+        raise PerfkitError(f"{path}: {refusal}") from None
+
+
+def _existing(given: PathLike) -> Path:
+    """The ledger that is named, or the one that a named or default config file names."""
+    path = Path(given or config.DEFAULT).expanduser()
+    if path.suffix == ".toml":
+        path = config.load_config(path).ledger if given or path.exists() else Path(config.LEDGER)
+    if not path.is_file():
+        raise PerfkitError(f"There is no ledger at {path}. `perfkit nightly` makes one; name another with --ledger.")
+    return path

@@ -1,0 +1,113 @@
+"""The nightly job's own pages: the index of dated reports, and the issue body for what is new."""
+
+from __future__ import annotations
+
+import html
+import json
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from perfkit.nights.ledger import Issue
+from perfkit.reporting import notebooks
+from perfkit.reporting.issue import LIMIT, fitting, sentence
+from perfkit.reporting.markup import Cell, Table, to_html, to_markdown
+from perfkit.reporting.pieces import folded, opening
+from perfkit.units import count
+
+NIGHT = "night.json"
+_STATES = {
+    "new": ("▲", "bad"),
+    "worse": ("▲", "bad"),
+    "ongoing": ("•", "unsure"),
+    "accepted": ("=", ""),
+    "fixed": ("✓", "good"),
+}
+Night = dict[str, Any]
+
+
+def read_night(path: Path) -> Night:
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def read_nights(site: Path) -> list[Night]:
+    """One record for each date and job, the newest first."""
+    nights = []
+    for path in sorted(site.glob(f"????-??-??/*/{NIGHT}")):
+        date, job = path.parent.parent.name, path.parent.name
+        pages = {"report": f"{date}/{job}/report.html", "history": f"history/{job}/report.html"}
+        links = {name: quote(page) if (site / page).is_file() else "" for name, page in pages.items()}
+        nights.append({"headline": "", "run": ""} | read_night(path) | {"date": date, "job": job} | links)
+    return sorted(nights, key=lambda night: night["date"], reverse=True)
+
+
+def _report_of(issue: Issue, nights: list[Night]) -> str:
+    day = issue.worse or issue.since
+    return next((night["report"] for night in nights if (night["date"], night["job"]) == (day, issue.job)), "")
+
+
+def ledger_table(issues: list[Issue], nights: list[Night], today: str) -> Table:
+    def line(issue: Issue) -> list[str | Cell]:
+        state = issue.state(today)
+        left = f"{len(issue.watches)} of {issue.size} rows remain" * (
+            len(issue.watches) < issue.size and not issue.fixed
+        )
+        web = issue.link if issue.link.startswith(("https://", "http://")) else ""
+        return [
+            Cell(f"{_STATES[state][0]}\xa0{state}", issue.fixed, _STATES[state][1]),
+            issue.id,
+            issue.job,
+            Cell(issue.since.replace("-", "\u2011"), link=_report_of(issue, nights)),
+            Cell(issue.text, left),
+            Cell(issue.why * issue.accepted, issue.link * issue.accepted, link=web * issue.accepted),
+        ]
+
+    ordered = [issue for state in _STATES for issue in reversed(issues) if issue.state(today) == state]
+    return Table(["State", "ID", "Job", "Since", "Finding", "Accepted because"], map(line, ordered))
+
+
+def index(nights: list[Night], issues: list[Issue], today: str) -> str:
+    today = max([today, *(night["date"] for night in nights)])
+    states = [issue.state(today) for issue in issues]
+    fresh = states.count("new") + states.count("worse")
+    headline = f"{count(fresh, 'new finding') if fresh else 'Nothing is new'} on {today}"
+    headline += f"; {states.count('ongoing')} ongoing." if "ongoing" in states else "."
+    histories = {night["job"]: night["history"] for night in nights if night["history"]}
+    links = " · ".join(f'<a href="{html.escape(page)}">{to_html(job)}</a>' for job, page in histories.items())
+    lines = (
+        [Cell(night["date"].replace("-", "\u2011"), link=night["report"]), night["job"], str(night["headline"])]
+        for night in nights
+    )
+    sections = {
+        "Open findings": ledger_table([i for i in issues if not i.fixed and not i.accepted], nights, today),
+        "Reports": Table(["Night", "Job", "Verdict"], lines),
+        "Accepted and fixed": ledger_table([issue for issue in issues if issue.fixed or issue.accepted], nights, today),
+    }
+    body = opening(headline, bool(fresh), f"History of {links}" * bool(links))
+    body += "".join(f"<h2>{title}</h2>{folded(table)}" for title, table in sections.items() if table)
+    return notebooks.plain_page("PyTorch performance, night by night", body)
+
+
+def issue(news: list[Issue], issues: list[Issue], nights: list[Night], today: str, site_url: str) -> str:
+    def line(item: Issue) -> str:
+        page = _report_of(item, nights)
+        link = f" [Report]({site_url}/{page})" if page and site_url else ""
+        was = f" It was accepted: {sentence(item.why)}" if item.why and not item.accepted else ""
+        since = f", since {item.since}" * (item.since != today)
+        return f"- {to_markdown(item.id)} **{to_markdown(item.job)}**{since}: {sentence(item.text)}{was}{link}"
+
+    sections = {
+        "New": news,
+        "Fixed tonight": [item for item in issues if item.fixed == today and item not in news],
+        "Ongoing": [item for item in issues if item.state(today) == "ongoing"],
+    }
+    parts = [f"## {count(len(news), 'new performance finding')} on {today}"]
+    for (title, items), share in zip(sections.items(), (0.6, 0.15, 0.15), strict=True):
+        kept = fitting([line(item) for item in items], int(share * LIMIT))
+        more = [f"- And {len(items) - len(kept)} more; see the site."] * (len(kept) < len(items))
+        parts += ["\n".join([f"### {title}", "", *kept, *more])] * bool(items)
+    parts.append("A finding that is intended can be silenced until it gets worse: `perfkit accept ID --why '...'`.")
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,1 @@
+"""Core: show a comparison as tables, plots, issue text and an executed notebook."""

@@ -1,0 +1,98 @@
+"""Write a comparison in perfkit's own formats: a terminal's table, JSON and CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from perfkit.comparison.results import Comparison
+from perfkit.records import Run
+from perfkit.reporting import tables
+from perfkit.reporting.markup import one_line
+
+WIDTH = 110
+MOST_ROWS = 40  # of each table in the terminal
+
+
+def as_table(result: Comparison) -> str:
+    def wrapped(text: str, first: str) -> str:
+        return textwrap.fill(
+            one_line(text),
+            WIDTH,
+            initial_indent=first,
+            subsequent_indent=" " * len(first),
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+
+    parts = ["\n".join(wrapped(notice.text, "! ") for notice in result.warnings), wrapped(result.headline(), "")]
+    parts.append("\n".join(wrapped(finding.text, f"{rank}. ") for rank, finding in enumerate(result.findings, 1)))
+    steady = [row for row in result.having("unchanged", "inconclusive") if row.metric == "latency" and not row.flags]
+    sections = {
+        "Regressions": tables.moved(result, "regression"),
+        **{title: [table] for title, table in tables.of_supplements(result).items()},
+        "Failures and coverage": [tables.failures(result, tables.failing(result))],
+        "Not settled": tables.moved(result, "inconclusive", "incomparable"),
+        "Improvements": tables.moved(result, "improvement"),
+        "Other latencies": [tables.details(result, steady)],
+        "Pass rate and geomean speedup": [tables.summary(result)],
+    }
+    for title, shown in sections.items():
+        for index, table in enumerate(filter(None, shown)):
+            more = len(table.rows) - MOST_ROWS
+            del table.rows[MOST_ROWS:]
+            parts.append(
+                f"{title}\n" * (not index) + table.text() + f"\n... and {more} more; --format csv has all." * (more > 0)
+            )
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _about(run: Run) -> dict[str, Any]:
+    names = ("name", "date", "origin", "source", "software", "commits", "machine", "settings")
+    return {name: getattr(run, name) for name in names}
+
+
+def finite(record: dict[Any, Any]) -> dict[Any, Any]:
+    return {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value for name, value in record.items()
+    }
+
+
+def as_json(result: Comparison) -> str:
+    owner = {row.key: index for index, finding in enumerate(result.findings) for row in finding.rows}
+    document: dict[str, Any] = {
+        "baseline": _about(result.baseline),
+        "target": _about(result.target),
+        "headline": result.headline(),
+        "thresholds": result.thresholds._asdict(),
+        "warnings": [notice._asdict() for notice in result.warnings],
+        "findings": [{"kind": found.kind, "text": found.text, "rows": len(found.rows)} for found in result.findings],
+        "summary": [] if result.partial else list(map(finite, result.summary().to_dict("records"))),
+        "rows": [finite(row.record()) | {"finding": owner[row.key]} for row in result.results],
+    }
+    for supplement in result.supplements:
+        document |= supplement.json_fields()
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def csv_text(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which perfkit's readers take off."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return " ".join(value) if isinstance(value, list) else value if value == value else None
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *(map(cell, line) for line in lines)])
+    return text.getvalue()
+
+
+def as_csv(result: Comparison) -> str:
+    records = [row.record() for row in result.results]
+    return csv_text(list(records[0] if records else result.rows.columns), (record.values() for record in records))

@@ -1,0 +1,1 @@
+"""`history`: noise, steps and drift over many runs."""

@@ -1,0 +1,266 @@
+"""Many runs side by side: a matrix of series by run, its changes, and what is usual for each series."""
+
+from __future__ import annotations
+
+import html
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perfkit.case import CASE, EAGER, KEY, Key, Namer
+from perfkit.comparison import earlier_runs, thresholds
+from perfkit.comparison.earlier_runs import settings_of
+from perfkit.comparison.evidence import Noise
+from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, metric_info
+from perfkit.records import Notice, Run
+from perfkit.store import Store
+from perfkit.trends import changes, noise
+from perfkit.units import count, percent
+from perfkit.values import fails_with_backend, implied_speedups, keys_in
+
+ENOUGH_RUNS = 8  # for a series' noise to be known
+REMEMBERED = 30  # the most runs that a comparison learns it from
+IDENTITY = [*KEY, "batch_size", "unit", "better", "hardware"]
+_PEERS = ["settings", "hardware", "metric", "unit"]
+PASSED, FAILED = 1, -1
+
+
+@dataclass(repr=False)
+class History:
+    runs: pd.DataFrame  # name, date, torch, commit; oldest first
+    series: pd.DataFrame  # IDENTITY, and `settings`
+    values: np.ndarray  # series by run; NaN where there is none, or the backend failed
+    states: np.ndarray  # the same shape: PASSED, FAILED, or 0 for not run
+    threshold: float = thresholds.STEP
+    since: str = ""  # changes before this date are left out
+    notices: list[Notice] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, runs: Iterable[tuple[Run, pd.DataFrame]], **options: Any) -> History:
+        """From each run, of which no samples are read, and its summary. Only one summary is held at a time."""
+        rows: dict[tuple[str, ...], int] = {}
+        described, columns = [], []
+        known: tuple[str, pd.DataFrame, np.ndarray] | None = None
+        for about, summary in runs:
+            settings, names = settings_of(about), summary[IDENTITY]
+            if known is None or known[0] != settings or not known[1].equals(names):  # most nights repeat the last
+                keys = zip(*(names[name].tolist() for name in IDENTITY), strict=True)
+                known = settings, names, np.array([rows.setdefault((*key, settings), len(rows)) for key in keys], int)
+            status = summary["status"]
+            states = np.where(status == OK, PASSED, np.where(status.isin([SKIPPED, ABSENT]), 0, FAILED))
+            columns.append((known[2], summary["value"].to_numpy(float, copy=True), states.astype(np.int8)))
+            torch, commit = about.software.get("torch", ""), about.commits.get("torch", "")
+            described.append((about.name, about.day, torch, commit))
+        values, states = np.full((len(rows), len(columns)), np.nan), np.zeros((len(rows), len(columns)), np.int8)
+        for column, (at, measured, outcome) in enumerate(columns):
+            values[at, column], states[at, column] = measured, outcome
+        table = pd.DataFrame(described, columns=["name", "date", "torch", "commit"])
+        return cls(table, *_completed(list(rows), values, states), **options)
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        return keys_in(self.series)
+
+    @cached_property
+    def logs(self) -> np.ndarray:
+        """As `noise` takes it. Counts and passes have no noise, so they are left out."""
+        measured = ~self.series["unit"].isin(["count", "pass"]).to_numpy()[:, None]
+        return np.log(self.values, where=measured & (self.values > 0), out=np.full(self.values.shape, np.nan))
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """For each series, its noise; NaN if it has too few runs."""
+        if not self.values.size:
+            return np.full(len(self.series), np.nan)
+        return np.where(noise.present(self.logs) >= ENOUGH_RUNS, noise.spread(self.logs), np.nan)
+
+    def noise_of(self, summary: pd.DataFrame, nights: int) -> dict[Key, Noise]:
+        """For the series that go on in the run with this summary."""
+        like = set(zip(*(summary[name].tolist() for name in [*CASE, "batch_size", "hardware"]), strict=True))
+        columns = self.series["batch_size"], self.series["hardware"], self.spreads, noise.present(self.logs)
+        return {
+            key: Noise(float(spread), int(runs), nights)
+            for key, size, hardware, spread, runs in zip(self.keys, *columns, strict=True)
+            if spread > 0 and (*key.case, size, hardware) in like
+        }
+
+    habits = noise_of  # its released name
+
+    @cached_property
+    def found(self) -> list[tuple[changes.Change, int]]:
+        """Each change, in terms of this history, with a series that it concerns. Speedups only repeat latencies."""
+        found = []
+        derived = (self.series["metric"] == "speedup") & (self.series["metric"] == "latency").any()
+        for (*_, metric, unit), group in self.series[~derived].groupby(_PEERS):
+            rows = group.index.to_numpy()
+            runs = np.flatnonzero(noise.present(self.logs[rows].T))
+            coarse = metric == "compile_latency" or unit == "B"
+            threshold = max(self.threshold, thresholds.COARSE_STEP) if coarse else self.threshold
+            for change in changes.changes(self.logs[np.ix_(rows, runs)], threshold):
+                series = int(rows[max(change.series, 0)])
+                found.append(
+                    (change._replace(series=series if change.series >= 0 else -1, run=runs[change.run]), series)
+                )
+        return found
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """One row for each step, drift and common shift since `since`, the newest first."""
+        records, series, runs = [], self.series.to_dict("records"), self.runs.to_dict("records")
+        for change, row in self.found:
+            seen = np.flatnonzero(noise.present(self.values[self.peers(row) if change.series < 0 else [row]].T))
+            earlier = seen[seen < change.run]
+            drift = change.kind.endswith("drift")
+            before = runs[change.run if drift or not len(earlier) else earlier[-1]]
+            after = runs[seen[-1] if drift else change.run]
+            if after["date"] >= self.since:
+                own = (
+                    series[row]
+                    if change.series >= 0
+                    else {"model": changes.EVERYTHING, "metric": series[row]["metric"]}
+                )
+                worse = (change.effect > 0) == (series[row]["better"] == "lower")
+                records.append(
+                    {name: own.get(name, "") for name in KEY}
+                    | {"kind": change.kind, "verdict": "regression" if worse else "improvement"}
+                    | {"date": runs[change.run]["date"], "change": float(np.expm1(change.effect))}
+                    | {"noise": self.spreads[row] if change.series >= 0 else np.nan}
+                    | {"runs_since": int((seen >= change.run).sum()), "series": change.series, "position": change.run}
+                    | {f"old_{name}": before[name] for name in ("name", "commit")}
+                    | {f"new_{name}": after[name] for name in ("name", "commit")}
+                )
+        names = [*KEY, "kind", "verdict", "date", "change", "noise", "runs_since", "series", "position"]
+        frame = pd.DataFrame(records, columns=[*names, "old_name", "old_commit", "new_name", "new_commit"])
+        order = frame.assign(size=np.log1p(frame["change"].astype(float)).abs())
+        return frame.loc[order.sort_values(["position", "size"], ascending=False).index].reset_index(drop=True)
+
+    def peers(self, row: int) -> np.ndarray:
+        """The series with the same metric, machine and settings as this one."""
+        return np.flatnonzero((self.series[_PEERS] == self.series.loc[row, _PEERS]).all(axis=1))
+
+    def trends(self) -> pd.DataFrame:
+        """For each run, suite, configuration and compiled backend: geomean speedup, pass rate and compile latency."""
+        records = []
+        for (suite, configuration, backend), rows in self._groups().items():
+            metrics = self.series["metric"].to_numpy()[rows]
+            lead = next((rows[metrics == name] for name in DECISIVE if name in metrics), rows[:0])
+            ran, passed = (self.states[lead] != 0).sum(0), (self.states[lead] == PASSED).sum(0)
+            speedup, compiling = (_geomean(self.logs[rows[metrics == m]]) for m in ("speedup", "compile_latency"))
+            records += [
+                (self.runs["name"][at], self.runs["date"][at], suite, configuration, backend)
+                + (speedup[at], passed[at] / ran[at], compiling[at])
+                for at in np.flatnonzero(ran)
+            ]
+        names = ["run", "date", "suite", "configuration", "backend", "geomean_speedup", "pass_rate", "compile_latency"]
+        return pd.DataFrame(records, columns=names)
+
+    def _groups(self) -> dict[tuple[str, str, str], np.ndarray]:
+        groups: dict[tuple[str, str, str], list[int]] = {}
+        compiled = {key.backend for key in self.keys} - {EAGER}
+        for row, key in enumerate(self.keys):
+            if key.backend != EAGER or not compiled:
+                configuration = [self._namer.configuration(key.case._replace(variant="")), self._setups[row]]
+                groups.setdefault((key.case.suite, ", ".join(filter(None, configuration)), key.backend), []).append(row)
+        return {name: np.array(rows) for name, rows in groups.items()}
+
+    def frame(self) -> pd.DataFrame:
+        """Every value, one to a row."""
+        series, run = np.nonzero(~np.isnan(self.values))
+        parts = [self.series.astype("category").iloc[series], self.runs.astype("category").iloc[run]]
+        joined = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+        return joined.assign(series=series, position=run, value=self.values[series, run])
+
+    @cached_property
+    def _namer(self) -> Namer:
+        return Namer(key.case for key in self.keys)
+
+    @cached_property
+    def _setups(self) -> list[str]:
+        """For each series, what tells its machine and settings from the others'."""
+        pairs = list(zip(self.series["hardware"], self.series["settings"], strict=True))
+        facts = {pair: {"on": pair[0]} | json.loads(pair[1]) for pair in set(pairs)}
+        words = {
+            pair: ", ".join(f"{k} {v}" for k, v in own.items() if v and any(o.get(k) != v for o in facts.values()))
+            for pair, own in facts.items()
+        }
+        return [words[pair] for pair in pairs]
+
+    def title(self, series: int, metric: str = "") -> str:
+        """A series in words. For -1, all those of `metric`."""
+        if series < 0:
+            return f"nearly every {metric_info(metric).title}"
+        key = self.keys[series]
+        title = "" if key.metric == "latency" else metric_info(key.metric).title
+        return self._namer(key.case, key.backend, title, self._setups[series])
+
+    def headline(self) -> str:
+        if len(self.runs) < ENOUGH_RUNS:
+            return f"{count(len(self.runs), 'run')} cannot show what is noise yet; that takes {ENOUGH_RUNS}."
+        span = f"since {self.since}" if self.since else f"in {count(len(self.runs), 'run')}"
+        worse = self.changes[self.changes["verdict"] == "regression"]
+        if worse.empty:
+            return f"Nothing regressed {span}."
+        worst = worse.loc[np.log1p(worse["change"]).abs().idxmax()]
+        name = f"{self.title(worst['series'], worst['metric'])} {percent(worst['change'])}"
+        return f"{count(len(worse), 'regression')} {span}; the largest is {name}, from {worst['date']}."
+
+    def __repr__(self) -> str:
+        return self.headline()
+
+    def _repr_html_(self) -> str:
+        return f"<p><b>{html.escape(self.headline())}</b></p>"
+
+
+def noise_before(baseline: Run, target: Run, store: Store) -> dict[Key, Noise]:
+    """What the stored runs before the target say of its series. A run that carries its own baseline needs none."""
+    if target.origin in ("paired", "published") and target.baseline is baseline:
+        return {}
+    if len(entries := earlier_runs.alike(target, store)) < ENOUGH_RUNS:
+        return {}
+    past = ((entry.header, summary) for entry, summary in earlier_runs.summaries(target, entries, REMEMBERED))
+    return History.of(past).noise_of(target.samples, baseline.details.nights)
+
+
+def _geomean(logs: np.ndarray) -> np.ndarray:
+    return np.where(noise.present(logs.T) > 0, np.exp(noise.mean(logs.T)), np.nan)
+
+
+def _completed(
+    rows: list[tuple[str, ...]], values: np.ndarray, states: np.ndarray
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Apply to all runs at once the two rules that `levels_of` applies to one: spread failures, and add speedups."""
+    series = pd.DataFrame(rows, columns=[*IDENTITY, "settings"], dtype=object)
+    owner = series.groupby([*CASE, "backend", "hardware", "settings"]).ngroup().to_numpy(int)
+    failed = np.zeros(values.shape, bool)
+    at, run = np.nonzero((states == FAILED) & series["metric"].isin(DECISIVE).to_numpy()[:, None])
+    failed[owner[at], run] = True
+    spoilt = series["metric"].map(fails_with_backend).to_numpy(bool)[:, None]
+    states[failed[owner] & spoilt & (states != 0)] = FAILED
+    values[states != PASSED] = np.nan
+
+    eager, compiled = _speedup_rows(series)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values = np.vstack([values, values[eager] / values[compiled]])
+    values[np.isinf(values)] = np.nan
+    states = np.vstack([states, states[compiled]])
+    speedups = series.iloc[compiled].assign(metric="speedup", unit="x", better="higher")
+    series = pd.concat([series, speedups], ignore_index=True)
+    keep = ~series["metric"].isin(DIAGNOSTICS).to_numpy()
+    return series[keep].reset_index(drop=True), values[keep], states[keep]
+
+
+def _speedup_rows(series: pd.DataFrame) -> tuple[list[int], list[int]]:
+    """The rows of the eager and the compiled latencies that imply a speedup, within each batch size and machine."""
+    setups: dict[tuple[str, ...], dict[Key, int]] = {}
+    names = zip(series["batch_size"], series["hardware"], series["settings"], strict=True)
+    for row, (key, setup) in enumerate(zip(keys_in(series), names, strict=True)):
+        setups.setdefault(setup, {})[key] = row
+    units = series["unit"].tolist()
+    pairs = [(rows[eager], rows[compiled]) for rows in setups.values() for eager, compiled in implied_speedups(rows)]
+    pairs = [(eager, compiled) for eager, compiled in pairs if units[eager] == units[compiled]]
+    return [eager for eager, _ in pairs], [compiled for _, compiled in pairs]

@@ -1,0 +1,152 @@
+"""From samples to values. Comparisons, summaries and histories all take theirs from here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import median
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from perfkit.case import CASE, EAGER, Case, Key
+from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, metric_info
+
+if TYPE_CHECKING:
+    from perfkit.records import Run
+
+_FACTS = ["status", "reason", "log", "batch_size", "unit", "better", "label", "change", "hardware"]
+
+
+@dataclass
+class Level:
+    """One result of one run, with its samples: one side of a comparison's row."""
+
+    key: Key
+    status: str = OK
+    reason: str = ""
+    log: str = ""
+    batch_size: str = ""
+    unit: str = ""
+    better: str = "lower"
+    label: str = ""
+    change: float = math.nan  # as published, where the values were not
+    hardware: str = ""
+    samples: dict[int, dict[int, float]] = field(default_factory=dict)  # process -> round -> value
+
+    @cached_property
+    def by_process(self) -> dict[int, float]:
+        return {process: median(rounds.values()) for process, rounds in self.samples.items()}
+
+    @cached_property
+    def value(self) -> float | None:
+        """The median of the processes' medians."""
+        return median(self.by_process.values()) if self.samples else None
+
+    @property
+    def ran(self) -> bool:
+        return self.status not in (SKIPPED, ABSENT)
+
+    @property
+    def failed(self) -> bool:
+        return self.ran and self.status != OK
+
+
+def keys_in(rows: pd.DataFrame) -> list[Key]:
+    """The key of each row of a table."""
+    cases = map(Case._make, zip(*(rows[name].tolist() for name in CASE), strict=True))
+    return list(map(Key, cases, rows["backend"].tolist(), rows["metric"].tolist()))
+
+
+def reduce_samples(samples: pd.DataFrame) -> dict[Key, Level]:
+    """One level for each key, in the table's order.
+
+    Of repeated results, the last gives the status and the batch size, and all those like it give the value.
+    """
+    keys = keys_in(samples)
+    facts = list(zip(*(samples[name].tolist() for name in _FACTS), strict=True))
+    levels = {key: Level(key, *last) for key, last in dict(zip(keys, facts, strict=True)).items()}
+    columns = (samples[name].tolist() for name in ("status", "batch_size", "process", "round", "value"))
+    for key, status, batch_size, process, number, value in zip(keys, *columns, strict=True):
+        level = levels[key]
+        if math.isfinite(value) and status == level.status and batch_size == level.batch_size:
+            rounds = level.samples.setdefault(process, {})
+            if number in rounds:  # a table that does not number its repeats
+                number = next(reversed(rounds)) + 1
+            rounds[number] = value
+    return levels
+
+
+def levels_of(run: Run) -> dict[Key, Level]:
+    """The run's levels, with the speedups that its latencies imply, and each failure in the metrics that it spoils."""
+    levels = reduce_samples(run.samples)
+    if run.origin != "published":
+        levels = _with_speedups(levels)
+    failed = failures(levels)
+    for key, level in levels.items():
+        cause = failed.get((key.case, key.backend))
+        if cause and level.status == OK and fails_with_backend(key.metric):
+            levels[key] = replace(level, status=cause.status, reason=cause.reason, log=cause.log)
+    return levels
+
+
+def fails_with_backend(metric: str) -> bool:
+    """A backend that crashed or gave wrong outputs has failed in these metrics too, however fast it was."""
+    return metric != "accuracy" and metric not in DIAGNOSTICS
+
+
+def implied_speedups(keys: Iterable[Key]) -> Iterator[tuple[Key, Key]]:
+    """The eager and the compiled latency, wherever there are both and no speedup is stated."""
+    known = dict.fromkeys(keys)
+    for key in known:
+        if key.metric == "latency" and key.backend != EAGER:
+            eager = Key(key.case, EAGER, "latency")
+            if eager in known and Key(key.case, key.backend, "speedup") not in known:
+                yield eager, key
+
+
+def _with_speedups(levels: dict[Key, Level]) -> dict[Key, Level]:
+    """Each stands after its compiled latency."""
+    eager_of = {compiled: levels[eager] for eager, compiled in implied_speedups(levels)}
+    complete = {}
+    for key, level in levels.items():
+        complete[key] = level
+        if key in eager_of and (speedup := _speedup(eager_of[key], level)):
+            complete[speedup.key] = speedup
+    return complete
+
+
+def _speedup(eager: Level, compiled: Level) -> Level | None:
+    """Eager over compiled, process by process where they share processes."""
+    if eager.unit != compiled.unit or not eager.value or not compiled.value:
+        return None
+    samples = {
+        process: {0: eager.by_process[process] / time}
+        for process, time in compiled.by_process.items()
+        if process in eager.samples and time
+    }
+    return Level(
+        compiled.key._replace(metric="speedup"),
+        batch_size=compiled.batch_size,
+        unit="x",
+        better="higher",
+        hardware=compiled.hardware,
+        samples=samples or {0: {0: eager.value / compiled.value}},
+    )
+
+
+def failures(levels: dict[Key, Level]) -> dict[tuple[Case, str], Level]:
+    """Each case and backend that crashed or gave wrong outputs, with the first level that says so."""
+    found: dict[tuple[Case, str], Level] = {}
+    for key, level in levels.items():
+        if level.failed and key.metric in DECISIVE:
+            found.setdefault((key.case, key.backend), level)
+    return found
+
+
+def stand_in(key: Key, cause: Level) -> Level:
+    """The level of a metric that `cause` kept from being measured."""
+    info = metric_info(key.metric)
+    return Level(key, cause.status, cause.reason, cause.log, cause.batch_size, info.unit, info.better)
