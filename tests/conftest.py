@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +19,7 @@ from perfkit.records import Run, table
 ROOT = Path(__file__).parent.parent
 WORKLOADS = ROOT / "tests" / "workloads.py"
 HEADER = "dev,name,batch_size,speedup,abs_latency,compilation_latency,compression_ratio\n"
+PATIENCE = 600  # seconds to wait for what must happen; only a failing test waits that long
 
 settings.register_profile(
     "seeded",
@@ -31,10 +33,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def new_cache(tmp_path_factory):
+    """A cache that is empty but for Inductor's probes of the compiler, which all xdist workers share."""
+    session_folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        session_folder = session_folder.parent
+    toolchain = session_folder / "toolchain"
+    toolchain.mkdir(exist_ok=True)
+    cache = tmp_path_factory.mktemp("cache")
+    (cache / "toolchain").symlink_to(toolchain)
+    return cache
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
     """No test touches the user's store or cache."""
-    os.environ["PERFKIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PERFKIT_CACHE"] = str(new_cache(tmp_path_factory))
     os.environ["PERFKIT_STORE"] = str(tmp_path_factory.mktemp("unused") / "store")
     os.environ.pop("PERFKIT_TORCHBENCH", None)
 
@@ -109,6 +123,26 @@ def cli_process(*arguments, **options):
     done = subprocess.run(command_line(*arguments), capture_output=True, text=True, timeout=900, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def wait_until(condition, process=None):
+    """Poll `condition`. Fail at once if `process`, which should bring it about, ends first."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if process is not None:
+            assert process.poll() is None, f"the process ended early, with status {process.returncode}"
+        assert time.monotonic() < deadline, f"still waiting after {PATIENCE} s"
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def running(*arguments, **options):
+    """The command as a process in the background. It is killed at the end, so a failed test cannot wait on a gate."""
+    with subprocess.Popen(command_line(*arguments), **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def values(run):

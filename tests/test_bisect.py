@@ -1,12 +1,10 @@
 """Bisection of real git repositories, with real workers."""
 
 import json
-import subprocess
 import sys
-import time
 
 import pytest
-from conftest import cli
+from conftest import cli, running, wait_until
 from evaluation import library
 
 import perfkit
@@ -16,12 +14,29 @@ from perfkit.measuring.plan import Side
 
 pytestmark = pytest.mark.measures
 QUICK = {"backends": "eager", "threads": "single", "threshold": "40%", "quiet": True}
+# The library's first workload, behind a gate. Both sides of a pair build it, so the fifth build is in the third pair.
+GATED = """import pathlib, time
+import torch
+import tinynet
 
 
+def first():
+    gate = pathlib.Path({gate!r})
+    with (gate / "arrivals").open("a") as arrivals:
+        arrivals.write("x")
+    while (gate / "hold").exists() and len((gate / "arrivals").read_text()) >= 5:
+        time.sleep(0.05)
+    return tinynet.Smoother("first"), (torch.randn(64, 96),)
+"""
+
+
+@pytest.mark.slow
 def test_a_search_survives_a_kill_skips_a_broken_build_and_leaves_the_tree_alone(store, tmp_path, write):
     repository = tmp_path / "my library"
     hashes = library.make(repository, commits=5, first={4: 60}, unbuildable=[2])
     (repository / "tinynet" / "__init__.py").write_text("work in progress")
+    hold, arrivals = write("gate/hold", ""), write("gate/arrivals", "")
+    (repository / "bench.py").write_text(GATED.format(gate=str(hold.parent)))
     before = {path: path.read_bytes() for path in repository.rglob("*") if path.is_file()}
     config = write(
         "signal.yaml",
@@ -42,10 +57,11 @@ def test_a_search_survives_a_kill_skips_a_broken_build_and_leaves_the_tree_alone
         "--build",
         f"git rev-parse HEAD >> '{tmp_path}/built'; {library.BUILD}",
     ]
-    with subprocess.Popen([sys.executable, "-m", "perfkit", *map(str, command)]) as first:
-        while first.poll() is None and not list(store.glob(".searches/*/.unfinished/*/trial-001*")):
-            time.sleep(0.05)
+    with running(*command) as first:
+        wait_until(lambda: len(arrivals.read_text()) >= 5, first)
         first.kill()
+    assert list(store.glob(".searches/*/.unfinished/*/trial-001*"))
+    hold.unlink()
     done = cli(*command)
     assert "Going on with an earlier search" in done.stderr
     result = json.loads(done.stdout)

@@ -12,7 +12,7 @@ import warnings
 from dataclasses import replace
 
 import pytest
-from conftest import HEADER, ROOT, WORKLOADS, as_json, cli, cli_process, night
+from conftest import HEADER, ROOT, WORKLOADS, as_json, cli, cli_process, command_line, night
 
 import perfkit
 from perfkit.formats.writing import FORMATS
@@ -34,7 +34,7 @@ def results(store, write):
 
 def start(*arguments):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    return subprocess.Popen([sys.executable, "-m", "perfkit", *map(str, arguments)], **quiet)
+    return subprocess.Popen(command_line(*arguments), **quiet)
 
 
 def whole_runs():
@@ -62,17 +62,29 @@ def walk(folder):
     return (folder / parent / name for parent, _, names in os.walk(folder) for name in names)
 
 
+@pytest.mark.slow
 def test_import_survives_kills(results, tmp_path):
     kill_at_random(["import", "results"], tmp_path, 6, 1.5)
     assert cli("import", "results").returncode == 0 and len(whole_runs()) == NIGHTS
 
 
+@pytest.mark.slow
 def test_report_survives_kills(results, tmp_path):
-    kill_at_random(["report", "results", "--out", "out"], tmp_path, 2, 4)
-    assert all(path.read_text().rstrip().endswith("</html>") for path in tmp_path.glob("out/report.html"))
-    assert cli("report", "results", "--out", "out").returncode == 0
+    """A first report is absent or whole after a kill, and one that is being replaced is always whole."""
+    command, page = ["report", "results", "--out", "out"], tmp_path / "out" / "report.html"
+
+    def is_whole():
+        return page.read_text().rstrip().endswith("</html>")
+
+    kill_at_random(command, tmp_path, 2, 4)
+    assert not page.exists() or is_whole()
+    assert cli(*command).returncode == 0
+    assert is_whole()
+    kill_at_random([*command, "--threshold", "20%"], tmp_path, 2, 4)
+    assert is_whole()
 
 
+@pytest.mark.slow
 def test_nightly_survives_kills(results, tmp_path, write):
     write("results/2026-01-09.csv", (tmp_path / "results/2026-01-10.csv").read_text())
     command = ["nightly", "--date", "2026-01-09"]
@@ -82,6 +94,7 @@ def test_nightly_survives_kills(results, tmp_path, write):
 
 
 @pytest.mark.measures
+@pytest.mark.slow
 def test_run_survives_kills(store, tmp_path):
     command = [
         "run",
@@ -115,6 +128,7 @@ def test_a_full_disk_loses_nothing(results, tmp_path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
 
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # under the limit, Python 3.11 would leave cut .pyc files
     perfkit.import_runs("results/2026-01-01.csv")
     perfkit.export("latest", "csv", out="out")
     kept = {path: path.read_bytes() for path in walk(tmp_path)}
@@ -123,7 +137,7 @@ def test_a_full_disk_loses_nothing(results, tmp_path):
         ["export", "results/2026-01-02.csv", "--format", "csv", "--out", "out"],
         ["report", "results", "--out", "out"],
     ):
-        done = cli_process(*command, preexec_fn=full)
+        done = cli_process(*command, preexec_fn=full, env=env)
         assert done.returncode == 2 and "disk" in done.stderr, done.stderr
     assert kept == {path: path.read_bytes() for path in walk(tmp_path)}
     assert cli("import", "results").returncode == 0 and len(whole_runs()) == NIGHTS

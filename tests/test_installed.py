@@ -17,6 +17,8 @@ from test_explain import as_if_sure
 
 import perfkit
 
+pytestmark = pytest.mark.slow
+
 
 def install(folder, source):
     """A new environment. It borrows this one's libraries, but not its perfkit, which only a .pth file brings in."""

@@ -8,9 +8,13 @@ import sys
 import time
 
 import pytest
+from conftest import PATIENCE
 from playwright.sync_api import expect
 
 import perfkit
+
+pytestmark = pytest.mark.slow
+PATIENCE_MS = 1000 * PATIENCE
 
 
 @pytest.fixture(scope="module")
@@ -37,20 +41,20 @@ def lab(tmp_path_factory):
 @pytest.mark.parametrize("name", ["regression", "backends", "optimizers", "history", "investigate"])
 def test_run_all_succeeds_and_a_picker_changes_what_is_shown(lab, browser, name):
     page = browser.new_page(viewport={"width": 1300, "height": 9000})  # JupyterLab draws only the cells in view
-    page.set_default_timeout(60_000)
+    page.set_default_timeout(PATIENCE_MS)
     page.goto(lab.format(name))
     page.get_by_text("| Idle").wait_for()
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
     box = page.locator(".widget-vbox").last
     box.wait_for()
-    expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0, timeout=60_000)
+    expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0, timeout=PATIENCE_MS)
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr'], [data-mime-type$='.error']").count() == 0
     assert page.locator(".verdict").count() == 1
     shown = box.locator(".widget-html-content")
     before = shown.inner_text()
     box.locator("select").select_option(index=1)
-    expect(shown).not_to_have_text(before, use_inner_text=True, timeout=60_000)
+    expect(shown).not_to_have_text(before, use_inner_text=True, timeout=PATIENCE_MS)
     if folder := os.environ.get("PERFKIT_SCREENSHOTS"):
         page.screenshot(path=f"{folder}/lab-{name}.png")
     page.close()

@@ -3,13 +3,13 @@
 import json
 import os
 import shlex
-import shutil
+import time
 
 import pytest
-from conftest import WORKLOADS, cli, values
+from conftest import PATIENCE, WORKLOADS, cli, new_cache, values
 
 import perfkit
-from perfkit.measuring import cores, interpreters
+from perfkit.measuring import cores
 from perfkit.measuring.catalog import MICRO
 from perfkit.measuring.replay import Replay
 
@@ -26,12 +26,32 @@ def failure(run, model, backend="eager"):
     return samples[(samples["model"] == model) & (samples["backend"] == backend) & (samples["status"] != "ok")].iloc[0]
 
 
+def clock_that_jumps(signal_file, seconds):
+    """A `time.monotonic` that jumps ahead once `signal_file` exists.
+
+    It jumps at two readings in a row, since the first may be the start of a wait and not its end.
+    """
+    real_clock, jumps = time.monotonic, 0
+
+    def clock():
+        nonlocal jumps
+        if jumps < 2 and signal_file.exists():
+            jumps += 1
+        return real_clock() + jumps * seconds
+
+    return clock
+
+
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
+    """Healthy cases have ample time however busy the machine is, and the time of the hung one runs out at once."""
+    spy = tmp_path_factory.mktemp("spy") / "hanging"
     names = own("raises", "segfaults", "is_killed", "hangs", "tiny", "allocates")
-    env = {"MY_API_TOKEN": "hunter2-hunter2", "OMP_WAIT_POLICY": "passive"}
+    env = {"MY_API_TOKEN": "hunter2-hunter2", "OMP_WAIT_POLICY": "passive", "SPY": spy}
     options = ONCE | {"processes": 2, "store": tmp_path_factory.mktemp("store")}
-    return perfkit.run(names, backends="eager", timeout=10, env=env, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "monotonic", clock_that_jumps(spy, PATIENCE))
+        return perfkit.run(names, backends="eager", timeout=PATIENCE, env=env, **options)
 
 
 def test_a_failure_costs_only_its_case(mixed):
@@ -43,6 +63,11 @@ def test_a_failure_costs_only_its_case(mixed):
     assert "SIGSEGV" in failure(mixed, "segfaults")["reason"]
     assert "workloads.py" in failure(mixed, "hangs")["log"]
     assert found["tiny", "eager", "latency"] > 0
+
+
+def test_a_hung_case_times_out_on_the_real_clock(store, tmp_path):
+    run = perfkit.run(own("hangs"), backends="eager", timeout=1, env={"SPY": tmp_path / "spy"}, **ONCE)
+    assert values(run)["hangs", "eager", "latency"] == "timeout"
 
 
 def test_every_sample_is_kept_with_its_process_and_round(mixed):
@@ -66,12 +91,11 @@ def test_the_environment_is_recorded_without_secrets(mixed):
 
 
 def test_backends_fail_alone_and_wrong_outputs_are_a_failure(store):
-    custom = [*own("wrong", "crashing"), f"jit+{WORKLOADS}:scripted", "absent.module:compile"]
-    run = perfkit.run(own("small"), backends=["eager", "jit", "aot_eager", "no_such", *custom], **ONCE)
+    custom = [*own("wrong", "crashing"), "absent.module:compile"]
+    run = perfkit.run(own("small"), backends=["eager", "aot_eager", "no_such", *custom], **ONCE)
     found = values(run)
-    for backend in ("jit", "aot_eager", "jit+scripted"):
-        assert found["small", backend, "accuracy"] == 1
-        assert found["small", backend, "latency"] > 0
+    assert found["small", "aot_eager", "accuracy"] == 1
+    assert found["small", "aot_eager", "latency"] > 0
     assert found["small", "crashing", "latency"] == "crash"
     assert found["small", "no_such", "latency"] == found["small", "compile", "latency"] == "not_installed"
     assert found["small", "wrong", "accuracy"] == "fail_accuracy"
@@ -80,6 +104,14 @@ def test_backends_fail_alone_and_wrong_outputs_are_a_failure(store):
     result = perfkit.compare(run, run)
     assert {row.verdict for row in result.results if row.backend == "wrong"} == {"still_failing"}
     assert sum("no_such" in finding.text for finding in result.findings) == 1
+
+
+def test_torchscript_runs_on_a_build_that_has_it(store, old_python):
+    run = perfkit.run(own("small"), backends=["eager", "jit", f"jit+{WORKLOADS}:scripted"], python=old_python, **ONCE)
+    found = values(run)
+    for backend in ("jit", "jit+scripted"):
+        assert found["small", backend, "accuracy"] == 1
+        assert found["small", backend, "latency"] > 0
 
 
 def test_graphs_are_counted_and_endless_recompiling_is_no_latency(store):
@@ -113,6 +145,7 @@ def test_the_optimizer_matrix_runs_or_says_why_not(store):
     assert (steps.drop(skipped.index)["value"] > 0).all()
 
 
+@pytest.mark.slow
 def test_each_configuration_takes_effect(store, write, tmp_path):
     changes = ["", 'mode = "training"', 'dtype = "bfloat16"', 'dtype = "float16"', 'layout = "last"']
     changes += ['shape = "dynamic"', 'threads = "multiple"']
@@ -132,10 +165,11 @@ def test_each_configuration_takes_effect(store, write, tmp_path):
 
 
 @pytest.mark.slow
-def test_inductor_settings_reach_the_generated_code(store, write):
+def test_inductor_settings_reach_the_generated_code(store, write, tmp_path_factory, monkeypatch):
     """With no timed compilation each case keeps its cache, in which the code can be read."""
-    kernels = interpreters.cache_folder() / "kernels"
-    shutil.rmtree(kernels, ignore_errors=True)
+    cache = new_cache(tmp_path_factory)
+    monkeypatch.setenv("PERFKIT_CACHE", str(cache))
+    kernels = cache / "kernels"
     changes = ["", 'wrapper = "cpp"', "freezing = true", "options = { cpp.simdlen = 1 }"]
     suite = write("suite.toml", "".join(f"[[group]]\nworkloads = {own('small')}\n{change}\n" for change in changes))
     run = perfkit.run(str(suite), compiles=0, **ONCE)

@@ -155,6 +155,7 @@ def test_the_site_is_written_once_and_a_failed_report_stops_nothing(nights, tmp_
 
 
 @pytest.mark.measures
+@pytest.mark.slow
 def test_a_measuring_job_confirms_what_it_flags(tmp_path, write, without_notebooks):
     """Each night's build is an interpreter with one variable of its own."""
     write(

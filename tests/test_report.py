@@ -6,7 +6,7 @@ import sys
 
 import nbformat
 import pytest
-from conftest import ROOT, cli, night
+from conftest import PATIENCE, ROOT, cli, night
 from test_write import HOSTILE
 
 import perfkit
@@ -22,7 +22,7 @@ def papermill(tmp_path, name, *arguments, cwd=ROOT):
         tmp_path / "out.ipynb",
         *arguments,
     ]
-    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=PATIENCE)
     return done, (tmp_path / "out.ipynb").read_text()
 
 
@@ -77,6 +77,7 @@ def look_at(browser, path, scheme):
     return text, page.evaluate("getComputedStyle(document.body).backgroundColor")
 
 
+@pytest.mark.slow
 def test_a_typical_report_is_small_whole_and_safe(store, browser):
     names = [HOSTILE, *(f"some_model_{n}" for n in range(250))]
     old = night("old", **dict.fromkeys(names, (1, 1)))
@@ -120,6 +121,7 @@ def sorts_and_filters(browser, path):
     assert plain.locator("input").count() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "section"),
     [
@@ -134,6 +136,7 @@ def test_report_picks_the_notebook_that_suits_the_data(tmp_path, browser, run, s
     assert section in look_at(browser, tmp_path / "report.html", "dark")[0]
 
 
+@pytest.mark.slow
 def test_the_history_page_and_the_index_are_whole_and_safe(store, browser, write):
     lines = (
         (ROOT / "data" / "example-history.csv")

@@ -4,25 +4,16 @@ import json
 import os
 import signal
 import subprocess
-import sys
-import time
 import zipfile
 from pathlib import Path
 
 import pytest
-from conftest import WORKLOADS, cli, rows_of
+from conftest import PATIENCE, WORKLOADS, cli, rows_of, running, wait_until
 
 import perfkit
 from perfkit.measuring import interpreters
 
 pytestmark = pytest.mark.measures
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def alive(pid):
@@ -70,6 +61,7 @@ def test_confirm_tells_a_real_change_from_one_that_was_not(store, write, monkeyp
     assert "fluke.py is now" in cli("confirm", "old", "new").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_run_leaves_no_worker_and_resumes(store, write, tmp_path, how):
     hold, spy = write("hold", ""), write("spy", "")
@@ -79,16 +71,14 @@ def test_an_interrupted_run_leaves_no_worker_and_resumes(store, write, tmp_path,
     def start():
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 
-    with subprocess.Popen(
-        [sys.executable, "-m", "perfkit", *command], stderr=subprocess.PIPE, text=True, preexec_fn=start
-    ) as job:
-        wait_until(lambda: spy.read_text().count("\n") == 2)
+    with running(*command, stderr=subprocess.PIPE, text=True, preexec_fn=start) as job:
+        wait_until(lambda: spy.read_text().count("\n") == 2, job)
         worker = json.loads(spy.read_text().splitlines()[1])
         os.kill(worker["pid"], signal.SIGSTOP)  # as the idle side of a pair is
         assert "Another perfkit" in cli(*command, "--resume").stderr
         job.send_signal(how)
-        said = job.communicate(timeout=60)[1]
-    wait_until(lambda: not alive(worker["pid"]) and not alive(worker["supervisor"]), 20)
+        said = job.communicate(timeout=PATIENCE)[1]
+    wait_until(lambda: not alive(worker["pid"]) and not alive(worker["supervisor"]))
     assert "left" in said and "Traceback" not in said
     assert ("--resume" in said) == (how == signal.SIGINT)
     assert "Unfinished" in cli("runs").stdout
@@ -99,6 +89,7 @@ def test_an_interrupted_run_leaves_no_worker_and_resumes(store, write, tmp_path,
     assert spy.read_text().count("counted") == 1
 
 
+@pytest.mark.slow
 def test_a_requirement_is_installed_once_from_its_index(tmp_path):
     wheel = tmp_path / "index" / "toy" / "toy-1.0-py3-none-any.whl"
     wheel.parent.mkdir(parents=True)

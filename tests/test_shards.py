@@ -5,11 +5,9 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
-import time
 
 import pytest
-from conftest import cli
+from conftest import PATIENCE, WORKLOADS, cli, running, wait_until
 
 import perfkit
 
@@ -51,11 +49,15 @@ def test_a_wrong_split_is_refused(store, arguments, message):
     assert done.returncode == 2 and message in done.stderr
 
 
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
 @pytest.fixture
 def slurm(tmp_path_factory, monkeypatch):
     """A cluster of this test's own, on loopback."""
-    if not all(map(shutil.which, ("slurmctld", "slurmd", "sbatch"))) or os.geteuid() != 0:
-        pytest.skip("needs slurmctld, slurmd and sbatch, and root to start them")
+    if not all(map(shutil.which, ("slurmctld", "slurmd", "sbatch"))):
+        pytest.skip("needs slurmctld, slurmd and sbatch on the PATH")
     folder, host, ports = tmp_path_factory.mktemp("slurm"), socket.gethostname().partition(".")[0], []
     for _ in range(2):
         with socket.socket() as probe:
@@ -63,7 +65,8 @@ def slurm(tmp_path_factory, monkeypatch):
             ports.append(probe.getsockname()[1])
     settings = f"""
         ClusterName=test SlurmctldHost={host}(127.0.0.1) SlurmctldPort={ports[0]} SlurmdPort={ports[1]}
-        SlurmUser={getpass.getuser()} AuthType=auth/munge AuthInfo=socket={folder}/munge.socket
+        SlurmUser={getpass.getuser()} SlurmdUser={getpass.getuser()}
+        AuthType=auth/munge AuthInfo=socket={folder}/munge.socket
         CommunicationParameters=NoCtldInAddrAny,NoInAddrAny ProctrackType=proctrack/linuxproc TaskPlugin=task/none
         MpiDefault=none StateSaveLocation={folder} SlurmdSpoolDir={folder} SlurmdParameters=config_overrides
         SlurmctldPidFile={folder}/ctld.pid SlurmdPidFile={folder}/d.pid KillWait=2 ReturnToService=2
@@ -85,29 +88,33 @@ def slurm(tmp_path_factory, monkeypatch):
     ]
     daemons = []
     try:
-        for command in (["munged", "--foreground", "--force", *places], ["slurmctld", "-D"], ["slurmd", "-D"]):
-            daemons.append(subprocess.Popen(command))
-            time.sleep(0.5)
-        deadline = time.monotonic() + 60
-        while "idle\n" not in subprocess.run(["sinfo", "-h", "-o", "%T"], capture_output=True, text=True).stdout:
-            assert time.monotonic() < deadline, "the node did not come up"
-            time.sleep(0.5)
+        daemons.append(subprocess.Popen(["munged", "--foreground", "--force", *places]))
+        wait_until((folder / "munge.socket").exists, daemons[-1])
+        daemons.append(subprocess.Popen(["slurmctld", "-D"]))
+        wait_until(lambda: "is UP" in output_of("scontrol", "ping"), daemons[-1])
+        daemons.append(subprocess.Popen(["slurmd", "-D"]))
+        wait_until(lambda: "idle\n" in output_of("sinfo", "-h", "-o", "%T"), daemons[-1])
         yield
     finally:
         for daemon in daemons[::-1]:
             daemon.terminate()
-            daemon.wait(30)
+            daemon.wait(PATIENCE)
 
 
-def test_slurm_keeps_pairs_together_and_resume_fills_a_lost_job(store, slurm):
-    command = ["ab", "micro/mlp", "micro/conv", *QUICK, "--name", "far", "--executor", "slurm"]
-    with subprocess.Popen([sys.executable, "-m", "perfkit", *command], stdout=subprocess.PIPE, text=True) as first:
-        while first.poll() is None and not (
-            jobs := subprocess.check_output(["squeue", "-h", "-r", "-o", "%i"], text=True).split()
-        ):
-            time.sleep(0.1)
-        subprocess.run(["scancel", max(jobs)], check=True)
-        assert "1 of 2 cases are missing" in first.communicate(timeout=300)[0]
+@pytest.mark.slow
+def test_slurm_keeps_pairs_together_and_resume_fills_a_lost_job(store, slurm, write, monkeypatch):
+    """The node runs one job at a time. While the first waits at its gate, the second is cancelled in the queue."""
+    hold, spy = write("hold", ""), write("spy", "")
+    monkeypatch.setenv("SPY", str(spy))
+    command = ["ab", f"{WORKLOADS}:waits", f"{WORKLOADS}:waits_too", *QUICK, "--name", "far", "--executor", "slurm"]
+    with running(*command, stdout=subprocess.PIPE, text=True) as first:
+        try:
+            wait_until(spy.read_text, first)
+            (queued,) = output_of("squeue", "-h", "-r", "-t", "pending", "-o", "%i").split()
+            subprocess.run(["scancel", queued], check=True)
+        finally:
+            hold.unlink()
+        assert "1 of 2 cases are missing" in first.communicate(timeout=PATIENCE)[0]
     assert cli(*command, "--resume").returncode == 0
     run = perfkit.load("far")
     for side in (run, run.baseline):

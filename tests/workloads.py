@@ -1,4 +1,8 @@
-"""Workloads, backends and an optimizer for the tests to measure. Most of them misbehave on purpose."""
+"""Workloads, backends and an optimizer for the tests to measure. Most of them misbehave on purpose.
+
+Each case imports this file in a new process, so nothing at its top level may import Dynamo, which takes seconds.
+A `@torch.compiler.disable` there would.
+"""
 
 import json
 import os
@@ -48,7 +52,11 @@ def is_killed():
 
 
 def hangs():
-    return (lambda x: time.sleep(600)), (torch.ones(1),)
+    def model(x):
+        record(hanging=True)
+        time.sleep(3600)
+
+    return model, (torch.ones(1),)
 
 
 def counted():
@@ -57,10 +65,15 @@ def counted():
 
 
 def waits():
+    """A gate: it says that it has been reached, and is not built while a file `hold` lies beside the SPY file."""
     record(built="waits", pid=os.getpid(), supervisor=os.getppid())
     while Path(os.environ["SPY"]).with_name("hold").exists():
         time.sleep(0.05)
     return tiny()
+
+
+def waits_too():
+    return waits()
 
 
 def allocates():
@@ -68,25 +81,23 @@ def allocates():
     return (lambda x: torch.ones(16_000_000).sum() + x), (torch.ones(1),)
 
 
-class Changing(torch.nn.Module):
-    """Returns to Dynamo a new constant at each of the calls in `at`."""
-
-    def __init__(self, at):
-        super().__init__()
-        self.at, self.calls, self.word = at, 0, "a"
-
-    def work(self, x):
-        return x * len(self.word)
-
-    @torch.compiler.disable(recursive=False)
-    def forward(self, x):
-        self.calls += 1
-        self.word += "a" * (self.calls in self.at)
-        return self.work(x)
-
-
 def always_recompiles():
-    return Changing(range(10**9)), (torch.ones(8),)
+    class Changing(torch.nn.Module):
+        """Shows Dynamo a new constant at each call."""
+
+        def __init__(self):
+            super().__init__()
+            self.word = "a"
+
+        def work(self, x):
+            return x * len(self.word)
+
+        @torch.compiler.disable(recursive=False)
+        def forward(self, x):
+            self.word += "a"
+            return self.work(x)
+
+    return Changing(), (torch.ones(8),)
 
 
 def breaks_graph():
@@ -104,12 +115,13 @@ class LateOptimizer(torch.optim.SGD):
     def __init__(self, parameters):
         super().__init__(parameters, lr=0.01)
         self.timed, self.word = 0, "a"
+        self.look_at_clock = torch.compiler.disable(self.look_at_clock)
 
-    @torch.compiler.disable
     def look_at_clock(self):
         if self.word == "a" and any(frame.name == "time" for frame in traceback.extract_stack()):
             self.timed += 1
-            self.word += "a" * (self.timed > 20)
+            if self.timed > 20:
+                self.word = "aa"
 
     def update(self):
         parameters = self.param_groups[0]["params"]
