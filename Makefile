@@ -1,16 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# Many tests wait for a kernel or a server, so three workers suit two cores. They start perfkit hundreds of times.
-PYTEST := $(BIN)/python -m compileall -q perfkit && $(BIN)/pytest --numprocesses 3 --dist worksteal
+# Each test keeps a core busy, so set JOBS no higher than the number of cores.
+JOBS ?= 2
+PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal --durations 10
 
-.PHONY: demo test test-all lab lint
+# The tests start torch dozens of times, and without bytecode each start takes several times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-all lab lint
 
 demo: .venv/installed
 	$(BIN)/perfkit demo
 
 test: .venv/installed-dev
 	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
 
 test-all: .venv/installed-dev
 	$(PYTEST)
