@@ -51,7 +51,8 @@ def test_confirm_tells_a_real_change_from_one_that_was_not(store, write, monkeyp
     perfkit.run(names, name="new", env={"REPEATS": 10}, **options)
     busy.unlink()
     monkeypatch.setenv("OMP_WAIT_POLICY", "active")  # neither run had it, so neither side may
-    done = cli("confirm", "old", "new", "--format", "json", "--budget", 25, "--fail-on-regression")
+    until_sure = ["--threshold", "50%", "--budget", PATIENCE]  # noise then costs more pairs, and not the verdict
+    done = cli("confirm", "old", "new", "--format", "json", *until_sure, "--fail-on-regression")
     assert "OMP_WAIT_POLICY" not in perfkit.load("confirm-new").settings
     flags = {row["model"]: row["flags"] for row in json.loads(done.stdout)["rows"] if row["metric"] == "latency"}
     assert done.returncode == 1

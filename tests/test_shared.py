@@ -21,7 +21,9 @@ def story(result):
 
 
 def test_every_sample_is_read_whole_or_named_as_something_else(shared):
-    for path in sorted((shared / "samples").rglob("*.*")):
+    paths = sorted((shared / "samples").rglob("*.*"))
+    assert paths
+    for path in paths:
         if path.name.endswith(NOT_RESULTS):
             with pytest.raises(perfkit.PerfkitError, match=re.escape(path.name)):
                 read([str(path)])
