@@ -113,6 +113,7 @@ def test_a_wrong_frame_is_refused():
         perfkit.find_steps(pd.DataFrame({"series": ["a"], "position": [1], "value": ["fast"]}))
 
 
+@pytest.mark.slow
 def test_the_scorer_targets_hold_on_real_histories(shared):
     command = [sys.executable, shared / "tools/score_history.py", *(shared / "histories").iterdir()]
     lines = subprocess.check_output([*command, "--detector", "perfkit"], text=True).splitlines()

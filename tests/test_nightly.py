@@ -100,6 +100,7 @@ def test_a_night_on_which_the_job_never_ran_is_told_on_the_next(nights, without_
     assert issue.kind == "missing_night" and "1 night between" in issue.text
 
 
+@pytest.mark.slow
 def test_drift_is_told_once(nights, without_notebooks):
     news = [issue for number in range(32) for issue in nights(model_e=1 + 0.004 * max(0, number - 5)).news]
     assert {issue.kind for issue in news} == {"drift"} and len({issue.id for issue in news}) == 1

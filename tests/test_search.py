@@ -83,6 +83,7 @@ def test_a_failure_is_followed_past_commits_that_fail_otherwise():
     assert Machine(a={30: "timeout", 33: "ok", 44: "crash"}).search() == [("a", "culprit", 43, 44)]
 
 
+@pytest.mark.slow
 def test_noise_brings_more_samples_and_never_a_wrong_commit():
     machines = [Machine(noise=0.04, seed=seed, a={1 + 6 * seed: 1.1}) for seed in range(10)]
     answers = [(1 + 6 * seed, machine.search()) for seed, machine in enumerate(machines)]
