@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from perfkit.bisection import search as searching
+from perfkit.bisection import algorithm as searching
 from perfkit.comparison.comparing import compare_runs
 from perfkit.comparison.stats import LOOKS
 from perfkit.records import Run, table

@@ -13,7 +13,7 @@ from typing import Any
 
 from perfkit import api
 from perfkit.bisection.builds import Repository, of_interpreters
-from perfkit.bisection.searching import Bisection, CannotStart
+from perfkit.bisection.driver import Bisection, CannotStart
 from perfkit.case import Case, Key
 from perfkit.comparison import comparing
 from perfkit.comparison.results import Comparison, Row

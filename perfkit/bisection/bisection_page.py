@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from perfkit.bisection.audit import audit_table
+from perfkit.bisection.search_plot import trail_plots
 from perfkit.bisection.search_report import steps
-from perfkit.bisection.trail_plot import trail_plots
 from perfkit.reporting.page import Page
 from perfkit.reporting.pieces import Html, piece
 

@@ -30,7 +30,7 @@ class Unbuildable(Exception):
 
 
 @dataclass(frozen=True)
-class Line:
+class BuildSequence:
     """Builds in order, the good one first."""
 
     among: str  # builds or commits
@@ -39,7 +39,7 @@ class Line:
     remark: str = ""
 
 
-def of_interpreters(pythons: list[str], side: Side) -> Line:
+def of_interpreters(pythons: list[str], side: Side) -> BuildSequence:
     """Each is a `--python`, with `#REV` after it if its torch does not say which commit it is."""
     parts = [re.fullmatch(r"(.+?)(?:#([\w./~^-]+))?", python, re.DOTALL) for python in pythons]
     if len(pythons) < 2 or not all(parts):
@@ -53,7 +53,7 @@ def of_interpreters(pythons: list[str], side: Side) -> Line:
             raise Unbuildable(str(error)) from None
         return replace(side, python=names[place][0])
 
-    return Line("builds", [Point(redact(python), commit) for python, commit in names], build)
+    return BuildSequence("builds", [Point(redact(python), commit) for python, commit in names], build)
 
 
 class Repository:
@@ -86,7 +86,7 @@ class Repository:
         except Unbuildable:
             raise PerfkitError(f"{self.path} has no commit {revision!r}. Check {flag}, or `git fetch` it.") from None
 
-    def line(self, good: str, bad: str, side: Side) -> Line:
+    def line(self, good: str, bad: str, side: Side) -> BuildSequence:
         first, last = self.commit(good, "--good"), self.commit(bad, "--bad")
         options = "--no-show-signature", "--format=%H%x00%ci%x00%s"
         later = _git(self.path, "log", *options, "--first-parent", "--reverse", f"{first}..{last}")
@@ -100,7 +100,7 @@ class Repository:
         logged = (line.split("\0", 2) for line in [start, *later.split("\n")])
         points = [Point(commit[:SHORT], commit, time, subject) for commit, time, subject in logged]
         moved = f"{good} is on another branch, so the search starts at {points[0].id}, where that parts from {bad}."
-        return Line(
+        return BuildSequence(
             "commits", points, lambda at: self.build(points[at].commit, side), moved * (points[0].commit != first)
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from perfkit.bisection.search import Search, Step
+from perfkit.bisection.algorithm import Search, Step
 from perfkit.case import Case, Key
 from perfkit.comparison.results import Comparison, Row
 from perfkit.details import Point

@@ -12,7 +12,7 @@ from typing import Any
 
 from perfkit import api
 from perfkit.bisection import trail
-from perfkit.bisection.searching import without_checkout
+from perfkit.bisection.driver import without_checkout
 from perfkit.case import EAGER
 from perfkit.comparison import thresholds
 from perfkit.comparison.results import Comparison

@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from perfkit.bisection import trail
-from perfkit.bisection.builds import Line, Repository, Unbuildable
-from perfkit.bisection.search import ATTEMPTS, Search, Test
+from perfkit.bisection.algorithm import ATTEMPTS, Search, Test
+from perfkit.bisection.builds import BuildSequence, Repository, Unbuildable
 from perfkit.case import Case, Key
 from perfkit.comparison import comparing
 from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
@@ -53,7 +53,7 @@ class Bisection:
         if not self.quiet:
             print(text, file=sys.stderr)
 
-    def usable(self, line: Line, place: int) -> bool:
+    def usable(self, line: BuildSequence, place: int) -> bool:
         point = line.points[place]
         if point.id not in self.skipped:
             try:
@@ -67,7 +67,9 @@ class Bisection:
                 self.say(f"Skipping {point.id}: {error}")
         return point.id not in self.skipped
 
-    def measure(self, line: Line, left: int, right: int, stage: str, attempt: int, rules: dict[Key, Any]) -> Comparison:
+    def measure(
+        self, line: BuildSequence, left: int, right: int, stage: str, attempt: int, rules: dict[Key, Any]
+    ) -> Comparison:
         def undecided(run: Run) -> set[tuple[Case, str]]:
             assert run.baseline
             rows = comparing.compare_runs(run.baseline, run).by_key
@@ -101,7 +103,7 @@ class Bisection:
             self.say(f"  {result.name(row.case, row.backend, row.title)}: {trail.moved(trail.figures(row), row.unit)}")
         return result
 
-    def search(self, line: Line, wanted: set[Key]) -> Comparison:
+    def search(self, line: BuildSequence, wanted: set[Key]) -> Comparison:
         """Check the ends, then narrow what differs between them. Returns the comparison of the ends."""
         last = len(line.points) - 1
         self.remarks.append(line.remark)
@@ -169,7 +171,7 @@ class Bisection:
                         other["share"] *= answer["share"]
         self.answers = [answer for answer in self.answers if answer["kind"] != "narrowed"]
 
-    def run(self, ends: Comparison, line: Line, note: str) -> Run:
+    def run(self, ends: Comparison, line: BuildSequence, note: str) -> Run:
         """The comparison of the ends, with the search in its details."""
 
         def tidy(run: Run, place: int) -> Run:
