@@ -110,18 +110,36 @@ class SearchAnswer(Stretch):
 
 
 @dataclass(frozen=True)
+class SearchEnd:
+    """The first or the last point of a bisection. It is stored without a place."""
+
+    id: str
+    commit: str = ""
+    time: str = ""
+    subject: str = ""
+
+
+class SearchBuild(msgspec.Struct, frozen=True):  # not a dataclass, since one of its stored keys has a space
+    """How a point of a bisection was run: enough for `explain` to run it again."""
+
+    side: RecordedSide = msgspec.field(default_factory=RecordedSide)
+    executable: str = ""
+    torch_commit: str = msgspec.field(default="", name="torch commit")
+
+
+@dataclass(frozen=True)
 class SearchRecord:
     """What `bisect` did and found."""
 
-    start: Point
-    end: Point
+    start: SearchEnd
+    end: SearchEnd
     outcome: str  # found, not reproduced or inconclusive
     direction: str = "increase"
     timeout: float = 0.0
     steps: list[SearchStep] = field(default_factory=list)
     answers: list[SearchAnswer] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # ID -> why
-    builds: dict[str, dict[str, Any]] = field(default_factory=dict)  # ID -> its `side`, `executable` and `torch commit`
+    builds: dict[str, SearchBuild] = field(default_factory=dict)  # by ID, for the points that the answers name
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from perfkit import api
-from perfkit.bisection import trail
 from perfkit.bisection.driver import without_checkout
 from perfkit.case import EAGER
 from perfkit.comparison import thresholds
 from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.stats import LOOKS
-from perfkit.details import Recipe
+from perfkit.details import Details, Recipe
 from perfkit.diagnosis.profiling import inspect
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, measure, session
@@ -107,14 +106,19 @@ def _from_runs(
     row = min(worse, key=lambda row: (row.metric != "latency", row.backend == EAGER, -row.harm), default=None)
     if row is None:
         raise PerfkitError("That comparison flags no such row that got worse. Name a workload and two sides instead.")
-    both, details, search = [first.baseline, first.target], {}, first.target.details.get("search", {})
-    own = {
-        part: [r for r in search.get(part, []) if trail.key_of(r)[:2] == row.key[:2]] for part in ("steps", "answers")
-    }
-    if blamed := [answer for answer in own["answers"] if answer["kind"] in ("culprit", "range")]:
-        ids = [max(blamed, key=lambda answer: answer["share"])[end]["id"] for end in ("left", "right")]
-        both = [replace(run, details=run.details | search["builds"][id]) for run, id in zip(both, ids, strict=True)]
-        details = {"search": search | own, "parent": ids[0]}
+    both, details, search = [first.baseline, first.target], Details(), first.target.details.search
+    if search:
+        steps = [step for step in search.steps if (step.key.case, step.key.backend) == row.case_and_backend]
+        answers = [answer for answer in search.answers if (answer.key.case, answer.key.backend) == row.case_and_backend]
+        blamed = [answer for answer in answers if answer.kind in ("culprit", "range")]
+        if blamed:
+            worst = max(blamed, key=lambda answer: answer.share)
+            builds = search.builds[worst.left.id], search.builds[worst.right.id]
+            both = [
+                replace(run, details=run.details.adding(side=build.side, executable=build.executable))
+                for run, build in zip(both, builds, strict=True)
+            ]
+            details = details.adding(search=replace(search, steps=steps, answers=answers), parent=worst.left.id)
     sides = []
     for run, (end, (python, env, index_url)) in zip(both, given.items(), strict=True):
         side = Replay(run).side([row.case], python, pairs(env, f"--{end}-env"), index_url or "", f"--{end}-python")
