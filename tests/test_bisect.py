@@ -9,7 +9,7 @@ from evaluation import library
 
 import perfkit
 from perfkit.bisection.builds import Repository
-from perfkit.formats.bisection_config import bisection_config
+from perfkit.formats.torchbench_bisection_config import bisection_config
 from perfkit.measuring.plan import Side
 
 pytestmark = pytest.mark.measures

@@ -22,8 +22,8 @@ from perfkit.comparison.stats import LOOKS
 from perfkit.details import Recipe
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError, choose
-from perfkit.formats import keys
-from perfkit.formats.bisection_config import DIRECTIONS, Signals, bisection_config
+from perfkit.formats import torchbench_names
+from perfkit.formats.torchbench_bisection_config import DIRECTIONS, Signals, bisection_config
 from perfkit.measuring import executing, measure
 from perfkit.measuring.measure import AB_COMPILES, BUDGET, TIMEOUT, Cores, Pairs, Workloads
 from perfkit.measuring.plan import Side
@@ -154,7 +154,7 @@ def _key(case: Case, backend: str, metric: str) -> Key:
 
 def _tests(tests: Sequence[str], threads: str = "") -> tuple[Replay, list[Row]]:
     """TorchBench's test names as rows. A model is looked for in every suite, and any other name is a workload's."""
-    parsed = [keys.parse(test).columns for test in tests]
+    parsed = [torchbench_names.parse(test).columns for test in tests]
     named = [c if "mode" in c else c | {"metric": "latency", "backend": "inductor"} for c in parsed]
     run = Run(
         table(columns | {"suite": "", "threads": threads, "value": 1.0} for columns in named),

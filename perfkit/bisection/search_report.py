@@ -10,7 +10,7 @@ from perfkit.bisection import trail
 from perfkit.case import EAGER
 from perfkit.comparison.findings import FindingRules
 from perfkit.comparison.results import Comparison, Finding, Supplement
-from perfkit.formats.labels import Labeller
+from perfkit.formats.torchbench_names import Labeller
 from perfkit.measuring.repro_commands import leading_rows
 from perfkit.metrics import metric_info
 from perfkit.reporting.markup import Table

@@ -10,9 +10,9 @@ from typing import Any
 
 from perfkit.case import CASE, EAGER, Case, Key, Namer
 from perfkit.errors import PerfkitError
-from perfkit.formats import keys
-from perfkit.formats.dynamo import COUNTERS, CPU_MEMORY_FAULT
-from perfkit.formats.labels import Labeller
+from perfkit.formats import torchbench_names
+from perfkit.formats.dynamo_csv import COUNTERS, CPU_MEMORY_FAULT
+from perfkit.formats.torchbench_names import Labeller
 from perfkit.metrics import ABSENT, DIAGNOSTICS, SKIPPED
 from perfkit.records import Run
 from perfkit.reporting.writers import csv_text
@@ -107,7 +107,9 @@ def userbenchmark(run: Run) -> Files:
         ):
             name = label(*key)
             if level.failed or level.value is not None:
-                metrics[name] = level.status if level.failed else (level.value or 0.0) / keys.parse(name).scale
+                metrics[name] = (
+                    level.status if level.failed else (level.value or 0.0) / torchbench_names.parse(name).scale
+                )
     environ = {"pytorch_git_version": run.commits.get("torch", ""), "pytorch_version": run.software.get("torch", "")}
     environ |= {"device": run.machine["gpu"]} if "gpu" in run.machine else {}
     document = {"name": "optim" if run.kind == "optim" else "torch-nightly", "environ": environ, "metrics": metrics}

@@ -11,23 +11,22 @@ from typing import Any
 
 from perfkit.case import CASE, KEY
 from perfkit.formats import (
-    blade,
-    database,
-    documents,
-    dynamo,
-    inductor_report,
-    issues,
-    plain,
-    sheets,
-    torchbench,
-    versions,
+    bladedisc,
+    database_v3,
+    dynamo_csv,
+    intel_report,
+    intel_versions,
+    perfkit_csv,
+    torchbench_issues,
+    torchbench_results,
 )
-from perfkit.formats.sheets import Line, Sheet
-from perfkit.formats.text import NotResults, Refused, json_values, yaml_value
+from perfkit.formats.common import documents, sheets
+from perfkit.formats.common.sheets import Sheet, SheetLine
+from perfkit.formats.common.text import NotResults, Refused, json_values, yaml_value
 from perfkit.records import Run
 
 # Each has `recognises(header)` and `read(sheets, path)`. The first that recognises a header reads the file.
-_TABLE_READERS: tuple[Any, ...] = (versions, inductor_report, blade, plain, dynamo)
+_TABLE_READERS: tuple[Any, ...] = (intel_versions, intel_report, bladedisc, perfkit_csv, dynamo_csv)
 _UNKNOWN = "it is in no format of docs/formats.md. A CSV with the columns name, value and unit always works."
 
 
@@ -37,10 +36,10 @@ def parse(text: str, path: Path) -> list[Run]:
         if re.match(r"\s*(\{|\[\s*[\[{\]])", text):
             return [_sizes_apart(run) for run in _json(json_values(text), path)]
         if re.search(r"^ *(control|treatment)_env:", text, re.MULTILINE):
-            return [torchbench.regression_yaml(yaml_value(text))]
-        if issues.recognises(text):
-            return [issues.read(text, path.name)]
-        if found := versions.read_text(text):
+            return [torchbench_results.regression_yaml(yaml_value(text))]
+        if torchbench_issues.recognises(text):
+            return [torchbench_issues.read(text, path.name)]
+        if found := intel_versions.read_text(text):
             return [found]
         return _tables(text, path)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -54,15 +53,15 @@ def _json(values: list[Any], path: Path) -> list[Run]:
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     if not items or not all(isinstance(item, dict) for item in items):
         raise NotResults(_UNKNOWN if items else "it holds no records. Check the job that wrote it.")
-    if any(map(database.recognises, items)):
-        return database.read(items, path)
+    if any(map(database_v3.recognises, items)):
+        return database_v3.read(items, path)
     if "commit1" in items[0]:
-        return [torchbench.bisection({"result": items})]
+        return [torchbench_results.bisection({"result": items})]
     readers = {
-        "benchmarks": torchbench.pytest_benchmark,
-        "metrics": torchbench.userbenchmark,
-        "control_env": torchbench.regression_yaml,
-        "result": torchbench.bisection,
+        "benchmarks": torchbench_results.pytest_benchmark,
+        "metrics": torchbench_results.userbenchmark,
+        "control_env": torchbench_results.regression_yaml,
+        "result": torchbench_results.bisection,
     }
     reader = next((reader for field, reader in readers.items() if field in items[0]), None)
     if reader is None:
@@ -86,9 +85,9 @@ def _reader(header: list[str]) -> Any:
 
 def _tables(text: str, path: Path) -> list[Run]:
     if re.search(r"_new\b|\binductor\b", text, re.IGNORECASE) and re.search(r"[|\t<]|_new +\w", text):
-        found, after = sheets.split(documents.lines(text), inductor_report.recognises, "|", prose=True)
-        if any(inductor_report.is_results(sheet.header) for sheet in found):
-            return _reported(inductor_report.read(found, path, after), found, after, path)
+        found, after = sheets.split(documents.lines(text), intel_report.recognises, "|", prose=True)
+        if any(intel_report.is_results(sheet.header) for sheet in found):
+            return _reported(intel_report.read(found, path, after), found, after, path)
     delimiter = next((candidate for candidate in sheets.DELIMITERS if _has_header(text, candidate)), None)
     if delimiter is None:
         return _headless(text, path)
@@ -108,11 +107,11 @@ def _has_header(text: str, delimiter: str) -> bool:
 
 def _headless(text: str, path: Path) -> list[Run]:
     for delimiter in sheets.DELIMITERS:
-        if re.match(rf'\s*"?(?:{"|".join(dynamo.DEVICES)})"? *{re.escape(delimiter)}', text, re.IGNORECASE):
+        if re.match(rf'\s*"?(?:{"|".join(dynamo_csv.DEVICES)})"? *{re.escape(delimiter)}', text, re.IGNORECASE):
             lines = list(sheets.delimited(text, delimiter))
-            if header := dynamo.assumed_header(lines):
-                found = [Sheet(Line(0, header), lines, delimiter=delimiter)]
-                return _reported(dynamo.read(found, path), found, [], path)
+            if header := dynamo_csv.assumed_header(lines):
+                found = [Sheet(SheetLine(0, header), lines, delimiter=delimiter)]
+                return _reported(dynamo_csv.read(found, path), found, [], path)
     if re.match(r"dev\W+name\W+batch_size\W", text, re.IGNORECASE):
         raise NotResults(
             "it has no speedup or accuracy column, so it is one of the harness's side files. Name the main CSV."
@@ -125,7 +124,7 @@ def _headless(text: str, path: Path) -> list[Run]:
     raise NotResults(_UNKNOWN)
 
 
-def _reported(runs: list[Run], found: list[Sheet], after: list[Line], path: Path) -> list[Run]:
+def _reported(runs: list[Run], found: list[Sheet], after: list[SheetLine], path: Path) -> list[Run]:
     """Add a notice of every line that looks like data and was not read."""
     loose = [line for line in [*(line for sheet in found for line in sheet.before), *after] if line.looks_like_data()]
     unread = loose + [

@@ -12,9 +12,9 @@ import pandas as pd
 
 from perfkit.case import KEY
 from perfkit.details import Details
-from perfkit.formats.cells import SECOND_HAND
-from perfkit.formats.dynamo import THREAD_FOLDER
-from perfkit.formats.keys import blade_target
+from perfkit.formats.common.cells import SECOND_HAND
+from perfkit.formats.dynamo_csv import THREAD_FOLDER
+from perfkit.formats.torchbench_names import blade_target
 from perfkit.records import Notice, Run, find_date
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import pandas as pd
 
 from perfkit.errors import PerfkitError
-from perfkit.formats import files, text
+from perfkit.formats import files
+from perfkit.formats.common import text
 from perfkit.formats.merge import Part, merge
 from perfkit.records import Notice, Run
 

@@ -10,9 +10,9 @@ from typing import Any
 from perfkit.case import EAGER
 from perfkit.comparison.results import MOVED, Comparison, Row
 from perfkit.errors import PerfkitError
-from perfkit.formats import keys
-from perfkit.formats.issues import MODEL_LIST_CHANGED
-from perfkit.formats.labels import Labeller
+from perfkit.formats import torchbench_names
+from perfkit.formats.torchbench_issues import MODEL_LIST_CHANGED
+from perfkit.formats.torchbench_names import Labeller
 from perfkit.metrics import ABSENT, OK, SKIPPED
 from perfkit.reporting.markup import fenced, one_line
 from perfkit.values import Level
@@ -140,7 +140,7 @@ def _published(level: Level | None, value: float | None, label: str) -> str:
         return _text((level.reason if level.status == "failed" else level.status) if level else "")
     if level.unit == "pass":
         return "pass"
-    scale = keys.parse(label).scale
+    scale = torchbench_names.parse(label).scale
     return "unknown" if value is None else repr(value if scale == 1 else float(f"{value / scale:.15g}"))
 
 
@@ -183,12 +183,12 @@ def blade(result: Comparison) -> str:
 
 
 def _target(result: Comparison, row: Row) -> str:
-    if keys.blade_target(row.level.label):
+    if torchbench_names.blade_target(row.level.label):
         return row.level.label
     case = row.case
-    precision = {long: short for short, long in keys.DTYPES.items()}.get(case.dtype, case.dtype or "fp32")
+    precision = {long: short for short, long in torchbench_names.DTYPES.items()}.get(case.dtype, case.dtype or "fp32")
     rest = re.sub(r",? ", "_", result.name.configuration(case._replace(mode="", device="", dtype="")))
-    return f"{keys.test_of(case)}-{case.device or 'cpu'}-{precision}{'_' * bool(rest)}{rest}"
+    return f"{torchbench_names.test_of(case)}-{case.device or 'cpu'}-{precision}{'_' * bool(rest)}{rest}"
 
 
 def _blade_line(result: Comparison, row: Row) -> str:
@@ -201,7 +201,7 @@ def _blade_line(result: Comparison, row: Row) -> str:
     old, new = cell(row.before, row.old), cell(row.after, row.new)
     if row.after and row.after.status == "fail_accuracy" and result.target.origin != "imported":
         new = row.after.status if row.metric == "latency" else "N/A"
-    field = {metric: word for word, metric in keys.BLADE_METRICS.items()}[row.metric]
+    field = {metric: word for word, metric in torchbench_names.BLADE_METRICS.items()}[row.metric]
     name = f"{_text(row.case.model)}[{_text(row.backend)} ({field})]"
     if isinstance(old, str) or isinstance(new, str):
         return "" if isinstance(old, str) and isinstance(new, str) else f"{name} status changed, {old} -> {new}"

@@ -15,7 +15,7 @@ from typing import Any
 from perfkit.case import EAGER, Case, split_variant
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError, choose, suggest
-from perfkit.formats.repro_line import find_repro
+from perfkit.formats.intel_repro_line import find_repro
 from perfkit.measuring.catalog import Catalog, absolute, resolve
 from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options

@@ -12,7 +12,7 @@ import pandas as pd
 
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError, suggest
-from perfkit.formats import text
+from perfkit.formats.common import text
 from perfkit.nights import config
 from perfkit.nights.ledger import Event, Issue, dump, parse, replay
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from perfkit.case import CASE, EAGER
 from perfkit.details import Details
-from perfkit.formats import keys, versions
-from perfkit.formats.cells import Columns, outcome
-from perfkit.formats.repro_line import find_repro
-from perfkit.formats.sheets import Line, Sheet
-from perfkit.formats.text import Refused
+from perfkit.formats import intel_versions, torchbench_names
+from perfkit.formats.common.cells import Columns, outcome
+from perfkit.formats.common.sheets import Sheet, SheetLine
+from perfkit.formats.common.text import Refused
+from perfkit.formats.intel_repro_line import find_repro
 from perfkit.metrics import ABSENT
 from perfkit.records import Notice, Run, find_date, table
 
@@ -39,7 +39,7 @@ _RATIO_SLACK = 0.011  # the published ratios are rounded to two places
 
 
 def recognises(header: list[str]) -> bool:
-    return is_results(header) or versions.recognises(header)
+    return is_results(header) or intel_versions.recognises(header)
 
 
 def is_results(header: list[str]) -> bool:
@@ -47,7 +47,7 @@ def is_results(header: list[str]) -> bool:
     return two_sided or header.count("inductor") == 2 or {"name", "accuracy", "perf"} <= set(header)
 
 
-def read(sheets: list[Sheet], path: Path, after: list[Line] | None = None) -> list[Run]:
+def read(sheets: list[Sheet], path: Path, after: list[SheetLine] | None = None) -> list[Run]:
     report = _Report(sheets, after or [])
     for sheet in sheets:
         if is_results(sheet.header):
@@ -84,19 +84,19 @@ def _said(text: str) -> dict[str, str]:
     return said | {name: value.strip() for name, value in re.findall(r"\b(backend|variant): ([^;\n]+)", text)}
 
 
-def _closes_block(line: Line) -> bool:
+def _closes_block(line: SheetLine) -> bool:
     return line.cells.count("*") > len(line.cells) / 2 or set(line.cells) <= {"*", ""}
 
 
-def _prose(lines: list[Line]) -> str:
+def _prose(lines: list[SheetLine]) -> str:
     return "\n".join(" ".join(line.cells)[:2000] for line in lines)
 
 
 class _Report:
-    def __init__(self, sheets: list[Sheet], after: list[Line]) -> None:
+    def __init__(self, sheets: list[Sheet], after: list[SheetLine]) -> None:
         self.rows: dict[str, list[Columns]] = {"old": [], "new": []}
         self.notices: list[Notice] = []
-        self.versions = versions.Versions()
+        self.versions = intel_versions.Versions()
         self.form = "2023"
         opening = _prose(sheets[0].before)
         self.title = next((line for line in opening.split("\n") if re.search("regression|failure", line, re.I)), "")
@@ -156,7 +156,7 @@ class _Report:
             raise Refused("its table has no column of model names, and its title names no model. Add a `name` column.")
         return match[1]
 
-    def _is_new(self, line: Line, case: Columns, has_caption: bool, failure: bool) -> bool:
+    def _is_new(self, line: SheetLine, case: Columns, has_caption: bool, failure: bool) -> bool:
         """A copied page repeats its tables. Two different rows for what seems one case are numbered, to keep both."""
 
         def identity() -> tuple[str, ...]:
@@ -174,7 +174,7 @@ class _Report:
         return True
 
     def _timings(
-        self, sheet: Sheet, line: Line, record: dict[str, str], case: Columns
+        self, sheet: Sheet, line: SheetLine, record: dict[str, str], case: Columns
     ) -> Iterator[tuple[str, Columns]]:
         numbers = {
             name: sheet.number(line, cell)
@@ -185,10 +185,10 @@ class _Report:
             field, side = name[:-4], name[-3:]
             row = case | {"batch_size": sheet.batch_size(line, record.get(f"batch_size_{side}", ""))}
             if field not in _FIELDS and "inductor_new" not in numbers:  # quantization: the name ends in its metric
-                key = keys.parse(case["model"]).columns
+                key = torchbench_names.parse(case["model"]).columns
                 row |= key | {"variant": field, "backend": case["backend"], "label": ""}
                 row |= {"metric": "throughput", "better": "higher"} if key["metric"] == "value" else {}
-                yield side, row | outcome(number, keys.parse(case["model"]).scale)
+                yield side, row | outcome(number, torchbench_names.parse(case["model"]).scale)
             elif field in _FIELDS:
                 row |= {"metric": _FIELDS[field]} | ({"backend": EAGER} if field == "eager" else {})
                 if numbers.get(f"inductor_{side}") == 0:  # upstream lists a crash as an improvement

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.case import EAGER
-from perfkit.formats.cells import SECOND_HAND, Columns, accuracy, outcome
-from perfkit.formats.sheets import BLANKS, Line, Sheet
-from perfkit.formats.text import Refused
+from perfkit.formats.common.cells import SECOND_HAND, Columns, accuracy, outcome
+from perfkit.formats.common.sheets import BLANKS, Sheet, SheetLine
+from perfkit.formats.common.text import Refused
 from perfkit.records import Notice, Run, table
 
 DEVICES = ("cpu", "cuda", "xpu", "mps", "hpu", "xla")
@@ -40,7 +40,7 @@ def recognises(header: list[str]) -> bool:
     return "name" in header and bool({"speedup", "accuracy", "graph_breaks"} & set(header))
 
 
-def assumed_header(lines: list[Line]) -> list[str] | None:
+def assumed_header(lines: list[SheetLine]) -> list[str] | None:
     """The columns of a file that has no header, going by its widest line."""
     if not lines or not all(len(line.cells) >= 4 and line.cells[0].lower() in DEVICES for line in lines):
         return None
@@ -111,7 +111,7 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
     return [Run(table(rows), kind="inductor", notices=tuple(notices))]
 
 
-def _values(sheet: Sheet, line: Line, record: dict[str, str]) -> dict[str, Any] | None:
+def _values(sheet: Sheet, line: SheetLine, record: dict[str, str]) -> dict[str, Any] | None:
     """The line's numbers and status words by column, or None if it is not a whole result."""
     lead = next(name for name in ("speedup", "accuracy", "graph_breaks") if name in sheet.header)
     if not record.get("name") or lead not in record or not re.fullmatch(r"[^\W\d]\S*", record.get("dev", "cpu")):

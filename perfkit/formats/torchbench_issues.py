@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from perfkit.details import Details
-from perfkit.formats import documents, keys, torchbench
-from perfkit.formats.cells import Columns, build, number_in, outcome
-from perfkit.formats.sheets import Line, unread_notice
-from perfkit.formats.text import Refused, json_values
+from perfkit.formats import torchbench_names, torchbench_results
+from perfkit.formats.common import documents
+from perfkit.formats.common.cells import Columns, build, number_in, outcome
+from perfkit.formats.common.sheets import SheetLine, unread_notice
+from perfkit.formats.common.text import Refused, json_values
 from perfkit.records import Notice, Run, find_date, table
 
 LONGEST_LINE = 2000
@@ -55,7 +56,7 @@ class _Issue:
         self.details: dict[str, Any] = {}
         self.notices: list[Notice] = []
         self.seen: dict[tuple[str, ...], str] = {}
-        self.unread: list[Line] = []
+        self.unread: list[SheetLine] = []
         self.title = ""
 
     def without_bisection(self, text: str) -> str:
@@ -65,7 +66,7 @@ class _Issue:
             try:
                 (found,) = json_values(text[match.end() :], only_first=True)
                 document = found if isinstance(found, dict) else {"result": found}
-                torchbench.bisection(document)  # proves that it has the right shape
+                torchbench_results.bisection(document)  # proves that it has the right shape
                 self.details["bisection"] = document
             except (Refused, KeyError, TypeError, ValueError, AttributeError):
                 self.notices.append(
@@ -76,7 +77,7 @@ class _Issue:
     def take(self, line: str) -> None:
         lower = line.lower()
         if len(line) > LONGEST_LINE:
-            self.unread += [Line(0, [line])] * bool(self.section)
+            self.unread += [SheetLine(0, [line])] * bool(self.section)
         elif section := next((name for start, name in _SECTIONS.items() if lower.startswith(start)), None):
             self.section = section
             self.details |= {"userbenchmark": self.details.get("userbenchmark", "")} if section != "signals" else {}
@@ -95,7 +96,7 @@ class _Issue:
         elif self.section == "errors":
             self.details["errors"], self.section = line, ""
         elif not self._take_data(line) and (self.section or re.search(r"\d ?%$|\d -> ", line)):
-            self.unread += [Line(0, [line])] * bool(re.search(r"[\d%:\[]", line))
+            self.unread += [SheetLine(0, [line])] * bool(re.search(r"[\d%:\[]", line))
 
     def _note_build(self, word: str, fact: str, value: str) -> None:
         known = self.builds["old" if word in ("base", "control") else "new"]
@@ -104,7 +105,7 @@ class _Issue:
         self.details |= {"wording": "treatment"} if word == "treatment" else {}
 
     def _take_data(self, line: str) -> bool:
-        if target := keys.blade_target(line.removesuffix(":")) if line.endswith(":") else None:
+        if target := torchbench_names.blade_target(line.removesuffix(":")) if line.endswith(":") else None:
             self.target = target
         elif line.lower() == MODEL_LIST_CHANGED:
             self.details.setdefault("model_list_changed", []).append(self.target.get("label", ""))
@@ -112,23 +113,25 @@ class _Issue:
             self.notices.append(
                 Notice("stale_baseline", f"{text} Compare the two summary.csv files with perfkit instead.")
             )
-        elif (match := _BLADE.fullmatch(line)) and match[3] in keys.BLADE_METRICS:
+        elif (match := _BLADE.fullmatch(line)) and match[3] in torchbench_names.BLADE_METRICS:
             if self._is_new(line, self.target.get("label", ""), *match.groups()[:3]):
                 self._take_blade(*match.groups()[:5])
         elif match := _PERCENT.fullmatch(line):
             if self._is_new(line, match[1]):
-                columns = keys.parse(match[1], self.details.get("userbenchmark", "")).columns
+                columns = torchbench_names.parse(match[1], self.details.get("userbenchmark", "")).columns
                 self.rows["old"].append(columns)
                 self.rows["new"].append(columns | {"change": float(match[2].replace(",", ".")) / 100})
         elif match := _TRANSITION.fullmatch(line):
             if self._is_new(line, match[1]):
-                self.rows["old"] += torchbench.metric_rows({match[1]: match[2]})
-                self.rows["new"] += torchbench.metric_rows({match[1]: match[3]})
+                self.rows["old"] += torchbench_results.metric_rows({match[1]: match[2]})
+                self.rows["new"] += torchbench_results.metric_rows({match[1]: match[3]})
         elif self.section in ("old", "new") and (match := re.fullmatch(r"(.+?): (.+)", line)):
             if match[2][0].isdigit() and isinstance(number_in(match[2]), str):
                 return False
             if self._is_new(line, match[1]):
-                self.rows[self.section] += torchbench.metric_rows({match[1]: match[2]}, self.details["userbenchmark"])
+                self.rows[self.section] += torchbench_results.metric_rows(
+                    {match[1]: match[2]}, self.details["userbenchmark"]
+                )
         else:
             return False
         return True
@@ -137,7 +140,7 @@ class _Issue:
         """A line that a copied page repeats counts once. One that contradicts an earlier line is reported."""
         is_new = identity not in self.seen
         if self.seen.setdefault(identity, line) != line:
-            self.unread.append(Line(0, [line]))
+            self.unread.append(SheetLine(0, [line]))
         return is_new
 
     def _take_blade(self, model: str, backend: str, field: str, old: str, new: str) -> None:
@@ -145,7 +148,7 @@ class _Issue:
             "suite": "torchbench",
             "model": model,
             "backend": backend,
-            "metric": keys.BLADE_METRICS[field],
+            "metric": torchbench_names.BLADE_METRICS[field],
             **self.target,
         }
         for side, cell in (("old", old), ("new", new)):
@@ -162,7 +165,7 @@ class _Issue:
             if blade
             else "optim"
             if self.details.get("userbenchmark") == "optim"
-            else torchbench.kind(everything)
+            else torchbench_results.kind(everything)
         )
         facts["new"]["date"] = facts["new"]["date"] or find_date(f"{self.title} {self.details.get('location', '')}")
         if "errors log was found" in self.details.get("errors", ""):
@@ -171,7 +174,7 @@ class _Issue:
             )
         tables = {side: table(rows) for side, rows in self.rows.items()}
         if not everything and "bisection" in self.details:
-            searched = torchbench.bisection(self.details["bisection"])
+            searched = torchbench_results.bisection(self.details["bisection"])
             assert searched.baseline
             tables = {"old": searched.baseline.samples, "new": searched.samples}
         elif not everything and self.unread:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from perfkit.case import EAGER, Case, split_variant
+from perfkit.case import EAGER, Case, Namer, split_variant
 from perfkit.metrics import metric_info
 
 MODES = {"eval": "inference", "train": "training"}
@@ -36,25 +37,27 @@ _OPTIM = re.compile(
 LONGEST_KEY = 1000
 
 
-class Key(NamedTuple):
+class ParsedName(NamedTuple):
     columns: dict[str, Any]
     scale: float  # a value in the source's unit, times this, is in seconds or bytes
 
 
-def parse(label: str, benchmark: str = "") -> Key:
+def parse(label: str, benchmark: str = "") -> ParsedName:
     """A key of no known form is a benchmark of its own, in unknown units."""
     match = next(
         filter(None, (form.fullmatch(label[:LONGEST_KEY]) for form in (_TEST, _TEST_BENCH, _OPTIM, _CPU))), None
     )
     if match is None or len(label) > LONGEST_KEY:
         better = metric_info(label).better
-        return Key({"suite": benchmark, "model": label, "metric": "value", "better": better, "label": label}, 1.0)
+        columns = {"suite": benchmark, "model": label, "metric": "value", "better": better, "label": label}
+        return ParsedName(columns, 1.0)
     parts = {name: value for name, value in match.groupdict().items() if value}
     columns = {"suite": "torchbench", "model": parts["model"], "device": parts.get("device", "cpu"), "label": label}
     if match.re is _OPTIM:
         variant, backend = f"{parts['optimizer']}, {parts['flags']}", "inductor" if "pt2" in parts else EAGER
         metric = "compile_latency" if "compile" in parts else "latency"
-        return Key(columns | {"mode": "optimizer", "variant": variant, "backend": backend, "metric": metric}, 1.0)
+        columns |= {"mode": "optimizer", "variant": variant, "backend": backend, "metric": metric}
+        return ParsedName(columns, 1.0)
     metric, scale = _METRICS.get(parts["metric"], (parts["metric"], 1.0)) if "metric" in parts else ("latency", 1.0)
     columns |= {
         "mode": MODES.get(parts["test"], parts["test"]),
@@ -63,7 +66,7 @@ def parse(label: str, benchmark: str = "") -> Key:
     }
     if match.re is _TEST_BENCH:
         columns |= _arguments(parts.get("arguments", "")) | {"batch_size": parts["size"].replace("None", "")}
-    return Key(columns, scale)
+    return ParsedName(columns, scale)
 
 
 def _arguments(text: str) -> dict[str, str]:
@@ -88,6 +91,19 @@ def name(case: Case, backend: str, metric: str, detail: str = "", suffix: bool =
         return f"{'compile_time, ' * (metric == 'compile_latency')}{model}, {optimizer}, {device}, {compiled}{flags}"
     word = {"peak_memory": "cmem", "gpu_peak_memory": "gmem"}.get(metric, metric)
     return f"test_{test_of(case)}[{model}-{device}-{backend or EAGER}]" + f"_{word}" * suffix
+
+
+class Labeller:
+    """TorchBench's keys have no room for threads, precision and the like, so what varies goes beside the model."""
+
+    def __init__(self, cases: Iterable[Case]) -> None:
+        self.namer = Namer(cases)
+
+    def __call__(self, case: Case, backend: str, metric: str, suffix: bool = True) -> str:
+        rest = case._replace(mode="", device="", variant="" if case.mode == "optimizer" else case.variant)
+        return name(
+            case._replace(model=self.namer.model(case)), backend, metric, self.namer.configuration(rest), suffix
+        )
 
 
 def test_of(case: Case) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perfkit.errors import PerfkitError, choose
-from perfkit.formats import text
+from perfkit.formats.common import text
 
 DIRECTIONS = ("increase", "decrease", "both")
 

@@ -6,8 +6,8 @@ import html
 import re
 from collections.abc import Iterator
 
-from perfkit.formats.sheets import Line
-from perfkit.formats.text import Refused
+from perfkit.formats.common.sheets import SheetLine
+from perfkit.formats.common.text import Refused
 
 MAX_HTML_DEPTH = 200
 _IS_HTML = re.compile(r"<(?:table|html|li|p|br|div|ul|pre)[\s>/]", re.IGNORECASE)
@@ -74,7 +74,7 @@ def unmark(text: str) -> str:
     return " ".join(_ESCAPE.sub(r"\1", text).split())
 
 
-def lines(text: str) -> Iterator[Line]:
+def lines(text: str) -> Iterator[SheetLine]:
     """Prose is a line of one cell; a row of a pipe, tab or space table has several."""
     spaced = 0  # the width of a table whose tabs were turned into spaces
     for raw in plain(text).split("\n"):
@@ -91,4 +91,4 @@ def lines(text: str) -> Iterator[Line]:
         while len(cells) > 2 and not cells[-1] or len(cells) == 2 and not cells[-1] and "\t" not in raw:
             cells.pop()
         if any(cells) and not (len(cells) > 1 and all(_RULE.fullmatch(cell) for cell in cells if cell)):
-            yield Line(0, cells)
+            yield SheetLine(0, cells)

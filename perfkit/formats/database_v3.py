@@ -11,8 +11,8 @@ from typing import Any
 
 from perfkit.case import CASE, EAGER
 from perfkit.details import Details
-from perfkit.formats import dynamo
-from perfkit.formats.cells import Columns, accuracy, build, number_in, outcome
+from perfkit.formats import dynamo_csv
+from perfkit.formats.common.cells import Columns, accuracy, build, number_in, outcome
 from perfkit.metrics import METRICS
 from perfkit.records import Run, find_date, kind_of, table
 
@@ -51,7 +51,7 @@ def read(records: list[Record], path: Path) -> list[Run]:
         by_run[str(record.get("head_sha") or ""), str(record.get("workflow_id") or "")].append(record)
     runs = []
     for (commit, workflow), own in by_run.items():
-        samples = table(_rows(own, dynamo.from_path(path)["suite"]))
+        samples = table(_rows(own, dynamo_csv.from_path(path)["suite"]))
         facts: dict[str, Any] = build(commit=commit) | {"date": _date(own[0].get("timestamp"))}
         runs.append(Run(samples, kind=kind_of(samples), details=Details({"part": workflow}), **facts))
     return runs
@@ -113,7 +113,7 @@ def _rows(records: list[Record], suite_of_file: str) -> Iterator[Columns]:
         process = repeats[*case.values(), name]
         repeats[*case.values(), name] += 1
         if source == "TorchInductor":
-            if name in (*dynamo.NUMBERS, "accuracy") and values[0] is not None:
+            if name in (*dynamo_csv.NUMBERS, "accuracy") and values[0] is not None:
                 lines[*case.items(), ("process", process)][name] = values[0]
             continue
         unit = METRICS[name].unit if source == "perfkit" and name in METRICS else ""  # the schema has no units
@@ -122,4 +122,4 @@ def _rows(records: list[Record], suite_of_file: str) -> Iterator[Columns]:
             passes = name == "accuracy" and isinstance(value, str)
             yield row | (accuracy(value) | {"unit": "pass"} if passes else outcome(value))
     for columns, values_by_name in lines.items():
-        yield from dynamo.results(dict(columns), values_by_name)
+        yield from dynamo_csv.results(dict(columns), values_by_name)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.details import Details
-from perfkit.formats.sheets import Sheet
+from perfkit.formats.common.sheets import Sheet
 from perfkit.records import Run, find_date, table
 
 _TARGET = ("nightly_commit", "target_commit", "main_commit", "master/main_commit")

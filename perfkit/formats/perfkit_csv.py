@@ -13,10 +13,10 @@ from typing import Any
 from perfkit.case import CASE
 from perfkit.details import Details
 from perfkit.errors import suggest
-from perfkit.formats import keys
-from perfkit.formats.cells import Columns, accuracy, build, outcome
-from perfkit.formats.sheets import BLANKS, Line, Sheet
-from perfkit.formats.text import Refused
+from perfkit.formats import torchbench_names
+from perfkit.formats.common.cells import Columns, accuracy, build, outcome
+from perfkit.formats.common.sheets import BLANKS, Sheet, SheetLine
+from perfkit.formats.common.text import Refused
 from perfkit.metrics import METRICS, OK, SKIPPED, metric_info
 from perfkit.records import Notice, Run, find_date, kind_of, table
 
@@ -134,12 +134,12 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
 
 
 def _row(
-    sheet: Sheet, line: Line, record: dict[str, str], value: re.Match[str], notices: dict[Notice, None]
+    sheet: Sheet, line: SheetLine, record: dict[str, str], value: re.Match[str], notices: dict[Notice, None]
 ) -> Columns:
     row: Columns = {name: record.get(name, "") for name in (*CASE, "backend", "label", "reason", "log")}
     row |= {"machine": record.get("machine", ""), "hardware": record.get("hardware", record.get("machine", ""))}
     for name in ("mode", "device", "dtype", "threads", "shape", "wrapper", "layout", "backend"):
-        row[name] = keys.MODES.get(row[name].lower(), row[name].lower())
+        row[name] = torchbench_names.MODES.get(row[name].lower(), row[name].lower())
     written = value[2] or value[3] or record.get("unit") or ("s" if value[1] == "seconds" else "")
     unit, scale = UNITS.get(re.sub(r"/(it|iter|op|call|step|batch)$", "", written.lower()), (written, 1.0))
     by_unit = {"s": "latency", "B": "peak_memory"}.get(
@@ -211,7 +211,7 @@ def _day_first(cells: list[str]) -> bool | None:
     return None
 
 
-def _date(line: Line, cell: str, day_first: bool | None) -> str:
+def _date(line: SheetLine, cell: str, day_first: bool | None) -> str:
     if not cell or (found := find_date(cell)):
         return cell and found
     forms = ["%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"]

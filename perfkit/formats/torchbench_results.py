@@ -8,15 +8,15 @@ from dataclasses import replace
 from typing import Any
 
 from perfkit.details import Details
-from perfkit.formats import keys
-from perfkit.formats.cells import PASSING, Columns, accuracy, build, number_in, outcome
+from perfkit.formats import torchbench_names
+from perfkit.formats.common.cells import PASSING, Columns, accuracy, build, number_in, outcome
 from perfkit.records import Run, find_date, table
 
 
 def metric_rows(metrics: Mapping[str, Any], benchmark: str = "") -> Iterator[Columns]:
     """A value is a number, a list of samples, or the text of a failure."""
     for label, value in metrics.items():
-        key = keys.parse(label, benchmark)
+        key = torchbench_names.parse(label, benchmark)
         for index, item in enumerate(value if isinstance(value, list) and value else [value]):
             item = number_in(item) if isinstance(item, str) else item
             if isinstance(item, (dict, list)) and item:
@@ -39,7 +39,7 @@ def pytest_benchmark(document: Mapping[str, Any]) -> Run:
     names = [entry["name"] for entry in document["benchmarks"]]
     ambiguous = len(set(names)) < len(names)
     for entry in document["benchmarks"]:
-        columns = keys.parse(entry["name"]).columns
+        columns = torchbench_names.parse(entry["name"]).columns
         if "mode" not in columns:  # not one of TorchBench's tests
             suite = str(entry.get("fullname", "")).rpartition("::")[0]
             columns = {"suite": suite, "model": entry["name"], "label": entry["name"]}
@@ -109,7 +109,7 @@ def bisection(document: Mapping[str, Any]) -> Run:
         old = {label: before[label] for label in shared} | old
         new |= {label: after[label] for label in shared}
         alone |= {} if after else before
-    unknown = [keys.parse(label, benchmark).columns for label in alone if label not in new]
+    unknown = [torchbench_names.parse(label, benchmark).columns for label in alone if label not in new]
     rows = list(metric_rows(alone | old, benchmark)), [*metric_rows(new, benchmark), *unknown]
     sides = [
         Run(table(own), kind=kind(own), origin="published", **build(document.get(f"{end}_version"), document.get(end)))

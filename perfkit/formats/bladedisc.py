@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from perfkit.formats.cells import Columns, accuracy, outcome
-from perfkit.formats.keys import BLADE_METRICS, DTYPES, blade_target
-from perfkit.formats.sheets import BLANKS, Sheet
+from perfkit.formats.common.cells import Columns, accuracy, outcome
+from perfkit.formats.common.sheets import BLANKS, Sheet
+from perfkit.formats.torchbench_names import BLADE_METRICS, DTYPES, blade_target
 from perfkit.metrics import ABSENT
 from perfkit.records import Run, table
 

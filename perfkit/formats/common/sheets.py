@@ -12,7 +12,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 from unicodedata import normalize
 
-from perfkit.formats.text import Refused
+from perfkit.formats.common.text import Refused
 from perfkit.records import Notice
 from perfkit.units import count
 
@@ -30,7 +30,7 @@ _TEXT_COLUMN = re.compile(r".*(version|torch|python|cuda|date|name|model|commit|
 _LONGEST_NUMBER = 64
 
 
-class Line(NamedTuple):
+class SheetLine(NamedTuple):
     number: int  # 0 where the text was converted and has lost its numbering
     cells: list[str]
 
@@ -46,17 +46,17 @@ class Line(NamedTuple):
 class Sheet:
     """A header, the lines under it, and the text that led up to it."""
 
-    heading: Line
-    lines: list[Line] = field(default_factory=list)
-    before: list[Line] = field(default_factory=list)
+    heading: SheetLine
+    lines: list[SheetLine] = field(default_factory=list)
+    before: list[SheetLine] = field(default_factory=list)
     delimiter: str = ","
-    unread: list[Line] = field(default_factory=list)  # its reader adds the lines that it does not understand
+    unread: list[SheetLine] = field(default_factory=list)  # its reader adds the lines that it does not understand
 
     @cached_property
     def header(self) -> list[str]:
         return [column_name(cell) for cell in self.heading.cells]
 
-    def records(self) -> Iterator[tuple[Line, dict[str, str]]]:
+    def records(self) -> Iterator[tuple[SheetLine, dict[str, str]]]:
         """Each line by column name. One that is wider than the header has slipped; it and a total are set aside."""
         named = [name for name in self.header if name]
         if twice := next((name for name in named if named.count(name) > 1), None):
@@ -67,7 +67,7 @@ class Sheet:
             else:
                 yield line, dict(zip(self.header, line.cells, strict=False))
 
-    def _is_total(self, line: Line) -> bool:
+    def _is_total(self, line: SheetLine) -> bool:
         """`sum` and `mean` are operators too. As a total, it leaves empty a cell that the first line fills."""
         word = next(filter(None, line.cells)).lower()
         cells = zip_longest(self.lines[0].cells, line.cells) if word in _SUMS else ()
@@ -81,7 +81,7 @@ class Sheet:
         readings = (_readings(cell) for cell in cells if "," in cell or "." in cell)
         return {next(iter(found)) for found in readings if len(found) == 1}
 
-    def number(self, line: Line, cell: str) -> float | None:
+    def number(self, line: SheetLine, cell: str) -> float | None:
         """The cell's number; None for a blank or a word. Something in between is refused, not guessed."""
         readings = _readings(cell)
         if len(set(readings.values())) == 1:
@@ -98,7 +98,7 @@ class Sheet:
             )
         return readings[next(iter(marks))]
 
-    def batch_size(self, line: Line, cell: str) -> str:
+    def batch_size(self, line: SheetLine, cell: str) -> str:
         """`32`, `32.0` and `32,0` are one size; 0 is none. A list stays as it is."""
         size = self.number(line, cell) if _readings(cell) else None
         if size is None:
@@ -130,7 +130,7 @@ def clean(cell: str) -> str:
     return cell[1:] if re.match(r"'[-=+@\d']", cell) else cell
 
 
-def delimited(text: str, delimiter: str) -> Iterator[Line]:
+def delimited(text: str, delimiter: str) -> Iterator[SheetLine]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         start = 1
@@ -140,7 +140,7 @@ def delimited(text: str, delimiter: str) -> Iterator[Line]:
             if any("\n" in cell and _swallowed(cell, delimiter) for cell in cells):
                 raise Refused(f"a quotation mark in line {start} is never closed. Close or remove it.")
             if any(cleaned := [clean(cell) for cell in cells]):
-                yield Line(start, cleaned)
+                yield SheetLine(start, cleaned)
             start = reader.line_num + 1
     except csv.Error as error:
         raise Refused(f"line {reader.line_num} is not valid CSV ({error}). Look for a stray quotation mark.") from None
@@ -156,11 +156,11 @@ def _swallowed(cell: str, delimiter: str) -> bool:
 
 
 def split(
-    lines: Iterable[Line], is_header: Callable[[list[str]], object], delimiter: str, prose: bool
-) -> tuple[list[Sheet], list[Line]]:
+    lines: Iterable[SheetLine], is_header: Callable[[list[str]], object], delimiter: str, prose: bool
+) -> tuple[list[Sheet], list[SheetLine]]:
     """The sheets among `lines`, and the text after the last. In `prose`, a line of one cell ends a table."""
     sheets: list[Sheet] = []
-    loose: list[Line] = []
+    loose: list[SheetLine] = []
     inside = False
     for line in lines:
         could_be = len(line.cells) > 1 and not any(cell[:1].isdigit() for cell in line.cells)
@@ -177,7 +177,7 @@ def split(
     return sheets, loose
 
 
-def unread_notice(lines: list[Line], source: str) -> tuple[Notice, ...]:
+def unread_notice(lines: list[SheetLine], source: str) -> tuple[Notice, ...]:
     if not lines:
         return ()
     shown = "; ".join(line.quote() for line in lines[:5]) + "; …" * (len(lines) > 5)

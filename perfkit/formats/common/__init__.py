@@ -1,0 +1,1 @@
+"""What several formats share. No module here is a format of its own."""
