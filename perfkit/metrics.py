@@ -10,6 +10,8 @@ OK = "ok"
 SKIPPED = "skipped"  # not supported, so never tried: neither a pass nor a failure
 ABSENT = "absent"  # the source says that this side has no such result
 
+UNSUPPORTED = "unsupported"  # the failure of a backend or metric that the build under test lacks
+
 
 class Metric(NamedTuple):
     unit: str

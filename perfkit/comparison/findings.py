@@ -8,6 +8,7 @@ from typing import Any
 
 from perfkit.case import EAGER
 from perfkit.comparison.results import MOVED, SIDES, Comparison, Finding, Row
+from perfkit.metrics import UNSUPPORTED
 from perfkit.units import count, listed, percent, show
 
 OUTAGE_MODELS, PUBLISHED_OUTAGE_MODELS = 3, 10  # a published report hides how many models passed
@@ -114,6 +115,23 @@ class FindingRules:
         for backend, rows in _grouped(self.take(lacks_backend), lambda row: row.backend).items():
             text = f"{backend} did not run in {_cases(rows)}: {rows[0].level.reason}"
             yield Finding("backend_unavailable", text, rows)
+        yield from self.unsupported()
+
+    def unsupported(self) -> Iterator[Finding]:
+        """One finding for each backend that a build lacks, and one for the metrics that it lacks for one reason."""
+        backend_rows, metric_rows = [], []
+        for row in self.left.values():
+            if not _lacking_sides(row):
+                continue
+            latency = self.result.sibling(row, row.backend, "latency")
+            if not (latency and _lacking_sides(latency)):
+                metric_rows.append(row)
+            elif "target" in _lacking_sides(latency) or not latency.level.failed:
+                backend_rows.append(row)  # if the target has the backend and fails on it, that is the news
+        for backend, rows in _grouped(self.claim(backend_rows), lambda row: row.backend).items():
+            yield _unsupported_finding(f"{backend} did not run", rows)
+        for rows in _grouped(self.claim(metric_rows), _why_unsupported).values():
+            yield _unsupported_finding(f"No figure for {listed(row.title for row in rows)}", rows)
 
     def outage(self) -> Iterator[Finding]:
         """Eager is only the reference, so it has no vote where there are other backends."""
@@ -263,6 +281,26 @@ class FindingRules:
             yield Finding("inconclusive", f"{text} For {self.example(rows[0])}: {rows[0].note}", rows)
         rows = self.take(lambda row: True)
         yield Finding("unchanged", f"Nothing moved past its threshold in {count(len(rows), 'row')}.", rows)
+
+
+def _lacking_sides(row: Row) -> dict[str, str]:
+    """Which of `baseline` and `target` has a build that lacks the row's backend or metric, and the reason."""
+    levels = {"baseline": row.before, "target": row.after}
+    return {side: level.reason for side, level in levels.items() if level and level.status == UNSUPPORTED}
+
+
+def _why_unsupported(row: Row) -> str:
+    reasons = _lacking_sides(row)
+    return reasons.get("target") or reasons.get("baseline", "")
+
+
+def _unsupported_finding(what: str, rows: list[Row]) -> Finding:
+    sides = sorted({side for row in rows for side in _lacking_sides(row)})
+    reasons = listed(map(_why_unsupported, rows), 2, "; ")
+    text = f"{what} in {_cases(rows)} of the {' and the '.join(sides)}: {reasons}."
+    if any(row.verdict == "broke" for row in rows):
+        text += " It worked in the baseline."
+    return Finding("backend_unavailable", text, rows)
 
 
 def _side(row: Row) -> str:

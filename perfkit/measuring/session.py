@@ -21,7 +21,7 @@ from perfkit.measuring.plan import Plan, Side, title_of
 from perfkit.measuring.progress import Meter
 from perfkit.measuring.redact import redact, redact_env
 from perfkit.measuring.trial import Row, Trial
-from perfkit.metrics import OK
+from perfkit.metrics import OK, SKIPPED, UNSUPPORTED
 from perfkit.records import Run, find_date, kind_of, table
 from perfkit.units import count, show
 
@@ -150,20 +150,28 @@ def _forecast(
 
 
 def _outcome(recipe: Recipe, sides: list[list[Row]]) -> str:
-    def result(rows: list[Row], backend: str) -> str:
-        own = [row for row in rows if row["backend"] == backend]
-        failed = [row for row in own if "status" in row and (row["metric"] == "latency" or row["status"] != "skipped")]
-        times = [row["value"] for row in own if row["metric"] == "latency" and row.get("status", OK) == OK]
-        return (
-            f"{failed[0]['status']} ({failed[0]['reason']})"
-            if failed
-            else show(statistics.median(times), "s")
-            if times
-            else ""
-        )
+    """The line of the log for one trial."""
+    parts = []
+    for backend in recipe.backends:
+        results = [_latency_or_failure(rows, backend) for rows in sides]
+        if any(results):
+            parts.append(f"{backend} {' -> '.join(results)}")
+    return f"{title_of(recipe)}: {', '.join(parts)}"
 
-    results = {name: [result(rows, name) for rows in sides] for name in recipe.backends}
-    return f"{title_of(recipe)}: " + ", ".join(f"{name} {' -> '.join(r)}" for name, r in results.items() if any(r))
+
+def _latency_or_failure(rows: list[Row], backend: str) -> str:
+    times = []
+    for row in rows:
+        if row["backend"] != backend:
+            continue
+        status = row.get("status", OK)
+        is_latency = row["metric"] == "latency"
+        if status == OK:
+            if is_latency:
+                times.append(row["value"])
+        elif is_latency or status not in (SKIPPED, UNSUPPORTED):
+            return f"{status} ({row['reason']})"
+    return show(statistics.median(times), "s") if times else ""
 
 
 def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Entry]) -> Run:

@@ -16,7 +16,7 @@ from perfkit.details import Recipe
 from perfkit.measuring.interpreters import cache_folder
 from perfkit.measuring.plan import Plan, for_worker, needs_compiler
 from perfkit.measuring.workers import START_TIMEOUT, Failure, Worker
-from perfkit.metrics import SKIPPED
+from perfkit.metrics import SKIPPED, UNSUPPORTED
 
 BLOCK = 0.004  # seconds in one sample: long against the timer, short against the machine's drift
 SAMPLING = 0.16  # seconds of samples to aim for, for each backend and side
@@ -71,6 +71,15 @@ class Trial:
         if value is not None:
             self.rows[worker].append({"backend": backend, "metric": metric, "value": value, **more})
 
+    def _add_supported(self, worker: Worker, backend: str, metrics: dict[str, float], reasons: dict[str, str]) -> None:
+        """A metric that has one of `reasons` gets a status, since its figure would be false."""
+        for metric, value in metrics.items():
+            if metric in reasons:
+                row = {"backend": backend, "metric": metric, "status": UNSUPPORTED, "reason": reasons[metric]}
+                self.rows[worker].append(row)
+            else:
+                self._add(worker, backend, metric, value)
+
     @contextlib.contextmanager
     def _asking(self, worker: Worker, backend: str) -> Iterator[None]:
         """Turn a failure into a status for `backend`, or for all of them if it is the workload's own."""
@@ -80,7 +89,7 @@ class Trial:
             for lost in list(self.alive[worker]) if backend == EAGER else [backend]:
                 self.alive[worker].remove(lost)
                 cause = {"status": failure.status, "reason": failure.reason}
-                log = "" if failure.status == SKIPPED else failure.log
+                log = "" if failure.status in (SKIPPED, UNSUPPORTED) else failure.log
                 self.failures[worker].append({"backend": lost, "metric": "latency", "log": log, **cause})
             if failure.fatal and self.alive[worker]:
                 raise Restart from None
@@ -185,12 +194,14 @@ class Trial:
                 with self._asking(worker, backend):
                     found, opened = worker.call("finish", backend=reference), opening[worker, backend]
                     self._add(worker, backend, memory, found["peak_memory"])
+                    metrics = {}
                     if cold and backend != EAGER:
                         extra = opened["seconds"] - opened["calls"] * steady[worker, backend]
-                        self._add(worker, backend, "compile_latency", max(extra, 0.0))
+                        metrics["compile_latency"] = max(extra, 0.0)
                     if first and opened["counts"]:
-                        for metric, count in (opened["counts"] | {"recompiles": found["recompiles"]}).items():
-                            self._add(worker, backend, metric, count)
+                        metrics |= opened["counts"]
+                        metrics["recompiles"] = found["recompiles"]
+                    self._add_supported(worker, backend, metrics, opened["unsupported"])
         if first and set(self.recipe.backends) != {EAGER}:
             for worker in self.workers:
                 for backend in list(self.alive[worker]):

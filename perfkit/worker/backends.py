@@ -11,13 +11,17 @@ from typing import Any
 
 import torch
 
-from . import Refusal
+from . import Refusal, capabilities
 from .tensors import tensors
 from .workloads import import_object
 
 
 def is_inductor(backend: str) -> bool:
     return backend.startswith(("inductor", "aot_inductor")) and ":" not in backend
+
+
+def uses_dynamo(backend: str) -> bool:
+    return backend not in ("eager", "jit", "aot_inductor") and not backend.startswith("jit+")
 
 
 def configure(case: dict[str, Any]) -> None:
@@ -30,7 +34,10 @@ def configure(case: dict[str, Any]) -> None:
     if case["freezing"] and case["mode"] == "inference":
         options["freezing"] = True
     for name, value in options.items():
-        setattr(importlib.import_module("torch._inductor.config"), name, value)
+        try:
+            setattr(importlib.import_module("torch._inductor.config"), name, value)
+        except (AttributeError, ImportError) as error:
+            raise capabilities.Unsupported(f"this build of PyTorch has no Inductor option {name}") from error
 
 
 def use_cache(folder: str) -> None:
@@ -38,11 +45,9 @@ def use_cache(folder: str) -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
     os.environ["TRITON_CACHE_DIR"] = str(Path(folder, "triton"))
     Path(folder).mkdir(parents=True, exist_ok=True)
-    utils = sys.modules.get("torch._inductor.utils")
-    for name in ("clear_caches", "clear_inductor_caches"):
-        if hasattr(utils, name):
-            getattr(utils, name)()
-            break
+    clear_caches = capabilities.cache_clearer()
+    if clear_caches:
+        clear_caches()
 
 
 def primer() -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
@@ -52,6 +57,8 @@ def primer() -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
 
 def warm_toolchain(folder: str) -> None:
     """Compile once without starting a thread, which would not survive the fork."""
+    if not capabilities.has("torch.compile"):
+        return
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     config = importlib.import_module("torch._inductor.config")
@@ -70,17 +77,24 @@ def compile_model(backend: str, model: Any, args: tuple[Any, ...], kwargs: dict[
     if backend == "jit":
         return _script(model, args, kwargs, case)
     if backend.startswith("jit+"):
-        return _user_backend(backend[4:])(_script(model, args, kwargs, case), [*args, *kwargs.values()])
+        return _user_backend(backend.removeprefix("jit+"))(
+            _script(model, args, kwargs, case), [*args, *kwargs.values()]
+        )
     if backend == "aot_inductor":
         return _ahead_of_time(model, args, kwargs, case)
+    capabilities.require("this backend", "torch.compile")
     if case["shape"] == "dynamic":
+        capabilities.require("--shape dynamic", "torch._dynamo.maybe_mark_dynamic")
         for tensor in tensors((args, kwargs)):
             if tensor.dim():
                 importlib.import_module("torch._dynamo").maybe_mark_dynamic(tensor, 0)
     if ":" in backend:
         return torch.compile(model, backend=_user_backend(backend))
     if is_inductor(backend):
-        return torch.compile(model, mode=backend[len("inductor-") :].replace("_", "-") or None)
+        mode = backend[len("inductor-") :].replace("_", "-")
+        if mode:
+            capabilities.require_mode(mode)
+        return torch.compile(model, mode=mode or None)
     return torch.compile(model, backend=_registered(backend))
 
 
@@ -92,6 +106,8 @@ def _user_backend(reference: str) -> Any:
 
 
 def _registered(name: str) -> str:
+    capabilities.require("finding a backend by name", "torch.compiler.list_backends")
+
     def known() -> bool:
         return name in torch.compiler.list_backends(exclude_tags=())
 
@@ -107,14 +123,19 @@ def _registered(name: str) -> str:
 def _script(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], case: dict[str, Any]) -> Any:
     if case["mode"] == "optimizer":
         raise Refusal("skipped", "TorchScript does not compile optimizers")
+    capabilities.require("TorchScript", "torch.jit.script")
+    jit: Any = torch.jit  # the build that is type-checked may lack these functions
     try:
-        scripted = torch.jit.script(model)
+        scripted = jit.script(model)
     except Exception as error:
         print(f"torch.jit.script failed, so the model is traced: {error}", file=sys.stderr)
+        capabilities.require("a model that cannot be scripted", "torch.jit.trace")
         example = {"example_kwarg_inputs": kwargs} if kwargs else {"example_inputs": args}
-        scripted = torch.jit.trace(model, **example, strict=False, check_trace=False)
-    frozen = case["freezing"] and case["mode"] == "inference" and isinstance(scripted, torch.jit.ScriptModule)
-    return torch.jit.freeze(scripted) if frozen else scripted
+        scripted = jit.trace(model, **example, strict=False, check_trace=False)
+    if case["freezing"] and case["mode"] == "inference" and isinstance(scripted, jit.ScriptModule):
+        capabilities.require("--freezing", "torch.jit.freeze")
+        return jit.freeze(scripted)
+    return scripted
 
 
 def aot_package() -> Path:
@@ -124,11 +145,18 @@ def aot_package() -> Path:
 def _ahead_of_time(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], case: dict[str, Any]) -> Any:
     if case["mode"] != "inference" or not isinstance(model, torch.nn.Module):
         raise Refusal("skipped", "AOTInductor compiles only the inference of a torch.nn.Module")
+    capabilities.require(
+        "AOTInductor",
+        "torch.export.export",
+        "torch._inductor.aoti_compile_and_package",
+        "torch._inductor.aoti_load_package",
+    )
     inductor = importlib.import_module("torch._inductor")
     package = aot_package()
     if not package.exists():
         shapes = None
         if case["shape"] == "dynamic":
+            capabilities.require("--shape dynamic", "torch.export.ShapesCollection", "torch.export.Dim.AUTO")
             shapes = torch.export.ShapesCollection()
             for tensor in tensors((args, kwargs)):
                 shapes[tensor] = {0: torch.export.Dim.AUTO} if tensor.dim() else {}
@@ -137,15 +165,19 @@ def _ahead_of_time(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], ca
     return inductor.aoti_load_package(str(package))
 
 
-def counters() -> dict[str, int]:
-    """Dynamo's running totals for this process."""
-    utils, frames = sys.modules.get("torch._dynamo.utils"), sys.modules.get("torch._dynamo.convert_frame")
-    if utils is None or frames is None:
-        return dict.fromkeys(("graphs", "operators", "graph_breaks", "frames"), 0)
+def graph_counts() -> dict[str, int]:
+    """Dynamo's running totals for this process; zeros before Dynamo is loaded."""
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
+    if counters is None:
+        return dict.fromkeys(capabilities.GRAPH_COUNTS, 0)
     return {
-        "graphs": utils.counters["stats"]["unique_graphs"],
-        "operators": utils.counters["stats"]["calls_captured"],
-        "graph_breaks": sum(utils.counters["graph_break"].values()),
-        # Not counters["frames"], which also counts each call of a frame that Dynamo was told to leave alone.
-        "frames": sum(frames.FRAME_COMPILE_COUNTER.values()),
+        "graphs": counters["stats"]["unique_graphs"],
+        "operators": counters["stats"]["calls_captured"],
+        "graph_breaks": sum(counters["graph_break"].values()),
     }
+
+
+def frames_compiled() -> int:
+    """Not Dynamo's counters["frames"], which also counts each call of a frame that it was told to leave alone."""
+    by_frame = getattr(sys.modules.get("torch._dynamo.convert_frame"), "FRAME_COMPILE_COUNTER", {})
+    return sum(by_frame.values())

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from . import Refusal, backends, checks, environment, inspection, workloads
+from . import Refusal, backends, capabilities, checks, environment, inspection, workloads
 from .steps import Step, Subject
 from .tensors import tensors
 
@@ -73,19 +73,21 @@ class Bench:
             torch._dynamo.reset()  # or Dynamo would see the toy's shapes change, and compile the case as dynamic
 
     def prepare(self, backend: str, cache: str) -> dict[str, Any]:
-        """Compile, make the opening calls, and return their time and what Dynamo counted."""
+        """Compile, make the opening calls, and return their time, Dynamo's counts and what the build lacks."""
         _pin(self.all_cores)
         backends.use_cache(cache)
         if self.case.get("inspecting"):
             inspection.forget()
         subject = Subject(self.workload, self.case)
-        before = backends.counters()
+        counts_before = backends.graph_counts()
+        frames_before = backends.frames_compiled()
         workloads.seed()
         start = perf_counter()
         step = subject.step(backend)
         step()
-        counts = {name: total - before[name] for name, total in backends.counters().items()}
-        runner, frames = Runner(subject, step, cache), backends.counters()["frames"]
+        counts = {name: total - counts_before[name] for name, total in backends.graph_counts().items()}
+        frames = backends.frames_compiled()
+        runner = Runner(subject, step, cache)
         outputs = step()
         self.synchronize()
         paused = perf_counter()
@@ -97,10 +99,15 @@ class Bench:
         seconds = perf_counter() - start
         self.recompiled(runner, since=frames)
         self.runners[backend] = runner
-        traced = counts.pop("frames") > 0
-        if not traced and backends.is_inductor(backend) and backend != "aot_inductor":
-            raise Refusal("not_compiled", "torch.compile traced nothing. Is TORCHDYNAMO_DISABLE set?")
-        return {"seconds": seconds, "calls": OPENING_CALLS, "counts": counts if traced else {}}
+        uses_dynamo = backends.uses_dynamo(backend)
+        uses_inductor = backends.is_inductor(backend)
+        unsupported = capabilities.unsupported_metrics(uses_dynamo, uses_inductor)
+        traced = frames > frames_before or "recompiles" in unsupported  # with no frame counter, assume that it did
+        if not traced:
+            if uses_dynamo and uses_inductor:
+                raise Refusal("not_compiled", "torch.compile traced nothing. Is TORCHDYNAMO_DISABLE set?")
+            counts = {}
+        return {"seconds": seconds, "calls": OPENING_CALLS, "counts": counts, "unsupported": unsupported}
 
     def warm_up(self, backend: str) -> float:
         """Run until calls stop getting faster; return the time of one."""
@@ -123,7 +130,8 @@ class Bench:
         return self.block(runner, loops)
 
     def block(self, runner: Runner, loops: int) -> float | None:
-        step, frames = runner.step, backends.counters()["frames"]
+        step = runner.step
+        frames = backends.frames_compiled()
         gc.disable()
         self.synchronize()
         start = perf_counter()
@@ -135,7 +143,7 @@ class Bench:
         return None if self.recompiled(runner, since=frames) else seconds / loops
 
     def recompiled(self, runner: Runner, since: int) -> bool:
-        compiled = backends.counters()["frames"] - since
+        compiled = backends.frames_compiled() - since
         if not compiled:
             return False
         runner.recompiles += compiled
@@ -163,10 +171,11 @@ class Bench:
     def inspect(self, backend: str) -> dict[str, Any]:
         """What compiling made of the step, just after its opening calls."""
         runner = self.runners[backend]
+        inspection.require_support(backend)
         found = {"phases": inspection.phases(), "code": inspection.generated(runner.cache), **inspection.reasons()}
-        frames = backends.counters()["frames"]
+        frames = backends.frames_compiled()
         runner.step()
-        always = runner.recompiles >= OPENING_CALLS - 1 and backends.counters()["frames"] > frames
+        always = runner.recompiles >= OPENING_CALLS - 1 and backends.frames_compiled() > frames
         return found | {"recompiled": runner.recompiles, "recompiling": always}
 
     def profile(self, backend: str, calls: int, trace: bool) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from typing import Any, Callable
 
 import torch
 
+from . import backends, capabilities
+
 # Ranges that only hold other work. The operators directly inside them are the ones that count.
 _SCOPES = re.compile(
     r"Torch-Compiled Region|CompiledFunction|## Call CompiledFxGraph|autograd::engine|Optimizer\.|ProfilerStep|"
@@ -33,12 +35,27 @@ _PHASES = {
 }
 
 
+def require_support(backend: str) -> None:
+    """Without these, an explanation would say in good faith that nothing was compiled."""
+    capabilities.require("`perfkit explain`", "torch.profiler.profile")
+    if not backends.uses_dynamo(backend):
+        return
+    capabilities.require(
+        "`perfkit explain`",
+        capabilities.DYNAMO_COUNTERS,
+        "torch._dynamo.utils.compilation_time_metrics",
+        "torch._dynamo.utils.guard_failures",
+    )
+    if backends.is_inductor(backend):
+        capabilities.require("`perfkit explain`", "torch._inductor.codecache.PyCodeCache.modules")
+
+
 def forget() -> None:
     """Clear Dynamo's records of the toy models that primed the toolchain."""
-    if utils := sys.modules.get("torch._dynamo.utils"):
-        utils.compilation_time_metrics.clear()
-        utils.counters["graph_break"].clear()
-        utils.guard_failures.clear()
+    utils = sys.modules.get("torch._dynamo.utils")
+    getattr(utils, "compilation_time_metrics", {}).clear()
+    getattr(utils, "guard_failures", {}).clear()
+    getattr(utils, "counters", {}).get("graph_break", {}).clear()
 
 
 def phases() -> dict[str, float]:
@@ -53,17 +70,17 @@ def phases() -> dict[str, float]:
 def reasons() -> dict[str, list[str]]:
     """Why Dynamo broke the graph, and why it compiled again."""
     utils = sys.modules.get("torch._dynamo.utils")
-    if utils is None:
-        return {"graph_breaks": [], "recompiles": []}
-    guards = [str(getattr(one, "reason", one)) for failures in utils.guard_failures.values() for one in failures]
-    return {
-        "graph_breaks": [
-            _first_line(text) for text, times in utils.counters["graph_break"].items() for _ in range(times)
-        ],
-        "recompiles": list(
-            dict.fromkeys(re.sub(r"^[\d/]+: ", "", _first_line(text)).split("  #")[0] for text in guards)
-        ),
-    }
+    graph_breaks = []
+    for text, times in getattr(utils, "counters", {}).get("graph_break", {}).items():
+        graph_breaks += [_first_line(text)] * times
+    recompiles = []
+    for failures in getattr(utils, "guard_failures", {}).values():
+        for failure in failures:
+            line = _first_line(str(getattr(failure, "reason", failure)))
+            guard = re.sub(r"^[\d/]+: ", "", line).split("  #")[0]
+            if guard not in recompiles:
+                recompiles.append(guard)
+    return {"graph_breaks": graph_breaks, "recompiles": recompiles}
 
 
 def _first_line(text: str) -> str:
