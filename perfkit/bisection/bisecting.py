@@ -138,7 +138,7 @@ def bisect(
             raise
         if builds and repository:
             bisection.look_between(repository, side)
-        saved = opened.save(executing.named(bisection.run(ends, line, note), name or opened.free_name("bisect")))
+        saved = opened.save(executing.with_name(bisection.run(ends, line, note), name or opened.free_name("bisect")))
         shutil.rmtree(folder)
     return api.compare(saved, store=store)
 

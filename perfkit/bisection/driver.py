@@ -20,7 +20,7 @@ from perfkit.disk import write_all
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, startup
 from perfkit.measuring.plan import Plan, Side
-from perfkit.measuring.session import Referee
+from perfkit.measuring.session import StoppingRule
 from perfkit.records import Run
 from perfkit.store import Store
 
@@ -93,7 +93,7 @@ class Bisection:
                 compiles=cold,
                 budget=self.plan.budget * 2**attempt,
             )
-            run = executing.here(plan, self.store, name, True, True, Referee(LOOKS, undecided))
+            run = executing.measure_locally(plan, self.store, name, True, True, StoppingRule(LOOKS, undecided))
         assert run.baseline
         for id, side in zip(ids, (run.baseline, run), strict=True):
             self.builds[id] = {"side": side.details["side"], "executable": side.details["executable"]}

@@ -73,7 +73,7 @@ def explain(
     with Journal(opened.workplace("explaining", str(os.getpid()))) as journal:
         try:
             journal.entries.clear()
-            run = session.measure(plan, journal, executing.REFEREE, quiet)
+            run = session.measure(plan, journal, executing.UNTIL_DECIDED, quiet)
         finally:
             journal.discard()
     assert run.baseline
@@ -81,7 +81,7 @@ def explain(
     if "search" in details:
         run, baseline = without_checkout(run), replace(without_checkout(baseline), name=details["parent"])
     run = replace(run, files=files[1], baseline=baseline)
-    saved = opened.save(executing.named(run, name or opened.free_name(f"explain-{recipe.case.model}")))
+    saved = opened.save(executing.with_name(run, name or opened.free_name(f"explain-{recipe.case.model}")))
     return api.compare(saved, store=store)
 
 

@@ -20,17 +20,17 @@ from perfkit.errors import PerfkitError, choose
 from perfkit.measuring import session, shards, slurm
 from perfkit.measuring.journal import Journal
 from perfkit.measuring.plan import Plan
-from perfkit.measuring.session import Referee
+from perfkit.measuring.session import StoppingRule
 from perfkit.measuring.shards import Shard
 from perfkit.records import Notice, Run
 from perfkit.store import Entry, Store
 
 MOST_JOBS = 16
-REFEREE = Referee(LOOKS, comparing.undecided)
+UNTIL_DECIDED = StoppingRule(LOOKS, comparing.undecided)
 
 
 @dataclass(frozen=True)
-class Spread:
+class Distribution:
     """Where the work is done."""
 
     shard: str | None = None
@@ -46,21 +46,23 @@ class Spread:
             raise PerfkitError("--jobs takes a number above 0, and it and --slurm need --executor slurm.")
 
 
-def carry_out(plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, spread: Spread) -> Run:
-    if resume and name is None and (unmerged := _unmerged(store, plan)) and not spread.shard:
+def execute_plan(
+    plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, distribution: Distribution
+) -> Run:
+    if resume and name is None and (unmerged := _unmerged(store, plan)) and not distribution.shard:
         name = unmerged[-1]
-    if spread.shard:
+    if distribution.shard:
         if not (name and plan):
             raise PerfkitError("--shard needs the workloads, and the --name that all the shards share.")
-        return _one_shard(plan, store, name, Shard.parse(spread.shard), resume, quiet)
+        return _one_shard(plan, store, name, Shard.parse(distribution.shard), resume, quiet)
     begun = _shards_of(store, name) if name else []
     if name and begun and not resume:
         store.require_free(name)
         raise PerfkitError(
             f"Some shards of {name} are stored. Fill in the rest with --resume, or choose another --name."
         )
-    if not begun and spread.executor == "local":
-        return here(plan, store, name, resume, quiet)
+    if not begun and distribution.executor == "local":
+        return measure_locally(plan, store, name, resume, quiet)
     about = begun[0].header.details["shard"] if begun else {}
     if plan is None and not about:
         raise PerfkitError(f"No shard of {name or 'any run'} is stored. Give the whole command again, with --resume.")
@@ -70,7 +72,12 @@ def carry_out(plan: Plan | None, store: Store, name: str | None, resume: bool, q
     name = name or _new_name(plan, store)
     store.require_free(name)
     return _all_shards(
-        plan, store, name, about.get("of") or spread.jobs or min(len(plan.recipes), MOST_JOBS), quiet, spread
+        plan,
+        store,
+        name,
+        about.get("of") or distribution.jobs or min(len(plan.recipes), MOST_JOBS),
+        quiet,
+        distribution,
     )
 
 
@@ -113,14 +120,14 @@ def _unmerged(store: Store, plan: Plan | None) -> list[str]:
 def _one_shard(plan: Plan, store: Store, name: str, shard: Shard, resume: bool, quiet: bool) -> Run:
     """The whole run, if this was its last shard in the store."""
     store.require_free(name)
-    run = here(shards.part(plan, shard, name), store, shard.name(name), resume, quiet)
+    run = measure_locally(shards.part(plan, shard, name), store, shard.name(name), resume, quiet)
     stored = Store(store.path)
     return (
         merge(name, store=store.path) if all(stored.find(s.name(name)) for s in shards.needed(plan, shard.of)) else run
     )
 
 
-def _all_shards(plan: Plan, store: Store, name: str, of: int, quiet: bool, spread: Spread) -> Run:
+def _all_shards(plan: Plan, store: Store, name: str, of: int, quiet: bool, distribution: Distribution) -> Run:
     def say(text: str) -> None:
         print(text, file=sys.stderr) if not quiet else None
 
@@ -128,12 +135,12 @@ def _all_shards(plan: Plan, store: Store, name: str, of: int, quiet: bool, sprea
     slurm.wait(logs, say)  # jobs that an earlier perfkit sent out may still be running
     store = Store(store.path.absolute())
     calls = [
-        functools.partial(here, shards.part(plan, shard, name), store, shard.name(name), True, quiet)
+        functools.partial(measure_locally, shards.part(plan, shard, name), store, shard.name(name), True, quiet)
         for shard in shards.needed(plan, of)
         if not store.find(shard.name(name))
     ]
-    if calls and spread.executor == "slurm":
-        slurm.run_all([functools.partial(_in_job, call) for call in calls], logs, spread.slurm, say)
+    if calls and distribution.executor == "slurm":
+        slurm.run_all([functools.partial(_in_job, call) for call in calls], logs, distribution.slurm, say)
     else:
         for call in calls:
             call()
@@ -159,8 +166,13 @@ def _new_name(plan: Plan, store: Store) -> str:
     return store.free_name(f"{'ab' if len(plan.sides) == 2 else 'run'}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
 
 
-def here(
-    plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, referee: Referee = REFEREE
+def measure_locally(
+    plan: Plan | None,
+    store: Store,
+    name: str | None,
+    resume: bool,
+    quiet: bool,
+    stopping_rule: StoppingRule = UNTIL_DECIDED,
 ) -> Run:
     """Measure `plan` on this machine, or go on with an unfinished run, and store the result."""
     if resume:
@@ -181,7 +193,7 @@ def here(
             plan = begun
         assert plan
         with _keeping(name, journal):
-            saved = store.save(named(session.measure(plan, journal, referee, quiet), name))
+            saved = store.save(with_name(session.measure(plan, journal, stopping_rule, quiet), name))
         journal.discard()
     return saved
 
@@ -195,7 +207,7 @@ def _keeping(name: str, journal: Journal) -> Any:
         raise KeyboardInterrupt(kept if journal.entries else "Nothing had been measured.") from None
 
 
-def named(run: Run, name: str) -> Run:
+def with_name(run: Run, name: str) -> Run:
     """A run that has just been measured, with its name, its note, and a name for its baseline side."""
     notices = (Notice("note", run.details["note"]),) if "note" in run.details else ()
     baseline = run.baseline

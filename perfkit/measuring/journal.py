@@ -15,7 +15,7 @@ from perfkit.measuring.plan import Plan
 
 
 @dataclass(frozen=True)
-class Entry:
+class TrialRecord:
     """One finished trial."""
 
     recipe: int  # its place in the plan
@@ -36,7 +36,7 @@ class Journal:
         except BlockingIOError:
             os.close(self.lock)
             raise PerfkitError(f"Another perfkit is measuring {folder.name}. Wait, or choose another --name.") from None
-        self.entries = [Entry(**_read(path)) for path in sorted(folder.glob("trial-*.json"))]
+        self.entries = [TrialRecord(**_read(path)) for path in sorted(folder.glob("trial-*.json"))]
 
     def __enter__(self) -> Journal:
         return self
@@ -60,7 +60,7 @@ class Journal:
         self._write("plan.json", asdict(plan))
         self._write("sides.json", descriptions)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: TrialRecord) -> None:
         self._write(f"trial-{entry.process:03}-{entry.recipe:06}.json", vars(entry))
         self.entries.append(entry)
 

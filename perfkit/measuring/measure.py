@@ -23,7 +23,7 @@ from perfkit.errors import PerfkitError
 from perfkit.measuring import cores as core_choice
 from perfkit.measuring import executing, startup
 from perfkit.measuring.catalog import SUITES, resolve
-from perfkit.measuring.executing import Spread
+from perfkit.measuring.executing import Distribution
 from perfkit.measuring.matrix import expand, words_of
 from perfkit.measuring.plan import Plan, Side, inductor_options, pairs
 from perfkit.measuring.replay import Replay
@@ -68,7 +68,7 @@ def run(
         details = dict(details or {}) | ({"note": note} if note else {})
         recipes = recipes_of(workloads, settings, side)
         plan = Plan(recipes, (side,), processes, compiles, timeout, core_choice.parse(cores), details=details)
-    return executing.carry_out(plan, Store(store), name, resume, quiet, spread)
+    return executing.execute_plan(plan, Store(store), name, resume, quiet, spread)
 
 
 def ab(
@@ -97,7 +97,7 @@ def ab(
         recipes = recipes_of(workloads, settings, sides[1])
         plan = paired_plan(recipes, sides, threshold, budget, processes, compiles, timeout, cores)
         plan.details.update({"note": note} if note else {})
-    return api.compare(executing.carry_out(plan, Store(store), name, resume, quiet, spread), store=store)
+    return api.compare(executing.execute_plan(plan, Store(store), name, resume, quiet, spread), store=store)
 
 
 def confirm(
@@ -144,7 +144,7 @@ def confirm(
     }
     stem = f"confirm-{new.name}"
     name = name or next((n for n in opened.unfinished() if resume and n.startswith(stem)), opened.free_name(stem))
-    executing.here(plan, opened, name, resume, quiet)
+    executing.measure_locally(plan, opened, name, resume, quiet)
     return api.compare_in(opened, old, new, given)
 
 
@@ -206,9 +206,9 @@ def sides_of(options: dict[str, Any]) -> tuple[Side, ...]:
     )
 
 
-def _spread(options: dict[str, Any]) -> Spread:
+def _spread(options: dict[str, Any]) -> Distribution:
     given = {name: value for name in ("shard", "executor", "jobs") if (value := options.pop(name, None)) is not None}
-    return Spread(**given, slurm=inductor_options(options.pop("slurm", None), "--slurm"))
+    return Distribution(**given, slurm=inductor_options(options.pop("slurm", None), "--slurm"))
 
 
 def flat(workloads: Sequence[Workloads]) -> list[str]:

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 COLD_WEIGHT = 4  # until both kinds have been timed, a trial that compiles is taken to cost this many others
 
 
-class Meter:
+class ProgressDisplay:
     def __init__(self, quiet: bool, open_ended: bool) -> None:
         self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self.at_least = "at least" if open_ended else "about"
@@ -23,7 +23,7 @@ class Meter:
         self.costs: dict[bool, list[float]] = {True: [], False: []}
         self.left = {True: 0, False: 0}
 
-    def __enter__(self) -> Meter:
+    def __enter__(self) -> ProgressDisplay:
         if not self.bar.disable:
             self.bar.start()
         return self

@@ -16,11 +16,11 @@ from perfkit.case import Case
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError
 from perfkit.measuring import startup
-from perfkit.measuring.journal import Entry, Journal
+from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, title_of
-from perfkit.measuring.progress import Meter
+from perfkit.measuring.progress import ProgressDisplay
 from perfkit.measuring.redact import redact, redact_env
-from perfkit.measuring.trial import Row, Trial
+from perfkit.measuring.trial import SampleRow, Trial
 from perfkit.metrics import OK, SKIPPED, UNSUPPORTED
 from perfkit.records import Run, find_date, kind_of, table
 from perfkit.units import count, show
@@ -28,7 +28,7 @@ from perfkit.units import count, show
 MIN_PAIRS = 3  # even past the budget: the interval of two pairs is too wide to settle anything
 
 
-class Referee(NamedTuple):
+class StoppingRule(NamedTuple):
     """Tells an A/B run when to stop. The analysis supplies it, so that measuring need not import the analysis."""
 
     looks: tuple[int, ...]  # the numbers of process pairs at which it may be asked
@@ -41,17 +41,17 @@ class _Task(NamedTuple):
     cold: bool
 
 
-def measure(plan: Plan, journal: Journal, referee: Referee | None = None, quiet: bool = False) -> Run:
-    """Measure what `journal` lacks of `plan`, and return the whole as a run. Only a plan of two sides has a referee."""
-    described, referee = False, referee if len(plan.sides) == 2 else None
+def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule | None = None, quiet: bool = False) -> Run:
+    """Measure what `journal` lacks of `plan`, and return the whole as a run. Only a plan of two sides stops early."""
+    described, stopping_rule = False, stopping_rule if len(plan.sides) == 2 else None
     if not plan.recipes:
         raise PerfkitError("This shard has no case: there are more shards than cases. Use fewer.")
-    with startup.scratch_folder() as scratch, Meter(quiet, open_ended=bool(referee)) as meter:
+    with startup.scratch_folder() as scratch, ProgressDisplay(quiet, open_ended=bool(stopping_rule)) as progress:
         undecided = None
         for process in itertools.count():
             earlier = [entry for entry in journal.entries if entry.process < process]
-            if referee and process in referee.looks:
-                undecided = referee.undecided(_assemble(plan, journal.descriptions(), earlier))
+            if stopping_rule and process in stopping_rule.looks:
+                undecided = stopping_rule.undecided(_assemble(plan, journal.descriptions(), earlier))
             tasks = list(_schedule(plan, earlier, process, undecided))
             if not tasks:
                 break
@@ -59,29 +59,29 @@ def measure(plan: Plan, journal: Journal, referee: Referee | None = None, quiet:
             todo = [task for task in tasks if task.recipe not in finished]
             if not todo:
                 continue
-            _forecast(meter, plan, referee, process, tasks, todo)
-            meter.doing("starting PyTorch")
+            _forecast(progress, plan, stopping_rule, process, tasks, todo)
+            progress.doing("starting PyTorch")
             started = time.monotonic()
             with startup.fresh_workers(plan, scratch) as workers:
                 start_up = time.monotonic() - started
                 if not described:
                     _begin(plan, journal, [startup.describe(plan, worker) for worker in workers])
-                meter.doing("priming the toolchain")
+                progress.doing("priming the toolchain")
                 startup.warm_toolchain(plan, workers)
                 if described:
                     start_up = time.monotonic() - started
                 else:
-                    meter.restart_clock()
+                    progress.restart_clock()
                 described = True
                 for task in todo:
                     recipe = plan.recipes[task.recipe]
-                    meter.doing(title_of(recipe))
+                    progress.doing(title_of(recipe))
                     trial, started = Trial(recipe, workers, task.backends, plan), time.monotonic()
                     rows = trial.run(task.cold, first=process == 0)
                     rows = [[row | {"machine": platform.node()} for row in side] for side in rows]
                     cost = time.monotonic() - started - trial.compile_seconds + start_up / len(todo)
-                    journal.add(Entry(task.recipe, process, cost, rows))
-                    meter.done(task.cold, _outcome(recipe, rows))
+                    journal.add(TrialRecord(task.recipe, process, cost, rows))
+                    progress.done(task.cold, _outcome(recipe, rows))
     return _assemble(plan, journal.descriptions(), journal.entries)
 
 
@@ -111,7 +111,7 @@ def _begin(plan: Plan, journal: Journal, descriptions: list[dict[str, Any]]) -> 
 
 
 def _schedule(
-    plan: Plan, earlier: list[Entry], process: int, undecided: set[tuple[Case, str]] | None
+    plan: Plan, earlier: list[TrialRecord], process: int, undecided: set[tuple[Case, str]] | None
 ) -> Iterable[_Task]:
     """The trials of one pass. A backend that has failed is not tried again."""
     history = defaultdict(list)
@@ -134,22 +134,27 @@ def _schedule(
             yield _Task(index, [comparable] * len(plan.sides), cold)
 
 
-def _working(recipe: Recipe, trials: list[list[Row]]) -> list[str]:
+def _working(recipe: Recipe, trials: list[list[SampleRow]]) -> list[str]:
     failed = {row["backend"] for rows in trials for row in rows if row["metric"] == "latency" and "status" in row}
     return [name for name in recipe.backends if name not in failed]
 
 
 def _forecast(
-    meter: Meter, plan: Plan, referee: Referee | None, process: int, tasks: list[_Task], todo: list[_Task]
+    progress: ProgressDisplay,
+    plan: Plan,
+    stopping_rule: StoppingRule | None,
+    process: int,
+    tasks: list[_Task],
+    todo: list[_Task],
 ) -> None:
-    last = min([plan.processes, *(look for look in (referee.looks if referee else ()) if look > process)])
+    last = min([plan.processes, *(look for look in (stopping_rule.looks if stopping_rule else ()) if look > process)])
     cold = sum(task.cold for task in todo) + sum(task.cold for task in tasks) * max(
         0, min(last, plan.compiles) - process - 1
     )
-    meter.expect(cold, len(todo) + len(tasks) * (last - process - 1) - cold)
+    progress.expect(cold, len(todo) + len(tasks) * (last - process - 1) - cold)
 
 
-def _outcome(recipe: Recipe, sides: list[list[Row]]) -> str:
+def _outcome(recipe: Recipe, sides: list[list[SampleRow]]) -> str:
     """The line of the log for one trial."""
     parts = []
     for backend in recipe.backends:
@@ -159,7 +164,7 @@ def _outcome(recipe: Recipe, sides: list[list[Row]]) -> str:
     return f"{title_of(recipe)}: {', '.join(parts)}"
 
 
-def _latency_or_failure(rows: list[Row], backend: str) -> str:
+def _latency_or_failure(rows: list[SampleRow], backend: str) -> str:
     times = []
     for row in rows:
         if row["backend"] != backend:
@@ -174,7 +179,7 @@ def _latency_or_failure(rows: list[Row], backend: str) -> str:
     return show(statistics.median(times), "s") if times else ""
 
 
-def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Entry]) -> Run:
+def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[TrialRecord]) -> Run:
     ordered = sorted(entries, key=lambda entry: (entry.recipe, entry.process))
     cost: dict[int, float] = defaultdict(float)
     for entry in ordered:

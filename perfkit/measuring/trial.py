@@ -23,7 +23,7 @@ SAMPLING = 0.16  # seconds of samples to aim for, for each backend and side
 MIN_ROUNDS, MAX_ROUNDS = 6, 40
 PROBE_EVERY = 4  # rounds
 
-Row = dict[str, Any]
+SampleRow = dict[str, Any]
 
 
 class Restart(Exception):
@@ -36,13 +36,13 @@ class Trial:
     def __init__(self, recipe: Recipe, workers: Sequence[Worker], backends: Sequence[list[str]], plan: Plan):
         self.recipe, self.workers, self.plan = recipe, list(workers), plan
         self.alive = dict(zip(workers, map(list, backends), strict=True))
-        self.failures: dict[Worker, list[Row]] = {worker: [] for worker in workers}
-        self.rows: dict[Worker, list[Row]] = {}
+        self.failures: dict[Worker, list[SampleRow]] = {worker: [] for worker in workers}
+        self.rows: dict[Worker, list[SampleRow]] = {}
         self.batch_sizes = dict.fromkeys(workers, "")
         self.random = random.Random()
         self.compile_seconds = 0.0
 
-    def run(self, cold: bool, first: bool) -> list[list[Row]]:
+    def run(self, cold: bool, first: bool) -> list[list[SampleRow]]:
         """The rows of each side. With `cold`, compilation starts from an empty cache and is timed.
 
         What does not vary from one process to the next, graph counts and accuracy, is taken only in the `first`.
@@ -62,7 +62,7 @@ class Trial:
                 for worker in self.workers:
                     worker.end()
 
-    def _result(self, worker: Worker) -> list[Row]:
+    def _result(self, worker: Worker) -> list[SampleRow]:
         kept = [row for row in self.rows[worker] if row["backend"] in ("", *self.alive[worker])]
         shared = {**self.recipe.case._asdict(), "batch_size": self.batch_sizes[worker]}
         return [shared | row for row in kept + self.failures[worker]]
@@ -210,7 +210,7 @@ class Trial:
     def _check(self, worker: Worker, backend: str) -> None:
         """The times are in by now, so a check that cannot be made costs only itself."""
         row = {"backend": backend, "metric": "accuracy"}
-        outcome: Row
+        outcome: SampleRow
         try:
             if not worker.child:
                 raise Failure(SKIPPED, "the process died while accuracy was being checked", "", fatal=True)

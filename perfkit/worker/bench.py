@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from . import Refusal, backends, capabilities, checks, environment, inspection, workloads
-from .steps import Step, Subject
+from .subject import Subject, TimedCall
 from .tensors import tensors
 
 OPENING_CALLS = 3  # Dynamo and TorchScript's profiling executor may compile on any of these
@@ -32,7 +32,7 @@ MAX_RECOMPILES = 5  # below Dynamo's limit of 8, past which it silently runs eag
 @dataclass
 class Runner:
     subject: Subject
-    step: Step
+    step: TimedCall
     cache: str
     recompiles: int = 0
     seconds: float = 0.0  # one steady call

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-Workload = tuple[nn.Module, tuple[Any, ...]]
+ModelAndInputs = tuple[nn.Module, tuple[Any, ...]]
 
 
 class Pointwise(nn.Module):
@@ -53,20 +53,20 @@ class Attention(nn.Module):
         return x + self.out(mixed.transpose(1, 2).flatten(2))
 
 
-def pointwise(batch_size: int = 256) -> Workload:
+def pointwise(batch_size: int = 256) -> ModelAndInputs:
     return Pointwise(1024), (torch.randn(batch_size, 1024),)
 
 
-def mlp(batch_size: int = 128) -> Workload:
+def mlp(batch_size: int = 128) -> ModelAndInputs:
     model = nn.Sequential(nn.Linear(128, 512), nn.GELU(), nn.Linear(512, 128), nn.LayerNorm(128))
     return model, (torch.randn(batch_size, 128),)
 
 
-def conv(batch_size: int = 4) -> Workload:
+def conv(batch_size: int = 4) -> ModelAndInputs:
     return ConvBlock(32), (torch.randn(batch_size, 32, 28, 28),)
 
 
-def attention(batch_size: int = 4) -> Workload:
+def attention(batch_size: int = 4) -> ModelAndInputs:
     return Attention(128, 4), (torch.randn(batch_size, 64, 128),)
 
 

@@ -13,7 +13,7 @@ from .backends import compile_model
 from .tensors import convert, tensors
 
 LEARNING_RATE = 1e-5  # small, so that thousands of timed steps leave the weights much as they were
-Step = Callable[[], Any]
+TimedCall = Callable[[], Any]
 
 
 class Subject:
@@ -61,7 +61,7 @@ class Subject:
             return contextlib.nullcontext()
         return torch.autocast(self.case["device"], dtype=getattr(torch, self.case["dtype"]))
 
-    def step(self, backend: str) -> Step:
+    def step(self, backend: str) -> TimedCall:
         """The step returns what its accuracy is judged by."""
         if self.case["mode"] == "optimizer":
             return self.optimizer_step(backend)
@@ -77,7 +77,7 @@ class Subject:
             return self.training_step(forward)
         return forward if self.case["dtype"] != "float32" else lambda: model(*args, **kwargs)
 
-    def training_step(self, forward: Step) -> Step:
+    def training_step(self, forward: TimedCall) -> TimedCall:
         optimizer = self.optimizer = torch.optim.SGD(self.trainable, lr=LEARNING_RATE)
         precision = torch.float64 if self.float64 else torch.float32
 
@@ -92,7 +92,7 @@ class Subject:
 
         return step
 
-    def optimizer_step(self, backend: str) -> Step:
+    def optimizer_step(self, backend: str) -> TimedCall:
         """`step()` alone, on the model's parameters with fixed random gradients."""
         name, flags = self.case["optimizer"], self.case["flags"]
         if name == "SparseAdam":
