@@ -56,8 +56,8 @@ def output_of(*command):
 @pytest.fixture
 def slurm(tmp_path_factory, monkeypatch):
     """A cluster of this test's own, on loopback."""
-    if not all(map(shutil.which, ("slurmctld", "slurmd", "sbatch"))):
-        pytest.skip("needs slurmctld, slurmd and sbatch on the PATH")
+    if not all(map(shutil.which, ("slurmctld", "slurmd", "sbatch"))) or os.geteuid() != 0:
+        pytest.skip("needs slurmctld, slurmd and sbatch, and root to start them")
     folder, host, ports = tmp_path_factory.mktemp("slurm"), socket.gethostname().partition(".")[0], []
     for _ in range(2):
         with socket.socket() as probe:
@@ -65,8 +65,7 @@ def slurm(tmp_path_factory, monkeypatch):
             ports.append(probe.getsockname()[1])
     settings = f"""
         ClusterName=test SlurmctldHost={host}(127.0.0.1) SlurmctldPort={ports[0]} SlurmdPort={ports[1]}
-        SlurmUser={getpass.getuser()} SlurmdUser={getpass.getuser()}
-        AuthType=auth/munge AuthInfo=socket={folder}/munge.socket
+        SlurmUser={getpass.getuser()} AuthType=auth/munge AuthInfo=socket={folder}/munge.socket
         CommunicationParameters=NoCtldInAddrAny,NoInAddrAny ProctrackType=proctrack/linuxproc TaskPlugin=task/none
         MpiDefault=none StateSaveLocation={folder} SlurmdSpoolDir={folder} SlurmdParameters=config_overrides
         SlurmctldPidFile={folder}/ctld.pid SlurmdPidFile={folder}/d.pid KillWait=2 ReturnToService=2
