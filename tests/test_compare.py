@@ -1,5 +1,6 @@
 """Verdicts and findings, on synthetic runs."""
 
+import copy
 import random
 from dataclasses import replace
 
@@ -9,8 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfkit
+from perfkit.comparison.common_shift import find_shift
+from perfkit.comparison.evidence import gather
+from perfkit.comparison.matching import match
+from perfkit.comparison.verdicts import judge
 from perfkit.formats.writing import FORMATS
 from perfkit.records import Run, table
+from perfkit.values import levels_of
 
 
 def kinds(result):
@@ -234,3 +240,15 @@ def test_any_values_give_every_format_and_each_row_one_finding(old, new, origin)
     )
     assert len(as_json(result)["rows"]) == len(result.rows)
     assert all(perfkit.write(result, name) for name in FORMATS if name != "bisection")
+
+
+def test_a_verdict_depends_on_the_evidence_alone():
+    """Judging changes nothing, so the order in which rows are judged cannot matter."""
+    rng = random.Random(0)
+    old, new = stored(rng), stored(rng, 1.6, 1.6, compiled=2)
+    result, levels = perfkit.compare(old, new), (levels_of(old), levels_of(new))
+    evidence = gather(match(*levels), *levels, result.thresholds, result.given, {}, paired=False)
+    untouched, shift = copy.deepcopy(evidence), find_shift(evidence.values())
+    backwards = {key: judge(evidence[key], evidence, shift).verdict for key in reversed(evidence)}
+    assert backwards == {row.key: row.verdict for row in result.results}
+    assert len(set(backwards.values())) > 1 and repr(evidence) == repr(untouched)

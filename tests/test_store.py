@@ -1,6 +1,8 @@
 """The store, choosing runs, and the command line around them."""
 
 import json
+import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -101,3 +103,27 @@ def test_installing_keeps_any_torch():
 def test_only_the_worker_imports_torch():
     code = "import sys, perfkit; [getattr(perfkit, name) for name in perfkit.__all__]; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_run_file_may_lack_keys_and_have_unknown_ones(tmp_path):
+    shutil.copytree(ROOT / "tests" / "formats" / "1" / "store", tmp_path / "store")
+    path = tmp_path / "store" / "paired" / "run.json"
+    stored = json.loads(path.read_text())
+    before = perfkit.compare("paired", store=tmp_path / "store")
+    for name in ("fingerprint", "source", "notices", "name"):
+        del stored[name]
+    del stored["details"]["cores"]
+    for part in (stored, stored["baseline"], stored["details"], stored["details"]["recipes"][0]):
+        part["from_a_later_release"] = {"any": "thing"}
+    path.write_text(json.dumps(stored))
+    after = perfkit.compare("paired", store=tmp_path / "store")
+    assert after.rows.equals(before.rows) and not after.warnings
+    assert after.target.details["from_a_later_release"] == {"any": "thing"}
+    assert after.target.details.measurement.recipes == before.target.details.measurement.recipes
+    assert Store(tmp_path / "store").twin(before.target).name == "paired"
+
+
+def test_a_wrong_type_in_a_run_file_is_named(nights, store):
+    path = store / "n22" / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"software": ["torch"]}))
+    assert re.search(r"n22 is damaged.*software", cli("compare", "n22", "latest").stderr)

@@ -50,11 +50,15 @@ def compare_runs(
     rows = _with_sides([judge(own, evidence, shift, again.get(key)) for key, own in evidence.items()])
 
     result = Comparison(baseline, target, limits, rows, differences.warnings(baseline, target), given=given)
+    result.asked = given.threshold
     result.confirmed = confirmation is not None
     if shift:
         result.shift = shift.change
         result.warnings.append(shift.notice())
     result.supplements = [found for supplement in supplements if (found := supplement(result))]
+    for added in result.supplements:
+        result.conclusion = result.conclusion or added.conclusion()
+        result.diagnosis = result.diagnosis or added.diagnosis
     result.findings = find_findings(result)
     return result
 

@@ -171,25 +171,13 @@ class Comparison:
     results: list[Row]  # in the runs' own order; `rows` is the same as a DataFrame
     warnings: list[Notice] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    given: GivenThresholds = GivenThresholds()  # those of the thresholds that the user gave
+    asked: float | None = None  # the latency threshold, if the user gave one
     shift: float | None = None  # the change that nearly all latencies share
     confirmed: bool = False  # its flagged rows were measured again, paired
+    conclusion: str = ""  # what a bisection or an explanation came to
+    diagnosis: Any = None  # a `Diagnosis`, for a run that `explain` made
+    given: GivenThresholds = GivenThresholds()  # those of the thresholds that the user gave
     supplements: list[Supplement] = field(default_factory=list)
-
-    @property
-    def asked(self) -> float | None:
-        """The latency threshold, if the user gave one."""
-        return self.given.threshold
-
-    @property
-    def conclusion(self) -> str:
-        """What a bisection or an explanation came to."""
-        return next(filter(None, (supplement.conclusion() for supplement in self.supplements)), "")
-
-    @property
-    def diagnosis(self) -> Any:
-        """For a run that `explain` made, what it saw. Otherwise None."""
-        return next((supplement.diagnosis for supplement in self.supplements if supplement.diagnosis), None)
 
     def commands(self) -> dict[str, list[str]]:
         """For each row that got worse, the shell commands that take it further."""

@@ -19,7 +19,6 @@ from perfkit.case import Key
 from perfkit.comparison import earlier_runs, selection
 from perfkit.comparison.comparing import flagged
 from perfkit.comparison.results import Comparison
-from perfkit.details import Details
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
@@ -109,7 +108,9 @@ class _Job:
             events += triage.update(
                 events, Night(self.name, self.today, conditions, result, history, functools.cache(self.cleared))
             )
-        said = [result.headline()] if result else [] if conditions else ["The first run: there is nothing to compare."]
+        said = [result.headline()] if result else []
+        if not result and not conditions:
+            said = ["The first run: there is nothing to compare."]
         record: dict[str, Any] = {"headline": " ".join([*said, *conditions.values(), *self.remarks])}
         record |= {"run": run.name if run and not late else "", "stamps": stamps}
         write_all(folder, {site.NIGHT: json.dumps(record, indent=1) + "\n"})
@@ -149,13 +150,13 @@ class _Job:
         patterns = [given] if isinstance(given, str) else given
         sources = list(dict.fromkeys(str(Path(_dated(str(p), day)).expanduser()) for day in recent for p in patterns))
         sources = [source for source in sources if Path(source).exists() or glob.glob(source, recursive=True)]  # noqa: PTH207
-        own = [entry for entry in store.entries if entry.header.details.get("job") == self.name]
+        own = [entry for entry in store.entries if entry.header.details.job == self.name]
         for run in read(sources) if sources else []:
             days = [run.date] if run.date else [*(entry.header.date for entry in own[-1:]), self.today]
             entry = next(filter(None, (store.twin(replace(run, date=day)) for day in days)), None)
             if entry is None and days[-1] <= self.today:
-                name, details = store.free_name(f"{self.name}-{days[-1]}"), run.details | {"job": self.name}
-                entry = store.find(store.save(replace(run, name=name, date=days[-1], details=Details(details))).name)
+                name, details = store.free_name(f"{self.name}-{days[-1]}"), run.details.adding(job=self.name)
+                entry = store.find(store.save(replace(run, name=name, date=days[-1], details=details)).name)
             own += [entry] if entry else []
         own = [entry for entry in own if entry.header.date <= self.today and entry.name not in store.bad]
         return max(own, key=lambda entry: entry.order).open() if own else None
@@ -192,7 +193,7 @@ class _Job:
         runs = (run.name,) if baseline == "previous" else (baseline, run.name)
         result = api.compare(*runs, store=self.store, **self.thresholds)
         unpaired = [row for row in flagged(result) if row.evidence != "paired"]
-        measured = all("executable" in side.details for side in (result.baseline, result.target))
+        measured = all(side.details.measurement for side in (result.baseline, result.target))
         measured = measured and self.job.get("executor", "local") == "local"  # a login node is no place to confirm
         if unpaired and measured and self.job.get("confirm", True) and not result.confirmed:
             options = {name: self.job[name] for name in ("budget", "timeout", "threshold") if name in self.job}

@@ -65,9 +65,13 @@ class Issue:
     link: str = ""
 
     def state(self, today: str) -> str:
-        if self.fixed or self.accepted:
-            return "fixed" if self.fixed else "accepted"
-        return "new" if self.since == today else "worse" if self.worse == today else "ongoing"
+        if self.fixed:
+            return "fixed"
+        if self.accepted:
+            return "accepted"
+        if self.since == today:
+            return "new"
+        return "worse" if self.worse == today else "ongoing"
 
 
 def replay(events: Iterable[Event]) -> list[Issue]:

@@ -23,17 +23,17 @@ _STATES = {
     "accepted": ("=", ""),
     "fixed": ("✓", "good"),
 }
-Night = dict[str, Any]
+NightPage = dict[str, Any]
 
 
-def read_night(path: Path) -> Night:
+def read_night(path: Path) -> NightPage:
     try:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError, TypeError):
         return {}
 
 
-def read_nights(site: Path) -> list[Night]:
+def read_nights(site: Path) -> list[NightPage]:
     """One record for each date and job, the newest first."""
     nights = []
     for path in sorted(site.glob(f"????-??-??/*/{NIGHT}")):
@@ -44,32 +44,36 @@ def read_nights(site: Path) -> list[Night]:
     return sorted(nights, key=lambda night: night["date"], reverse=True)
 
 
-def _report_of(issue: Issue, nights: list[Night]) -> str:
+def _report_of(issue: Issue, nights: list[NightPage]) -> str:
     day = issue.worse or issue.since
     return next((night["report"] for night in nights if (night["date"], night["job"]) == (day, issue.job)), "")
 
 
-def ledger_table(issues: list[Issue], nights: list[Night], today: str) -> Table:
+def ledger_table(issues: list[Issue], nights: list[NightPage], today: str) -> Table:
     def line(issue: Issue) -> list[str | Cell]:
         state = issue.state(today)
-        left = f"{len(issue.watches)} of {issue.size} rows remain" * (
-            len(issue.watches) < issue.size and not issue.fixed
-        )
-        web = issue.link if issue.link.startswith(("https://", "http://")) else ""
+        remaining = ""
+        if len(issue.watches) < issue.size and not issue.fixed:
+            remaining = f"{len(issue.watches)} of {issue.size} rows remain"
+        accepted = Cell("")
+        if issue.accepted:
+            web = issue.link if issue.link.startswith(("https://", "http://")) else ""
+            accepted = Cell(issue.why, issue.link, link=web)
+        sign, tone = _STATES[state]
         return [
-            Cell(f"{_STATES[state][0]}\xa0{state}", issue.fixed, _STATES[state][1]),
+            Cell(f"{sign}\xa0{state}", issue.fixed, tone),
             issue.id,
             issue.job,
             Cell(issue.since.replace("-", "\u2011"), link=_report_of(issue, nights)),
-            Cell(issue.text, left),
-            Cell(issue.why * issue.accepted, issue.link * issue.accepted, link=web * issue.accepted),
+            Cell(issue.text, remaining),
+            accepted,
         ]
 
     ordered = [issue for state in _STATES for issue in reversed(issues) if issue.state(today) == state]
     return Table(["State", "ID", "Job", "Since", "Finding", "Accepted because"], map(line, ordered))
 
 
-def index(nights: list[Night], issues: list[Issue], today: str) -> str:
+def index(nights: list[NightPage], issues: list[Issue], today: str) -> str:
     today = max([today, *(night["date"] for night in nights)])
     states = [issue.state(today) for issue in issues]
     fresh = states.count("new") + states.count("worse")
@@ -86,17 +90,17 @@ def index(nights: list[Night], issues: list[Issue], today: str) -> str:
         "Reports": Table(["Night", "Job", "Verdict"], lines),
         "Accepted and fixed": ledger_table([issue for issue in issues if issue.fixed or issue.accepted], nights, today),
     }
-    body = opening(headline, bool(fresh), f"History of {links}" * bool(links))
+    body = opening(headline, bool(fresh), f"History of {links}" if links else "")
     body += "".join(f"<h2>{title}</h2>{folded(table)}" for title, table in sections.items() if table)
     return notebooks.plain_page("PyTorch performance, night by night", body)
 
 
-def issue(news: list[Issue], issues: list[Issue], nights: list[Night], today: str, site_url: str) -> str:
+def issue(news: list[Issue], issues: list[Issue], nights: list[NightPage], today: str, site_url: str) -> str:
     def line(item: Issue) -> str:
         page = _report_of(item, nights)
         link = f" [Report]({site_url}/{page})" if page and site_url else ""
         was = f" It was accepted: {sentence(item.why)}" if item.why and not item.accepted else ""
-        since = f", since {item.since}" * (item.since != today)
+        since = "" if item.since == today else f", since {item.since}"
         return f"- {to_markdown(item.id)} **{to_markdown(item.job)}**{since}: {sentence(item.text)}{was}{link}"
 
     sections = {
@@ -107,7 +111,9 @@ def issue(news: list[Issue], issues: list[Issue], nights: list[Night], today: st
     parts = [f"## {count(len(news), 'new performance finding')} on {today}"]
     for (title, items), share in zip(sections.items(), (0.6, 0.15, 0.15), strict=True):
         kept = fitting([line(item) for item in items], int(share * LIMIT))
-        more = [f"- And {len(items) - len(kept)} more; see the site."] * (len(kept) < len(items))
-        parts += ["\n".join([f"### {title}", "", *kept, *more])] * bool(items)
+        if left_out := len(items) - len(kept):
+            kept.append(f"- And {left_out} more; see the site.")
+        if items:
+            parts.append("\n".join([f"### {title}", "", *kept]))
     parts.append("A finding that is intended can be silenced until it gets worse: `perfkit accept ID --why '...'`.")
     return "\n\n".join(parts) + "\n"

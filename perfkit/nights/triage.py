@@ -20,7 +20,7 @@ from perfkit.metrics import DIAGNOSTICS, OK
 from perfkit.nights.ledger import Event, Issue, Watch, replay
 from perfkit.records import days_between
 from perfkit.trends.history import History
-from perfkit.units import percent
+from perfkit.units import listed, percent
 from perfkit.values import levels_of
 
 KINDS = (
@@ -99,7 +99,7 @@ class _Tonight:
 
     def named(self, watches: list[Watch]) -> str:
         names = list(dict.fromkeys(self.result.name(watch.key.case, watch.key.backend) for watch in watches))
-        return "; ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+        return listed(names, 5, "; ")
 
     def standing(self, watch: Watch) -> tuple[float, float, float] | None:
         """How far the row is from its good value tonight, how far it was, and how much of that may be noise."""
@@ -186,10 +186,9 @@ class _Tonight:
             if not kind.endswith("drift") and days_between(date, today) > RECENT_DAYS:
                 continue
             held = [(row, watches) for row in rows.itertuples() if (watches := list(self.held(row)))]
-            listed = "; ".join(f"{self.history.title(row.series, metric)} {percent(row.change)}" for row, _ in held[:3])
-            more = f" and {len(held) - 3} more" * (len(held) > 3)
+            sizes = (f"{self.history.title(row.series, metric)} {percent(row.change)}" for row, _ in held)
             what = "Slow drift" if kind.endswith("drift") else "A step"
-            text = f"{what} since {date}, seen in the history: {listed}{more}."
+            text = f"{what} since {date}, seen in the history: {listed(sizes, separator='; ')}."
             named = "common_shift" if kind.startswith("common") else "drift" if kind == "drift" else "regression"
             yield named, text, [watch for _, watches in held for watch in watches], date
 

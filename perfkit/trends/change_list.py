@@ -29,7 +29,7 @@ def between(change: Any) -> str:
 def changes_table(history: History, changes: pd.DataFrame) -> Table:
     def line(change: Any) -> list[str | Cell]:
         sign, tone = MARKS[change.verdict]
-        age = "too new to be sure" * (change.runs_since < 3)
+        age = "too new to be sure" if change.runs_since < 3 else ""
         return [
             change.date.replace("-", "\u2011"),
             history.title(change.series, change.metric),
@@ -59,8 +59,9 @@ def write(history: History, format: str) -> str:
         }
         return json.dumps(document, indent=1, allow_nan=False) + "\n"
     if format == "table":
-        return "\n\n".join([history.headline(), *[table.text()] * bool(table)]) + "\n"
+        return f"{history.headline()}\n\n{table.text()}\n" if table else f"{history.headline()}\n"
     lines = table.markdown_lines() if table else []
     kept = fitting(lines, LIMIT - 10_000)
-    more = [f"\n_{count(len(lines) - len(kept), 'older change')} left out to fit GitHub's size limit._"]
-    return "\n".join([f"## {sentence(history.headline())}\n", *kept, *more * (len(kept) < len(lines))]) + "\n"
+    if left_out := len(lines) - len(kept):
+        kept.append(f"\n_{count(left_out, 'older change')} left out to fit GitHub's size limit._")
+    return "\n".join([f"## {sentence(history.headline())}\n", *kept]) + "\n"

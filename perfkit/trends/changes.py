@@ -54,7 +54,7 @@ def find_steps(frame: pd.DataFrame, *, threshold: float | str = thresholds.STEP,
     cell = (rows * len(positions) + columns)[usable]
     with np.errstate(invalid="ignore"):
         history = np.bincount(cell, np.log(values[usable]), cells) / np.bincount(cell, minlength=cells)
-    found = changes(history.reshape(len(names), len(positions)), fraction(threshold, "threshold"))
+    found = find_changes(history.reshape(len(names), len(positions)), fraction(threshold, "threshold"))
     result = pd.DataFrame(
         {
             "series": [names[change.series] if change.series >= 0 else EVERYTHING for change in found],
@@ -65,7 +65,7 @@ def find_steps(frame: pd.DataFrame, *, threshold: float | str = thresholds.STEP,
     return result.assign(kind=[change.kind for change in found]) if kinds else result
 
 
-def changes(history: np.ndarray, threshold: float = thresholds.STEP) -> list[Change]:
+def find_changes(history: np.ndarray, threshold: float = thresholds.STEP) -> list[Change]:
     """In order of run, then of series."""
     if not history.size or history.shape[1] <= steps.LEAST_BEFORE:
         return []
@@ -93,8 +93,12 @@ def _index(history: np.ndarray) -> np.ndarray:
 
 def _moves(history: np.ndarray, change: Change) -> np.ndarray:
     """How far each series moved at `change`."""
-    after = history[:, change.run : change.run + 3] if change.kind == "step" else history[:, -steps.AFTER :]
-    return median(after) - median(history[:, max(0, change.run - 5) : change.run + (change.kind != "step")])
+    start = max(0, change.run - 5)
+    if change.kind == "step":
+        before, after = history[:, start : change.run], history[:, change.run : change.run + 3]
+    else:
+        before, after = history[:, start : change.run + 1], history[:, -steps.AFTER :]
+    return median(after) - median(before)
 
 
 def _absorbed(change: Change, shift: Change, reach: float) -> bool:
@@ -132,7 +136,9 @@ def _is_sharp(found: Steps, packed: Packed) -> np.ndarray:
 def _is_swap(found: Steps, packed: Packed) -> np.ndarray:
     """True where the series keeps going between these two levels, and this stay is no longer than its others."""
     old, new = (median(side)[:, None] for side in found.sides(packed))
-    near = found.window(packed.values, np.arange(-AROUND, AROUND), 0 * found.place, packed.lengths[found.series])
+    near = found.window(
+        packed.values, np.arange(-AROUND, AROUND), np.zeros_like(found.place), packed.lengths[found.series]
+    )
     at_old, at_new = (np.abs(near - level) < np.abs(new - old) / 4 for level in (old, new))
     strays = np.maximum(
         at_new[:, :AROUND].sum(1) / present(near[:, :AROUND]), at_old[:, AROUND:].sum(1) / present(near[:, AROUND:])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,8 @@ from perfkit.comparison.evidence import Noise
 from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, metric_info
 from perfkit.records import Notice, Run
 from perfkit.store import Store
-from perfkit.trends import changes, noise
+from perfkit.trends import noise
+from perfkit.trends.changes import EVERYTHING, Change, find_changes
 from perfkit.units import count, percent
 from perfkit.values import fails_with_backend, implied_speedups, keys_in
 
@@ -92,7 +93,7 @@ class History:
     habits = noise_of  # its released name
 
     @cached_property
-    def found(self) -> list[tuple[changes.Change, int]]:
+    def found(self) -> list[tuple[Change, int]]:
         """Each change, in terms of this history, with a series that it concerns. Speedups only repeat latencies."""
         found = []
         derived = (self.series["metric"] == "speedup") & (self.series["metric"] == "latency").any()
@@ -101,43 +102,57 @@ class History:
             runs = np.flatnonzero(noise.present(self.logs[rows].T))
             coarse = metric == "compile_latency" or unit == "B"
             threshold = max(self.threshold, thresholds.COARSE_STEP) if coarse else self.threshold
-            for change in changes.changes(self.logs[np.ix_(rows, runs)], threshold):
-                series = int(rows[max(change.series, 0)])
-                found.append(
-                    (change._replace(series=series if change.series >= 0 else -1, run=runs[change.run]), series)
-                )
+            for change in find_changes(self.logs[np.ix_(rows, runs)], threshold):
+                placed = change._replace(run=runs[change.run])
+                if change.series < 0:
+                    found.append((placed, int(rows[0])))
+                else:
+                    found.append((placed._replace(series=int(rows[change.series])), int(rows[change.series])))
         return found
 
     @cached_property
     def changes(self) -> pd.DataFrame:
         """One row for each step, drift and common shift since `since`, the newest first."""
-        records, series, runs = [], self.series.to_dict("records"), self.runs.to_dict("records")
-        for change, row in self.found:
-            seen = np.flatnonzero(noise.present(self.values[self.peers(row) if change.series < 0 else [row]].T))
-            earlier = seen[seen < change.run]
-            drift = change.kind.endswith("drift")
-            before = runs[change.run if drift or not len(earlier) else earlier[-1]]
-            after = runs[seen[-1] if drift else change.run]
-            if after["date"] >= self.since:
-                own = (
-                    series[row]
-                    if change.series >= 0
-                    else {"model": changes.EVERYTHING, "metric": series[row]["metric"]}
-                )
-                worse = (change.effect > 0) == (series[row]["better"] == "lower")
-                records.append(
-                    {name: own.get(name, "") for name in KEY}
-                    | {"kind": change.kind, "verdict": "regression" if worse else "improvement"}
-                    | {"date": runs[change.run]["date"], "change": float(np.expm1(change.effect))}
-                    | {"noise": self.spreads[row] if change.series >= 0 else np.nan}
-                    | {"runs_since": int((seen >= change.run).sum()), "series": change.series, "position": change.run}
-                    | {f"old_{name}": before[name] for name in ("name", "commit")}
-                    | {f"new_{name}": after[name] for name in ("name", "commit")}
-                )
+        series, runs = self.series.to_dict("records"), self.runs.to_dict("records")
+        records = [self._record(change, row, series[row], runs) for change, row in self.found]
+        records = [record for record in records if record["until"] >= self.since]
         names = [*KEY, "kind", "verdict", "date", "change", "noise", "runs_since", "series", "position"]
         frame = pd.DataFrame(records, columns=[*names, "old_name", "old_commit", "new_name", "new_commit"])
         order = frame.assign(size=np.log1p(frame["change"].astype(float)).abs())
         return frame.loc[order.sort_values(["position", "size"], ascending=False).index].reset_index(drop=True)
+
+    def _record(self, change: Change, row: int, series: dict[str, Any], runs: list[dict[str, Any]]) -> dict[str, Any]:
+        """A row of `changes`. `row` is a series that the change concerns, and `series` its description."""
+        common = change.series < 0
+        seen = np.flatnonzero(noise.present(self.values[self.peers(row) if common else [row]].T))
+        earlier = seen[seen < change.run]
+        if change.kind.endswith("drift"):
+            before, after = runs[change.run], runs[seen[-1]]
+        else:
+            before, after = runs[earlier[-1] if len(earlier) else change.run], runs[change.run]
+        named = {"model": EVERYTHING, "metric": series["metric"]} if common else series
+        worse = (change.effect > 0) == (series["better"] == "lower")
+        return {name: named.get(name, "") for name in KEY} | {
+            "kind": change.kind,
+            "verdict": "regression" if worse else "improvement",
+            "date": runs[change.run]["date"],
+            "until": after["date"],
+            "change": float(np.expm1(change.effect)),
+            "noise": np.nan if common else self.spreads[row],
+            "runs_since": int((seen >= change.run).sum()),
+            "series": change.series,
+            "position": change.run,
+            "old_name": before["name"],
+            "old_commit": before["commit"],
+            "new_name": after["name"],
+            "new_commit": after["commit"],
+        }
+
+    def starting(self, since: str) -> History:
+        """The same history without the changes before a date. Its steps are not sought again."""
+        later = replace(self, since=since)
+        later.found, later.spreads = self.found, self.spreads
+        return later
 
     def peers(self, row: int) -> np.ndarray:
         """The series with the same metric, machine and settings as this one."""
@@ -148,7 +163,8 @@ class History:
         records = []
         for (suite, configuration, backend), rows in self._groups().items():
             metrics = self.series["metric"].to_numpy()[rows]
-            lead = next((rows[metrics == name] for name in DECISIVE if name in metrics), rows[:0])
+            decisive = next((name for name in DECISIVE if name in metrics), None)
+            lead = rows[metrics == decisive]
             ran, passed = (self.states[lead] != 0).sum(0), (self.states[lead] == PASSED).sum(0)
             speedup, compiling = (_geomean(self.logs[rows[metrics == m]]) for m in ("speedup", "compile_latency"))
             records += [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,8 +43,12 @@ class HistoryPage:
         every = order.sort_values(["verdict", "own", "size"], ascending=[False, True, True])[["series", "metric"]]
         every = every.drop_duplicates()
         panels = "".join(self._panel(*one) for one in every.head(MOST_PANELS).itertuples(index=False))
-        more = f'<p class="quiet">These are {MOST_PANELS} of {len(every)}: the tables have all.</p>'
-        return piece(f'<div class="panels">{panels}</div>' * bool(panels), more * (len(every) > MOST_PANELS))
+        if not panels:
+            return None
+        more = ""
+        if len(every) > MOST_PANELS:
+            more = f'<p class="quiet">These are {MOST_PANELS} of {len(every)}: the tables have all.</p>'
+        return piece(f'<div class="panels">{panels}</div>', more)
 
     def _panel(self, series: int, metric: str) -> str:
         changes = self.history.changes
@@ -80,8 +83,7 @@ class HistoryPage:
 
     def pick_since(self) -> Any:
         def show(date: str) -> Html | None:
-            since = replace(self.history, since=date)
-            vars(since).update(found=self.history.found, spreads=self.history.spreads)
+            since = self.history.starting(date)
             return piece(f"<p><b>{to_html(since.headline())}</b></p>", changes_table(since, HistoryPage(since).worse))
 
         return picker("Since", {date: date for date in self.history.runs["date"]}, show)

@@ -55,8 +55,10 @@ def trends(frame: pd.DataFrame) -> str:
             _date_axis(axes, frame["date"])
             if axes.get_legend():
                 sns.move_legend(axes, "lower left", bbox_to_anchor=(0, 1), ncols=3, title=None)
-        cut = f" It shows {MOST_GROUPS} of {len(groups)} configurations." * (len(groups) > MOST_GROUPS)
-        return svg(axes, "Each run counts the models that pass in it, so a new failure can move a geomean too." + cut)
+        caption = "Each run counts the models that pass in it, so a new failure can move a geomean too."
+        if len(groups) > MOST_GROUPS:
+            caption += f" It shows {MOST_GROUPS} of {len(groups)} configurations."
+        return svg(axes, caption)
 
 
 def series(history: History, row: int, metric: str, caption: str) -> str:
@@ -72,7 +74,8 @@ def series(history: History, row: int, metric: str, caption: str) -> str:
         return ""
     own = [change for change, of in history.found if change.series == row and history.keys[of].metric == metric]
     steps = sorted({int(np.searchsorted(seen, change.run)) for change in own if not change.kind.endswith("drift")})
-    days, drifts = pd.to_datetime(history.runs["date"].replace("", "1970-01-01")).to_numpy(), len(own) > len(steps)
+    days = pd.to_datetime(history.runs["date"].replace("", "1970-01-01")).to_numpy()
+    drifts = len(own) > len(steps)
     with new_axes(2.1, width=5.4) as axes:
         for part in (part for part in np.split(seen, steps) if len(part)):
             level = noise.running_median(logs[part][None])[0] if drifts else np.full(len(part), np.median(logs[part]))

@@ -94,18 +94,18 @@ def spread(history: np.ndarray) -> np.ndarray:
     return np.fmax(np.sqrt(mean(np.minimum(sizes, second) ** 2)), usual)
 
 
-class Nights(NamedTuple):
+class RunEffects(NamedTuple):
     """What each run did to all series at once."""
 
     steadied: np.ndarray  # the history without that
     roughness: np.ndarray  # for each run, how many times noisier than usual it was; 1 or more
 
 
-def nights(history: np.ndarray) -> Nights:
+def run_effects(history: np.ndarray) -> RunEffects:
     """Take out of each series its own share of every run's passing effect."""
     shared = present(history.T) >= SHARED_SERIES
     if not shared.any():
-        return Nights(history, np.ones(history.shape[1]))
+        return RunEffects(history, np.ones(history.shape[1]))
     packed = Packed.of(history)
     residual, usual = packed.unpack(packed.values - running_median(packed.values)), jitter(packed.values)[:, None]
     effect = np.where(shared, median(residual.T), 0.0)
@@ -115,4 +115,4 @@ def nights(history: np.ndarray) -> Nights:
     weight = np.where(np.isnan(apart), 0.0, pull**2).sum(1, keepdims=True)
     own = effect * (1 + np.nansum(apart * pull, 1, keepdims=True) / (weight + (2 * usual) ** 2))
     scatter = np.where(shared, median(np.abs((residual - own) / usual).T), np.nan)
-    return Nights(history - own, np.fmax(scatter / np.fmax(median(scatter), 0.3), 1.0))
+    return RunEffects(history - own, np.fmax(scatter / np.fmax(median(scatter), 0.3), 1.0))

@@ -62,7 +62,7 @@ class Steps(NamedTuple):
 
 def detect(history: np.ndarray, smallest: float) -> Steps:
     """The steps of `smallest` or more, as places in `Packed.of(history)`."""
-    steadied, roughness = noise.nights(history)
+    steadied, roughness = noise.run_effects(history)
     packed = Packed.of(steadied)
     rough = roughness[packed.runs]
     residual = np.abs(packed.values - noise.running_median(packed.values)) / rough
@@ -73,9 +73,9 @@ def detect(history: np.ndarray, smallest: float) -> Steps:
     while len(steps.place):
         steps = _relocate(steps, packed)
         runs, newest = packed.runs[steps], steps.place == packed.lengths[steps.series] - 1
-        rates = spiking[runs] * (1 + newest * _company(jolted, steps.series, runs) ** 2)
+        rates = spiking[runs] * np.where(newest, 1 + _jolted_neighbours(jolted, steps.series, runs) ** 2, 1)
         odds, effects = _evidence(steps, packed, residual, rough, rates, smallest)
-        odds += _prior(odds, 2 * runs + (effects > 0), attendance[runs])
+        odds += _prior(odds, np.where(effects > 0, 2 * runs + 1, 2 * runs), attendance[runs])
         if (odds >= LEAST_ODDS).all():
             break
         # Of neighbours only the weakest goes, since the others are judged anew without it.
@@ -98,7 +98,7 @@ def _spike_rates(packed: Packed, residual: np.ndarray) -> np.ndarray:
     return (spiked.sum(0) + SPIKE_RATE * SPIKE_RATE_WEIGHT) / (seen + SPIKE_RATE_WEIGHT)
 
 
-def _company(jolted: np.ndarray, series: np.ndarray, runs: np.ndarray) -> np.ndarray:
+def _jolted_neighbours(jolted: np.ndarray, series: np.ndarray, runs: np.ndarray) -> np.ndarray:
     """How many of the four series around each one were jolted in the same run.
 
     Neighbours are measured one after another, so one disturbance hits several. Only the next run can tell that from a
@@ -106,7 +106,7 @@ def _company(jolted: np.ndarray, series: np.ndarray, runs: np.ndarray) -> np.nda
     """
     around = series[:, None] + np.array([-2, -1, 1, 2])
     inside = (around >= 0) & (around < len(jolted))
-    return (jolted[np.clip(around, 0, len(jolted) - 1), runs[:, None]] * inside).sum(1)
+    return np.where(inside, jolted[np.clip(around, 0, len(jolted) - 1), runs[:, None]], 0).sum(1)
 
 
 @noise.in_pieces
@@ -127,7 +127,7 @@ def _propose(values: np.ndarray, smallest: float) -> np.ndarray:
     for shift in (0, 1):
         found &= (score > padded[:, shift:][:, : len(places)]) & (score >= padded[:, shift + 3 :][:, : len(places)])
     # A level that is only a few runs old looks like a spike, so each series also gets its best guess at one.
-    tail = Steps(rows, lengths).window(values, np.arange(-1, -10, -1), 0 * rows, lengths)
+    tail = Steps(rows, lengths).window(values, np.arange(-1, -10, -1), np.zeros_like(rows), lengths)
     away = tail[:, :4] - median(tail[:, 2:])[:, None]
     held = np.maximum(np.minimum.accumulate(away, 1), np.minimum.accumulate(-away, 1))
     age = 1 + np.nan_to_num(held * np.sqrt(np.arange(1, 5))).argmax(1)
@@ -155,7 +155,7 @@ def _evidence(
     old, new = median(before), median(after)
     size = np.abs(new - old) / (smallest * np.where(present(after) < AFTER, YOUNG_MARGIN, 1))
     around = np.r_[-BEFORE:0, AFTER : AFTER + 10]
-    past = steps.window(residual, around, 0 * steps.place, packed.lengths[steps.series])
+    past = steps.window(residual, around, np.zeros_like(steps.place), packed.lengths[steps.series])
     core = np.fmax(1.25 * noise.mean(np.minimum(past, 2.5 * median(past)[:, None])), noise.LEAST_NOISE)
     core *= 0.9 * np.sqrt(1 + 2 / present(before) + 4 / present(past))  # a short past is an uncertain one
     scale = np.nan_to_num(steps.window(rough, np.arange(AFTER), *steps.limits(packed)), nan=1.0)
