@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any
 
@@ -15,7 +16,8 @@ _PUBLIC = {
     "trends.changes": ["find_steps"],
     "trends.history": ["History"],
     "api": ["load", "import_runs", "runs", "compare", "report"],
-    "measuring.measure": ["run", "ab", "confirm", "cases", "workloads"],
+    "measuring.measure": ["run", "ab", "cases", "workloads"],
+    "measuring.confirming": ["confirm"],
     "measuring.executing": ["merge"],
     "trends.tracking": ["history", "history_report", "mark_bad"],
     "nights.ledger_file": ["ledger", "accept"],
@@ -32,8 +34,16 @@ __all__ = [name for names in _PUBLIC.values() for name in names]
 def __getattr__(name: str) -> Any:
     for module, names in _PUBLIC.items():
         if name in names:
-            return getattr(importlib.import_module(f"perfkit.{module}"), name)
+            return _checked(getattr(importlib.import_module(f"perfkit.{module}"), name))
     raise AttributeError(f"module 'perfkit' has no attribute {name!r}")
+
+
+@functools.cache
+def _checked(member: Any) -> Any:
+    """A class as it is; a function with its keywords checked."""
+    from perfkit.options import public
+
+    return member if isinstance(member, type) else public(member, "perfkit")
 
 
 def __dir__() -> list[str]:

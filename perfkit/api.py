@@ -5,7 +5,6 @@ The core imports no feature. It is handed the readers, the noise of earlier runs
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,14 +15,15 @@ from perfkit.bisection.search_report import SearchReport
 from perfkit.comparison.comparing import compare_runs
 from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import RunFinder, RunLike, confirmation_of, names_of
-from perfkit.comparison.thresholds import GivenThresholds, Threshold
+from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.diagnosis.cause_tables import Explanation
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
 from perfkit.measuring.repro_commands import ReproCommands
+from perfkit.options import CompareOptions, ImportOptions, ReportOptions, ThresholdOptions, takes
 from perfkit.records import Notice, Run, require_date
-from perfkit.reporting.publishing import Folder, Report, publish, report_folder
+from perfkit.reporting.publishing import Report, publish, report_folder
 from perfkit.store import Store, StoreLike
 from perfkit.trends.history import noise_before
 
@@ -39,34 +39,22 @@ def load(run: RunLike = "latest", *, store: StoreLike = None) -> Run:
     return finder(store).one(run)
 
 
-def compare(
-    baseline: RunLike,
-    target: RunLike | None = None,
-    *,
-    store: StoreLike = None,
-    threshold: Threshold = None,
-    compile_threshold: Threshold = None,
-    memory_threshold: Threshold = None,
-    count_threshold: Threshold = None,
-) -> Comparison:
+@takes(CompareOptions)
+def compare(baseline: RunLike, target: RunLike | None = None, *, opts: CompareOptions) -> Comparison:
     """Compare a target with a baseline. Given one run, that is the target.
 
     Its baseline is then the one that it carries, else the latest earlier run with the same cases.
     Thresholds are fractions (0.07) or percentages ("7%").
     """
-    given = GivenThresholds.parse(
-        threshold=threshold,
-        compile_threshold=compile_threshold,
-        memory_threshold=memory_threshold,
-        count_threshold=count_threshold,
-    )
-    runs = finder(store)
+    given = GivenThresholds.parse(**opts.given_of(ThresholdOptions))
+    runs = finder(opts.store)
     return compare_in(runs.store, *runs.pair(baseline, target), given)
 
 
 def compare_in(store: Store, old: Run, new: Run, given: GivenThresholds) -> Comparison:
     """Compare two runs with all that the store knows of them. Every route to a comparison ends here."""
-    confirmation, noise = confirmation_of(old, new, store), noise_before(old, new, store)
+    confirmation = confirmation_of(old, new, store)
+    noise = noise_before(old, new, store)
     result = compare_runs(old, new, given, confirmation=confirmation, noise=noise, supplements=SUPPLEMENTS)
     bad = store.bad
     for run in (old, new):
@@ -76,56 +64,56 @@ def compare_in(store: Store, old: Run, new: Run, given: GivenThresholds) -> Comp
     return result
 
 
-def report(
-    baseline: RunLike,
-    target: RunLike | None = None,
-    *,
-    notebook: str | os.PathLike[str] | None = None,
-    out: Folder = None,
-    store: StoreLike = None,
-    **thresholds: Threshold,
-) -> Report:
+@takes(ReportOptions)
+def report(baseline: RunLike, target: RunLike | None = None, *, opts: ReportOptions) -> Report:
     """Write report.html, report.ipynb, issue.md and comparison.csv. Runs and thresholds are as for `compare`."""
+    thresholds = opts.given_of(ThresholdOptions)
     if isinstance(baseline, Comparison) and target is None:
         thresholds = {**GivenThresholds(*baseline.thresholds).as_options(), **thresholds}
-    given, runs = GivenThresholds.parse(**thresholds), finder(store)
+    given = GivenThresholds.parse(**thresholds)
+    runs = finder(opts.store)
     old, new = runs.pair(baseline, target)
     named: dict[str, RunLike] = {}
     if target is not None:
         named = {"baseline": baseline, "target": target}
-    elif new.baseline is old or Path(notebook or "").stem == "history":
+    elif new.baseline is old or Path(opts.notebook or "").stem == "history":
         named = {"target": baseline}  # otherwise one path may hold both runs, and only a history wants them all
-    folder = report_folder(out, new.name)
-    return publish(compare_in(runs.store, old, new, given), runs.store, folder, notebook, named)
+    folder = report_folder(opts.out, new.name)
+    return publish(compare_in(runs.store, old, new, given), runs.store, folder, opts.notebook, named)
 
 
-def import_runs(
-    *sources: RunLike, name: str | None = None, date: str | None = None, store: StoreLike = None
-) -> list[Run]:
+@takes(ImportOptions)
+def import_runs(*sources: RunLike, opts: ImportOptions) -> list[Run]:
     """Store results made elsewhere. Results that are stored already are returned as they are, not stored again."""
-    opened, day = Store(store), require_date(date, "--date")
+    opened = Store(opts.store)
+    day = require_date(opts.date, "--date")
     found = read(
         [source if isinstance(source, pd.DataFrame) else str(source) for source in sources], one_date=bool(day)
     )
-    if len(found) > 1 and (name or day):
+    if len(found) > 1 and (opts.name or day):
         raise PerfkitError(
             f"That holds {len(found)} runs ({names_of(found)}), so one --name or --date cannot fit them. "
             "Import them one at a time, or give neither."
         )
     stored = []
     with locked(opened.path / ".importing"):  # two imports of one file at once still make one run
-        for run in (replace(run, date=day or run.date) for run in found):
-            twin = opened.twin(run)
-            stored.append(twin.open() if twin else opened.save(replace(run, name=name or opened.free_name(run.name))))
+        for run in found:
+            run = replace(run, date=day or run.date)
+            if twin := opened.twin(run):
+                stored.append(twin.open())
+            else:
+                stored.append(opened.save(replace(run, name=opts.name or opened.free_name(run.name))))
     return stored
 
 
 def runs(*, store: StoreLike = None) -> pd.DataFrame:
     """The store's runs, oldest first. One that is unfinished or cannot be opened has a note that says so."""
     opened = Store(store)
-    rows, bad = [], opened.bad
+    bad = opened.bad
+    rows = []
     for entry in opened.entries:
-        size, note = "", f"Marked bad: {bad[entry.name]}" if entry.name in bad else ""
+        size = ""
+        note = f"Marked bad: {bad[entry.name]}" if entry.name in bad else ""
         try:
             entry.check()
             size = str(len(entry.cases()))

@@ -11,6 +11,7 @@ from IPython import get_ipython
 from perfkit import api
 from perfkit.bisection.bisection_page import BisectionPage
 from perfkit.diagnosis.investigation import Investigation
+from perfkit.options import ThresholdOptions, public, takes
 from perfkit.records import Notice
 from perfkit.reporting import parameters
 from perfkit.shipped import EXAMPLES
@@ -21,30 +22,35 @@ from perfkit.trends.history_page import HistoryPage
 SYNTHETIC = Notice("synthetic", "This example is synthetic: random numbers with planted changes. Nothing was measured.")
 
 
+@public
+@takes(ThresholdOptions)
 def page(
-    baseline: Any = None, target: Any = None, store: Any = None, *, example: str, **thresholds: Any
+    baseline: Any = None, target: Any = None, store: Any = None, *, example: str, opts: ThresholdOptions
 ) -> BisectionPage:
     """With no `target`: the latest run that shares cases with `baseline`; with neither, `example`."""
     store, unnamed = _start(store, baseline is None and target is None)
     if unnamed:
-        store, target = Store(EXAMPLES), example
+        store = Store(EXAMPLES)
+        target = example
     elif target is None:
         target = "latest" if baseline is None else api.finder(store.path).newest_like(baseline)
     runs = (target,) if baseline is None else (baseline, target)
-    return BisectionPage(api.compare(*runs, store=store.path, **thresholds))
+    return BisectionPage(api.compare(*runs, store=store.path, **opts.given))
 
 
+@public
 def investigation(target: Any = None, store: Any = None) -> Investigation:
     """With no `target`: the latest explanation or bisection in the store that is named, else the example."""
     store, unnamed = _start(store, target is None)
     if unnamed:
-        store, target = Store(EXAMPLES), "example-investigation"
+        store = Store(EXAMPLES)
+        target = "example-investigation"
     elif target is None:
-        own = (e.name for e in reversed(store.entries) if e.header.details.explains or e.header.details.search)
-        target = next(own, "latest")
+        target = _latest_investigation(store)
     return Investigation(api.compare(target, store=store.path))
 
 
+@public
 def history(target: Any = None, since: Any = None, store: Any = None, threshold: Any = None) -> HistoryPage:
     """With no `target`: the whole of the store that is named, else the example."""
     store, unnamed = _start(store, target is None)
@@ -55,6 +61,13 @@ def history(target: Any = None, since: Any = None, store: Any = None, threshold:
     return HistoryPage(found)
 
 
+def _latest_investigation(store: Store) -> str:
+    for entry in reversed(store.entries):
+        if entry.header.details.explains or entry.header.details.search:
+            return entry.name
+    return "latest"
+
+
 def _start(store: Any, no_run: bool) -> tuple[Store, bool]:
     """The store, and whether the parameters name nothing at all."""
     if shell := get_ipython():
@@ -62,4 +75,7 @@ def _start(store: Any, no_run: bool) -> tuple[Store, bool]:
     if store is not None or os.environ.get("PERFKIT_STORE"):
         return Store(None if store is None else str(store)), False
     # JupyterLab starts a kernel in the notebook's folder.
-    return Store(next((folder for folder in (Path("data"), Path("../data")) if folder.is_dir()), EXAMPLES)), no_run
+    for folder in (Path("data"), Path("../data")):
+        if folder.is_dir():
+            return Store(folder), no_run
+    return Store(EXAMPLES), no_run

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -17,77 +16,60 @@ from perfkit.bisection.driver import Bisection, CannotStart
 from perfkit.case import Case, Key
 from perfkit.comparison import comparing
 from perfkit.comparison.results import Comparison, Row
-from perfkit.comparison.selection import RunLike
-from perfkit.comparison.stats import LOOKS
+from perfkit.comparison.thresholds import fraction
 from perfkit.details import Recipe
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError, choose
 from perfkit.formats import torchbench_names
 from perfkit.formats.torchbench_bisection_config import DIRECTIONS, Signals, bisection_config
 from perfkit.measuring import executing, measure
-from perfkit.measuring.measure import AB_COMPILES, BUDGET, TIMEOUT, Cores, Pairs, Workloads
+from perfkit.measuring.flagged_cases import flagged_rows, recipes_again
+from perfkit.measuring.measure import Workloads
 from perfkit.measuring.plan import Side
 from perfkit.measuring.replay import Replay
 from perfkit.metrics import SEARCHABLE
+from perfkit.options import (
+    TIMEOUT,
+    BisectOptions,
+    CaseSettings,
+    RowFilters,
+    takes,
+)
 from perfkit.records import Run, table
-from perfkit.store import Store, StoreLike
-
-BUILD_TIMEOUT = 4 * 3600.0
+from perfkit.store import Store
 
 
-def bisect(
-    *workloads: Workloads,
-    repo: str | os.PathLike[str] | None = None,
-    good: str | None = None,
-    bad: str | None = None,
-    build: str = "",
-    build_timeout: float = BUILD_TIMEOUT,
-    builds: Sequence[str] = (),
-    runs: RunLike | Sequence[RunLike] | None = None,
-    metric: str | Sequence[str] | None = None,
-    direction: str | None = None,
-    threshold: float | str | None = None,
-    budget: float = BUDGET,
-    processes: int = LOOKS[-1],
-    compiles: int = AB_COMPILES,
-    timeout: float | None = None,
-    cores: Cores = None,
-    python: str | os.PathLike[str] | None = None,
-    index_url: str | None = None,
-    env: Pairs = None,
-    name: str | None = None,
-    note: str = "",
-    store: StoreLike = None,
-    resume: bool = False,
-    quiet: bool = False,
-    **settings: Any,
-) -> Comparison:
+@takes(BisectOptions)
+def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
     """Search `builds`, or the commits of `repo`, or the one and then the other. Store the search, and return it.
 
-    What to search for comes from `workloads` with `settings`, from a TorchBench bisection YAML among them, or from the
-    rows that the comparison of `runs` flags. A search that was cut short goes on by itself, so `resume` is not needed.
+    What to search for comes from `workloads` and their settings, from a TorchBench bisection YAML among them, or from
+    the rows that the comparison of `runs` flags. A search that was cut short goes on by itself, without `resume`.
     """
-    opened, names = Store(store), measure.flat(workloads)
-    if not (repo or builds):
+    opened = Store(opts.store)
+    if not (opts.repo or opts.builds):
         raise PerfkitError("Say what to search: --repo DIR with --good and --bad, or --builds, or both.")
-    if builds and (good or bad):
+    if opts.builds and (opts.good or opts.bad):
         raise PerfkitError("With --builds, the first and the last are the ends. Leave out --good and --bad.")
-    if name:
-        opened.require_free(name)
-    side = measure.side_of(python, index_url, env, None, "--")
-    words = metric.split(",") if isinstance(metric, str) else metric or ()
-    metrics = [choose("--metric", word, SEARCHABLE) for word in words]
+    if opts.name:
+        opened.require_free(opts.name)
+    side = measure.side_of(opts.python, opts.index_url, opts.env)
+    given = opts.parse_threshold()
+    metrics = _metrics(opts.metric)
+    settings = opts.given_of(CaseSettings, RowFilters)
+    names = measure.workload_names(workloads)
     config = next((item for item in names if item.lower().endswith((".yaml", ".yml"))), None)
+    names = [item for item in names if item != config]
     signals = bisection_config(Path(config)) if config else Signals()
-    direction = choose("--direction", direction or signals.direction or "increase", DIRECTIONS)
-    names, lister = (
-        [item for item in names if item != config],
-        replace(side, python=builds[-1].partition("#")[0]) if builds else side,
-    )
-    if runs is not None:
-        first, rows = measure.flagged_rows(runs, names, settings, store, threshold)
+    direction = choose("--direction", opts.direction or signals.direction or "increase", DIRECTIONS)
+    lister = side  # the build that is asked which workloads there are
+    if opts.builds:
+        lister = replace(side, python=opts.builds[-1].partition("#")[0])
+
+    if opts.runs is not None:
+        first, rows = flagged_rows(opts.runs, names, settings, opts.store, given)
         signals = Signals(first.baseline.commits.get("torch", ""), first.target.commits.get("torch", ""))
-        rows = [row for row in rows if row.metric in (metrics or SEARCHABLE) and _goes(row, direction)]
+        rows = [row for row in rows if row.metric in (metrics or SEARCHABLE) and _moved_in(row, direction)]
         if not rows:
             raise PerfkitError("That comparison flags no row that got worse. --direction both also takes improvements.")
         recipes, wanted = _from_rows(Replay(first.target), rows, settings, lister)
@@ -96,31 +78,43 @@ def bisect(
             raise PerfkitError(
                 f"{config} names its own tests, so {extra[0]} has no place. Or name workloads beside it."
             )
-        recipes, wanted = _from_rows(*_tests(signals.tests, settings.get("threads", "")), settings, lister)
+        replay, rows = _tests_as_rows(signals.tests, settings.get("threads", ""))
+        recipes, wanted = _from_rows(replay, rows, settings, lister)
     else:
         recipes = measure.recipes_of(names, settings, lister)
-        wanted = _from_recipes(recipes, metrics, _tests(signals.tests)[1] if signals.tests else [])
-    limit = signals.threshold if threshold is None else threshold
+        rows = []
+        if signals.tests:
+            _, rows = _tests_as_rows(signals.tests)
+        wanted = _from_recipes(recipes, metrics, rows)
+
+    threshold = given.threshold
+    if threshold is None and signals.threshold is not None:
+        threshold = fraction(signals.threshold, "--threshold")
+    timeout = opts.timeout or signals.timeout or TIMEOUT
     plan = measure.paired_plan(
-        recipes, (side, side), limit, budget, processes, compiles, timeout or signals.timeout or TIMEOUT, cores
+        recipes, (side, side), threshold, opts.budget, opts.processes, opts.compiles, timeout, opts.cores
     )
-    repository = Repository(repo, build, build_timeout) if repo else None
-    for file in sorted({recipe.file for recipe in recipes if recipe.file}):
-        if repository:
+    repository = None
+    if opts.repo:
+        repository = Repository(opts.repo, opts.build, opts.build_timeout)
+        for file in sorted({recipe.file for recipe in recipes if recipe.file}):
             repository.look_beside(file)
-    good, bad = good or signals.start, bad or signals.end
-    if builds:
-        line = of_interpreters(list(builds), side)
+    good = opts.good or signals.start
+    bad = opts.bad or signals.end
+    if opts.builds:
+        line = of_interpreters(list(opts.builds), side)
     elif repository and good and bad:
         line = repository.line(good, bad, side)
     else:
         raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
+
     files = [Path(recipe.file).read_bytes().hex() for recipe in recipes if recipe.file]
+    # The same search gets the same folder, and so goes on where it stopped.
     identity = json.dumps(
         [
             asdict(plan),
             list(map(asdict, line.points)),
-            str(repo),
+            str(opts.repo),
             repository and repository.recipe,
             sorted(wanted),
             direction,
@@ -130,21 +124,32 @@ def bisect(
     folder = opened.workplace("searches", hashlib.sha256(identity.encode()).hexdigest()[:16])
     with locked(folder):
         folder.chmod(0o700)
-        bisection = Bisection(plan, Store(folder), direction, bool(metrics) and "latency" not in metrics, quiet)
+        bisection = Bisection(plan, Store(folder), direction, bool(metrics) and "latency" not in metrics, opts.quiet)
         try:
             ends = bisection.search(line, wanted)
         except CannotStart:
             shutil.rmtree(folder)  # the next try begins afresh, when the cause may have been mended
             raise
-        if builds and repository:
+        if opts.builds and repository:
             bisection.look_between(repository, side)
-        saved = opened.save(executing.with_name(bisection.run(ends, line, note), name or opened.free_name("bisect")))
+        saved = opened.save(
+            executing.with_name(bisection.run(ends, line, opts.note), opts.name or opened.free_name("bisect"))
+        )
         shutil.rmtree(folder)
-    return api.compare(saved, store=store)
+    return api.compare(saved, store=opts.store)
 
 
-def _goes(row: Row, direction: str) -> bool:
-    return direction == "both" or (row.harm > 0 or row.verdict == "broke") == (direction == "increase")
+def _metrics(given: str | Sequence[str] | None) -> list[str]:
+    if isinstance(given, str):
+        given = given.split(",")
+    return [choose("--metric", word, SEARCHABLE) for word in given or ()]
+
+
+def _moved_in(row: Row, direction: str) -> bool:
+    if direction == "both":
+        return True
+    worse = row.harm > 0 or row.verdict == "broke"
+    return worse if direction == "increase" else not worse
 
 
 def _key(case: Case, backend: str, metric: str) -> Key:
@@ -152,23 +157,27 @@ def _key(case: Case, backend: str, metric: str) -> Key:
     return Key(case, backend, "latency" if metric == "accuracy" else metric)
 
 
-def _tests(tests: Sequence[str], threads: str = "") -> tuple[Replay, list[Row]]:
+def _tests_as_rows(tests: Sequence[str], threads: str = "") -> tuple[Replay, list[Row]]:
     """TorchBench's test names as rows. A model is looked for in every suite, and any other name is a workload's."""
-    parsed = [torchbench_names.parse(test).columns for test in tests]
-    named = [c if "mode" in c else c | {"metric": "latency", "backend": "inductor"} for c in parsed]
-    run = Run(
-        table(columns | {"suite": "", "threads": threads, "value": 1.0} for columns in named),
-        name="The bisection config",
-    )
+    samples = []
+    for test in tests:
+        columns = torchbench_names.parse(test).columns
+        if "mode" not in columns:
+            columns = columns | {"metric": "latency", "backend": "inductor"}
+        samples.append(columns | {"suite": "", "threads": threads, "value": 1.0})
+    run = Run(table(samples), name="The bisection config")
     return Replay(run), [row for row in comparing.compare_runs(run, run).results if row.metric != "speedup"]
 
 
 def _from_rows(
     replay: Replay, rows: list[Row], settings: dict[str, Any], side: Side
 ) -> tuple[tuple[Recipe, ...], set[Key]]:
-    by_case = measure.recipes_again(replay, rows, settings.get("torchbench"), side)
-    broke = {row.key[:2] for row in rows if row.verdict == "broke"}
-    wanted = {_key(by_case[r.case].case, r.backend, "latency" if r.key[:2] in broke else r.metric) for r in rows}
+    by_case = recipes_again(replay, rows, settings.get("torchbench"), side)
+    broke = {(row.case, row.backend) for row in rows if row.verdict == "broke"}
+    wanted = set()
+    for row in rows:
+        metric = "latency" if (row.case, row.backend) in broke else row.metric
+        wanted.add(_key(by_case[row.case].case, row.backend, metric))
     return tuple(by_case.values()), wanted
 
 
@@ -176,7 +185,8 @@ def _from_recipes(recipes: tuple[Recipe, ...], metrics: list[str], tests: list[R
     """Every backend of every case, or only those that `tests` name."""
     every = [(recipe.case, backend) for recipe in recipes for backend in recipe.backends]
     if not tests:
-        return {_key(*pair, metric) for pair in every for metric in ["latency", *(metrics or ["graph_breaks"])]}
+        followed = ["latency", *(metrics or ["graph_breaks"])]
+        return {_key(case, backend, metric) for case, backend in every for metric in followed}
     wanted = set()
     for test in tests:
         stated = {name: value for name in ("model", "mode", "device") if (value := getattr(test.case, name))}

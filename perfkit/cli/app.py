@@ -1,4 +1,4 @@
-"""What all commands share. They only join the verbs, and import them late so that `--help` is quick."""
+"""What all commands share. They only call the public functions, which are imported late so that `--help` is quick."""
 
 import functools
 import inspect
@@ -10,7 +10,9 @@ import typer
 from typer import Option
 
 import perfkit
+from perfkit.cli.flags import flags_of
 from perfkit.errors import PerfkitError, choose
+from perfkit.options import Options
 
 app = typer.Typer(
     help="Find PyTorch performance regressions, and tell the real ones from noise.",
@@ -21,10 +23,13 @@ app = typer.Typer(
 )
 
 
-def command(*groups: Callable[..., None], name: str | None = None) -> Callable[[Callable[..., None]], None]:
+def command(*groups: type[Options], name: str | None = None) -> Callable[[Callable[..., None]], None]:
+    """Register a command. It gets a flag for each option of `groups`, and those that were given as keywords."""
+
     def register(function: Callable[..., None]) -> None:
-        own = [p for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
-        shared = [p for group in groups for p in inspect.signature(group).parameters.values()]
+        parameters = inspect.signature(function).parameters.values()
+        own = [parameter for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
+        shared = [parameter for group in groups for parameter in flags_of(group)]
 
         @functools.wraps(function)
         def guarded(**given: Any) -> None:
@@ -55,16 +60,18 @@ def one_or_two(runs: list[str]) -> list[str]:
     return runs
 
 
-def shower(format: str, fail_on_regression: bool) -> Callable[[Any], None]:
-    """Checks the format now, before any measuring."""
+def comparison_printer(format: str, fail_on_regression: bool) -> Callable[[Any], None]:
+    """A function that prints a comparison and exits. The format is checked now, before any measuring."""
     from perfkit.formats.writing import FORMATS
 
     choose("--format", format, FORMATS)
 
     def show(result: Any) -> None:
-        say(*(notice.text for notice in result.warnings if format != "table"))  # the table opens with them
+        if format != "table":  # the table opens with them
+            say(*(notice.text for notice in result.warnings))
         print(perfkit.write(result, format), end="")
-        raise typer.Exit(int(fail_on_regression and result.regressed))
+        if fail_on_regression and result.regressed:
+            raise typer.Exit(1)
 
     return show
 

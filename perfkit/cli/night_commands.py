@@ -6,12 +6,16 @@ import typer
 from typer import Argument, Option
 
 import perfkit
-from perfkit.cli import flags
 from perfkit.cli.app import command, print_frame, say
 from perfkit.cli.flags import Ledger, Text
+from perfkit.comparison.thresholds import STEP
+from perfkit.options import (
+    QuietOptions,
+    StoreOptions,
+)
 
 
-@command(flags.store)
+@command(StoreOptions)
 def history(
     source: Annotated[
         Text,
@@ -21,7 +25,7 @@ def history(
         ),
     ] = None,
     since: Annotated[Text, Option(metavar="DATE", help="Leave out earlier changes.")] = None,
-    threshold: Annotated[Text, Option(help="The smallest step that matters.  [default: 3%]")] = None,
+    threshold: Annotated[Text, Option(help=f"The smallest step that matters.  [default: {STEP:.0%}]")] = None,
     format: Annotated[str, Option("--format", help="table, json, csv or markdown.")] = "table",
     out: Annotated[Text, Option(metavar="DIR", help="Also write the page of history.ipynb there.")] = None,
     **options: Any,
@@ -36,7 +40,7 @@ def history(
         say(f"Written to {perfkit.history_report(source, since=since, threshold=threshold, out=out, **options)}")
 
 
-@command(flags.store, name="mark-bad")
+@command(StoreOptions, name="mark-bad")
 def mark_bad(
     run: Annotated[str, Argument(metavar="RUN")],
     why: Annotated[str, Option(help="What went wrong with it.", show_default=False)] = "",
@@ -44,23 +48,27 @@ def mark_bad(
     **options: Any,
 ) -> None:
     """Leave a run out of histories and baselines."""
-    say(f"{perfkit.mark_bad(run, why, undo=undo, **options)} {'counts again' if undo else 'is marked bad'}.")
+    name = perfkit.mark_bad(run, why, undo=undo, **options)
+    say(f"{name} counts again." if undo else f"{name} is marked bad.")
 
 
-@command()
+@command(QuietOptions)
 def nightly(
     config: Annotated[str, Argument(help="The config file; `perfkit init` writes one.")] = "nightly.toml",
     date: Annotated[Text, Option(help="The night.  [default: today]")] = None,
-    quiet: flags.Quiet = False,
     fail_on_regression: Annotated[
         bool, Option("--fail-on-regression", help="Exit with 1 if something is new.")
     ] = False,
+    **options: Any,
 ) -> None:
     """Measure or import, compare, confirm, update the ledger, and write the site."""
-    night = perfkit.nightly(config, date=date, quiet=quiet)
+    night = perfkit.nightly(config, date=date, **options)
     say(*(f"New, {issue.id}: {issue.text}" for issue in night.news), *(f"perfkit: {text}" for text in night.failures))
     print(*filter(None, [night.index, night.issue]), sep="\n")
-    raise typer.Exit(2 if night.failures else int(fail_on_regression and bool(night.news)))
+    if night.failures:
+        raise typer.Exit(2)
+    if fail_on_regression and night.news:
+        raise typer.Exit(1)
 
 
 @command()

@@ -6,68 +6,61 @@ import typer
 from typer import Argument, Option
 
 import perfkit
-from perfkit.cli import flags
-from perfkit.cli.app import command, one_or_two, print_frame, say, shower
-from perfkit.cli.flags import Fail, Format, Name, Out, Runs, Text
+from perfkit.cli.app import command, comparison_printer, one_or_two, print_frame, say
+from perfkit.cli.flags import Fail, Format, Runs
+from perfkit.options import (
+    CompareOptions,
+    ImportOptions,
+    OutOptions,
+    ReportOptions,
+    StoreOptions,
+)
 
 
-@command(flags.thresholds, flags.store)
+@command(CompareOptions)
 def compare(runs: Runs, format: Format = "table", fail_on_regression: Fail = False, **options: Any) -> None:
     """Print the comparison of two runs."""
-    show = shower(format, fail_on_regression)
+    show = comparison_printer(format, fail_on_regression)
     show(perfkit.compare(*one_or_two(runs), **options))
 
 
-@command(flags.thresholds, flags.store)
-def report(
-    runs: Runs,
-    notebook: Annotated[
-        Text,
-        Option(
-            help="regression, backends, optimizers, history, investigate or a path.  [default: what suits the data]"
-        ),
-    ] = None,
-    out: Out = None,
-    fail_on_regression: Fail = False,
-    **options: Any,
-) -> None:
+@command(ReportOptions)
+def report(runs: Runs, fail_on_regression: Fail = False, **options: Any) -> None:
     """Write report.html, report.ipynb, issue.md and comparison.csv."""
-    written = perfkit.report(*one_or_two(runs), notebook=notebook, out=out, **options)
+    written = perfkit.report(*one_or_two(runs), **options)
     say(*(notice.text for notice in written.comparison.warnings), written.comparison.headline())
     print(written.path)
-    raise typer.Exit(int(fail_on_regression and written.comparison.regressed))
+    if fail_on_regression and written.comparison.regressed:
+        raise typer.Exit(1)
 
 
-@command(flags.store, name="import")
+@command(ImportOptions, name="import")
 def import_(
     paths: Annotated[
         list[str], Argument(metavar="PATH...", help="Files, folders or globs, in any format that perfkit reads.")
     ],
-    name: Name = None,
-    date: Annotated[Text, Option(help="The nightly's date, if the files do not give it.")] = None,
     **options: Any,
 ) -> None:
     """Store results that were made elsewhere."""
-    before = set(perfkit.runs(**options)["name"])
-    for stored in perfkit.import_runs(*paths, name=name, date=date, **options):
+    before = set(perfkit.runs(store=options.get("store"))["name"])
+    for stored in perfkit.import_runs(*paths, **options):
         say(*(notice.text for notice in stored.notices))
         verb = "Already stored" if stored.name in before else "Stored"
         say(f"{verb} as {stored.name}, {stored.date or 'with no date'}.")
         print(stored.name)
 
 
-@command(flags.store)
+@command(OutOptions, StoreOptions)
 def export(
     run: Annotated[str, Argument(metavar="RUN")],
     format: Annotated[str, Option("--format", help="dynamo, userbenchmark, v3 or csv.")],
-    out: Out = None,
     **options: Any,
 ) -> None:
     """Write a run in a format that an existing dashboard takes."""
-    print(*perfkit.export(run, format, out=out, **options), sep="\n")
+    print(*perfkit.export(run, format, **options), sep="\n")
 
 
-@command(flags.store)
+@command(StoreOptions)
 def runs(**options: Any) -> None:
     """List the stored runs."""
     print_frame(perfkit.runs(**options), "The store has no runs. Make one with `perfkit run` or `perfkit import`.")

@@ -5,126 +5,170 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from perfkit import api
 from perfkit.bisection.driver import without_checkout
 from perfkit.case import EAGER
 from perfkit.comparison import thresholds
-from perfkit.comparison.results import Comparison
-from perfkit.comparison.selection import RunLike
-from perfkit.comparison.stats import LOOKS
-from perfkit.details import Details, Recipe
+from perfkit.comparison.results import Comparison, Row
+from perfkit.details import Details, Recipe, SearchRecord, Stretch
 from perfkit.diagnosis.profiling import inspect
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, measure, session
+from perfkit.measuring.flagged_cases import flagged_rows, recipes_again, replayed_side
 from perfkit.measuring.journal import Journal
-from perfkit.measuring.measure import AB_COMPILES, BUDGET, TIMEOUT, Cores, Workloads
-from perfkit.measuring.plan import Side, pairs, title_of
+from perfkit.measuring.measure import Workloads
+from perfkit.measuring.plan import Side, title_of
 from perfkit.measuring.replay import Replay
-from perfkit.store import Store, StoreLike
+from perfkit.options import (
+    AB_COMPILES,
+    TIMEOUT,
+    CaseSettings,
+    ExplainOptions,
+    RowFilters,
+    SideOptions,
+    takes,
+)
+from perfkit.records import Run
+from perfkit.store import Store
 
-ENDS = ("baseline", "target")
+# With `runs`, these replace what the runs recorded. The other options of a side are refused.
+_REPLACEABLE = (
+    "baseline_python",
+    "target_python",
+    "baseline_env",
+    "target_env",
+    "baseline_index_url",
+    "target_index_url",
+)
 
 
-def explain(
-    *workloads: Workloads,
-    runs: RunLike | Sequence[RunLike] | None = None,
-    threshold: float | str | None = None,
-    budget: float = 2.5 * BUDGET,
-    processes: int = LOOKS[-1],
-    compiles: int | None = None,
-    timeout: float | None = None,
-    cores: Cores = None,
-    name: str | None = None,
-    note: str = "",
-    store: StoreLike = None,
-    quiet: bool = False,
-    **options: Any,
-) -> Comparison:
+@takes(ExplainOptions)
+def explain(*workloads: Workloads, opts: ExplainOptions) -> Comparison:
     """Say why one case is slower, store what was seen, and return the comparison, whose `diagnosis` holds it.
 
-    `options` are the sides and settings of `ab`. With `runs`, the case is the worst that their comparison flags, among
+    The sides and settings are those of `ab`. With `runs`, the case is the worst that their comparison flags, among
     `workloads` if any are named. For a bisection, that is between its culprit and the culprit's parent.
     """
-    opened, names = Store(store), measure.flat(workloads)
-    if name:
-        opened.require_free(name)
-    details: dict[str, Any] = {"note": note} if note else {}
-    if runs is None:
-        sides = measure.sides_of(options)
-        recipe = _one(measure.recipes_of(names, {"threads": "multiple"} | options, sides[1]))
+    opened = Store(opts.store)
+    names = measure.workload_names(workloads)
+    if opts.name:
+        opened.require_free(opts.name)
+    threshold = opts.parse_threshold().threshold
+    if opts.runs is None:
+        sides = measure.sides_of(opts)
+        settings = {"threads": "multiple"} | opts.given_of(CaseSettings, RowFilters)
+        recipe = _only_recipe(measure.recipes_of(names, settings, sides[1]))
         backend = list(recipe.backends)[-1]
+        details = Details()
+        parent = ""
     else:
-        recipe, backend, sides, found = _from_runs(runs, names, store, options)
-        details |= found
+        recipe, backend, sides, details, parent = _from_runs(names, opts)
     recipe = replace(recipe, backends={backend: recipe.backends[backend]})  # all the time goes to the one in question
-    plan = measure.paired_plan((recipe,), sides, threshold, budget, processes, 0, timeout or TIMEOUT, cores)
-    if not quiet:
+    timeout = opts.timeout or TIMEOUT
+    plan = measure.paired_plan((recipe,), sides, threshold, opts.budget, opts.processes, 0, timeout, opts.cores)
+    if not opts.quiet:
         print(f"Compiling and profiling {title_of(recipe)} on both sides.", file=sys.stderr)
     files = inspect(plan, backend)
     old, new = (json.loads(side["inspection.json"]).get("compile_seconds", 0.0) for side in files)
+    compiles = opts.compiles
     if compiles is None:  # timing cold compilations is slow, so it is done only if this one gives a reason
-        compiles = AB_COMPILES if backend != EAGER and old and new > old * (1 + thresholds.COMPILE) else 0
-    plan = replace(plan, compiles=compiles, details=plan.details | details | {"explains": backend})
+        seems_slower = backend != EAGER and old and new > old * (1 + thresholds.COMPILE)
+        compiles = AB_COMPILES if seems_slower else 0
+    details = details.adding(note=opts.note, explains=backend)
+    plan = replace(plan, compiles=compiles, details=plan.details | details)
     with Journal(opened.workplace("explaining", str(os.getpid()))) as journal:
         try:
             journal.entries.clear()
-            run = session.measure(plan, journal, executing.UNTIL_DECIDED, quiet)
+            run = session.measure(plan, journal, executing.UNTIL_DECIDED, opts.quiet)
         finally:
             journal.discard()
     assert run.baseline
     baseline = replace(run.baseline, files=files[0])
-    if "search" in details:
-        run, baseline = without_checkout(run), replace(without_checkout(baseline), name=details["parent"])
+    if details.search:
+        run = without_checkout(run)
+        baseline = replace(without_checkout(baseline), name=parent)
     run = replace(run, files=files[1], baseline=baseline)
-    saved = opened.save(executing.with_name(run, name or opened.free_name(f"explain-{recipe.case.model}")))
-    return api.compare(saved, store=store)
+    saved = opened.save(executing.with_name(run, opts.name or opened.free_name(f"explain-{recipe.case.model}")))
+    return api.compare(saved, store=opts.store)
 
 
-def _one(recipes: tuple[Recipe, ...]) -> Recipe:
-    if len(recipes) > 1 or len(set(recipes[0].backends) - {EAGER}) > 1:
-        listed = (
-            "; ".join(title_of(recipe) for recipe in recipes[:3])
-            if len(recipes) > 1
-            else ", ".join(recipes[0].backends)
-        )
-        raise PerfkitError(f"explain looks into one case on one backend, and this names more ({listed}). Choose one.")
-    return recipes[0]
+def _only_recipe(recipes: tuple[Recipe, ...]) -> Recipe:
+    if len(recipes) > 1:
+        listed = "; ".join(title_of(recipe) for recipe in recipes[:3])
+    elif len(set(recipes[0].backends) - {EAGER}) > 1:
+        listed = ", ".join(recipes[0].backends)
+    else:
+        return recipes[0]
+    raise PerfkitError(f"explain looks into one case on one backend, and this names more ({listed}). Choose one.")
 
 
-def _from_runs(
-    runs: Any, names: list[str], store: StoreLike, options: dict[str, Any]
-) -> tuple[Recipe, str, tuple[Side, ...], dict[str, Any]]:
-    """The recipe, the backend, the two sides, and what the new run keeps of a bisection."""
-    given = {end: [options.pop(f"{end}_{what}", None) for what in ("python", "env", "index_url")] for end in ENDS}
-    first, rows = measure.flagged_rows(runs, names, options, store, None)
-    worse = (row for row in rows if row.metric != "speedup" and (row.harm > 0 or row.verdict == "broke"))
-    row = min(worse, key=lambda row: (row.metric != "latency", row.backend == EAGER, -row.harm), default=None)
-    if row is None:
-        raise PerfkitError("That comparison flags no such row that got worse. Name a workload and two sides instead.")
-    both, details, search = [first.baseline, first.target], Details(), first.target.details.search
+class _FlaggedCase(NamedTuple):
+    recipe: Recipe
+    backend: str
+    sides: tuple[Side, ...]
+    details: Details  # what the new run keeps of a bisection
+    parent: str  # the ID of the point before a bisection's culprit, or empty
+
+
+def _from_runs(names: list[str], opts: ExplainOptions) -> _FlaggedCase:
+    given = opts.given_of(CaseSettings, RowFilters, SideOptions)
+    settings = {name: value for name, value in given.items() if name not in _REPLACEABLE}
+    first, rows = flagged_rows(opts.runs, names, settings, opts.store, thresholds.GivenThresholds())
+    row = _worst(rows)
+    old, new = first.baseline, first.target
+    details = Details()
+    parent = ""
+    search = new.details.search
     if search:
-        steps = [step for step in search.steps if (step.key.case, step.key.backend) == row.case_and_backend]
-        answers = [answer for answer in search.answers if (answer.key.case, answer.key.backend) == row.case_and_backend]
-        blamed = [answer for answer in answers if answer.kind in ("culprit", "range")]
+        search = _search_of(row, search)
+        blamed = [answer for answer in search.answers if answer.kind in ("culprit", "range")]
         if blamed:
-            worst = max(blamed, key=lambda answer: answer.share)
-            builds = search.builds[worst.left.id], search.builds[worst.right.id]
-            both = [
-                replace(run, details=run.details.adding(side=build.side, executable=build.executable))
-                for run, build in zip(both, builds, strict=True)
-            ]
-            details = details.adding(search=replace(search, steps=steps, answers=answers), parent=worst.left.id)
-    sides = []
-    for run, (end, (python, env, index_url)) in zip(both, given.items(), strict=True):
-        side = Replay(run).side([row.case], python, pairs(env, f"--{end}-env"), index_url or "", f"--{end}-python")
-        checkout = side.env.get("PYTHONPATH", "").partition(os.pathsep)[0]
-        if search and checkout and not Path(checkout).exists():
-            raise PerfkitError(f"The search's checkout {checkout} is gone. Run the same `perfkit bisect` again.")
-        sides.append(replace(side, expects={}) if search else side)
-    recipe = measure.recipes_again(Replay(first.target), [row], options.get("torchbench"), sides[1])[row.case]
-    return recipe, row.backend or EAGER, tuple(sides), details
+            largest = max(blamed, key=lambda answer: answer.share)
+            parent = largest.left.id
+            old = _as_measured_at(old, search, parent)
+            new = _as_measured_at(new, search, largest.right.id)
+            details = details.adding(search=search, parent=parent)
+    sides = [
+        replayed_side(old, [row.case], "baseline", opts.baseline_python, opts.baseline_env, opts.baseline_index_url),
+        replayed_side(new, [row.case], "target", opts.target_python, opts.target_env, opts.target_index_url),
+    ]
+    if search:
+        for side in sides:
+            _require_checkout(side)
+        sides = [replace(side, expects={}) for side in sides]
+    recipe = recipes_again(Replay(first.target), [row], opts.torchbench, sides[1])[row.case]
+    return _FlaggedCase(recipe, row.backend or EAGER, tuple(sides), details, parent)
+
+
+def _worst(rows: list[Row]) -> Row:
+    """Latency comes before other metrics, and a compiled backend before eager."""
+    worse = [row for row in rows if row.metric != "speedup" and (row.harm > 0 or row.verdict == "broke")]
+    if not worse:
+        raise PerfkitError("That comparison flags no such row that got worse. Name a workload and two sides instead.")
+    return min(worse, key=lambda row: (row.metric != "latency", row.backend == EAGER, -row.harm))
+
+
+def _search_of(row: Row, search: SearchRecord) -> SearchRecord:
+    """The search, with only the steps and answers about the row's case and backend."""
+
+    def is_about_row(stretch: Stretch) -> bool:
+        return stretch.key.case == row.case and stretch.key.backend == row.backend
+
+    steps = [step for step in search.steps if is_about_row(step)]
+    answers = [answer for answer in search.answers if is_about_row(answer)]
+    return replace(search, steps=steps, answers=answers)
+
+
+def _as_measured_at(run: Run, search: SearchRecord, point_id: str) -> Run:
+    build = search.builds[point_id]
+    return replace(run, details=run.details.adding(side=build.side, executable=build.executable))
+
+
+def _require_checkout(side: Side) -> None:
+    checkout = side.env.get("PYTHONPATH", "").partition(os.pathsep)[0]
+    if checkout and not Path(checkout).exists():
+        raise PerfkitError(f"The search's checkout {checkout} is gone. Run the same `perfkit bisect` again.")

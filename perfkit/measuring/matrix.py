@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,21 +18,14 @@ from perfkit.formats.intel_repro_line import find_repro
 from perfkit.measuring.catalog import Catalog, absolute, resolve
 from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options
+from perfkit.options import BACKENDS, CaseSettings, declared
+from perfkit.toml_settings import read_toml, require_tables
 
 SUITE_FILES = Path(__file__).parent / "suites"
 
 # The first value of each is its default.
-AXES = {
-    "mode": ("inference", "training", "optimizer"),
-    "device": ("cpu", "cuda"),
-    "dtype": ("float32", "bfloat16", "float16"),
-    "threads": ("all", "multiple", "single"),
-    "shape": ("static", "dynamic"),
-    "wrapper": ("default", "cpp"),
-    "layout": ("first", "last"),
-    "freezing": ("off", "on"),
-}
-SETTINGS = (*AXES, "backends", "batch_size", "options", "optimizers", "torchbench")
+AXES = {name: option.flag.choices for name, option in declared(CaseSettings).items() if option.flag.choices}
+SETTINGS = tuple(declared(CaseSettings))
 SYNONYMS = {
     "eval": "inference",
     "train": "training",
@@ -82,7 +74,10 @@ def _groups(workloads: Sequence[str]) -> Iterator[tuple[list[str], dict[str, Any
 
 def _repro_groups(repro: dict[str, str]) -> Iterator[tuple[list[str], dict[str, Any], str]]:
     if "rest" in repro:
-        raise PerfkitError(f"The repro line is not understood from {repro['rest']!r} on. See docs/measuring.md.")
+        raise PerfkitError(
+            f"The repro line is not understood from {repro['rest']!r} on. "
+            "Copy it as the report has it, or name the workload as suite/model and give its settings as flags."
+        )
     if (repro["suite"], repro["model"]) == ("suite", "model"):
         raise PerfkitError("This repro line is a template. Put a row's suite and name in place of `suite model`.")
     settings: dict[str, Any] = {name: repro[name] for name in AXES if name in repro}
@@ -94,19 +89,9 @@ def _repro_groups(repro: dict[str, str]) -> Iterator[tuple[list[str], dict[str, 
             yield [f"{repro['suite']}/{repro['model']}"], settings | {"threads": threads, "batch_size": size}, ""
 
 
-def read_toml(path: Path, manual: str) -> dict[str, Any]:
-    try:
-        data = path.read_bytes()
-        return tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise PerfkitError(f"{path} cannot be read as TOML: {error}. See {manual}.") from None
-
-
 def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
-    shared = read_toml(path, "docs/measuring.md")
-    groups = shared.pop("group", [])
-    if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
-        raise PerfkitError(f"{path}: each group must start with [[group]], in double brackets.")
+    shared = read_toml(path)
+    groups = require_tables(path, "group", shared.pop("group", []))
     if "workloads" in shared or not groups:
         groups.insert(0, {})
     for group in groups:
@@ -116,7 +101,8 @@ def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
             raise PerfkitError(f'{path} has a group with no workloads. Add a line such as workloads = ["micro"].')
         for name in settings:
             if name not in SETTINGS:
-                raise PerfkitError(f"{path}: there is no setting called {name!r}.{suggest(name, SETTINGS)}")
+                hint = suggest(name, SETTINGS) or f" A group takes workloads, {', '.join(SETTINGS)}."
+                raise PerfkitError(f"{path}: there is no setting called {name!r}.{hint}")
         if "torchbench" in settings:
             settings["torchbench"] = path.parent / Path(str(settings["torchbench"])).expanduser()
         yield [absolute(name, path.parent) for name in names], settings, f"{path}: "
@@ -138,26 +124,37 @@ def _axis(name: str, settings: Mapping[str, Any]) -> list[str]:
 def _cross(names: list[str], settings: Mapping[str, Any], catalog: Catalog) -> Iterator[Recipe]:
     checkout = str(settings.get("torchbench") or os.environ.get("PERFKIT_TORCHBENCH", ""))
     found = [workload for name in names for workload in resolve(name, checkout, catalog)]
-    backends = _backends(words_of(settings.get("backends", "eager,inductor")))
+    backends = _backends(words_of(settings.get("backends", BACKENDS)))
     sizes = [_batch_size(word) for word in words_of(settings.get("batch_size", 0))] or [None]
-    options = settings.get("options")
-    several = isinstance(options, list) and all(isinstance(item, Mapping) for item in options)
-    option_sets = [_flatten(inductor_options(item)) for item in (options if options and several else [options])]
+    option_sets = _option_sets(settings.get("options"))
     axes = [_axis(name, settings) for name in AXES]
     for workload, values, size, chosen in itertools.product(found, itertools.product(*axes), sizes, option_sets):
         config = dict(zip(AXES, values, strict=True))
         freezing = config.pop("freezing") == "on" and config["mode"] == "inference"
-        for optimizer in _optimizers(settings.get("optimizers", "all")) if config["mode"] == "optimizer" else [""]:
-            case = Case(workload.suite, workload.model, variant=_short(optimizer), **config)
+        optimizers = [""]
+        if config["mode"] == "optimizer":
+            optimizers = list(_optimizers(settings.get("optimizers", "all")))
+        for optimizer in optimizers:
+            case = Case(workload.suite, workload.model, variant=_without_path(optimizer), **config)
             yield Recipe(case, backends, workload.file, workload.checkout, size, freezing, chosen, optimizer)
 
 
-def _flatten(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """TOML reads `cpp.simdlen = 1` as a table within a table."""
-    flat: dict[str, Any] = {}
+def _option_sets(given: Any) -> list[dict[str, Any]]:
+    """A list of tables gives one set of Inductor options for each. Anything else is one set."""
+    if given and isinstance(given, list) and all(isinstance(item, Mapping) for item in given):
+        return [_dotted(item) for item in given]
+    return [_dotted(inductor_options(given))]
+
+
+def _dotted(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads `cpp.simdlen = 1` as a table within a table. This gives it its dotted name back."""
+    dotted: dict[str, Any] = {}
     for name, value in options.items():
-        flat |= _flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) and value else {prefix + name: value}
-    return flat
+        if isinstance(value, Mapping) and value:
+            dotted |= _dotted(value, f"{prefix}{name}.")
+        else:
+            dotted[prefix + name] = value
+    return dotted
 
 
 def _batch_size(word: str) -> int | None:
@@ -166,7 +163,7 @@ def _batch_size(word: str) -> int | None:
     return int(word) or None
 
 
-def _short(reference: str) -> str:
+def _without_path(reference: str) -> str:
     """`path/file.py:Name, flags` without its path."""
     return reference.rpartition(":")[2]
 
@@ -179,7 +176,7 @@ def _backends(words: list[str]) -> dict[str, str]:
         if mode := re.fullmatch(r"inductor[-_]([^:]*)", reference):
             reference = "inductor-" + choose("An Inductor mode", mode[1].replace("_", "-"), INDUCTOR_MODES)
         reference = {"torchscript": "jit", "aoti": "aot_inductor"}.get(reference, reference)
-        name = name or prefix + _short(reference)
+        name = name or prefix + _without_path(reference)
         if name in backends or (name == EAGER) != (reference == EAGER):
             raise PerfkitError(f"The backend name {name!r} is taken. Give {word!r} another with NAME=...")
         backends[name] = prefix + absolute(reference.removeprefix(prefix))
@@ -190,7 +187,8 @@ def _backends(words: list[str]) -> dict[str, str]:
 
 def _optimizers(given: Any) -> Iterator[str]:
     """Each item is `all`, optimizers (`Adam,SGD`), one configuration (`Adam, foreach`) or `file.py:Class`."""
-    for item in [given] if isinstance(given, str) else given:
+    items = [given] if isinstance(given, str) else given
+    for item in items:
         words = words_of(list(MATRIX) if item == "all" else str(item))
         if all(word in MATRIX for word in words):
             yield from (f"{name}, {flags}" for name in words for flags in MATRIX[name])
@@ -214,13 +212,22 @@ def _tell_apart(recipes: list[Recipe]) -> tuple[Recipe, ...]:
     for case, twins in by_case.items():
         if len({twin.file for twin in twins}) > 1:
             raise PerfkitError(f"Two files give the workload {case.suite}/{case.model}. Rename one of them.")
-        traits = [
-            [f"batch={t.batch_size}"] * bool(t.batch_size) + ["freezing"] * t.freezing + spell_options(t.options)
-            for t in twins
-        ]
+        traits = [_traits(twin) for twin in twins]
         for twin, own in zip(twins, traits, strict=True):
             words = [trait for trait in own if not all(trait in other for other in traits)]
             named = case._replace(variant=", ".join(filter(None, [case.variant, *words])))
-            backends = (merged[named].backends if named in merged else {}) | twin.backends
+            backends = twin.backends
+            if named in merged:
+                backends = merged[named].backends | backends
             merged[named] = replace(twin, case=named, backends=backends)
     return tuple(merged.values())
+
+
+def _traits(recipe: Recipe) -> list[str]:
+    """What a recipe sets that its case does not say."""
+    traits = []
+    if recipe.batch_size:
+        traits.append(f"batch={recipe.batch_size}")
+    if recipe.freezing:
+        traits.append("freezing")
+    return traits + spell_options(recipe.options)

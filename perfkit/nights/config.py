@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, suggest
-from perfkit.measuring.matrix import SETTINGS, read_toml
+from perfkit.options import CaseSettings, PairingOptions, RunOptions, ThresholdOptions, declared
+from perfkit.toml_settings import read_toml, require_tables, require_type
 
-DEFAULT, LEDGER = "nightly.toml", "ledger.txt"
-_TEXTS, _NUMBER = (str, list), (int, float)
-_PLACES = {"store": "data", "reports": "reports", "ledger": LEDGER, "site_url": ""}
-THRESHOLDS = ("threshold", "compile_threshold", "memory_threshold", "count_threshold")
-MEASURING = {
-    **dict.fromkeys(SETTINGS, object),
-    **{"python": str, "index_url": str, "env": (dict, list), "cores": _TEXTS, "note": str},
-    **{"processes": int, "compiles": int, "timeout": _NUMBER, "executor": str, "jobs": int, "slurm": (dict, list)},
-}
-_JOB: dict[str, Any] = {
-    **{"name": str, "workloads": _TEXTS, "import": _TEXTS, "baseline": str, "notebook": str},
-    **{"confirm": bool, "budget": _NUMBER, "grace_days": int},
-    **dict.fromkeys(THRESHOLDS, (str, int, float)),
-    **MEASURING,
-}
+DEFAULT = "nightly.toml"
+LEDGER = "ledger.txt"
+_PLACES = {"store": "data", "reports": "reports", "ledger": LEDGER, "site_url": ""}  # with their defaults
+_SET_BY_THE_JOB = ("name", "store", "resume", "quiet", "shard")
+
+THRESHOLDS = tuple(declared(ThresholdOptions))
+MEASURING = tuple(name for name in declared(RunOptions) if name not in _SET_BY_THE_JOB)
+
+
+def _job_types() -> dict[str, Any]:
+    """Each setting that a job may have, and its type."""
+    types: dict[str, Any] = {
+        "name": str,
+        "workloads": str | Sequence[str],
+        "import": str | Sequence[str],
+        "baseline": str,
+        "notebook": str,
+        "confirm": bool,
+        "grace_days": int,
+    }
+    for group in (RunOptions, PairingOptions, ThresholdOptions):
+        types |= {name: option.type for name, option in declared(group).items() if name not in _SET_BY_THE_JOB}
+    # A wrong value of these fails only its own job, when the cases are listed.
+    return types | dict.fromkeys(declared(CaseSettings), Any)
 
 
 @dataclass(frozen=True)
@@ -40,16 +51,16 @@ class Config:
 def load_config(path: Path) -> Config:
     if not path.is_file():
         raise PerfkitError(f"{path} does not exist. `perfkit init` writes a config to start from.")
-    shared = read_toml(path, "docs/nightly.md")
-    jobs = shared.pop("job", [{}])
-    if not isinstance(jobs, list) or not all(isinstance(job, dict) for job in jobs):
-        raise PerfkitError(f"{path}: each job must start with [[job]], in double brackets.")
+    shared = read_toml(path)
+    sections = require_tables(path, "job", shared.pop("job", [{}]))
     places = {name: shared.pop(name, default) for name, default in _PLACES.items()}
-    _check(path, places, dict.fromkeys(_PLACES, str))
-    jobs = [{"name": "nightly"} | shared | job for job in jobs]
+    for name, place in places.items():
+        require_type(path, name, place, str)
+    jobs = [{"name": "nightly"} | shared | section for section in sections]
+    names = [job["name"] for job in jobs]
     for job in jobs:
-        _check(path, job, _JOB)
-        if not re.fullmatch(r"\w[\w.+-]{0,60}", job["name"]) or [j["name"] for j in jobs].count(job["name"]) > 1:
+        _check_settings(path, job)
+        if not re.fullmatch(r"\w[\w.+-]{0,60}", job["name"]) or names.count(job["name"]) > 1:
             raise PerfkitError(
                 f"{path}: a job cannot be called {job['name']!r}. Give each its own, "
                 "with no spaces or slashes, as in cpu-fp32."
@@ -57,14 +68,24 @@ def load_config(path: Path) -> Config:
         if ("workloads" in job) == ("import" in job):
             raise PerfkitError(f"{path}: the job {job['name']} needs either `workloads` or `import`, and not both.")
     folder = path.absolute().parent
-    store, reports, ledger = (folder / Path(places[name]).expanduser() for name in ("store", "reports", "ledger"))
-    return Config(folder, store, reports, ledger, places["site_url"].rstrip("/"), jobs)
+    return Config(
+        folder,
+        store=folder / Path(places["store"]).expanduser(),
+        reports=folder / Path(places["reports"]).expanduser(),
+        ledger=folder / Path(places["ledger"]).expanduser(),
+        site_url=places["site_url"].rstrip("/"),
+        jobs=jobs,
+    )
 
 
-def _check(path: Path, given: dict[str, Any], known: dict[str, Any]) -> None:
-    for name, value in given.items():
-        if name not in known:
-            where = " Put it above the first [[job]]." if name in _PLACES else suggest(name, [*known, *_PLACES, "job"])
-            raise PerfkitError(f"{path}: a job has no setting called {name!r}.{where}")
-        if not isinstance(value, known[name]):
-            raise PerfkitError(f"{path}: {name} cannot be {value!r}. docs/nightly.md gives each setting's form.")
+def _check_settings(path: Path, job: dict[str, Any]) -> None:
+    types = _job_types()
+    for name, value in job.items():
+        if name in types:
+            require_type(path, name, value, types[name])
+            continue
+        if name in _PLACES:
+            hint = " Put it above the first [[job]]."
+        else:
+            hint = suggest(name, [*types, *_PLACES, "job"]) or f" It takes {', '.join(sorted(types))}."
+        raise PerfkitError(f"{path}: a job has no setting called {name!r}.{hint}")

@@ -22,7 +22,7 @@ from perfkit.comparison.results import Comparison
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
-from perfkit.measuring import measure
+from perfkit.measuring import confirming, measure
 from perfkit.metrics import OK
 from perfkit.nights import ledger, site, triage
 from perfkit.nights.config import DEFAULT, MEASURING, THRESHOLDS, Config, load_config
@@ -198,7 +198,7 @@ class _Job:
         if unpaired and measured and self.job.get("confirm", True) and not result.confirmed:
             options = {name: self.job[name] for name in ("budget", "timeout", "threshold") if name in self.job}
             try:
-                measure.confirm(*runs, store=self.store, resume=True, quiet=self.quiet, **options)
+                confirming.confirm(*runs, store=self.store, resume=True, quiet=self.quiet, **options)
             except PerfkitError as error:
                 self.remarks.append(f"It was not confirmed: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
             result = api.compare(*runs, store=self.store, **self.thresholds)

@@ -22,7 +22,8 @@ def init(folder: str | os.PathLike[str] = ".") -> list[Path]:
     files = {f"notebooks/{path.name}": path.read_text("utf-8") for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
     files |= {name: Path(__file__).with_name(name).read_text("utf-8") for name in _FILES} | _GIT_FILES
     written = write_all(home, {name: text for name, text in files.items() if not (home / name).exists()})
-    for example in (path for path in sorted(EXAMPLES.glob("example-*")) if path.is_dir()):
-        if not (copy := home / "data" / example.name).exists():
+    for example in sorted(EXAMPLES.glob("example-*")):
+        copy = home / "data" / example.name
+        if example.is_dir() and not copy.exists():
             written.append(Path(shutil.copytree(example, copy)))
     return written

@@ -1,0 +1,87 @@
+"""What `--from` chooses: the rows that a comparison flags, and how to measure them again."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from perfkit import api
+from perfkit.case import CASE, Case
+from perfkit.comparison import comparing
+from perfkit.comparison.results import Comparison, Row
+from perfkit.comparison.selection import RunLike
+from perfkit.comparison.thresholds import GivenThresholds
+from perfkit.details import Recipe
+from perfkit.errors import PerfkitError
+from perfkit.measuring import startup
+from perfkit.measuring.matrix import words_of
+from perfkit.measuring.plan import Side, pairs
+from perfkit.measuring.replay import Replay
+from perfkit.options import (
+    Assignments,
+    Location,
+)
+from perfkit.records import Run
+from perfkit.store import StoreLike
+
+
+def flagged_rows(
+    runs: RunLike | Sequence[RunLike],
+    among: list[str],
+    settings: Mapping[str, Any],
+    store: StoreLike,
+    given: GivenThresholds,
+) -> tuple[Comparison, list[Row]]:
+    """The comparison of one or two runs, and its flagged rows, narrowed to the workloads `among` and `settings`."""
+    named = list(runs) if isinstance(runs, (list, tuple)) else [runs]
+    if not 1 <= len(named) <= 2:
+        raise PerfkitError("Give --from once, for the target, or twice, for the baseline and then the target.")
+    if extra := sorted(settings.keys() - {*CASE, "backends", "torchbench"}):
+        flag = "--" + extra[0].replace("_", "-").replace("options", "option")
+        raise PerfkitError(f"With --from, the runs say how each side is set up, so {flag} has no place. Leave it out.")
+    finder = api.finder(store)
+    old, new = finder.pair(named[0], named[1] if len(named) == 2 else None)
+    result = api.compare_in(finder.store, old, new, given)
+    rows = [row for row in comparing.flagged(result) if _has_settings(row, settings)]
+    if among:
+        rows = [row for row in rows if any(_is_workload(row.case, name) for name in among)]
+    return result, rows
+
+
+def _is_workload(case: Case, name: str) -> bool:
+    pattern = re.sub(r".*/(?=.*\.py:)", "", name)  # a case does not say which folder its file is in
+    spellings = (case.suite, case.model, f"{case.suite}/{case.model}", f"{case.suite}.py:{case.model}")
+    return any(fnmatch.fnmatch(spelling, pattern) for spelling in spellings)
+
+
+def _has_settings(row: Row, settings: Mapping[str, Any]) -> bool:
+    facts = row.case._asdict() | {"backends": row.backend}
+    for name, wanted in settings.items():
+        if name in facts and wanted != "all" and facts[name] not in words_of(wanted):
+            return False
+    return True
+
+
+def replayed_side(
+    run: Run, cases: list[Case], end: str, python: Location, env: Assignments, index_url: str | None
+) -> Side:
+    """The side that `run` was measured on, but for what the user gave. `end` is baseline or target."""
+    return Replay(run).side(cases, str(python or ""), pairs(env, f"--{end}-env"), index_url or "", f"--{end}-python")
+
+
+def recipes_again(replay: Replay, rows: list[Row], torchbench: Location, side: Side) -> dict[Case, Recipe]:
+    """For the case of each row, how to measure it. What `side` sets for itself is left out of the recipe."""
+    checkout = None if torchbench is None else str(torchbench)
+    recipes = {}
+    with startup.catalog_of(side) as catalog:
+        for case in dict.fromkeys(row.case for row in rows):
+            own = [row for row in rows if row.case == case]
+            recipe = replay.recipe(case, [row.backend for row in own], own[0].level.batch_size, checkout, catalog)
+            options = {option: value for option, value in recipe.options.items() if option not in side.options}
+            recipes[case] = replace(
+                recipe, options=options, freezing=recipe.freezing and "freezing" not in side.options
+            )
+    return recipes

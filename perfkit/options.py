@@ -1,0 +1,402 @@
+"""The options of the commands, of the Python functions and of nightly.toml, each declared once.
+
+An option is a field of a group: `name: Annotated[type, Flag("help")] = default`. From it come
+
+- the flag, for a command that is registered with `@command(Group)`;
+- the keyword and its help, for a function that is decorated with `@takes(Group)` and reads `opts.name`;
+- the setting of a TOML file, and the check of its type (`toml_settings.py`).
+
+`perfkit --help` imports this module, so it must not import pandas.
+"""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args
+
+from perfkit.comparison import thresholds
+from perfkit.comparison.stats import LOOKS
+from perfkit.comparison.thresholds import GivenThresholds
+from perfkit.errors import PerfkitError, suggest
+
+TIMEOUT = 1800.0  # seconds
+MOST_PAIRS = LOOKS[-1]
+AB_COMPILES = 6
+BACKENDS = "eager,inductor"
+
+Result = TypeVar("Result")
+Location = str | os.PathLike[str] | None
+Assignments = Mapping[str, Any] | Iterable[str] | str | None  # a dictionary, or NAME=VALUE texts
+Values = Any  # one value, a list of them, or comma-separated text
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How an option is described, and how the command line spells it."""
+
+    help: str
+    spelling: str = ""  # where it is not the field's name with dashes
+    metavar: str | None = None
+    repeats: bool = False  # it may be given several times, which makes a list
+    choices: tuple[str, ...] = ()  # the values of an axis of the cases; the first is its default
+    otherwise: str = ""  # what holds when the option is None, for the help
+    python_only: bool = False
+
+
+def _percent(fraction: float) -> str:
+    return f"{100 * fraction:g}%"
+
+
+def _inductor_flag(spelling: str) -> Flag:
+    return Flag("An Inductor option, such as cpp.simdlen=1; may be repeated.", spelling, "NAME=VALUE", repeats=True)
+
+
+# Options that several groups have, not always with the same default.
+
+Python = Annotated[Location, Flag("An interpreter, a venv or conda folder, or a requirement such as torch==2.13.0.")]
+IndexUrl = Annotated[str | None, Flag("The package index for a requirement, as nightlies need.")]
+Env = Annotated[Assignments, Flag("An environment variable; may be repeated.", metavar="NAME=VALUE", repeats=True)]
+Torchbench = Annotated[
+    Location, Flag("A checkout of pytorch/benchmark.", metavar="DIR", otherwise="$PERFKIT_TORCHBENCH")
+]
+RunName = Annotated[str | None, Flag("The name to store the run under.")]
+Resume = Annotated[bool, Flag("Go on with an interrupted run.")]
+LatencyThreshold = Annotated[thresholds.Threshold, Flag("The smallest change in latency that matters, as 0.05 or 5%.")]
+Budget = Annotated[float, Flag("Seconds for each case, cold compilation aside.")]
+_TIMEOUT_FLAG = Flag("Seconds that one case may take in one process.", otherwise=f"{TIMEOUT:g}")
+Processes = Annotated[int, Flag("Processes for each case and side. Paired ones stop sooner when the answer is sure.")]
+_COMPILES_FLAG = Flag("How many of the processes compile cold.", otherwise=f"{AB_COMPILES} if compiling seems slower")
+ShardNumber = Annotated[str | None, Flag("Measure only this part, from 1/N to N/N. Needs --name.", metavar="I/N")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What every group has."""
+
+    given: Mapping[str, Any] = field(default_factory=dict)  # the options that the caller named; not itself one
+
+    def given_of(self, *groups: type["Options"]) -> dict[str, Any]:
+        """The options of `groups` that the caller named."""
+        names = {name for group in groups for name in declared(group)}
+        return {name: value for name, value in self.given.items() if name in names}
+
+
+# Groups by subject.
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreOptions(Options):
+    store: Annotated[Location, Flag("The store.", metavar="DIR", otherwise="$PERFKIT_STORE or ./data")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutOptions(Options):
+    out: Annotated[Location, Flag("Where to write.", metavar="DIR", otherwise="reports/NAME")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdOptions(Options):
+    threshold: LatencyThreshold = None
+    compile_threshold: Annotated[
+        thresholds.Threshold, Flag("The same for compile latency.", otherwise=_percent(thresholds.COMPILE))
+    ] = None
+    memory_threshold: Annotated[
+        thresholds.Threshold, Flag("The same for memory.", otherwise=_percent(thresholds.MEMORY))
+    ] = None
+    count_threshold: Annotated[
+        thresholds.Threshold, Flag("The same for graph counts.", otherwise=f"{thresholds.COUNTS:g}")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseSettings(Options):
+    """What workloads are crossed with. A suite file takes these too, so None means "as it says, or the default"."""
+
+    backends: Annotated[
+        Values, Flag("Such as eager,jit,inductor,aot_inductor,module:function.", otherwise=BACKENDS)
+    ] = None
+    mode: Annotated[
+        Values,
+        Flag(
+            "inference, training or optimizer. Here and below, a list gives each.",
+            choices=("inference", "training", "optimizer"),
+        ),
+    ] = None
+    device: Annotated[Values, Flag("cpu or cuda.", choices=("cpu", "cuda"))] = None
+    dtype: Annotated[
+        Values, Flag("float32, or autocast to bfloat16 or float16.", choices=("float32", "bfloat16", "float16"))
+    ] = None
+    threads: Annotated[
+        Values, Flag("single, multiple or all, which is both.", choices=("all", "multiple", "single"))
+    ] = None
+    shape: Annotated[Values, Flag("static or dynamic.", choices=("static", "dynamic"))] = None
+    wrapper: Annotated[Values, Flag("default or cpp.", choices=("default", "cpp"))] = None
+    layout: Annotated[Values, Flag("Channels first or last.", choices=("first", "last"))] = None
+    freezing: Annotated[
+        Values, Flag("Freeze the weights for inference.", "--freezing/--no-freezing", choices=("off", "on"))
+    ] = None
+    batch_size: Annotated[Values, Flag("0 keeps the model's own.")] = None
+    options: Annotated[Values, _inductor_flag("--option")] = None
+    optimizers: Annotated[
+        Values, Flag("Time step() of: all, Adam, 'Adam, fused' or file.py:Class.", "--optimizer", repeats=True)
+    ] = None
+    torchbench: Torchbench = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions(Options):
+    """The build under test. With two sides, these hold for both."""
+
+    python: Python = None
+    index_url: IndexUrl = None
+    env: Env = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SideBuilds(Options):
+    baseline_python: Python = None
+    target_python: Python = None
+    baseline_env: Env = None
+    target_env: Env = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SideOptions(SideBuilds, BuildOptions):
+    baseline_index_url: IndexUrl = None
+    target_index_url: IndexUrl = None
+    baseline_options: Annotated[Assignments, _inductor_flag("--baseline-option")] = None
+    target_options: Annotated[Assignments, _inductor_flag("--target-option")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuietOptions(Options):
+    quiet: Annotated[bool, Flag("Show no progress.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionOptions(StoreOptions, QuietOptions):
+    name: RunName = None
+    timeout: Annotated[float, _TIMEOUT_FLAG] = TIMEOUT
+    cores: Annotated[
+        str | Sequence[int] | None, Flag("The cores to pin to, such as 0-7.", otherwise="every physical core")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffortOptions(Options):
+    processes: Processes = 3
+    compiles: Annotated[int, _COMPILES_FLAG] = 1
+    note: Annotated[str, Flag("A sentence that every report of this run will show.")] = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairingOptions(Options):
+    threshold: LatencyThreshold = None
+    budget: Budget = 120.0
+
+    def parse_threshold(self) -> GivenThresholds:
+        return GivenThresholds.parse(threshold=self.threshold)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairedEffortOptions(PairingOptions, EffortOptions):
+    processes: Processes = MOST_PAIRS
+    compiles: Annotated[int, _COMPILES_FLAG] = AB_COMPILES
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistributionOptions(Options):
+    shard: ShardNumber = None
+    executor: Annotated[str | None, Flag("local or slurm.", otherwise="local")] = None
+    jobs: Annotated[int | None, Flag("How many Slurm jobs.", otherwise="one for each case, up to 16")] = None
+    slurm: Annotated[
+        Assignments, Flag("Such as partition=cpu; may be repeated.", metavar="NAME=VALUE", repeats=True)
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowFilters(Options):
+    """The parts of a case that narrow `runs`, besides those that are settings."""
+
+    suite: Annotated[Values, Flag("With `runs`, only the rows of this suite.", python_only=True)] = None
+    model: Annotated[Values, Flag("With `runs`, only the rows of this model.", python_only=True)] = None
+    variant: Annotated[Values, Flag("With `runs`, only the rows of this variant.", python_only=True)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromOptions(RowFilters):
+    runs: Annotated[
+        Any,
+        Flag(
+            "Start from what a comparison flags. Once for the target; twice for the baseline and the target.",
+            "--from",
+            metavar="RUN",
+            repeats=True,
+        ),
+    ] = None
+
+
+# What each command takes. Help lists the options of the last base first.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions(StoreOptions, ThresholdOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(CompareOptions, OutOptions):
+    notebook: Annotated[
+        Location,
+        Flag("regression, backends, optimizers, history, investigate or a path.", otherwise="what suits the data"),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions(StoreOptions):
+    name: RunName = None
+    date: Annotated[str | None, Flag("The nightly's date, if the files do not give it.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadsOptions(Options):
+    python: Python = None
+    torchbench: Torchbench = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CasesOptions(CaseSettings):
+    python: Python = None
+    index_url: IndexUrl = None
+    shard: ShardNumber = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(DistributionOptions, SessionOptions, EffortOptions, BuildOptions, CaseSettings):
+    resume: Resume = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class AbOptions(DistributionOptions, SessionOptions, PairedEffortOptions, CaseSettings, SideOptions):
+    resume: Resume = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConfirmOptions(SessionOptions, PairingOptions, SideBuilds):
+    index_url: IndexUrl = None
+    torchbench: Torchbench = None
+    resume: Resume = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(Options):
+    repo: Annotated[Location, Flag("The git repository. It is only read.", metavar="DIR")] = None
+    good: Annotated[str | None, Flag("The older end.", metavar="REV")] = None
+    bad: Annotated[str | None, Flag("The newer end.", metavar="REV")] = None
+    build: Annotated[str, Flag("A shell command, run in each commit's own checkout.", metavar="CMD")] = ""
+    build_timeout: Annotated[float, Flag("Seconds for one build.")] = 4 * 3600.0
+    builds: Annotated[
+        Sequence[str], Flag("A build to search, as --python; repeat it, oldest first.", metavar="PYTHON", repeats=True)
+    ] = ()
+    metric: Annotated[
+        str | Sequence[str] | None, Flag("Such as compile_latency or accuracy.", otherwise="latency,graph_breaks")
+    ] = None
+    direction: Annotated[str | None, Flag("increase (got worse), decrease or both.", otherwise="increase")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BisectOptions(SessionOptions, PairedEffortOptions, BuildOptions, CaseSettings, SearchOptions, FromOptions):
+    # None, because a bisection YAML may give one.
+    timeout: Annotated[float | None, _TIMEOUT_FLAG] = None  # type: ignore[assignment]
+    resume: Resume = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainOptions(SessionOptions, PairedEffortOptions, CaseSettings, SideOptions, FromOptions):
+    budget: Budget = 300.0
+    compiles: Annotated[int | None, _COMPILES_FLAG] = None  # type: ignore[assignment]
+    timeout: Annotated[float | None, _TIMEOUT_FLAG] = None  # type: ignore[assignment]
+
+
+# Reading the declarations.
+
+
+class Declaration(NamedTuple):
+    """One option of a group."""
+
+    type: Any
+    default: Any
+    flag: Flag
+
+    def described(self) -> str:
+        """The help, with the default where there is one worth saying."""
+        if self.flag.choices:
+            default = self.flag.choices[0]
+        elif self.default is None:
+            default = self.flag.otherwise
+        elif type(self.default) in (int, float):
+            default = f"{self.default:g}"
+        else:
+            default = self.default
+        return f"{self.flag.help}  [default: {default}]" if default else self.flag.help
+
+
+def declared(group: type[Options]) -> dict[str, Declaration]:
+    """A group's options, by name."""
+    found = {}
+    for option in fields(group):
+        if option.name != "given":
+            python_type, flag = get_args(option.type)
+            found[option.name] = Declaration(python_type, option.default, flag)
+    return found
+
+
+def takes(group: type[Options]) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+    """Let a function be called with the options of `group` as keywords. It gets them as one argument, `opts`."""
+    options = declared(group)
+
+    def decorate(function: Callable[..., Result]) -> Callable[..., Result]:
+        @functools.wraps(function)
+        def with_options(*arguments: Any, **keywords: Any) -> Result:
+            given = {name: value for name, value in keywords.items() if name in options}
+            others = {name: value for name, value in keywords.items() if name not in options}
+            return function(*arguments, **others, opts=group(**given, given=given))
+
+        signature = inspect.signature(function)
+        parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "opts"]
+        lines = [inspect.getdoc(function) or "", "", "Options:"]
+        for name, option in options.items():
+            parameters.append(
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=option.type)
+            )
+            lines.append(f"    {name}: {option.described()}")
+        with_options.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        with_options.__doc__ = "\n".join(lines)
+        return with_options
+
+    return decorate
+
+
+class UnknownKeyword(PerfkitError, TypeError):
+    """Bad input to perfkit, and a bad call to Python: an `except` of either catches it."""
+
+
+def public(function: Callable[..., Result], module: str = "") -> Callable[..., Result]:
+    """`function`, refusing an unknown keyword by the name that users call it. `module` is where they find it."""
+    module = module or function.__module__
+    parameters = inspect.signature(function).parameters.values()
+    known = [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_POSITIONAL]
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Result:
+        for keyword in keywords:
+            if keyword not in known:
+                name = f"{module}.{function.__name__}"
+                hint = suggest(keyword, known) or f" help({name}) lists what it takes."
+                raise UnknownKeyword(f"There is no setting called {keyword!r} in {name}().{hint}")
+        return function(*arguments, **keywords)
+
+    checked.__module__ = module  # so that pickle finds it, as a process pool needs
+    return checked
