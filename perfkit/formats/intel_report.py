@@ -1,20 +1,28 @@
-"""Intel's published Inductor reports, in every generation of their tables."""
+"""Intel's Inductor report. Every generation of its tables is read.
+
+Two are written: those of 2023, with `*` rows, and those of 2024, with suite and thread columns.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from perfkit.case import CASE, EAGER
+from perfkit.case import CASE, EAGER, spell
+from perfkit.comparison import thresholds
+from perfkit.comparison.results import MOVED, Comparison, Row
 from perfkit.details import Details
 from perfkit.formats import intel_versions, torchbench_names
 from perfkit.formats.common.cells import Columns, outcome
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import Refused
 from perfkit.formats.intel_repro_line import find_repro
+from perfkit.measuring.repro_commands import repro_commands
 from perfkit.metrics import ABSENT
 from perfkit.records import Notice, Run, find_date, table
+from perfkit.reporting import tables
+from perfkit.reporting.markup import fenced, unlinked
 
 _FIELDS = {"inductor": "latency", "eager": "latency", "speed_up": "speedup", "compilation_latency": "compile_latency"}
 _OLD_NAMES = {"speedup": "speed_up", "model": "name", "model_name": "name", "reason(reference_only)": "reason"}
@@ -36,6 +44,16 @@ _WORDS = {
     "backend": {"aot_inductor": "aot_?inductor|aoti", "inductor-max-autotune": r"(?:inductor[_-])?max[ _-]autotune"},
 }
 _RATIO_SLACK = 0.011  # the published ratios are rounded to two places
+_SIDE_COLUMNS = ("batch_size", "speed_up", "inductor", "eager", "compilation_latency")
+COLUMNS = [
+    "name",
+    *(f"{column}_{side}" for side in ("new", "old") for column in _SIDE_COLUMNS),
+    "Ratio Speedup(New/old)",
+    "Eager Ratio(old/new)",
+    "Inductor Ratio(old/new)",
+    "Compilation_latency_Ratio(old/new)",
+]
+_SUITE_ORDER = {"torchbench": 0, "huggingface": 1, "timm_models": 2}
 
 
 def recognises(header: list[str]) -> bool:
@@ -147,7 +165,11 @@ class _Report:
             dates = [date for line in sheet.before[-1:] for cell in line.cells if (date := find_date(cell))]
             sides = ["old", "new"] if len(dates) == 2 and dates[0] < dates[1] else ["new", "old"]
             self.dates |= dict(zip(sides, dates, strict=False))
-            header = [f"{n}_{sides[n in header[:at]]}" if header.count(n) == 2 else n for at, n in enumerate(header)]
+            left, right = sides
+            unsided = header.copy()
+            for at, name in enumerate(unsided):
+                if unsided.count(name) == 2:
+                    header[at] = f"{name}_{right if name in unsided[:at] else left}"
         sheet.header = header
 
     def _model_in_title(self) -> str:
@@ -215,3 +237,169 @@ def _failure(case: Columns, record: dict[str, str], fixed: bool) -> Iterator[tup
     if not {record["accuracy"].upper(), record["perf"].upper()} & {"X", "×", "✗"}:  # N/A: the harness wrote no row
         yield bad, case | {"metric": "latency", "status": "failed", "reason": reason or "the harness wrote no row"}
         yield good, case | {"metric": "latency"}
+
+
+def write(result: Comparison, form: str = "") -> str:
+    """`form` is 2023 or 2024; by default that of the report that was read, else 2023."""
+    form = form or result.target.details.source_text.inductor_form
+    compiled = [row for row in result.results if row.metric == "latency" and row.backend != EAGER]
+    by_verdict = {
+        verdict: [row for row in compiled if _upstream_verdict(result, row) == verdict] for verdict in (*MOVED, "")
+    }
+    against = f"{result.baseline.date.replace('-', '_')} nightly" if result.baseline.date else result.baseline.name
+    found = "perf regression found" if by_verdict["regression"] else "no perf regression found"
+    parts = [_paragraph(f"{found} - compare with {against}")]
+    parts += [_paragraph(f"Note: {notice.text}") for notice in result.warnings]
+    dated = f" in {result.target.date}" if result.target.date else ""
+    sections = {"new_perf_regression": by_verdict["regression"], "new_perf_improvement": by_verdict["improvement"]}
+    if result.target.origin in ("measured", "paired"):
+        sections["other_models"] = [row for row in by_verdict[""] if row.change is not None]
+    if not by_verdict["regression"]:  # upstream always has this table
+        parts += [_paragraph("new_perf_regression" + dated), _timing_table(result, [], form)]
+    for label, rows in sections.items():
+        for caption, own in _by_configuration(rows).items():
+            parts += [_paragraph(label + dated), _paragraph(caption), _timing_table(result, own, form)]
+    failing = [row for row in tables.failing(result) if row.backend != EAGER]
+    broke = [row for row in failing if row.verdict == "broke" or (row.verdict == "added" and "failing" in row.flags)]
+    fixed = [row for row in failing if row.verdict == "fixed"]
+    for label, rows in (("new_failures", broke), ("new_fixed_failures", fixed)):
+        for caption, own in _by_configuration(rows).items():
+            parts += [_paragraph(label + dated), _paragraph(caption), _failure_table(result, own)]
+    if summary := tables.summary(result):
+        parts += [
+            _paragraph("Summary"),
+            _table(summary.headings, ([cell.text for cell in row] for row in summary.rows)),
+        ]
+    for header, *lines in result.target.details.source_text.sw_tables or [_software(result, form)]:
+        if lines:
+            parts += [_paragraph("Reference SW info" if header[0] == "item" else "SW info"), _table(header, lines)]
+    if commands := repro_commands(result, [row for rows in sections.values() for row in rows] + broke):
+        parts += [_paragraph("Repro"), "\n" + fenced("\n".join(commands), "sh")]
+    return "\n".join(filter(None, parts)) + "\n"
+
+
+def _upstream_verdict(result: Comparison, row: Row) -> str:
+    """Upstream's rule on the unrounded ratio. A paired row has a better verdict of its own."""
+    if row.change is None or row.change <= -1:
+        return ""
+    if row.evidence == "paired":
+        return row.verdict if row.verdict in MOVED else ""
+    ratio = 1 / (1 + row.change)
+    threshold = thresholds.UPSTREAM["inductor"] if result.asked is None else result.asked
+    if ratio < 1 - threshold:
+        return "regression"
+    return "improvement" if ratio > 1 + threshold else ""
+
+
+def _by_configuration(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """One table for each configuration, which the caption names."""
+    groups: dict[str, list[Row]] = {}
+    for row in sorted(
+        rows,
+        key=lambda row: (row.case.threads == "single", _SUITE_ORDER.get(row.case.suite, 3), row.case.model.lower()),
+    ):
+        named = ("device", "mode", "dtype", "shape", "wrapper", "layout")
+        words = [" ".join(spell(name, getattr(row.case, name)) for name in named if getattr(row.case, name))]
+        if row.backend != "inductor":
+            words.append(f"backend: {row.backend}")
+        if row.case.variant:
+            words.append(f"variant: {row.case.variant}")
+        groups.setdefault("; ".join(words), []).append(row)
+    return groups
+
+
+def _timing_table(result: Comparison, rows: list[Row], form: str) -> str:
+    if form == "2024":
+        lines = [[row.case.suite, row.case.model, row.case.threads, *_figures(result, row)] for row in rows]
+        return _table(["suite", "name", "thread", *COLUMNS[1:]], lines)
+    lines = []
+    for single in (False, True):
+        lines += [[row.case.model, *_figures(result, row)] for row in rows if (row.case.threads == "single") == single]
+        lines.append(["*"] * len(COLUMNS))
+    return _table(COLUMNS, lines)
+
+
+def _figures(result: Comparison, row: Row) -> list[str]:
+    """The cells of COLUMNS after the name."""
+    speedup = result.sibling(row, row.backend, "speedup")
+    eager = result.sibling(row, EAGER, "latency")
+    compiling = result.sibling(row, row.backend, "compile_latency")
+    new = [other.new if other else None for other in (speedup, row, eager, compiling)]
+    old = [other.old if other else None for other in (speedup, row, eager, compiling)]
+    cells = []
+    for level, values in ((row.after, new), (row.before, old)):
+        cells.append(level.batch_size if level and level.batch_size else "N/A")
+        cells += map(_float, values)
+    cells.append(_ratio(speedup.new, speedup.old) if speedup else "N/A")
+    return cells + [_ratio(other.old, other.new) if other else "N/A" for other in (eager, row, compiling)]
+
+
+def _ratio(top: float | None, bottom: float | None) -> str:
+    if not top or not bottom:
+        return "N/A"
+    return _float(round(100 * (top / bottom)) / 100)  # as NumPy rounds
+
+
+def _float(value: float | None) -> str:
+    return "N/A" if value is None else repr(float(value))
+
+
+def _failure_table(result: Comparison, rows: list[Row]) -> str:
+    def line(row: Row) -> list[str]:
+        side = "before" if row.verdict == "fixed" else "after"
+        cause = getattr(row, side)
+        accuracy = getattr(result.sibling(row, row.backend, "accuracy"), side, None)
+        wrong = accuracy is not None and accuracy.failed
+        crashed = not wrong or (row.metric == "latency" and cause.value is None)
+        marks = [_mark(wrong) if accuracy else "N/A", _mark(crashed)]
+        case = row.case
+        return [case.suite, case.model, case.threads, *marks, f"{case.model}, {cause.reason or cause.status}"]
+
+    return _table(["suite", "name", "thread", "accuracy", "perf", "reason(reference only)"], map(line, rows))
+
+
+def _mark(failed: bool) -> str:
+    return "X" if failed else "√"
+
+
+def _software(result: Comparison, form: str) -> list[list[str]]:
+    old, new = result.baseline, result.target
+    names = sorted(new.software | new.commits | old.software | old.commits, key=lambda name: name != "torch")
+
+    def build(run: Run, name: str) -> str:
+        return run.commits.get(name, "")[:10] or run.software.get(name, "/")
+
+    if form == "2024":
+        header = ["name", "target_branch", "target_commit", "refer_branch", "refer_commit"]
+        lines = [
+            [name, new.software.get(name, "/"), build(new, name), old.software.get(name, "/"), build(old, name)]
+            for name in names
+        ]
+    else:
+        header = ["SW", "Nightly commit", "Main commit"]
+        lines = [["Pytorch" if name == "torch" else name, build(new, name), "/"] for name in names]
+    return [header, *lines]
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{unlinked(text)}</p>" if text else ""
+
+
+def _table(header: Iterable[str], lines: Iterable[Iterable[str]]) -> str:
+    def row(cells: Iterable[str], tag: str, opening: str = "<tr>") -> str:
+        return "\n".join([f"    {opening}", *(f"      <{tag}>{unlinked(cell)}</{tag}>" for cell in cells), "    </tr>"])
+
+    head = row(header, "th", '<tr style="text-align: right;">')
+    body = [row(cells, "td") for cells in lines]
+    return "\n".join(
+        [
+            '<table border="1" class="dataframe table">',
+            "  <thead>",
+            head,
+            "  </thead>",
+            "  <tbody>",
+            *body,
+            "  </tbody>",
+            "</table>",
+        ]
+    )

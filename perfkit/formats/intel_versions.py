@@ -46,7 +46,8 @@ class Versions:
             lines.append(line.cells)
         if "branch" not in sheet.header or "sw" in sheet.header:
             published = [sheet.heading.cells, *lines]
-            self.tables += [published] * (published not in self.tables)
+            if published not in self.tables:
+                self.tables.append(published)
 
     def facts(self, side: str) -> dict[str, Any]:
         return {**self.sides[side], "date": find_date(self.sides[side]["software"].get("torch", ""))}

@@ -12,9 +12,9 @@ import pandas as pd
 
 from perfkit.case import KEY
 from perfkit.details import Details
+from perfkit.formats.bladedisc import blade_target
 from perfkit.formats.common.cells import SECOND_HAND
 from perfkit.formats.dynamo_csv import THREAD_FOLDER
-from perfkit.formats.torchbench_names import blade_target
 from perfkit.records import Notice, Run, find_date
 
 
@@ -42,17 +42,17 @@ class Part(NamedTuple):
 
 
 def merge(parts: list[Part], one_date: bool) -> list[Run]:
-    listings = [part for part in parts if part.run.details.get("versions_only")]
-    results = [part for part in parts if not part.run.details.get("versions_only")]
+    listings = [part for part in parts if part.run.details.source_text.versions_only]
+    results = [part for part in parts if not part.run.details.source_text.versions_only]
     raw_homes = {part.home for part in results if not part.run.baseline and "inductor_log" in part.path.parts}
     groups: dict[tuple[Any, ...], list[Part]] = defaultdict(list)
     for part in results:
         run = part.run
         if run.baseline and part.home in raw_homes:
             continue  # the report that Intel's scripts leave beside the results
-        own = run.fingerprint() if run.baseline else run.details.get("part", "")
+        own = run.fingerprint() if run.baseline else run.details.source_text.part
         build = run.software.get("torch"), run.commits.get("torch"), run.machine.get("gpu")
-        groups[run.date if one_date else part.date, build, own, run.details.get("userbenchmark")].append(part)
+        groups[run.date if one_date else part.date, build, own, run.details.source_text.userbenchmark].append(part)
     runs = [_join(same, listings) for group in groups.values() for same in _by_home(group)]
     names = Counter(run.name for run in runs)
     runs = [replace(run, name=f"{run.name}-{run.date}") if names[run.name] > 1 and run.date else run for run in runs]
@@ -88,12 +88,14 @@ def _join(parts: list[Part], listings: list[Part]) -> Run:
     if not any(len(run.samples) or run.baseline for run in runs):
         notices.append(Notice("empty_run", f"{first.path.name} has no results. Check the job that wrote it."))
     stamp = next((date for part in parts if (date := find_date(part.path.absolute().parent.name))), "")
-    date = next((run.date for run in beside if run.date), "") or first.date or stamp * (not first.run.baseline)
+    date = next((run.date for run in beside if run.date), "") or first.date
+    if not date and not first.run.baseline:
+        date = stamp
     name = first.run.name or _name(parts)
     details = {
         name: value for run in beside + runs for name, value in run.details.items() if value or name == "userbenchmark"
     }
-    details["sw_tables"] = [found for run in runs + beside for found in run.details.get("sw_tables", [])]
+    details["sw_tables"] = [found for run in runs + beside for found in run.details.source_text.sw_tables]
     details = {key: value for key, value in details.items() if key not in ("part", "versions_only") and value != []}
     baseline = first.run.baseline
     if baseline:
@@ -116,7 +118,7 @@ def _repeated(parts: list[Part]) -> str:
 
 def _name(parts: list[Part]) -> str:
     first = parts[0]
-    alone = len(parts) == 1 and (first.top == first.path or first.run.baseline or first.run.details.get("part"))
+    alone = len(parts) == 1 and (first.top == first.path or first.run.baseline or first.run.details.source_text.part)
     name = first.path.stem if alone and first.path.stem != "summary" else first.home.name
     if not alone and len({part.home for part in parts}) > 1:
         name = first.top.absolute().name

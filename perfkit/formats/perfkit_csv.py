@@ -15,10 +15,12 @@ from perfkit.details import Details
 from perfkit.errors import suggest
 from perfkit.formats import torchbench_names
 from perfkit.formats.common.cells import Columns, accuracy, build, outcome
+from perfkit.formats.common.exporting import Files
 from perfkit.formats.common.sheets import BLANKS, Sheet, SheetLine
 from perfkit.formats.common.text import Refused
 from perfkit.metrics import METRICS, OK, SKIPPED, metric_info
 from perfkit.records import Notice, Run, find_date, kind_of, table
+from perfkit.reporting.writers import csv_text
 
 _NAMES = ("model", "name", "benchmark", "test", "series")
 _VALUE = re.compile(r"(value|latency|time|duration|throughput|memory|seconds)(?:_?[(\[]([^)\]]+)[)\]]|_([^_]+))?")
@@ -243,7 +245,7 @@ def _comparison(sheets: list[Sheet]) -> Run:
                 value, change = sheet.number(line, record[side]), sheet.number(line, record["change"])
                 if not (status := record.get(f"{side}_status", "" if value is None and change is None else OK)):
                     continue
-                row: Columns = shared | {"status": status, "reason": record.get("reason", "") * (status != OK)}
+                row: Columns = shared | {"status": status, "reason": "" if status == OK else record.get("reason", "")}
                 row["batch_size"] = sheet.batch_size(line, record.get(f"{side}_batch_size", ""))
                 if value is None and change is not None and not record["new"]:
                     percent_only, row["change"] = True, change
@@ -251,4 +253,13 @@ def _comparison(sheets: list[Sheet]) -> Run:
     old, new = table(sides["old"]), table(sides["new"])
     lost = Notice("intervals_lost", "A comparison's CSV holds no samples, so its rows are judged by threshold alone.")
     origin = "published" if percent_only else "imported"
-    return Run(new, kind=kind_of(new), origin=origin, notices=(lost,) * with_intervals, baseline=Run(old))
+    notices = (lost,) if with_intervals else ()
+    return Run(new, kind=kind_of(new), origin=origin, notices=notices, baseline=Run(old))
+
+
+def export(run: Run) -> Files:
+    """perfkit's own long table, with every raw sample."""
+    frame = run.samples.drop(columns="log").assign(
+        date=run.date, version=run.software.get("torch", ""), commit=run.commits.get("torch", "")
+    )
+    return {"samples.csv": csv_text(list(frame.columns), zip(*(frame[name].tolist() for name in frame), strict=True))}

@@ -1,21 +1,51 @@
-"""Read: turn files, folders, globs and DataFrames of results into runs."""
+"""`read`: turn files, folders, globs and DataFrames into runs. `_detect` tells each file's format from its content.
+
+To read a new format, give it a module here. List a table in _TABLE_READERS, and a JSON document in _JSON_READERS.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import glob
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from perfkit.case import CASE, KEY
 from perfkit.errors import PerfkitError
-from perfkit.formats import files
-from perfkit.formats.common import text
+from perfkit.formats import (
+    bladedisc,
+    database_v3,
+    dynamo_csv,
+    intel_report,
+    intel_versions,
+    perfkit_csv,
+    torchbench_issues,
+    torchbench_results,
+)
+from perfkit.formats.common import documents, sheets
+from perfkit.formats.common.sheets import Sheet, SheetLine
+from perfkit.formats.common.text import NotResults, Refused, json_values, load, yaml_value
 from perfkit.formats.merge import Part, merge
 from perfkit.records import Notice, Run
+
+# Each has `recognises(header)` and `read(sheets, path)`. The first that recognises a header reads the file.
+_TABLE_READERS: tuple[Any, ...] = (intel_versions, intel_report, bladedisc, perfkit_csv, dynamo_csv)
+# A field that only this kind of JSON document has -> its reader.
+_JSON_READERS = {
+    "benchmarks": torchbench_results.pytest_benchmark,
+    "metrics": torchbench_results.userbenchmark,
+    "control_env": torchbench_results.regression_yaml,
+    "result": torchbench_results.bisection,
+}
+_ALWAYS_WORKS = "A CSV with the columns name, value and unit always works."
+_UNKNOWN = f"it is in no format that perfkit reads. {_ALWAYS_WORKS}"
 
 MAX_FILES = 20_000
 _DATA = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
@@ -53,11 +83,12 @@ def _parts(source: str | pd.DataFrame) -> list[Part]:
     for file in _files(matches, source):
         try:
             parts += [Part(run, file, top) for run in _parse(file)]
-        except text.NotResults as refusal:
-            passed_over += [str(refusal)] * (file.suffix.lower() not in _PROSE)
+        except NotResults as refusal:
+            if file.suffix.lower() not in _PROSE:
+                passed_over.append(str(refusal))
     if not parts:
-        why = f" {passed_over[0]}" if passed_over else " docs/formats.md lists what it reads."
-        raise PerfkitError(f"{source} holds no results that perfkit reads.{why}")
+        why = passed_over[0] if passed_over else _ALWAYS_WORKS
+        raise PerfkitError(f"{source} holds no results that perfkit reads. {why}")
     notices = tuple(Notice("unread_file", f"Passed over {reason}") for reason in passed_over)
     return [part._replace(run=replace(part.run, notices=part.run.notices + notices)) for part in parts]
 
@@ -83,8 +114,107 @@ def _files(matches: list[Path], source: str) -> list[Path]:
 
 def _parse(path: Path, content: str | None = None) -> list[Run]:
     try:
-        return files.parse(text.load(path) if content is None else content, path)
-    except text.Refused as refusal:
+        return _detect(load(path) if content is None else content, path)
+    except Refused as refusal:
         raise type(refusal)(f"{path}: {refusal}") from None
     except OSError as error:
         raise PerfkitError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
+
+
+def _detect(text: str, path: Path) -> list[Run]:
+    """The runs in `text`. `path` supplies what some formats keep only in their names."""
+    try:
+        if re.match(r"\s*(\{|\[\s*[\[{\]])", text):
+            return [_sizes_apart(run) for run in _json(json_values(text), path)]
+        if re.search(r"^ *(control|treatment)_env:", text, re.MULTILINE):
+            return [torchbench_results.regression_yaml(yaml_value(text))]
+        if torchbench_issues.recognises(text):
+            return [torchbench_issues.read(text, path.name)]
+        if found := intel_versions.read_text(text):
+            return [found]
+        return _tables(text, path)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        raise Refused(f"it is not laid out as its format should be: {cause}. Copy or write the file again.") from None
+
+
+def _json(values: list[Any], path: Path) -> list[Run]:
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    if not items or not all(isinstance(item, dict) for item in items):
+        raise NotResults(_UNKNOWN if items else "it holds no records. Check the job that wrote it.")
+    if any(map(database_v3.recognises, items)):
+        return database_v3.read(items, path)
+    if "commit1" in items[0]:
+        return [torchbench_results.bisection({"result": items})]
+    reader = next((reader for field, reader in _JSON_READERS.items() if field in items[0]), None)
+    if reader is None:
+        raise NotResults(_UNKNOWN)
+    return [reader(item) for item in items]
+
+
+def _sizes_apart(run: Run) -> Run:
+    """One model at several batch sizes is several cases, not reruns of one."""
+    sized = run.samples[run.samples["batch_size"] != ""]
+    if run.baseline or sized.empty or sized.groupby(KEY)["batch_size"].nunique().max() == 1:
+        return run
+    several = run.samples.groupby(CASE)["batch_size"].transform("nunique") > 1
+    named = (run.samples["variant"] + ", batch=" + run.samples["batch_size"]).str.removeprefix(", ")
+    return replace(run, samples=run.samples.assign(variant=named.where(several, run.samples["variant"])))
+
+
+def _reader(header: list[str]) -> Any:
+    return next((reader for reader in _TABLE_READERS if reader.recognises(header)), None)
+
+
+def _tables(text: str, path: Path) -> list[Run]:
+    if re.search(r"_new\b|\binductor\b", text, re.IGNORECASE) and re.search(r"[|\t<]|_new +\w", text):
+        found, after = sheets.split(documents.lines(text), intel_report.recognises, "|", prose=True)
+        if any(intel_report.is_results(sheet.header) for sheet in found):
+            return _reported(intel_report.read(found, path, after), found, after, path)
+    delimiter = next((candidate for candidate in sheets.DELIMITERS if _has_header(text, candidate)), None)
+    if delimiter is None:
+        return _headless(text, path)
+    found, after = sheets.split(sheets.delimited(text, delimiter), _reader, delimiter, prose=False)
+    reader = _reader(found[0].header)
+    if other := next((sheet for sheet in found if _reader(sheet.header) is not reader), None):
+        raise Refused(f"a table of another kind starts at {other.heading.quote()}. Save each in a file of its own.")
+    return _reported(reader.read(found, path), found, after, path)
+
+
+def _has_header(text: str, delimiter: str) -> bool:
+    top = itertools.islice(sheets.delimited(text, delimiter), sheets.HEADER_WITHIN)
+    with contextlib.suppress(Refused):  # with the wrong delimiter, anything may look broken
+        return any(sheets.split([line], _reader, delimiter, prose=False)[0] for line in top)
+    return False
+
+
+def _headless(text: str, path: Path) -> list[Run]:
+    for delimiter in sheets.DELIMITERS:
+        if re.match(rf'\s*"?(?:{"|".join(dynamo_csv.DEVICES)})"? *{re.escape(delimiter)}', text, re.IGNORECASE):
+            lines = list(sheets.delimited(text, delimiter))
+            if header := dynamo_csv.assumed_header(lines):
+                found = [Sheet(SheetLine(0, header), lines, delimiter=delimiter)]
+                return _reported(dynamo_csv.read(found, path), found, [], path)
+    if re.match(r"dev\W+name\W+batch_size\W", text, re.IGNORECASE):
+        raise NotResults(
+            "it has no speedup or accuracy column, so it is one of the harness's side files. Name the main CSV."
+        )
+    if re.search(r"^start:", text, re.MULTILINE) and re.search(r"^end:", text, re.MULTILINE):
+        raise NotResults("it configures a bisection, and holds no results. Name the bisection's result JSON.")
+    for delimiter in sheets.DELIMITERS:  # a fault that hid the header is more use than "unknown format"
+        if re.match(rf'\W*(dev|name|model)"?{re.escape(delimiter)}', text, re.IGNORECASE):
+            list(sheets.delimited(text, delimiter))
+    raise NotResults(_UNKNOWN)
+
+
+def _reported(runs: list[Run], found: list[Sheet], after: list[SheetLine], path: Path) -> list[Run]:
+    """Add a notice of every line that looks like data and was not read."""
+    loose = [line for line in [*(line for sheet in found for line in sheet.before), *after] if line.looks_like_data()]
+    unread = loose + [
+        line for sheet in found for line in sheet.unread if not re.fullmatch(r"[-:]*", "".join(line.cells))
+    ]
+    if unread and all(run.samples.empty and not run.details.source_text.versions_only for run in runs):
+        raise Refused(
+            f"none of its rows fits its header, such as {unread[0].quote()}. Check the delimiter and columns."
+        )
+    return [replace(run, notices=run.notices + sheets.unread_notice(unread, path.name)) for run in runs]

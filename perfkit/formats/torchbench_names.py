@@ -54,7 +54,8 @@ def parse(label: str, benchmark: str = "") -> ParsedName:
     parts = {name: value for name, value in match.groupdict().items() if value}
     columns = {"suite": "torchbench", "model": parts["model"], "device": parts.get("device", "cpu"), "label": label}
     if match.re is _OPTIM:
-        variant, backend = f"{parts['optimizer']}, {parts['flags']}", "inductor" if "pt2" in parts else EAGER
+        variant = f"{parts['optimizer']}, {parts['flags']}"
+        backend = "inductor" if "pt2" in parts else EAGER
         metric = "compile_latency" if "compile" in parts else "latency"
         columns |= {"mode": "optimizer", "variant": variant, "backend": backend, "metric": metric}
         return ParsedName(columns, 1.0)
@@ -87,10 +88,12 @@ def name(case: Case, backend: str, metric: str, detail: str = "", suffix: bool =
     device = case.device or "cpu"
     if case.mode == "optimizer":
         optimizer, flags = split_variant(case.variant)
-        compiled = "" if backend == EAGER else "(pt2) " if backend == "inductor" else f"({backend}) "
-        return f"{'compile_time, ' * (metric == 'compile_latency')}{model}, {optimizer}, {device}, {compiled}{flags}"
+        compiled = {EAGER: "", "inductor": "(pt2) "}.get(backend, f"({backend}) ")
+        prefix = "compile_time, " if metric == "compile_latency" else ""
+        return f"{prefix}{model}, {optimizer}, {device}, {compiled}{flags}"
     word = {"peak_memory": "cmem", "gpu_peak_memory": "gmem"}.get(metric, metric)
-    return f"test_{test_of(case)}[{model}-{device}-{backend or EAGER}]" + f"_{word}" * suffix
+    test = f"test_{test_of(case)}[{model}-{device}-{backend or EAGER}]"
+    return f"{test}_{word}" if suffix else test
 
 
 class Labeller:
@@ -108,21 +111,3 @@ class Labeller:
 
 def test_of(case: Case) -> str:
     return "train" if case.mode == "training" else "eval"
-
-
-def blade_target(text: str) -> dict[str, str] | None:
-    """The columns that BladeDISC's `eval-cuda-fp32` or `eval-cpu-fp32_8` stands for."""
-    match = re.fullmatch(r"(eval|train)-(\w+)-([a-z0-9]+)(?:[_-](.+))?", text, re.IGNORECASE)
-    if not match:
-        return None
-    test, device, dtype = (word.lower() for word in match.groups()[:3])
-    return {
-        "mode": MODES[test],
-        "device": device,
-        "dtype": DTYPES.get(dtype, dtype),
-        "variant": match[4] or "",
-        "label": text,
-    }
-
-
-BLADE_METRICS = {"latency": "latency", "speedup": "speedup", "clusters": "graphs", "compiled": "operators"}

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from perfkit.comparison.results import Comparison
 from perfkit.details import Details
+from perfkit.errors import PerfkitError
 from perfkit.formats import torchbench_names
 from perfkit.formats.common.cells import PASSING, Columns, accuracy, build, number_in, outcome
+from perfkit.formats.common.exporting import Files, exported_levels
 from perfkit.records import Run, find_date, table
+
+# What a userbenchmark's file has names for.
+_OPTIMIZER_METRICS = ("latency", "compile_latency")
+_MODEL_METRICS = ("latency", "peak_memory", "gpu_peak_memory", "throughput")
 
 
 def metric_rows(metrics: Mapping[str, Any], benchmark: str = "") -> Iterator[Columns]:
@@ -117,3 +125,39 @@ def bisection(document: Mapping[str, Any]) -> Run:
     ]
     details = {"bisection": dict(document)} | ({"userbenchmark": benchmark} if benchmark else {})
     return replace(sides[1], details=Details(details), baseline=sides[0])
+
+
+def export_userbenchmark(run: Run) -> Files:
+    levels = exported_levels(run)
+    label = torchbench_names.Labeller(key.case for key in levels)
+    metrics: dict[str, str | float] = {}
+    for key, level in levels.items():
+        if key.metric not in (_OPTIMIZER_METRICS if key.case.mode == "optimizer" else _MODEL_METRICS):
+            continue
+        name = label(*key)
+        if level.failed:
+            metrics[name] = level.status
+        elif level.value is not None:
+            metrics[name] = level.value / torchbench_names.parse(name).scale
+    if not metrics:
+        return {}
+    environ = {"pytorch_git_version": run.commits.get("torch", ""), "pytorch_version": run.software.get("torch", "")}
+    if "gpu" in run.machine:
+        environ["device"] = run.machine["gpu"]
+    document = {"name": "optim" if run.kind == "optim" else "torch-nightly", "environ": environ, "metrics": metrics}
+    stamp = re.sub(r"\D", "", (run.date or run.created[:10]) + run.created[10:19]).ljust(14, "0")
+    return {f"metrics-{stamp}.json": json.dumps(document, indent=4) + "\n"}
+
+
+def bisection_record(result: Comparison) -> dict[str, Any] | None:
+    """TorchBench's result JSON: that of perfkit's own search, or the one that the target was published with."""
+    for supplement in result.supplements:
+        if own := supplement.json_fields().get("bisection"):
+            return dict(own)
+    return result.target.details.source_text.bisection
+
+
+def write_bisection(result: Comparison) -> str:
+    if not (record := bisection_record(result)):
+        raise PerfkitError(f"{result.target.name} holds no bisection. Make one with `perfkit bisect`.")
+    return json.dumps(record, indent=2, allow_nan=False) + "\n"

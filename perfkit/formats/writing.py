@@ -1,4 +1,7 @@
-"""`write` and `export`: every format that `--format` names, and the function that writes it."""
+"""`write` and `export`: every format that `--format` names, and the function that writes it.
+
+To write a new format, list it in FORMATS if it holds a comparison, or in EXPORTS if it holds one run.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,18 @@ from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import RunFinder, RunLike
 from perfkit.disk import write_all
 from perfkit.errors import PerfkitError, choose
-from perfkit.formats import inductor, signals
-from perfkit.formats.exports import EXPORTS
+from perfkit.formats import (
+    bladedisc,
+    database_v3,
+    dynamo_csv,
+    intel_report,
+    perfkit_csv,
+    torchbench_issues,
+    torchbench_results,
+)
+from perfkit.formats.common.exporting import Files
 from perfkit.formats.reading import read
+from perfkit.records import Run
 from perfkit.reporting import writers
 from perfkit.reporting.issue import issue_text
 from perfkit.reporting.publishing import Folder, report_folder
@@ -22,13 +34,19 @@ FORMATS: dict[str, Callable[[Comparison], str]] = {
     "json": writers.as_json,
     "csv": writers.as_csv,
     "markdown": issue_text,
-    "inductor": inductor.write,
-    "inductor-2023": lambda result: inductor.write(result, "2023"),
-    "inductor-2024": lambda result: inductor.write(result, "2024"),
-    "torchbench": signals.torchbench,
-    "optim": signals.optim,
-    "blade": signals.blade,
-    "bisection": signals.bisection,
+    "inductor": intel_report.write,
+    "inductor-2023": lambda result: intel_report.write(result, "2023"),
+    "inductor-2024": lambda result: intel_report.write(result, "2024"),
+    "torchbench": torchbench_issues.write,
+    "optim": torchbench_issues.write_optim,
+    "blade": bladedisc.write_issue,
+    "bisection": torchbench_results.write_bisection,
+}
+EXPORTS: dict[str, Callable[[Run], Files]] = {
+    "dynamo": dynamo_csv.export,
+    "userbenchmark": torchbench_results.export_userbenchmark,
+    "v3": database_v3.export,
+    "csv": perfkit_csv.export,
 }
 
 

@@ -33,7 +33,8 @@ class _Flattener:
 
     def end(self, tag: str) -> None:
         del self.open[-1:]
-        self.parts.append("\t" * (tag in ("td", "th")))
+        if tag in ("td", "th"):
+            self.parts.append("\t")
         self._boundary(tag)
 
     def _boundary(self, tag: str) -> None:

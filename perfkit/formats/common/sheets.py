@@ -36,7 +36,9 @@ class SheetLine(NamedTuple):
 
     def quote(self) -> str:
         text = " | ".join(self.cells)
-        return f"{f'line {self.number} ' if self.number else ''}“{text[:90]}{'…' * (len(text) > 90)}”"
+        if len(text) > 90:
+            text = text[:90] + "…"
+        return f"line {self.number} “{text}”" if self.number else f"“{text}”"
 
     def looks_like_data(self) -> bool:
         return len(re.findall(r"(?<![\w.])\d+[.,]\d+(?![\w.])", " ".join(self.cells)[:4000])) >= 2
@@ -180,5 +182,7 @@ def split(
 def unread_notice(lines: list[SheetLine], source: str) -> tuple[Notice, ...]:
     if not lines:
         return ()
-    shown = "; ".join(line.quote() for line in lines[:5]) + "; …" * (len(lines) > 5)
+    shown = "; ".join(line.quote() for line in lines[:5])
+    if len(lines) > 5:
+        shown += "; …"
     return (Notice("unread_lines", f"{source}: {count(len(lines), 'line')} not understood, and left out: {shown}"),)
