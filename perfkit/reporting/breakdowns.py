@@ -24,12 +24,16 @@ def matrix(result: Comparison, metric: str, mode: str) -> Table:
             return Cell("")
         sign, tone = MARKS[row.verdict]
         old, new = value_cell(row, row.before, row.old), value_cell(row, row.after, row.new)
-        what = (
-            percent(row.change) if row.change is not None and row.verdict in COMPARED else row.verdict.replace("_", " ")
-        )
+        if row.change is not None and row.verdict in COMPARED:
+            what = percent(row.change)
+        else:
+            what = row.verdict.replace("_", " ")
         return Cell(f"{sign}\xa0{what}", "" if old == new == MISSING else f"{old} → {new}", tone)
 
-    unit = f" ({scale(rows[0])[1]})" if rows and scale(rows[0])[1] and any(row.old or row.new for row in rows) else ""
+    unit = ""
+    if any(row.old or row.new for row in rows):
+        _, unit = scale(rows[0])
+    in_unit = f" ({unit})" if unit else ""
     name = Namer(cases)
     lines = (
         [
@@ -38,7 +42,7 @@ def matrix(result: Comparison, metric: str, mode: str) -> Table:
         ]
         for case in cases
     )
-    return Table(["Model", *(f">{backend or 'result'}{unit}" for backend in backends)], lines)
+    return Table(["Model", *(f">{backend or 'result'}{in_unit}" for backend in backends)], lines)
 
 
 def status_changes(result: Comparison) -> Table:
@@ -46,21 +50,18 @@ def status_changes(result: Comparison) -> Table:
     steps: dict[tuple[str, str, str, str], list[str]] = {}
     for row in failing(result):
         if row.verdict != "still_failing" or "cause_changed" in row.flags:
-            sides = [level.status if level else "not run" for level in (row.before, row.after)]
-            steps.setdefault((row.verdict, row.backend, sides[0], sides[1]), []).append(result.name.model(row.case))
-
-    def line(step: tuple[str, str, str, str], models: list[str]) -> list[str | Cell]:
+            old, new = (level.status if level else "not run" for level in (row.before, row.after))
+            steps.setdefault((row.verdict, row.backend, old, new), []).append(result.name.model(row.case))
+    lines: list[list[str | Cell]] = []
+    for (verdict, backend, old, new), models in steps.items():
         names = list(dict.fromkeys(models))
-        listed = ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
-        return [
-            step[1],
-            Cell(f"{MARKS[step[0]][0]}\xa0{step[0].replace('_', ' ')}", tone=MARKS[step[0]][1]),
-            *step[2:],
-            str(len(models)),
-            listed,
-        ]
-
-    return Table(["Backend", "Verdict", "From", "To", ">Cases", "Models"], (line(*item) for item in steps.items()))
+        listed = ", ".join(names[:6])
+        if len(names) > 6:
+            listed += f" and {len(names) - 6} more"
+        sign, tone = MARKS[verdict]
+        marked = Cell(f"{sign}\xa0{verdict.replace('_', ' ')}", tone=tone)
+        lines.append([backend, marked, old, new, str(len(models)), listed])
+    return Table(["Backend", "Verdict", "From", "To", ">Cases", "Models"], lines)
 
 
 def shared_traits(result: Comparison) -> Table:
@@ -68,17 +69,15 @@ def shared_traits(result: Comparison) -> Table:
 
     def traits(row: Row) -> list[tuple[str, str]]:
         optimizer, flags = split_variant(row.case.variant)
-        compiled = [("backend", f"{row.backend} (pt2)")] * (row.backend != EAGER)
-        return [
-            ("optimizer", optimizer),
-            ("model", row.case.model),
-            *compiled,
-            *(("flag", f) for f in flags.split(", ") if f),
-        ]
+        found = [("optimizer", optimizer), ("model", row.case.model)]
+        if row.backend != EAGER:
+            found.append(("backend", f"{row.backend} (pt2)"))
+        return found + [("flag", flag) for flag in flags.split(", ") if flag]
 
     steps = [row for row in result.results if row.metric == "latency" and row.verdict in COMPARED]
     changed = [row for row in steps if row.verdict in MOVED or "implausible" in row.flags]
-    everywhere, among = (Counter(trait for row in rows for trait in traits(row)) for rows in (steps, changed))
+    everywhere = Counter(trait for row in steps for trait in traits(row))
+    among = Counter(trait for row in changed for trait in traits(row))
     faults = Counter(trait for row in changed if "implausible" in row.flags for trait in traits(row))
     common = [trait for trait in among if among[trait] > 1 and (result.partial or everywhere[trait] < len(steps))]
     common.sort(key=lambda trait: (-among[trait] / everywhere[trait], -among[trait]))

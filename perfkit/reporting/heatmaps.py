@@ -25,10 +25,10 @@ def optimizer_changes(result: Comparison) -> str:
             for row in rows
             if row.backend == backend
         }
-        caption = f"Change in step time, {backend}{' (pt2)' * (backend != EAGER)}. Plus is slower."
-        caption += " Where several models have a cell, it shows the largest change." * (
-            len({row.case.model for row in rows}) > 1
-        )
+        name = backend if backend == EAGER else f"{backend} (pt2)"
+        caption = f"Change in step time, {name}. Plus is slower."
+        if len({row.case.model for row in rows}) > 1:
+            caption += " Where several models have a cell, it shows the largest change."
         figures.append(_heatmap(cells, "vlag", colors.Normalize(-1.8 * reach, 1.8 * reach), caption))
     return "".join(figures)
 
@@ -59,7 +59,8 @@ def optimizer_times(result: Comparison) -> str:
 
 def _heatmap(cells: dict[tuple[str, str], tuple[float, str]], palette: str, norm: Any, caption: str) -> str:
     """`norm` must keep the cells pale enough for dark text."""
-    values, texts = (pd.Series({cell: pair[part] for cell, pair in cells.items()}).unstack(0) for part in (0, 1))
+    values = pd.Series({cell: value for cell, (value, _) in cells.items()}).unstack(0)
+    texts = pd.Series({cell: text for cell, (_, text) in cells.items()}).unstack(0)
     order = values.notna().sum(axis=1).sort_values(ascending=False, kind="stable").index
     with new_axes(0.7 + 0.32 * len(values), min(WIDTH + 1.5, 3.0 + 0.8 * values.shape[1])) as axes:
         sns.heatmap(

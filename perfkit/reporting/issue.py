@@ -10,7 +10,9 @@ from perfkit.reporting.markup import Table, fenced, to_markdown, unlinked
 from perfkit.units import count
 
 LIMIT = 65_536  # characters; counted here in UTF-8 bytes, which is never fewer
-LONGEST_SENTENCE, MOST_SENTENCES, LONGEST_ROW = 700, 30, 2000
+LONGEST_SENTENCE = 700
+MOST_SENTENCES = 30
+LONGEST_ROW = 2000
 _OVERHEAD = 400  # bytes for a section's title, markup and the line that says what was left out
 
 
@@ -33,21 +35,33 @@ def _section(title: str, table: Table, share: float, folded: bool = False) -> li
 
 
 def sentence(text: str) -> str:
-    return to_markdown(text[:LONGEST_SENTENCE] + "…" * (len(text) > LONGEST_SENTENCE))
+    if len(text) > LONGEST_SENTENCE:
+        text = text[:LONGEST_SENTENCE] + "…"
+    return to_markdown(text)
 
 
-def issue_text(result: Comparison) -> str:
-    def sentences(texts: list[str], prefix: str) -> list[str]:
-        lines = [prefix + sentence(text) for text in texts]
-        kept = fitting(lines[:MOST_SENTENCES], LIMIT // 6)
-        return kept + [f"{prefix}And {len(lines) - len(kept)} more; see the HTML report."] * (len(kept) < len(lines))
+def _sentences(texts: list[str], prefix: str) -> list[str]:
+    lines = [prefix + sentence(text) for text in texts]
+    kept = fitting(lines[:MOST_SENTENCES], LIMIT // 6)
+    if left_out := len(lines) - len(kept):
+        kept.append(f"{prefix}And {left_out} more; see the HTML report.")
+    return kept
 
-    parts = [sentences([result.headline()], "## ")]
-    parts += [sentences([f"Target: {result.target.name}."], "")]
-    parts += [sentences([notice.text for notice in result.warnings], "> - ")]
-    parts += [
-        ["### Findings", "", *sentences([finding.text for finding in result.findings], "1. ")] * bool(result.findings)
+
+def _opening(result: Comparison) -> list[list[str]]:
+    """The paragraphs above the tables, each as its lines."""
+    findings = []
+    if result.findings:
+        findings = ["### Findings", "", *_sentences([finding.text for finding in result.findings], "1. ")]
+    return [
+        _sentences([result.headline()], "## "),
+        _sentences([f"Target: {result.target.name}."], ""),
+        _sentences([notice.text for notice in result.warnings], "> - "),
+        findings,
     ]
+
+
+def _sections(result: Comparison) -> list[_Section]:
     sections = [s for table in tables.moved(result, "regression") for s in _section("Regressions", table, 0.6)]
     for title, table in tables.of_supplements(result).items():
         sections += _section(title, table, 0.3, folded=len(table.rows) > 15)
@@ -60,11 +74,17 @@ def issue_text(result: Comparison) -> str:
     sections += _section("Pass rate and geomean speedup", tables.summary(result), 0.5)
     for title, verdicts in (("Not settled", ("inconclusive", "incomparable")), ("Improvements", ("improvement",))):
         sections += [s for table in tables.moved(result, *verdicts) for s in _section(title, table, 0.5, folded=True)]
+    return sections
+
+
+def issue_text(result: Comparison) -> str:
+    parts = _opening(result)
+    sections = _sections(result)
     room = LIMIT - sum(_size(part) + 1 for part in parts) - sum(_OVERHEAD + _size(s.head) for s in sections)
     for index, section in enumerate(sections):
         later = sum(_size(other.rows) for other in sections[index + 1 :])
         kept = fitting(section.rows, max(room - later, int(room * section.share)))
-        repeated = index and sections[index - 1].title == section.title and not section.folded
+        repeated = index > 0 and sections[index - 1].title == section.title and not section.folded
         parts.append(_written(section, kept, titled=not repeated))
         room -= _size(kept)
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
@@ -81,8 +101,12 @@ def fitting(lines: list[str], room: int) -> list[str]:
 
 
 def _written(section: _Section, kept: list[str], titled: bool) -> list[str]:
-    body = section.head + kept if section.head else [fenced("\n".join(kept).replace("`" * 20, ""), section.language)]
-    body = body if kept else []
+    if not kept:
+        body = []
+    elif section.head:
+        body = section.head + kept
+    else:
+        body = [fenced("\n".join(kept).replace("`" * 20, ""), section.language)]
     if left_out := len(section.rows) - len(kept):
         body += [
             "",
@@ -90,4 +114,4 @@ def _written(section: _Section, kept: list[str], titled: bool) -> list[str]:
         ]
     if section.folded:
         return [f"<details><summary>{section.title} ({len(section.rows)})</summary>", "", *body, "", "</details>"]
-    return [f"### {section.title}", ""] * titled + body
+    return [f"### {section.title}", "", *body] if titled else body

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import html
 import re
 from collections.abc import Iterable, Sequence
@@ -60,6 +61,12 @@ class Table:
     def __bool__(self) -> bool:
         return bool(self.rows and self.headings)
 
+    def first(self, size: int) -> Table:
+        """A copy with only the first rows, and all the columns."""
+        short = copy.copy(self)
+        short.rows = self.rows[:size]
+        return short
+
     def html(self) -> str:
         """End tags that HTML lets go are left out: a table can have tens of thousands of rows."""
         written: dict[tuple[Cell, bool], str] = {}  # most cells of a long table repeat
@@ -96,7 +103,8 @@ class Table:
 
 
 def _cell(cell: Cell, numeric: bool) -> str:
-    classes, text = " ".join(filter(None, ["n" * numeric, cell.tone])), to_html(cell.text)
+    classes = " ".join(filter(None, ["n" if numeric else "", cell.tone]))
+    text = to_html(cell.text)
     if len(cell.text) > 24 and not numeric:
         text = text.replace("_", "_<wbr>")
     if cell.link:

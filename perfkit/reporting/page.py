@@ -12,7 +12,8 @@ from perfkit.reporting.markup import to_html
 from perfkit.reporting.pieces import UNFOLDED_ROWS, Html, code, fold, folded, heading, listing, opening, picker, piece
 from perfkit.units import count
 
-MOST_LOGS, UNFOLDED_COMMANDS = 20, 3
+MOST_LOGS = 20
+UNFOLDED_COMMANDS = 3
 _ALARMING = (
     "outage",
     "broke",
@@ -39,14 +40,18 @@ class Page:
         result = self.comparison
         shared = [spell(name, value) for name, value in result.name.shared.items() if name not in ("model", "variant")]
         about = [f"<b>{to_html(result.target.name)}</b> against <b>{to_html(result.baseline.name)}</b>"]
-        about += [to_html(", ".join(shared))] * bool(shared) + [f"threshold {100 * result.thresholds.latency:.3g}%"]
-        if result.asked is None and any(row.evidence == "history" for row in result.results):
-            about[-1] += f", or {BEYOND_NOISE:.0%} beyond a known noise" * (result.thresholds.latency > BEYOND_NOISE)
+        if shared:
+            about.append(to_html(", ".join(shared)))
+        threshold = f"threshold {100 * result.thresholds.latency:.3g}%"
+        noise_known = any(row.evidence == "history" for row in result.results)
+        if result.asked is None and noise_known and result.thresholds.latency > BEYOND_NOISE:
+            threshold += f", or {BEYOND_NOISE:.0%} beyond a known noise"
+        about.append(threshold)
         return Html(opening(result.headline(), result.regressed, " · ".join(about), result.warnings) + self.findings())
 
     def findings(self) -> str:
         items = (
-            f'<li class="{"alarm" * (finding.kind in _ALARMING)}">'
+            f'<li class="{"alarm" if finding.kind in _ALARMING else ""}">'
             f'<span class="kind">{finding.kind.replace("_", " ")}</span>'
             f'<span>{to_html(finding.text)}</span><span class="size">{count(len(finding.rows), "row")}</span></li>'
             for finding in self.comparison.findings
@@ -83,7 +88,8 @@ class Page:
         return piece(plots.samples(self.comparison))
 
     def failures(self) -> Html | None:
-        result, rows = self.comparison, tables.failing(self.comparison)
+        result = self.comparison
+        rows = tables.failing(result)
         logs = {row.after.log: row for row in reversed(rows) if row.after and row.after.log}
         folds = "".join(
             fold(f"Log of {result.name(row.case, row.backend)}", code(log))
@@ -96,16 +102,19 @@ class Page:
     def repro(self) -> Html | None:
         found = self.comparison.commands()
         blocks = [f"<h3>{to_html(name)}</h3>{code(chr(10).join(commands))}" for name, commands in found.items()]
-        rest = blocks[UNFOLDED_COMMANDS:]
-        return piece(*blocks[:UNFOLDED_COMMANDS], fold(count(len(rest), "more row"), "".join(rest)) * bool(rest))
+        shown = blocks[:UNFOLDED_COMMANDS]
+        if rest := blocks[UNFOLDED_COMMANDS:]:
+            shown.append(fold(count(len(rest), "more row"), "".join(rest)))
+        return piece(*shown)
 
     def all_rows(self) -> Html | None:
         table = tables.details(self.comparison, self.comparison.results, notes=False)
-        return piece(fold(count(len(table.rows), "row"), table.html()) * bool(table))
+        return piece(fold(count(len(table.rows), "row"), table.html())) if table else None
 
     def picker(self) -> Any:
         """For JupyterLab: all the rows of one model. The worst is picked first."""
-        result, models = self.comparison, dict[str, list[Row]]()
+        result = self.comparison
+        models: dict[str, list[Row]] = {}
         for row in sorted(result.results, key=lambda row: -row.harm):
             models.setdefault(result.name.model(row.case), []).append(row)
         if len(models) == 1:
@@ -141,11 +150,13 @@ class Page:
 
     def shared_traits(self) -> Html | None:
         anything = any(row.verdict in MOVED for row in self.comparison.results)
-        return piece(breakdowns.shared_traits(self.comparison), otherwise="The changes share nothing." * anything)
+        nothing_shared = "The changes share nothing." if anything else ""
+        return piece(breakdowns.shared_traits(self.comparison), otherwise=nothing_shared)
 
     def coverage(self) -> Html | None:
         """The tests that are no longer run, the new ones, and the failures."""
-        result, parts = self.comparison, []
+        result = self.comparison
+        parts = []
         groups = {
             "No longer run": ("removed",),
             "Newly added": ("added",),

@@ -29,31 +29,36 @@ class Html:
 
 def piece(*parts: str | Table, otherwise: str = "") -> Html | None:
     body = "".join(part if isinstance(part, str) else folded(part) for part in parts if part)
-    return Html(body or f'<p class="quiet">{otherwise}</p>') if body or otherwise else None
+    if body:
+        return Html(body)
+    return Html(f'<p class="quiet">{otherwise}</p>') if otherwise else None
 
 
 def opening(headline: str, alarming: bool, about: str, cautions: Iterable[Notice] = ()) -> str:
     """The top of a page, which also brings the style of all pieces. `about` is HTML."""
+    subtitle = f'<p class="quiet">{about}</p>' if about else ""
     return (
         f"<style>{(TEMPLATE / 'pieces.css').read_text()}</style>"
         f'<p class="verdict {"worse" if alarming else "fine"}">{to_html(headline)}</p>'
-        + f'<p class="quiet">{about}</p>' * bool(about)
+        + subtitle
         + listing("ul", "cautions", (f"<li>{to_html(notice.text)}</li>" for notice in cautions))
     )
 
 
 def folded(table: Table, most: int = UNFOLDED_ROWS) -> str:
     """A long table shows its first rows, and holds the whole in a fold."""
-    whole, size = table.html(), len(table.rows)
+    whole = table.html()
+    size = len(table.rows)
     if size <= most:
         return whole
-    del table.rows[most // 2 :]
-    top = f'<div class="first-rows">{table.html()}</div>' if table.rows else ""
+    short = table.first(most // 2)
+    top = f'<div class="first-rows">{short.html()}</div>' if short.rows else ""
     return f'<div class="long">{top}{fold(f"All {size:,} rows", whole)}</div>'
 
 
 def fold(summary: str, body: str, shown: bool = False) -> str:
-    return f"<details{' open' * shown}><summary>{to_html(summary)}</summary>{body}</details>"
+    tag = "<details open>" if shown else "<details>"
+    return f"{tag}<summary>{to_html(summary)}</summary>{body}</details>"
 
 
 def heading(text: str, table: Table, most: int = UNFOLDED_ROWS) -> str:

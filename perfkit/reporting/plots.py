@@ -25,7 +25,9 @@ from perfkit.reporting.drawing import (
 )
 from perfkit.units import percent
 
-MOST_LINES, MOST_SAMPLED, MOST_LABELS = 24, 10, 6
+MOST_LINES = 24
+MOST_SAMPLED = 10
+MOST_LABELS = 6
 
 
 def _legend(axes: Any) -> None:
@@ -47,6 +49,11 @@ def _urgency(row: Row) -> tuple[bool, float]:
 
 def _ratio(row: Row) -> float:
     return 1 + (row.change or 0.0)
+
+
+def _share_of_axis(ratio: float, limits: tuple[float, float]) -> float:
+    low, high = limits
+    return math.log(ratio / low) / math.log(high / low)
 
 
 def _rows_axis(axes: Any, names: list[str]) -> None:
@@ -77,7 +84,8 @@ def ratios(result: Comparison) -> str:
         )
     )
     looks = _looks(row.backend or "result" for row in shown)
-    order, threshold = looks["hue_order"], result.thresholds.of(metric, shown[0].unit)
+    order = looks["hue_order"]
+    threshold = result.thresholds.of(metric, shown[0].unit)
     lines = [
         cases.index(row.case) + (order.index(row.backend or "result") - (len(order) - 1) / 2) * 0.6 / len(order)
         for row in shown
@@ -106,9 +114,12 @@ def ratios(result: Comparison) -> str:
         _rows_axis(axes, [result.name(case) for case in cases])
         _legend(axes)
         caption = f"The band is the {threshold:.0%} threshold."
-        caption += " Bars are 95% intervals." * any(row.low is not None for row in shown)
-        caption += " The dashed line is the common shift." * (result.shift is not None)
-        caption += " Changes of over 100x are left out." * (len(plausible) < len(rows))
+        if any(row.low is not None for row in shown):
+            caption += " Bars are 95% intervals."
+        if result.shift is not None:
+            caption += " The dashed line is the common shift."
+        if len(plausible) < len(rows):
+            caption += " Changes of over 100x are left out."
         return svg(axes, caption + _cut(len(cases), len(every)))
 
 
@@ -124,7 +135,8 @@ def sides(result: Comparison) -> str:
     frame = pd.DataFrame(
         [(_ratio(eager), _ratio(row), row.backend) for eager, row in pairs], columns=["eager", "compiled", "backend"]
     )
-    threshold, backends = result.thresholds.latency, set(frame["backend"])
+    threshold = result.thresholds.latency
+    backends = set(frame["backend"])
     with new_axes(4.6) as axes:
         axes.set(xscale="log", yscale="log")
         xlim = ratio_axis(
@@ -156,9 +168,8 @@ def sides(result: Comparison) -> str:
         _legend(axes)
         placed: list[float] = []  # the heights of the labels, as shares of the axis
         for eager, row in sorted(pairs, key=lambda pair: _urgency(pair[1]))[:MOST_LABELS]:
-            across, height = (
-                math.log(_ratio(r) / lim[0]) / math.log(lim[1] / lim[0]) for r, lim in ((eager, xlim), (row, ylim))
-            )
+            across = _share_of_axis(_ratio(eager), xlim)
+            height = _share_of_axis(_ratio(row), ylim)
             if row.verdict != "unchanged" and all(abs(height - other) > 0.04 for other in placed):
                 placed.append(height)
                 axes.annotate(
@@ -185,7 +196,8 @@ def compile_latency(result: Comparison) -> str:
         for line, row in enumerate(rows)
         for side, name in (("old", "baseline"), ("new", "target"))
     ]
-    frame, several = pd.DataFrame(points, columns=["line", "seconds", "run"]), len({row.backend for row in every}) > 1
+    frame = pd.DataFrame(points, columns=["line", "seconds", "run"])
+    several_backends = len({row.backend for row in every}) > 1
     with new_axes(1.2 + 0.28 * len(rows)) as axes:
         axes.hlines(
             range(len(rows)), [row.old for row in rows], [row.new for row in rows], color=GREY, linewidth=1.5, zorder=1
@@ -212,7 +224,7 @@ def compile_latency(result: Comparison) -> str:
                 fontsize=8.5,
             )
         axes.set(xlim=(0, frame["seconds"].max() * 1.12), xlabel="compile latency (s)")
-        _rows_axis(axes, [result.name(row.case, row.backend * several) for row in rows])
+        _rows_axis(axes, [result.name(row.case, row.backend if several_backends else "") for row in rows])
         _legend(axes)
         return svg(
             axes, f"The threshold for compile latency is {result.thresholds.compile:.0%}." + _cut(len(rows), len(every))
@@ -224,9 +236,11 @@ def samples(result: Comparison) -> str:
 
     def blocks(row: Row) -> Iterator[tuple[str, float, float]]:
         for name, level, offset in (("baseline", row.before, -0.36), ("target", row.after, 0.04)):
-            for place, rounds in enumerate(level.samples.values() if level else ()):
-                step = max(1, len(rounds) * len(level.samples) // 120) if level else 1
-                height = offset + 0.32 * (place + 0.5) / len(level.samples) if level else 0
+            if level is None:
+                continue
+            for place, rounds in enumerate(level.samples.values()):
+                step = max(1, len(rounds) * len(level.samples) // 120)
+                height = offset + 0.32 * (place + 0.5) / len(level.samples)
                 yield from (
                     (name, value / (row.old or 1), height) for value in list(rounds.values())[::step] if value > 0
                 )

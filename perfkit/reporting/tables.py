@@ -39,7 +39,12 @@ def verdict(row: Row) -> Cell:
     sign, tone = MARKS[row.verdict]
     outcome = [text for flag, text in _CONFIRMATION.items() if flag in row.flags]
     estimated = row.verdict in (*MOVED, "inconclusive") and row.unit != "count"
-    evidence = _EVIDENCE[row.evidence] if estimated else row.evidence if row.verdict in COMPARED or outcome else ""
+    if estimated:
+        evidence = _EVIDENCE[row.evidence]
+    elif row.verdict in COMPARED or outcome:
+        evidence = row.evidence
+    else:
+        evidence = ""
     return Cell(f"{sign}\xa0{row.verdict.replace('_', ' ')}", ", ".join([evidence, *outcome]), tone)
 
 
@@ -47,7 +52,8 @@ def change(row: Row | None) -> Cell:
     if row is None or row.change is None:
         return Cell(MISSING)
     interval = f"{percent(row.low)} to {percent(row.high)}" if row.low is not None and row.low != row.high else ""
-    return Cell(percent(row.change), interval, MARKS[row.verdict][1] if row.verdict in MOVED else "")
+    _, tone = MARKS[row.verdict]
+    return Cell(percent(row.change), interval, tone if row.verdict in MOVED else "")
 
 
 def scale(row: Row) -> tuple[float, str]:
@@ -92,10 +98,8 @@ def latencies(result: Comparison, rows: Iterable[Row]) -> Table:
     def line(row: Row) -> list[str | Cell]:
         ratios = [MISSING] * 4
         if speedup := result.sibling(row, row.backend, "speedup"):
-            eager, compiling = (
-                result.sibling(row, EAGER, "latency"),
-                result.sibling(row, row.backend, "compile_latency"),
-            )
+            eager = result.sibling(row, EAGER, "latency")
+            compiling = result.sibling(row, row.backend, "compile_latency")
             ratios = [_ratio(row), _ratio(eager), _ratio(speedup, invert=False), _ratio(compiling)]
         values = value_cell(row, row.before, row.old), value_cell(row, row.after, row.new)
         return [
@@ -149,7 +153,7 @@ def failing(result: Comparison) -> list[Row]:
     lead: dict[tuple[Case, str], Row] = {}
     for row in sorted(result.having(*FAILURES), key=lambda row: (FAILURES.index(row.verdict), row.metric != "latency")):
         if "metric_only" not in row.flags:
-            lead.setdefault(row.key[:2], row)
+            lead.setdefault(row.case_and_backend, row)
     return list(lead.values())
 
 

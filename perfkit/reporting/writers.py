@@ -13,7 +13,7 @@ from typing import Any
 from perfkit.comparison.results import Comparison
 from perfkit.records import Run
 from perfkit.reporting import tables
-from perfkit.reporting.markup import one_line
+from perfkit.reporting.markup import Table, one_line
 
 WIDTH = 110
 MOST_ROWS = 40  # of each table in the terminal
@@ -43,13 +43,16 @@ def as_table(result: Comparison) -> str:
         "Pass rate and geomean speedup": [tables.summary(result)],
     }
     for title, shown in sections.items():
-        for index, table in enumerate(filter(None, shown)):
-            more = len(table.rows) - MOST_ROWS
-            del table.rows[MOST_ROWS:]
-            parts.append(
-                f"{title}\n" * (not index) + table.text() + f"\n... and {more} more; --format csv has all." * (more > 0)
-            )
+        texts = [_shortened(table) for table in shown if table]
+        if texts:
+            parts.append(f"{title}\n" + "\n\n".join(texts))
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _shortened(table: Table) -> str:
+    text = table.first(MOST_ROWS).text()
+    more = len(table.rows) - MOST_ROWS
+    return f"{text}\n... and {more} more; --format csv has all." if more > 0 else text
 
 
 def _about(run: Run) -> dict[str, Any]:
@@ -86,7 +89,10 @@ def csv_text(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
     def cell(value: Any) -> Any:
         if isinstance(value, str):
             return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-        return " ".join(value) if isinstance(value, list) else value if value == value else None
+        if isinstance(value, list):
+            return " ".join(value)
+        is_nan = value != value
+        return None if is_nan else value
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([header, *(map(cell, line) for line in lines)])
