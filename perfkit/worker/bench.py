@@ -51,7 +51,8 @@ class Bench:
 
     def load(self, case: dict[str, Any], threads: int, all_cores: list[int], main_cores: list[int]) -> str:
         """Build the workload and return its batch size. The main thread is timed on `main_cores`."""
-        self.case, self.main_cores = case, main_cores
+        self.case = case
+        self.main_cores = main_cores
         _pin(all_cores)
         torch.set_num_threads(threads)
         backends.configure(case)
@@ -61,7 +62,9 @@ class Bench:
         inputs = [tensor for tensor in tensors(self.workload[1:]) if tensor.dim()]
         if case["mode"] == "optimizer":
             return ""
-        return str(case["batch_size"] or (len(inputs[0]) if inputs else ""))
+        if case["batch_size"]:
+            return str(case["batch_size"])
+        return str(len(inputs[0])) if inputs else ""
 
     def prime(self, backend: str, cache: str) -> None:
         """Compile a toy model with this case's settings, so that one-time costs are not billed to the case."""

@@ -46,7 +46,9 @@ def tolerance(case: dict[str, Any]) -> float:
     training = case["mode"] == "training"
     if case["suite"] in ("huggingface", "timm_models"):
         return 1e-2 if training else 1e-3
-    return 1e-3 if case["dtype"] != "float32" or (training and case["device"] == "cuda") else 1e-4
+    if case["dtype"] != "float32" or (training and case["device"] == "cuda"):
+        return 1e-3
+    return 1e-4
 
 
 def _rmse(reference: torch.Tensor, result: torch.Tensor) -> float:
@@ -63,7 +65,8 @@ def judge(results: list[Any], eager: list[Any], exact: list[Any] | None, tol: fl
         return {"problem": "its outputs differ from eager's in number or shape", "rmse": None}
     if exact is not None and [tensor.shape for tensor in exact] != [tensor.shape for tensor in eager]:
         exact = None
-    problem, errors = "", []
+    problem = ""
+    errors = []
     for index, (result, expected) in enumerate(zip(results, eager)):
         if not result.numel():
             continue
@@ -77,7 +80,8 @@ def judge(results: list[Any], eager: list[Any], exact: list[Any] | None, tol: fl
             if not (close or cosine >= MIN_COSINE):
                 problem = problem or f"output {index} has cosine similarity {cosine:.3f} with eager's"
             continue
-        error, eager_error = _rmse(exact[index], result), _rmse(exact[index], expected)
+        error = _rmse(exact[index], result)
+        eager_error = _rmse(exact[index], expected)
         errors.append(error)
         lenient = (
             result.dtype in (torch.float16, torch.bfloat16)
@@ -85,6 +89,7 @@ def judge(results: list[Any], eager: list[Any], exact: list[Any] | None, tol: fl
             or (result.dim() == 4 and result.shape[-2:] == (1, 1))
             or tol >= 0.02
         )
-        if not (close or error <= (3 if lenient else 2) * eager_error + tol / 10):
+        multiplier = 3 if lenient else 2
+        if not (close or error <= multiplier * eager_error + tol / 10):
             problem = problem or f"output {index} is off float64 by {error:.3g} (RMSE); eager by {eager_error:.3g}"
     return {"problem": problem, "rmse": max(filter(math.isfinite, errors), default=None)}

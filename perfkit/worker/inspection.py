@@ -91,8 +91,12 @@ def generated(cache: str) -> list[str]:
     """The source of each module that Inductor wrote. Its C++ kernels are made to show in the profiler on the way."""
     codecache = sys.modules.get("torch._inductor.codecache")
     modules = getattr(getattr(codecache, "PyCodeCache", None), "modules", [])
+    wrappers = {}  # by identity: a module is listed once for each time that it was loaded
+    for module in modules:
+        if module.__file__.startswith(cache) and hasattr(module, "call"):
+            wrappers[id(module)] = module
     sources: list[str] = []
-    for module in {id(m): m for m in modules if m.__file__.startswith(cache) and hasattr(m, "call")}.values():
+    for module in wrappers.values():
         text = Path(module.__file__).read_text()
         for name in re.findall(r"^(\w+) = async_compile\.cpp", text, re.MULTILINE):
             setattr(module, name, _announced(f"{len(sources)}/{name}", getattr(module, name)))
@@ -113,7 +117,9 @@ def _announced(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
 def profile(step: Callable[[], Any], calls: int, device: str, trace: bool) -> dict[str, Any]:
     """For one call: its seconds, and the seconds and count of each outermost operator or kernel."""
     gpu = device == "cuda"
-    activities = [torch.profiler.ProfilerActivity.CPU] + [torch.profiler.ProfilerActivity.CUDA] * gpu
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    if gpu:
+        activities.append(torch.profiler.ProfilerActivity.CUDA)
     with torch.profiler.profile(activities=activities) as profiler:
         start = perf_counter()
         for _ in range(calls):
@@ -123,10 +129,15 @@ def profile(step: Callable[[], Any], calls: int, device: str, trace: bool) -> di
         seconds = perf_counter() - start
     operators: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
     for event in profiler.events():
-        if (str(event.device_type).endswith("CUDA") and not _SCOPES.match(event.name)) if gpu else _outermost(event):
+        counted = _is_gpu_kernel(event) if gpu else _outermost(event)
+        if counted:
             operators[event.name][0] += event.time_range.elapsed_us() * 1e-6 / calls
             operators[event.name][1] += 1 / calls
     return {"seconds": seconds / calls, "operators": operators, "trace": _trace(profiler) if trace else ""}
+
+
+def _is_gpu_kernel(event: Any) -> bool:
+    return str(event.device_type).endswith("CUDA") and not _SCOPES.match(event.name)
 
 
 def _outermost(event: Any) -> bool:

@@ -75,7 +75,9 @@ class Subject:
 
         if self.case["mode"] == "training":
             return self.training_step(forward)
-        return forward if self.case["dtype"] != "float32" else lambda: model(*args, **kwargs)
+        if self.case["dtype"] == "float32":
+            return lambda: model(*args, **kwargs)  # spares the timed call an empty context
+        return forward
 
     def training_step(self, forward: TimedCall) -> TimedCall:
         optimizer = self.optimizer = torch.optim.SGD(self.trainable, lr=LEARNING_RATE)
@@ -94,7 +96,8 @@ class Subject:
 
     def optimizer_step(self, backend: str) -> TimedCall:
         """`step()` alone, on the model's parameters with fixed random gradients."""
-        name, flags = self.case["optimizer"], self.case["flags"]
+        name = self.case["optimizer"]
+        flags = self.case["flags"]
         if name == "SparseAdam":
             raise Refusal("skipped", "SparseAdam needs sparse gradients, and these are dense")
         if flags.get("capturable") and self.case["device"] == "cpu":
@@ -106,10 +109,9 @@ class Subject:
             parameter.requires_grad_(False)
             parameter.grad = torch.empty_like(parameter).copy_(torch.randn(parameter.shape, generator=generator))
         optimizer_class = workloads.import_object(name) if ":" in name else getattr(torch.optim, name)
+        required = {"lr": 0.01} if name == "SGD" else {}
         try:
-            optimizer = self.optimizer = optimizer_class(
-                self.trainable, **({"lr": 0.01} if name == "SGD" else {}), **flags
-            )
+            optimizer = self.optimizer = optimizer_class(self.trainable, **required, **flags)
             optimizer.step()  # creates the state, which would otherwise cost a second compilation
         except (RuntimeError, TypeError) as error:
             if flags.get("fused") and "fused" in str(error):

@@ -18,7 +18,11 @@ def tensors(value: Any) -> list[torch.Tensor]:
         value = list(value.values())
     elif dataclasses.is_dataclass(value):
         value = list(vars(value).values())
-    return [tensor for item in value for tensor in tensors(item)] if isinstance(value, (list, tuple)) else []
+    found = []
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            found += tensors(item)
+    return found
 
 
 def convert(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:

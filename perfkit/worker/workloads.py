@@ -62,7 +62,8 @@ def import_object(reference: str) -> Any:
             spec = importlib.util.spec_from_file_location(key, where)
             assert spec and spec.loader
             sys.modules[key] = importlib.util.module_from_spec(spec)
-            before, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # it may lie in the user's repository
+            before = sys.dont_write_bytecode
+            sys.dont_write_bytecode = True  # it may lie in the user's repository
             try:
                 spec.loader.exec_module(sys.modules[key])
             finally:
@@ -106,7 +107,9 @@ def build(case: dict[str, Any]) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     model, inputs = result
     if isinstance(inputs, dict):
         return model, (), dict(inputs)
-    return model, tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,), {}
+    if isinstance(inputs, (tuple, list)):
+        return model, tuple(inputs), {}
+    return model, (inputs,), {}
 
 
 def _call(function: Any, batch_size: int | None) -> Any:
