@@ -51,7 +51,11 @@ def resolve(name: str, checkout: str, catalog: Catalog) -> list[Workload]:
     if not suites and slash:
         raise PerfkitError(f"There is no suite called {suite!r}. The suites are {', '.join(SUITES)}.")
     if not suites:  # a bare model name: the first suite that has it
-        suites, model = [*SUITES[::-1]] if checkout else [*SUITES[:-1]], name
+        model = name
+        if checkout:
+            suites = list(reversed(SUITES))  # TorchBench first
+        else:
+            suites = [candidate for candidate in SUITES if candidate != "torchbench"]
     found: list[Workload] = []
     known: list[str] = []
     for candidate in suites:

@@ -36,7 +36,11 @@ def parse(given: str | Sequence[int] | None) -> tuple[int, ...]:
         return ()
     text = given if isinstance(given, str) else ",".join(map(str, given))
     ranges = [re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part.strip()) for part in text.split(",")]
-    cores = [core for match in ranges if match for core in range(int(match[1]), int(match[2] or match[1]) + 1)]
+    cores: list[int] = []
+    for match in filter(None, ranges):
+        first = int(match[1])
+        last = int(match[2] or first)
+        cores += range(first, last + 1)
     if not (all(ranges) and cores and set(cores) <= set(allowed())):
         raise PerfkitError(f"--cores cannot be {text!r}. Choose from {','.join(map(str, allowed()))}, as in 0-3,8.")
     return tuple(dict.fromkeys(cores))

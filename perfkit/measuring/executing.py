@@ -8,13 +8,14 @@ import functools
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from perfkit.comparison import comparing
 from perfkit.comparison.stats import LOOKS
+from perfkit.details import ShardOf
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError, choose
 from perfkit.measuring import session, shards, slurm
@@ -39,46 +40,54 @@ class Distribution:
     slurm: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        away = choose("--executor", self.executor, ("local", "slurm")) == "slurm"
-        if self.shard and away:
+        on_slurm = choose("--executor", self.executor, ("local", "slurm")) == "slurm"
+        if self.shard and on_slurm:
             raise PerfkitError("--shard and --executor slurm each split the work. Give only one.")
-        if (self.jobs is not None or self.slurm) and not away or (self.jobs is not None and self.jobs < 1):
+        has_slurm_options = self.jobs is not None or bool(self.slurm)
+        too_few_jobs = self.jobs is not None and self.jobs < 1
+        if too_few_jobs or (has_slurm_options and not on_slurm):
             raise PerfkitError("--jobs takes a number above 0, and it and --slurm need --executor slurm.")
 
 
 def execute_plan(
     plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, distribution: Distribution
 ) -> Run:
-    if resume and name is None and (unmerged := _unmerged(store, plan)) and not distribution.shard:
-        name = unmerged[-1]
+    """`plan` may be None with `resume`: it is then the one that the unfinished run was begun with."""
     if distribution.shard:
         if not (name and plan):
             raise PerfkitError("--shard needs the workloads, and the --name that all the shards share.")
         return _one_shard(plan, store, name, Shard.parse(distribution.shard), resume, quiet)
-    begun = _shards_of(store, name) if name else []
-    if name and begun and not resume:
+    if resume and name is None:
+        name = _latest_unmerged(store, plan)
+    stored_shards = _shards_of(store, name) if name else []
+    if name and stored_shards and not resume:
         store.require_free(name)
         raise PerfkitError(
             f"Some shards of {name} are stored. Fill in the rest with --resume, or choose another --name."
         )
-    if not begun and distribution.executor == "local":
+    if stored_shards:
+        begun = stored_shards[0].header.details.shard
+        assert begun
+        plan = _plan_to_resume(begun, plan)
+        jobs = begun.of
+    elif distribution.executor == "local":
         return measure_locally(plan, store, name, resume, quiet)
-    about = begun[0].header.details["shard"] if begun else {}
-    if plan is None and not about:
+    elif plan is None:
         raise PerfkitError(f"No shard of {name or 'any run'} is stored. Give the whole command again, with --resume.")
-    plan = plan or shards.whole_plan(about, to_measure=True)
-    if about and about["identity"] != shards.identity(plan):
-        raise PerfkitError(f"{name} was begun with other workloads or settings. Give only --resume and its --name.")
+    else:
+        jobs = distribution.jobs or min(len(plan.recipes), MOST_JOBS)
     name = name or _new_name(plan, store)
     store.require_free(name)
-    return _all_shards(
-        plan,
-        store,
-        name,
-        about.get("of") or distribution.jobs or min(len(plan.recipes), MOST_JOBS),
-        quiet,
-        distribution,
-    )
+    return _all_shards(plan, store, name, jobs, quiet, distribution)
+
+
+def _plan_to_resume(begun: ShardOf, given: Plan | None) -> Plan:
+    plan = given or shards.whole_plan(begun, to_measure=True)
+    if begun.identity != shards.identity(plan):
+        raise PerfkitError(
+            f"{begun.whole} was begun with other workloads or settings. Give only --resume and its --name."
+        )
+    return plan
 
 
 def merge(name: str, *folders: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> Run:
@@ -90,8 +99,9 @@ def merge(name: str, *folders: str | os.PathLike[str], store: str | os.PathLike[
     for folder in map(Path, folders):
         if not folder.is_dir():
             raise PerfkitError(f"{folder} is not a folder. Name the folders that hold the shards' stores.")
-        for entry in (Entry.at(path.parent) for path in sorted(folder.rglob("run.json"))):
-            if entry.header.details.get("shard", {}).get("whole") == name:
+        for path in sorted(folder.rglob("run.json")):
+            entry = Entry.at(path.parent)
+            if _is_shard_of(entry, name):
                 known = opened.find(entry.name)
                 if not known or known.fingerprint != entry.fingerprint:
                     opened.save(entry.open())
@@ -103,18 +113,29 @@ def merge(name: str, *folders: str | os.PathLike[str], store: str | os.PathLike[
             )
         merged = shards.merge([entry.open() for entry in parts])
         stored = opened.find(merged.name)
-        return stored.open() if stored and stored.fingerprint == merged.fingerprint() else opened.save(merged)
+        if stored and stored.fingerprint == merged.fingerprint():
+            return stored.open()
+        return opened.save(merged)
+
+
+def _is_shard_of(entry: Entry, name: str) -> bool:
+    shard = entry.header.details.shard
+    return shard is not None and shard.whole == name
 
 
 def _shards_of(store: Store, name: str) -> list[Entry]:
-    return [entry for entry in store.entries if entry.header.details.get("shard", {}).get("whole") == name]
+    return [entry for entry in store.entries if _is_shard_of(entry, name)]
 
 
-def _unmerged(store: Store, plan: Plan | None) -> list[str]:
-    found = (entry.header.details["shard"] for entry in store.entries if "shard" in entry.header.details)
-    return [
-        a["whole"] for a in found if not store.find(a["whole"]) and (not plan or a["identity"] == shards.identity(plan))
-    ]
+def _latest_unmerged(store: Store, plan: Plan | None) -> str | None:
+    """The name of the last run that has shards in the store and was never merged. With `plan`, a run of that plan."""
+    for entry in reversed(store.entries):
+        shard = entry.header.details.shard
+        if shard is None or store.find(shard.whole):
+            continue
+        if plan is None or shard.identity == shards.identity(plan):
+            return shard.whole
+    return None
 
 
 def _one_shard(plan: Plan, store: Store, name: str, shard: Shard, resume: bool, quiet: bool) -> Run:
@@ -122,14 +143,15 @@ def _one_shard(plan: Plan, store: Store, name: str, shard: Shard, resume: bool, 
     store.require_free(name)
     run = measure_locally(shards.part(plan, shard, name), store, shard.name(name), resume, quiet)
     stored = Store(store.path)
-    return (
-        merge(name, store=store.path) if all(stored.find(s.name(name)) for s in shards.needed(plan, shard.of)) else run
-    )
+    if all(stored.find(other.name(name)) for other in shards.needed(plan, shard.of)):
+        return merge(name, store=store.path)
+    return run
 
 
 def _all_shards(plan: Plan, store: Store, name: str, of: int, quiet: bool, distribution: Distribution) -> Run:
     def say(text: str) -> None:
-        print(text, file=sys.stderr) if not quiet else None
+        if not quiet:
+            print(text, file=sys.stderr)
 
     logs = store.workplace("jobs", name)
     slurm.wait(logs, say)  # jobs that an earlier perfkit sent out may still be running
@@ -145,13 +167,22 @@ def _all_shards(plan: Plan, store: Store, name: str, of: int, quiet: bool, distr
         for call in calls:
             call()
     if not _shards_of(Store(store.path), name):
-        errors = [line for path in logs.glob("*.err") for line in path.read_text(errors="replace").splitlines()]
-        cause = next((line for line in reversed(errors) if line.startswith("perfkit: ")), "").removeprefix("perfkit: ")
+        cause = _last_error(logs)
         raise PerfkitError(f"No job of {name} finished. {cause} Their logs are in {logs}; --resume tries again.")
     run = merge(name, store=store.path)
     if run.name == name:
         shutil.rmtree(logs, ignore_errors=True)
     return run
+
+
+def _last_error(logs: Path) -> str:
+    """The last message that `_in_job` wrote to any of the jobs' logs."""
+    message = ""
+    for path in logs.glob("*.err"):
+        for line in path.read_text(errors="replace").splitlines():
+            if line.startswith("perfkit: "):
+                message = line.removeprefix("perfkit: ")
+    return message
 
 
 def _in_job(call: functools.partial[Run]) -> None:
@@ -163,7 +194,8 @@ def _in_job(call: functools.partial[Run]) -> None:
 
 
 def _new_name(plan: Plan, store: Store) -> str:
-    return store.free_name(f"{'ab' if len(plan.sides) == 2 else 'run'}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+    verb = "ab" if len(plan.sides) == 2 else "run"
+    return store.free_name(f"{verb}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
 
 
 def measure_locally(
@@ -186,20 +218,20 @@ def measure_locally(
     with Journal(store.journal(name)) as journal:
         if resume and name in store.unfinished():
             begun = Journal.read_plan(journal.folder)
-            if plan and (plan.recipes, plan.sides) != (begun.recipes, begun.sides):
+            if plan and not _same_work(plan, begun):
                 raise PerfkitError(
                     f"{name} was begun with other workloads or settings. Give only --resume and its --name."
                 )
             plan = begun
         assert plan
-        with _keeping(name, journal):
+        with _explaining_interruption(name, journal):
             saved = store.save(with_name(session.measure(plan, journal, stopping_rule, quiet), name))
         journal.discard()
     return saved
 
 
 @contextlib.contextmanager
-def _keeping(name: str, journal: Journal) -> Any:
+def _explaining_interruption(name: str, journal: Journal) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
@@ -209,7 +241,7 @@ def _keeping(name: str, journal: Journal) -> Any:
 
 def with_name(run: Run, name: str) -> Run:
     """A run that has just been measured, with its name, its note, and a name for its baseline side."""
-    notices = (Notice("note", run.details["note"]),) if "note" in run.details else ()
+    notices = (Notice("note", run.details.note),) if run.details.note else ()
     baseline = run.baseline
     if baseline and not baseline.name:
         version = baseline.software["torch"]
@@ -219,15 +251,22 @@ def with_name(run: Run, name: str) -> Run:
     return replace(run, name=name, notices=notices, baseline=baseline)
 
 
+def _same_work(plan: Plan, other: Plan) -> bool:
+    return plan.recipes == other.recipes and plan.sides == other.sides
+
+
 def _resumable(store: Store, name: str | None, plan: Plan | None) -> str | None:
     """The run to go on with. With a plan and nothing of it begun, `--resume` simply starts."""
     unfinished = store.unfinished()
     if name is None and plan:
-        begun = ((other, Journal.read_plan(store.journal(other))) for other in reversed(unfinished))
-        return next((other for other, old in begun if (old.recipes, old.sides) == (plan.recipes, plan.sides)), None)
+        for candidate in reversed(unfinished):
+            if _same_work(plan, Journal.read_plan(store.journal(candidate))):
+                return candidate
+        return None
     if plan or name in unfinished:
         return name
     if name is None and unfinished:
         return unfinished[-1]
     others = f" Unfinished: {', '.join(unfinished)}." if unfinished else " Name the workloads to start one."
-    raise PerfkitError(f"{store.path} has no unfinished run{f' called {name}' if name else ''}.{others}")
+    called = f" called {name}" if name else ""
+    raise PerfkitError(f"{store.path} has no unfinished run{called}.{others}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -13,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.measuring.redact import redact
 
@@ -66,8 +66,10 @@ def _activate(prefix: Path, env: dict[str, str]) -> dict[str, str]:
     script = 'for f in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$f" ] && . "$f" >&2; done; env -0'
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(["bash", "-c", script], env=os.environ | env, capture_output=True, timeout=60)
-        entries = (os.fsdecode(entry).partition("=") for entry in done.stdout.split(b"\0") if entry)
-        env |= {name: value for name, _, value in entries if os.environ.get(name) != value}
+        for entry in filter(None, done.stdout.split(b"\0")):
+            name, _, value = os.fsdecode(entry).partition("=")
+            if os.environ.get(name) != value:
+                env[name] = value
     return env
 
 
@@ -75,10 +77,9 @@ def _install(requirements: list[str], index_url: str) -> Path:
     """A cached venv that holds `requirements`."""
     key = hashlib.sha256(repr((requirements, index_url, sys.version_info[:2])).encode()).hexdigest()[:16]
     folder = cache_folder() / "environments" / key
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    python, finished = folder / "bin" / "python", folder / "installed"
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    python = folder / "bin" / "python"
+    finished = folder / "installed"
+    with locked(folder.with_suffix(".installing")):  # not the venv's own folder, which a failure deletes
         if not (finished.exists() and python.exists()):
             print(f"Installing {redact(' '.join(requirements))} into {folder}", file=sys.stderr)
             index = ["--index-url", index_url] if index_url else []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import fcntl
+import contextlib
 import json
 import os
 import shutil
@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.measuring.plan import Plan
 
@@ -30,13 +31,15 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan holds --env values as they were given
-        self.lock = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(self.lock)
-            raise PerfkitError(f"Another perfkit is measuring {folder.name}. Wait, or choose another --name.") from None
-        self.entries = [TrialRecord(**_read(path)) for path in sorted(folder.glob("trial-*.json"))]
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(locked(folder, wait=False))
+            except BlockingIOError:
+                raise PerfkitError(
+                    f"Another perfkit is measuring {folder.name}. Wait, or choose another --name."
+                ) from None
+            self.entries = [TrialRecord(**_read(path)) for path in sorted(folder.glob("trial-*.json"))]
+            self._lock = stack.pop_all()
 
     def __enter__(self) -> Journal:
         return self
@@ -44,7 +47,7 @@ class Journal:
     def __exit__(self, *exception: object) -> None:
         if not self.entries:
             self.discard()
-        os.close(self.lock)
+        self._lock.close()
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -61,7 +64,7 @@ class Journal:
         self._write("sides.json", descriptions)
 
     def add(self, entry: TrialRecord) -> None:
-        self._write(f"trial-{entry.process:03}-{entry.recipe:06}.json", vars(entry))
+        self._write(f"trial-{entry.process:03}-{entry.recipe:06}.json", asdict(entry))
         self.entries.append(entry)
 
     def _write(self, name: str, data: Any) -> None:

@@ -24,18 +24,28 @@ def needs_compiler(recipe: Recipe) -> bool:
 
 def for_worker(recipe: Recipe, side: Side) -> dict[str, Any]:
     optimizer, flags = split_variant(recipe.optimizer)
-    extra = {"options": recipe.options | side.options, "optimizer": optimizer, "flags": arguments(flags or "default")}
-    return {**asdict(recipe), **recipe.case._asdict(), **extra}
+    return {
+        **asdict(recipe),
+        **recipe.case._asdict(),
+        "options": recipe.options | side.options,
+        "optimizer": optimizer,
+        "flags": arguments(flags or "default"),
+    }
 
 
 def title_of(recipe: Recipe) -> str:
     case = recipe.case
     usual = ("inference", "cpu", "float32", "static", "default", "first", "")
-    words = [
-        f"{value} thread" + "s" * (value != "single") if name == "threads" else value
-        for name, value in list(case._asdict().items())[2:]
-        if value not in usual
-    ]
+    words = []
+    for name, value in case._asdict().items():
+        if name in ("suite", "model") or value in usual:
+            continue
+        if name != "threads":
+            words.append(value)
+        elif value == "single":
+            words.append("single thread")
+        else:
+            words.append(f"{value} threads")
     return f"{case.suite}/{case.model} ({', '.join(words)})"
 
 

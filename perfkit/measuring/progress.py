@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-import time
+import math
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-COLD_WEIGHT = 4  # until both kinds have been timed, a trial that compiles is taken to cost this many others
-
 
 class ProgressDisplay:
+    """Counts trials. With `open_ended`, more may follow than are expected so far."""
+
     def __init__(self, quiet: bool, open_ended: bool) -> None:
         self.console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        self.at_least = "at least" if open_ended else "about"
-        columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        self.qualifier = "at least" if open_ended else "about"
         live = (self.console.is_terminal or self.console.is_jupyter) and not quiet
-        # Drawn only between trials: a thread that redraws it would disturb the timing.
-        self.bar = Progress(*columns, console=self.console, transient=True, auto_refresh=False, disable=not live)
-        self.task = self.bar.add_task("", total=None)
-        self.started = self.last = time.monotonic()
-        self.costs: dict[bool, list[float]] = {True: [], False: []}
-        self.left = {True: 0, False: 0}
+        self.bar = Progress(
+            BarColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=self.console,
+            transient=True,
+            auto_refresh=False,  # a thread that redraws it during a trial would disturb the timing
+            speed_estimate_period=math.inf,  # one trial can outlast the default of 30 s
+            disable=not live,
+        )
+        self.bar.add_task("", total=None)
+        self.task = self.bar.tasks[0]
 
     def __enter__(self) -> ProgressDisplay:
         if not self.bar.disable:
@@ -32,29 +37,21 @@ class ProgressDisplay:
         if not self.bar.disable:
             self.bar.stop()
 
-    def expect(self, cold: int, warm: int) -> None:
-        self.left = {True: cold, False: warm}
+    def expect(self, trials: int) -> None:
+        """Say how many trials are left, and estimate their time afresh: earlier ones may have compiled cold."""
+        done = int(self.task.completed)
+        self.bar.reset(self.task.id, start=False, total=done + trials, completed=done)
+        self.bar.advance(self.task.id, 0)  # rich measures speed from its first sample
 
     def doing(self, text: str) -> None:
-        done = sum(map(len, self.costs.values()))
-        total = done + sum(self.left.values()) or None
-        self.bar.update(self.task, description=f"{self._remaining()}{text}", completed=done, total=total, refresh=True)
+        self.bar.update(self.task.id, description=f"{self._time_left()}{text}", refresh=True)
 
-    def restart_clock(self) -> None:
-        self.last = time.monotonic()
+    def done(self, text: str) -> None:
+        self.bar.advance(self.task.id)
+        self.console.print(f"[{self.task.completed:.0f}/{self.task.total:.0f}] {self._time_left()}{text}")
 
-    def done(self, cold: bool, text: str) -> None:
-        self.costs[cold].append(time.monotonic() - self.last)
-        self.restart_clock()
-        self.left[cold] = max(0, self.left[cold] - 1)
-        done = sum(map(len, self.costs.values()))
-        self.console.print(f"[{done}/{done + sum(self.left.values())}] {self._remaining()}{text}")
-
-    def _remaining(self) -> str:
-        mean = {cold: sum(costs) / len(costs) for cold, costs in self.costs.items() if costs}
-        if not mean or not any(self.left.values()):
+    def _time_left(self) -> str:
+        if not self.task.time_remaining:
             return ""
-        mean.setdefault(False, mean.get(True, 0) / COLD_WEIGHT)
-        mean.setdefault(True, mean[False] * COLD_WEIGHT)
-        minutes, seconds = divmod(round(sum(mean[cold] * count for cold, count in self.left.items())), 60)
-        return f"{self.at_least} {minutes}:{seconds:02} left  "
+        minutes, seconds = divmod(round(self.task.time_remaining), 60)
+        return f"{self.qualifier} {minutes}:{seconds:02} left  "

@@ -6,15 +6,15 @@ import hashlib
 import json
 import re
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
-from perfkit.details import Details
+from perfkit.details import Measurement, Recipe, ShardOf
 from perfkit.errors import PerfkitError
 from perfkit.measuring.plan import Plan
 from perfkit.measuring.redact import HIDDEN
-from perfkit.measuring.session import shareable
+from perfkit.measuring.session import recorded_side
 from perfkit.metrics import ABSENT
 from perfkit.records import Notice, Run, kind_of, table
 from perfkit.units import count
@@ -43,9 +43,14 @@ def identity(plan: Plan) -> str:
 
 def part(plan: Plan, shard: Shard, whole: str) -> Plan:
     """Cases are dealt out in turn. Each goes with all its backends and both its sides, so pairs stay on one node."""
-    safe = replace(plan, sides=tuple(replace(side, **shareable(side)) for side in plan.sides))
-    about = {"whole": whole, "number": shard.number, "of": shard.of, "identity": identity(plan), "plan": asdict(safe)}
-    return replace(plan, recipes=plan.recipes[shard.number - 1 :: shard.of], details=plan.details | {"shard": about})
+    sides = tuple(replace(side, **asdict(recorded_side(side))) for side in plan.sides)
+    without_secrets = replace(plan, sides=sides)
+    about = ShardOf(whole, shard.number, shard.of, identity(plan), asdict(without_secrets))
+    return replace(plan, recipes=_recipes_of(plan, shard), details=plan.details | {"shard": asdict(about)})
+
+
+def _recipes_of(plan: Plan, shard: Shard) -> tuple[Recipe, ...]:
+    return plan.recipes[shard.number - 1 :: shard.of]
 
 
 def needed(plan: Plan, of: int) -> list[Shard]:
@@ -53,48 +58,58 @@ def needed(plan: Plan, of: int) -> list[Shard]:
     return [Shard(number, of) for number in range(1, min(of, len(plan.recipes)) + 1)]
 
 
-def whole_plan(about: dict[str, Any], to_measure: bool = False) -> Plan:
-    plan = Plan.from_json(about["plan"])
+def whole_plan(about: ShardOf, to_measure: bool = False) -> Plan:
+    plan = Plan.from_json(about.plan)
     if to_measure and any(HIDDEN in repr(side) for side in plan.sides):
         raise PerfkitError(
-            f"{about['whole']} was given a secret, which is not stored. Give its whole command with --resume."
+            f"{about.whole} was given a secret, which is not stored. Give its whole command with --resume."
         )
     return plan
 
 
 def merge(parts: list[Run]) -> Run:
     """The cases of a shard that is not among `parts` are in the result as absent, with the reason."""
-    parts = sorted(parts, key=lambda run: run.details["shard"]["number"])
-    about = parts[0].details["shard"]
+    parts = sorted(parts, key=lambda run: _shard_of(run).number)
+    about = _shard_of(parts[0])
     for run in parts:
-        if any(run.details["shard"][name] != about[name] for name in ("of", "identity")):
+        other = _shard_of(run)
+        if other.of != about.of or other.identity != about.identity:
             raise PerfkitError(f"{parts[0].name} and {run.name} are shards of different plans. Delete the wrong one.")
-    plan, here = whole_plan(about), {run.details["shard"]["number"] for run in parts}
-    lost = [shard for shard in needed(plan, about["of"]) if shard.number not in here]
-    absent = table(
-        {**recipe.case._asdict(), "backend": backend, "metric": "latency", "status": ABSENT}
-        | {"reason": f"shard {shard.number} of {shard.of} is missing"}
-        for shard in lost
-        for recipe in part(plan, shard, "").recipes
-        for backend in recipe.backends
-    )
+    plan = whole_plan(about)
+    present = {_shard_of(run).number for run in parts}
+    lost = [shard for shard in needed(plan, about.of) if shard.number not in present]
+    absent = _absent_rows(plan, lost)
     merged = _join(parts, absent)
     if parts[0].baseline:
         merged = replace(merged, baseline=_join([run.baseline for run in parts if run.baseline], absent))
     if not lost:
-        return replace(merged, name=about["whole"])
-    missing = sum(len(part(plan, shard, "").recipes) for shard in lost)
+        return replace(merged, name=about.whole)
+    missing = sum(len(_recipes_of(plan, shard)) for shard in lost)
     text = (
         f"{missing} of {count(len(plan.recipes), 'case')} are missing, from shard "
-        f"{', '.join(str(shard.number) for shard in lost)} of {about['of']}. "
-        f"--resume with the name {about['whole']} fills them."
+        f"{', '.join(str(shard.number) for shard in lost)} of {about.of}. "
+        f"--resume with the name {about.whole} fills them."
     )
     return replace(
         merged,
-        name=f"{about['whole']}.with-{len(parts)}-of-{about['of']}",
+        name=f"{about.whole}.with-{len(parts)}-of-{about.of}",
         notices=(*merged.notices, Notice("missing_cases", text)),
-        details=Details(merged.details | {"stands_for": about["whole"]}),
+        details=merged.details.adding(stands_for=about.whole),
     )
+
+
+def _shard_of(run: Run) -> ShardOf:
+    assert run.details.shard
+    return run.details.shard
+
+
+def _absent_rows(plan: Plan, lost: list[Shard]) -> pd.DataFrame:
+    rows = []
+    for shard in lost:
+        outcome = {"metric": "latency", "status": ABSENT, "reason": f"shard {shard.number} of {shard.of} is missing"}
+        for recipe in _recipes_of(plan, shard):
+            rows += [{**recipe.case._asdict(), "backend": backend, **outcome} for backend in recipe.backends]
+    return table(rows)
 
 
 def _join(parts: list[Run], absent: pd.DataFrame) -> Run:
@@ -103,20 +118,38 @@ def _join(parts: list[Run], absent: pd.DataFrame) -> Run:
         listed = "; ".join(f"{name} has {version} {commit[:10]}".strip() for (version, commit), name in builds.items())
         raise PerfkitError(f"The shards ran different builds of torch: {listed}. Delete the wrong one, and --resume.")
 
-    def facts(group: str) -> Any:
-        found = [getattr(run, group) for run in parts]
-        names = dict.fromkeys(name for own in found for name in own)
-        return {name: " / ".join(sorted({own[name] for own in found if name in own})) for name in names}
-
-    samples = pd.concat([*(run.samples for run in parts), *[absent] * bool(len(absent))], ignore_index=True)
-    details = {name: value for name, value in parts[0].details.items() if name != "shard"}
-    details |= {name: [item for run in parts for item in run.details[name]] for name in ("recipes", "seconds")}
+    tables = [run.samples for run in parts]
+    if not absent.empty:
+        tables.append(absent)
+    samples = pd.concat(tables, ignore_index=True)
     return replace(
         parts[0],
         samples=samples,
         kind=kind_of(samples),
         date=min(run.date for run in parts),
         created="",
-        details=Details(details),
-        **{group: facts(group) for group in ("software", "commits", "machine", "settings")},
+        details=parts[0].details.adding(_joined_measurement(parts), shard=None),
+        software=_joined_facts([run.software for run in parts]),
+        commits=_joined_facts([run.commits for run in parts]),
+        machine=_joined_facts([run.machine for run in parts]),
+        settings=_joined_facts([run.settings for run in parts]),
     )
+
+
+def _joined_measurement(parts: list[Run]) -> Measurement:
+    measurements = [run.details.measurement or Measurement() for run in parts]
+    recipes: list[Recipe] = []
+    seconds: list[float] = []
+    for measurement in measurements:
+        recipes += measurement.recipes
+        seconds += measurement.seconds
+    return replace(measurements[0], recipes=recipes, seconds=seconds)
+
+
+def _joined_facts(of_parts: list[dict[str, str]]) -> dict[str, str]:
+    """Where the shards disagree, every value is kept, as in `node1 / node2`."""
+    values: dict[str, set[str]] = {}
+    for facts in of_parts:
+        for name, value in facts.items():
+            values.setdefault(name, set()).add(value)
+    return {name: " / ".join(sorted(found)) for name, found in values.items()}

@@ -15,7 +15,8 @@ from perfkit.errors import PerfkitError
 from perfkit.measuring.redact import redact
 
 DEFAULTS = {"job_name": "perfkit", "time": 24 * 60, "exclusive": True}  # a shared node would disturb the timing
-POLL, LONGEST_POLL, PATIENCE = 1.0, 30.0, 10
+POLL, LONGEST_POLL = 1.0, 30.0  # seconds
+PATIENCE = 10  # times in a row that squeue may fail
 
 
 def run_all(
@@ -52,22 +53,29 @@ def wait(folder: Path, say: Callable[[str], None]) -> None:
     """For the array last sent from `folder`, if there is one. Ctrl-C cancels it."""
     if not (folder / "job").exists():
         return
-    array, pause, last, silent = (folder / "job").read_text(), POLL, None, 0
+    array = (folder / "job").read_text()
+    pause = POLL
+    last_states = None
+    failures = 0
     try:
         while True:
             asked = subprocess.run(["squeue", "-h", "-r", "-o", "%T", "-j", array], capture_output=True, text=True)
-            silent = silent + 1 if asked.returncode and "Invalid job id" not in asked.stderr else 0
+            if asked.returncode and "Invalid job id" not in asked.stderr:
+                failures += 1
+            else:
+                failures = 0
             states = sorted(asked.stdout.lower().split())
-            if silent > PATIENCE:
+            if failures > PATIENCE:
                 raise PerfkitError(
                     f"squeue does not answer: {asked.stderr.strip()}. The jobs go on; use --resume later."
                 )
-            if not states and not silent:
+            if not states and not failures:
                 break
-            if states and states != last:
+            if states and states != last_states:
                 say(f"Slurm job {array}: " + ", ".join(f"{states.count(s)} {s}" for s in dict.fromkeys(states)))
             time.sleep(pause)
-            last, pause = states, min(1.1 * pause, LONGEST_POLL)
+            last_states = states
+            pause = min(1.1 * pause, LONGEST_POLL)
     except KeyboardInterrupt:
         subprocess.run(["scancel", array], capture_output=True)
         raise KeyboardInterrupt("The Slurm jobs were cancelled. What they measured is kept for --resume.") from None

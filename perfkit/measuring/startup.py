@@ -87,11 +87,11 @@ def _can_preload(plan: Plan) -> bool:
 def _preload(plan: Plan, workers: Sequence[Worker], toolchain: bool) -> None:
     if not _can_preload(plan):
         return
-    modules = sorted({_PACKAGES[r.case.suite] for r in plan.recipes if r.case.suite in _PACKAGES and not r.file})
+    suites = {recipe.case.suite for recipe in plan.recipes if not recipe.file}
+    modules = sorted(_PACKAGES[suite] for suite in suites if suite in _PACKAGES)
+    toolchain_cache = str(cache_folder() / "toolchain") if toolchain else None
     for worker in workers:
-        worker.send(
-            "preload", modules=modules, toolchain_cache=str(cache_folder() / "toolchain") if toolchain else None
-        )
+        worker.send("preload", modules=modules, toolchain_cache=toolchain_cache)
     for worker in workers:
         with _refusing(worker):
             worker.receive()
@@ -120,11 +120,26 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     for file in sorted({Path(recipe.file) for recipe in plan.recipes if recipe.file}):
         found["software"][file.name] = "sha256:" + hashlib.sha256(file.read_bytes()).hexdigest()[:10]
     found["machine"]["cores"] = str(len(worker.cores))
-    everywhere = {n: v for n, v in options.items() if all((r.options | side.options).get(n) == v for r in plan.recipes)}
-    settings = {name: redact(value) for name, value in found["settings"].items()} | redact_env(side.env)
-    settings |= dict(option.split("=", 1) for option in spell_options(everywhere))
-    frozen = {recipe.freezing for recipe in plan.recipes if recipe.case.mode == "inference"}
-    settings["freezing"] = settings.get("freezing") or (
-        "some cases" if len(frozen) > 1 else "on" if any(frozen) else "off"
-    )
+    settings = _settings(plan, side, found["settings"], options)
     return found | {"settings": settings, "details": {"executable": worker.executable}}
+
+
+def _settings(plan: Plan, side: Side, reported: dict[str, str], options: dict[str, Any]) -> dict[str, str]:
+    """What the worker reported and the side was given, with those of `options` that every case has."""
+    settings = {name: redact(value) for name, value in reported.items()} | redact_env(side.env)
+    of_cases = [recipe.options | side.options for recipe in plan.recipes]
+    shared = {}
+    for name, value in options.items():
+        if all(own.get(name) == value for own in of_cases):
+            shared[name] = value
+    settings |= dict(option.split("=", 1) for option in spell_options(shared))
+    if not settings.get("freezing"):
+        settings["freezing"] = _freezing(plan)
+    return settings
+
+
+def _freezing(plan: Plan) -> str:
+    frozen = {recipe.freezing for recipe in plan.recipes if recipe.case.mode == "inference"}
+    if len(frozen) > 1:
+        return "some cases"
+    return "on" if any(frozen) else "off"

@@ -34,7 +34,9 @@ class Trial:
     """`backends` names, for each worker, the backends still to be measured on that side."""
 
     def __init__(self, recipe: Recipe, workers: Sequence[Worker], backends: Sequence[list[str]], plan: Plan):
-        self.recipe, self.workers, self.plan = recipe, list(workers), plan
+        self.recipe = recipe
+        self.workers = list(workers)
+        self.plan = plan
         self.alive = dict(zip(workers, map(list, backends), strict=True))
         self.failures: dict[Worker, list[SampleRow]] = {worker: [] for worker in workers}
         self.rows: dict[Worker, list[SampleRow]] = {}
@@ -86,7 +88,8 @@ class Trial:
         try:
             yield
         except Failure as failure:
-            for lost in list(self.alive[worker]) if backend == EAGER else [backend]:
+            affected = list(self.alive[worker]) if backend == EAGER else [backend]
+            for lost in affected:
                 self.alive[worker].remove(lost)
                 cause = {"status": failure.status, "reason": failure.reason}
                 log = "" if failure.status in (SKIPPED, UNSUPPORTED) else failure.log
@@ -105,13 +108,15 @@ class Trial:
         sides = [worker for worker in self.workers if self.alive[worker]]
         for worker in sides:
             worker.begin(self.plan.timeout)
-            cores, main = worker.cores, worker.cores[:1] if worker.pins_threads else worker.cores
+            cores = worker.cores
+            main_cores = cores[:1] if worker.pins_threads else cores
             asked = worker.env.get("OMP_NUM_THREADS", "")
             threads = int(asked) if asked.isdecimal() and int(asked) else len(cores)
             if self.recipe.case.threads == "single":
-                threads, main = 1, cores[-1:]
+                threads = 1
+                main_cores = cores[-1:]
             case = for_worker(self.recipe, worker.side) | {"inspecting": inspecting}
-            worker.send("load", case=case, threads=threads, all_cores=cores, main_cores=main)
+            worker.send("load", case=case, threads=threads, all_cores=cores, main_cores=main_cores)
         for worker in sides:
             with self._asking(worker, EAGER):
                 self.batch_sizes[worker] = worker.receive()
@@ -126,31 +131,40 @@ class Trial:
 
     def _compile(self, cold: bool) -> dict[tuple[Worker, str], dict[str, Any]]:
         """A timed compilation has the machine to itself. Warm caches are loaded on both sides at once."""
+        if cold:
+            self._start_cold()
         opening = {}
         for backend, reference in self.recipe.backends.items():
-            for worker in self._sides(backend) if cold and backend != EAGER else ():
-                shutil.rmtree(self._cache(worker, self.recipe.case, reference), ignore_errors=True)
-                with self._asking(worker, backend):
-                    self._prime(worker, reference)
-        for backend, reference in self.recipe.backends.items():
             sides = self._sides(backend)
-            for together in [[side] for side in sides] if cold else [sides]:
+            groups = [[side] for side in sides] if cold else [sides]
+            for together in groups:
                 for worker in together:
-                    worker.send(
-                        "prepare", backend=reference, cache=str(self._cache(worker, self.recipe.case, reference))
-                    )
+                    cache = self._cache(worker, self.recipe.case, reference)
+                    worker.send("prepare", backend=reference, cache=str(cache))
                 for worker in together:
                     with self._asking(worker, backend):
                         opening[worker, backend] = worker.receive()
-                        self.compile_seconds += cold * opening[worker, backend]["seconds"]
+                        if cold:
+                            self.compile_seconds += opening[worker, backend]["seconds"]
         return opening
+
+    def _start_cold(self) -> None:
+        """Empty the cache of each compiled backend, and prime its toolchain."""
+        for backend, reference in self.recipe.backends.items():
+            if backend == EAGER:
+                continue
+            for worker in self._sides(backend):
+                shutil.rmtree(self._cache(worker, self.recipe.case, reference), ignore_errors=True)
+                with self._asking(worker, backend):
+                    self._prime(worker, reference)
 
     def _prime(self, worker: Worker, reference: str) -> None:
         """Priming is not the case's own time, so it is charged to neither the timeout nor the budget."""
         settings = self.recipe.case._replace(suite="", model="")
         cache = self._cache(worker, settings, reference, self.recipe.options, self.recipe.freezing)
         left = worker.allowance
-        worker.allowance = granted = START_TIMEOUT if needs_compiler(self.recipe) and ":" not in reference else left
+        granted = START_TIMEOUT if needs_compiler(self.recipe) and ":" not in reference else left
+        worker.allowance = granted
         worker.call("prime", backend=reference, cache=str(cache))
         self.compile_seconds += granted - worker.allowance
         worker.allowance = left
@@ -168,22 +182,39 @@ class Trial:
         loops = {}
         for (worker, backend), seconds in steady.items():
             slowest = max(steady.get((side, backend), 0.0) for side in self.workers)
-            loops[worker, backend] = max(1, round(BLOCK / (slowest if slowest < 2 * seconds else seconds)))
-        rounds = min(MAX_ROUNDS, max(MIN_ROUNDS, 2 * round(SAMPLING / max([BLOCK, *steady.values()]) / 2)))
+            # Sides of like speed make the same number of calls in a block.
+            per_call = slowest if slowest < 2 * seconds else seconds
+            loops[worker, backend] = max(1, round(BLOCK / per_call))
+        longest_block = max([BLOCK, *steady.values()])
+        even_rounds = 2 * round(SAMPLING / longest_block / 2)
+        rounds = min(MAX_ROUNDS, max(MIN_ROUNDS, even_rounds))
         order: list[tuple[Worker, str]] = []
         for number in range(rounds):
-            backends = self.random.sample(list(self.recipe.backends), len(self.recipe.backends))
-            order = order[::-1] if number % 2 else [(side, name) for name in backends for side in self._sides(name)]
+            if number % 2 == 0:
+                order = self._random_order()
+            else:
+                order.reverse()
             for worker, backend in order:
                 if backend in self.alive[worker]:
                     with self._asking(worker, backend):
                         reference = self.recipe.backends[backend]
                         seconds = worker.call("time", backend=reference, loops=loops[worker, backend])
                         self._add(worker, backend, "latency", seconds, round=number)
-            for worker in self.workers if number % PROBE_EVERY == 1 else ():
-                if self.alive[worker]:
-                    with self._asking(worker, EAGER):
-                        self._add(worker, "", "probe", worker.call("probe"), round=number)
+            if number % PROBE_EVERY == 1:
+                self._probe(number)
+
+    def _random_order(self) -> list[tuple[Worker, str]]:
+        """The sides of one backend stay next to each other."""
+        order = []
+        for backend in self.random.sample(list(self.recipe.backends), len(self.recipe.backends)):
+            order += [(worker, backend) for worker in self._sides(backend)]
+        return order
+
+    def _probe(self, number: int) -> None:
+        for worker in self.workers:
+            if self.alive[worker]:
+                with self._asking(worker, EAGER):
+                    self._add(worker, "", "probe", worker.call("probe"), round=number)
 
     def _finish(
         self, opening: dict[tuple[Worker, str], Any], steady: dict[tuple[Worker, str], float], cold: bool, first: bool
@@ -192,7 +223,8 @@ class Trial:
         for backend, reference in self.recipe.backends.items():
             for worker in self._sides(backend):
                 with self._asking(worker, backend):
-                    found, opened = worker.call("finish", backend=reference), opening[worker, backend]
+                    found = worker.call("finish", backend=reference)
+                    opened = opening[worker, backend]
                     self._add(worker, backend, memory, found["peak_memory"])
                     metrics = {}
                     if cold and backend != EAGER:
@@ -219,8 +251,9 @@ class Trial:
             outcome = {"status": SKIPPED, "reason": failure.reason}
         else:
             self._add(worker, backend, "rmse", verdict["rmse"])
-            outcome = (
-                {"status": "fail_accuracy", "reason": verdict["problem"]} if verdict["problem"] else {"value": 1.0}
-            )
+            if verdict["problem"]:
+                outcome = {"status": "fail_accuracy", "reason": verdict["problem"]}
+            else:
+                outcome = {"value": 1.0}
         if backend != EAGER:
             self.rows[worker].append(row | outcome)

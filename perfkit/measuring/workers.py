@@ -41,14 +41,18 @@ class Failure(Exception):
 
     def __init__(self, status: str, reason: str, log: str, fatal: bool) -> None:
         super().__init__(reason)
-        self.status, self.reason, self.log, self.fatal = status, reason, log, fatal
+        self.status = status
+        self.reason = reason
+        self.log = log
+        self.fatal = fatal
 
 
 class Worker:
     """A supervisor process, and the child of it that holds the current case."""
 
     def __init__(self, side: Side, scratch: Path, cores: Sequence[int] = (), gpu: bool = False) -> None:
-        self.side, self.scratch = side, scratch
+        self.side = side
+        self.scratch = scratch
         self.cores = list(cores or core_choice.physical())
         interpreter = interpreters.find(side.python, side.index_url)
         self.executable = interpreter.executable
@@ -61,8 +65,13 @@ class Worker:
             self.env["CUDA_VISIBLE_DEVICES"] = ""  # a process that has touched CUDA cannot fork
         descriptor, name = tempfile.mkstemp(".log", dir=scratch)
         self.own_log = self.log = Path(name)
-        self.child, self.allowance, self.timeout, self.unread = 0, START_TIMEOUT, START_TIMEOUT, b""
-        (read, self.requests), (self.replies, write), (watch, self.lifeline) = os.pipe(), os.pipe(), os.pipe()
+        self.child = 0  # the pid of the process that holds the case; 0 if there is none
+        self.timeout = START_TIMEOUT
+        self.allowance = START_TIMEOUT  # what is left of the timeout
+        self.unread = b""
+        read, self.requests = os.pipe()
+        self.replies, write = os.pipe()
+        watch, self.lifeline = os.pipe()
         command = [self.executable, "-c", _BOOT, str(_PACKAGE), str(scratch), str(read), str(write), str(watch)]
         try:
             self.process = subprocess.Popen(
@@ -96,7 +105,8 @@ class Worker:
         self.end()
         log = self.own_log.with_suffix(".case")
         self.child = self.call("fork", log=str(log))
-        self.log, self.allowance, self.timeout = log, timeout, timeout
+        self.log = log
+        self.allowance = self.timeout = timeout
 
     def end(self) -> None:
         self.signal(signal.SIGKILL)
