@@ -1,11 +1,13 @@
-"""Bisection: narrow each test's change down to the commits that hold it. It is handed its measuring function."""
+"""The bisection algorithm: narrow each test's change down to the commits that hold it. It does no I/O.
+
+A test is one case, backend and metric. A place is the index of a build or commit, from 0 at the good end.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from perfkit.case import Key
@@ -14,60 +16,89 @@ from perfkit.values import Level
 
 ATTEMPTS = 3  # each has twice the budget of the one before
 MOST = 2 / 3  # a half with this share of a change is followed, even if it is under the threshold
+WHOLE_NUMBER_THRESHOLD = 0.5  # counts and statuses change by 1 or not at all
 
 
-class Move(NamedTuple):
-    """A change in the signal's direction: a log ratio, a difference of counts, or 1 for a change of status."""
+class Effect(NamedTuple):
+    """A change and its interval, positive in the direction that is searched for.
+
+    It is a log ratio, a difference of counts, or 1 for a change of status.
+    """
 
     size: float
     low: float
     high: float
 
+    @classmethod
+    def exactly(cls, size: float) -> Effect:
+        return cls(size, size, size)
 
-class Test(NamedTuple):
+
+class TrackedTest(NamedTuple):
+    """A test that differs between the two ends, and so is searched for."""
+
     row: Row  # between the two ends
-    sign: float  # of the signal
-    threshold: float  # in the units of a Move
+    sign: float  # 1 if it rose or broke, -1 if it fell or was fixed
+    threshold: float  # in the units of an Effect
 
     @classmethod
-    def of(cls, row: Row, ends: Comparison) -> Test:
-        if row.verdict in ("broke", "fixed"):
-            return cls(row, 1 if row.verdict == "broke" else -1, 0.5)
+    def of(cls, row: Row, ends: Comparison) -> TrackedTest:
+        if row.verdict == "broke":
+            return cls(row, 1, WHOLE_NUMBER_THRESHOLD)
+        if row.verdict == "fixed":
+            return cls(row, -1, WHOLE_NUMBER_THRESHOLD)
         sign = math.copysign(1, (row.new or 0) - (row.old or 0))
-        return cls(row, sign, 0.5 if row.unit == "count" else math.log1p(ends.thresholds.of(row.metric, row.unit)))
+        if row.unit == "count":
+            return cls(row, sign, WHOLE_NUMBER_THRESHOLD)
+        return cls(row, sign, math.log1p(ends.thresholds.of(row.metric, row.unit)))
 
-    def move(self, row: Row | None) -> Move | None:
+    def effect(self, row: Row | None) -> Effect | None:
         """None if one side cannot be judged for this test, as when it fails for another reason."""
         if row is None or row.before is None or row.after is None:
             return None
         if self.row.verdict in ("broke", "fixed"):
-            sought = _cause(self.row.after if self.sign > 0 else self.row.before)
-            if any(side.failed and _cause(side) != sought for side in (row.before, row.after)):
-                return None
-            return Move(*[self.sign * (row.after.failed - row.before.failed)] * 3)
+            return self._status_effect(row.before, row.after)
         if row.verdict not in COMPARED or row.old is None or row.new is None:
             return None
         if row.unit == "count":
-            return Move(*[self.sign * (row.new - row.old)] * 3)
-        ends = (-math.inf, math.inf) if row.low is None or row.high is None else map(_log, (row.low, row.high))
-        return Move(self.sign * _log(row.change or 0.0), *sorted(self.sign * end for end in ends))
+            return Effect.exactly(self.sign * (row.new - row.old))
+        size = self.sign * _log_ratio(row.change or 0.0)
+        if row.low is None or row.high is None:
+            return Effect(size, -math.inf, math.inf)
+        low, high = sorted([self.sign * _log_ratio(row.low), self.sign * _log_ratio(row.high)])
+        return Effect(size, low, high)
+
+    def _status_effect(self, before: Level, after: Level) -> Effect | None:
+        failing_end = self.row.after if self.row.verdict == "broke" else self.row.before
+        assert failing_end
+        for side in (before, after):
+            if side.failed and not _same_failure(side, failing_end):
+                return None
+        if before.failed == after.failed:
+            return Effect.exactly(0)
+        return Effect.exactly(self.sign if after.failed else -self.sign)
 
     def settled(self, row: Row | None, size: float) -> bool:
         """Whether `row` surely has some of a change of `size`, or surely too little of it to matter."""
-        move = self.move(row)
-        return move is None or move.low > 0 or move.high < min(self.threshold, size / 2)
+        effect = self.effect(row)
+        return effect is None or effect.low > 0 or effect.high < min(self.threshold, size / 2)
 
 
-def _log(change: float) -> float:
+Test = TrackedTest  # the name that tests/test_search.py uses
+
+
+def _log_ratio(change: float) -> float:
     return math.log1p(change) if change > -1 else -math.inf
 
 
-def _cause(level: Level | None) -> tuple[str, str]:
-    assert level
-    return level.status, level.reason.partition(":")[0] * (level.status == "error")
+def _same_failure(one: Level, other: Level) -> bool:
+    """Two errors are the same if their exceptions are of one type."""
+    if one.status != other.status:
+        return False
+    return one.status != "error" or one.reason.partition(":")[0] == other.reason.partition(":")[0]
 
 
-class Step(NamedTuple):
+class Observation(NamedTuple):
     """One test, measured between two places."""
 
     left: int
@@ -90,105 +121,166 @@ class Answer(NamedTuple):
     row: Row | None = None  # between `left` and `right`, where that was measured afresh
 
 
-class Lead(NamedTuple):
-    test: Test
-    size: float  # of the change that the stretch holds
+class Span(NamedTuple):
+    """Two places, and so the commits after the left one up to the right one."""
+
+    left: int
+    right: int
 
 
-# (left, right, stage and attempt, for each key whether a row settles it) -> their paired comparison
-Measure = Callable[[int, int, str, int, dict[Key, Callable[[Row | None], bool]]], Comparison]
+class Portion(NamedTuple):
+    """As much of a test's change as one span holds."""
+
+    test: TrackedTest
+    size: float
+
+    @property
+    def key(self) -> Key:
+        return self.test.row.key
+
+    def settled_by(self, row: Row | None) -> bool:
+        return self.test.settled(row, self.size)
 
 
-@dataclass
+class Halves(NamedTuple):
+    """How much of a change each half of a span holds."""
+
+    first: float
+    second: float
+
+
+# For each test, whether a row tells enough for its measuring to stop.
+StopConditions = dict[Key, Callable[[Row | None], bool]]
+# (left, right, stage, attempt, rules) -> the paired comparison of the two places
+Measure = Callable[[int, int, str, int, StopConditions], Comparison]
+
+
 class Search:
-    measure: Measure
-    usable: Callable[[int], bool]  # builds a commit, and says whether that worked
-    steps: list[Step] = field(default_factory=list)
-    answers: list[Answer] = field(default_factory=list)
-    unfit: dict[Key, set[int]] = field(default_factory=lambda: defaultdict(set))  # built, but of no use to that test
+    def __init__(self, measure: Measure, usable: Callable[[int], bool]) -> None:
+        self.measure = measure
+        self.usable = usable  # builds a commit, and says whether that worked
+        self.observations: list[Observation] = []
+        self.answers: list[Answer] = []
+        self.unfit: dict[Key, set[int]] = defaultdict(set)  # places that build, but are of no use to that test
+        self._totals: dict[Key, float] = {}  # the size of each change between the ends
+        self._too_small: dict[Key, dict[Span, float]] = defaultdict(dict)  # portions that were not followed
 
-    def run(self, last: int, tests: Sequence[Test]) -> None:
-        """Search places 0 to `last`, breadth first. Tests that are in the same stretch share each measurement."""
-        self.totals = {test.row.key: move.size for test in tests if (move := test.move(test.row))}
-        self.small: dict[Key, list[tuple[int, int, float]]] = defaultdict(list)
-        queue = deque([((0, last), [Lead(test, self.totals[test.row.key]) for test in tests])])
-        while queue:
-            (left, right), leads = queue.popleft()
-            by_middle: dict[int | None, list[Lead]] = defaultdict(list)
-            for lead in leads:
-                by_middle[self._middle(left, right, lead.test.row.key)].append(lead)
-            for middle, own in by_middle.items():
-                if middle is None:
-                    self._check(left, right, own)
-                else:
-                    queue += [item for item in self._split(left, middle, right, own).items() if item[1]]
+    def run(self, last: int, tests: Sequence[TrackedTest]) -> None:
+        """Search places 0 to `last`, breadth first. Tests that are in the same span share each measurement."""
         for test in tests:
-            pieces = self.small[key := test.row.key]
-            size = sum(piece[2] for piece in pieces)
-            if pieces and size >= min(test.threshold, MOST * self.totals[key]):
-                span = min(piece[0] for piece in pieces), max(piece[1] for piece in pieces)
-                self.answers.append(Answer("drift", key, *span, size / self.totals[key]))
+            effect = test.effect(test.row)
+            assert effect
+            self._totals[test.row.key] = effect.size
+        whole = [Portion(test, self._totals[test.row.key]) for test in tests]
+        queue = deque([(Span(0, last), whole)])
+        while queue:
+            span, portions = queue.popleft()
+            by_middle: dict[int | None, list[Portion]] = defaultdict(list)
+            for portion in portions:
+                by_middle[self._middle(span, portion.key)].append(portion)
+            for middle, group in by_middle.items():
+                if middle is None:
+                    self._confirm(span, group)
+                    continue
+                for next_span, remaining in self._split(span, middle, group).items():
+                    if remaining:
+                        queue.append((next_span, remaining))
+        for test in tests:
+            self._look_for_drift(test)
 
-    def _middle(self, left: int, right: int, key: Key) -> int | None:
-        nearest = sorted(range(left + 1, right), key=lambda place: abs(2 * place - left - right))
-        return next((place for place in nearest if place not in self.unfit[key] and self.usable(place)), None)
+    def _answer(self, kind: str, key: Key, span: Span, size: float, row: Row | None = None) -> None:
+        self.answers.append(Answer(kind, key, span.left, span.right, size / self._totals[key], row))
 
-    def _compare(self, left: int, right: int, stage: str, leads: Iterable[Lead]) -> dict[Key, Row | None]:
+    def _middle(self, span: Span, key: Key) -> int | None:
+        """The place nearest to the middle at which the test can be measured, if there is one."""
+        middle = (span.left + span.right) / 2
+        for place in sorted(range(span.left + 1, span.right), key=lambda place: abs(place - middle)):
+            if place not in self.unfit[key] and self.usable(place):
+                return place
+        return None
+
+    def _compare(self, span: Span, stage: str, portions: Iterable[Portion]) -> dict[Key, Row | None]:
         """An unsettled test gets more samples. One that is still unsettled is left out."""
-        open_ = {lead.test.row.key: lead for lead in leads}
-        found: dict[Key, Row | None] = {}
+        rules: StopConditions = {portion.key: portion.settled_by for portion in portions}
+        settled: dict[Key, Row | None] = {}
         for attempt in range(ATTEMPTS):
-            if open_:
-                rules = {key: _rule(lead) for key, lead in open_.items()}
-                result = self.measure(left, right, stage, attempt, rules)
-                self.steps += [Step(left, right, stage, result.by_key[key]) for key in open_ if key in result.by_key]
-                found |= {key: result.by_key.get(key) for key in open_ if rules[key](result.by_key.get(key))}
-                open_ = {key: lead for key, lead in open_.items() if key not in found}
-        return found
+            if not rules:
+                break
+            result = self.measure(span.left, span.right, stage, attempt, rules)
+            for key, settles in rules.items():
+                row = result.by_key.get(key)
+                if row is not None:
+                    self.observations.append(Observation(span.left, span.right, stage, row))
+                if settles(row):
+                    settled[key] = row
+            rules = {key: rule for key, rule in rules.items() if key not in settled}
+        return settled
 
-    def _split(self, left: int, middle: int, right: int, leads: list[Lead]) -> dict[tuple[int, int], list[Lead]]:
-        """The stretches that each lead goes on in."""
-        onward: dict[tuple[int, int], list[Lead]] = {(left, middle): [], (middle, right): [], (left, right): []}
-        first, halves, both = self._compare(left, middle, "step", leads), {}, []
-        for lead in leads:
-            key = lead.test.row.key
-            if key not in first:
-                self.answers.append(Answer("unsettled", key, left, right, lead.size / self.totals[key]))
-            elif (move := lead.test.move(first[key])) is None:
-                self.unfit[key].add(middle)
-                onward[left, right].append(lead)
+    def _split(self, span: Span, middle: int, portions: list[Portion]) -> dict[Span, list[Portion]]:
+        """The spans in which the search goes on: either half, or the whole again around another middle."""
+        first = Span(span.left, middle)
+        second = Span(middle, span.right)
+        onward: dict[Span, list[Portion]] = {first: [], second: [], span: []}
+        halves: dict[Key, Halves] = {}
+        in_both = []
+
+        rows = self._compare(first, "step", portions)
+        for portion in portions:
+            if portion.key not in rows:
+                self._answer("unsettled", portion.key, span, portion.size)
+                continue
+            effect = portion.test.effect(rows[portion.key])
+            if effect is None:
+                self.unfit[portion.key].add(middle)
+                onward[span].append(portion)
+                continue
+            # The second half holds the rest. If that is neither all nor nothing, it is measured too.
+            rest = portion.size - effect.size
+            if effect.low > 0 and rest > min(MOST * portion.test.threshold, portion.size / 3):
+                halves[portion.key] = Halves(effect.size, rest)
+                in_both.append(portion)
+            elif effect.low > 0:
+                halves[portion.key] = Halves(effect.size, 0.0)
             else:
-                # The second half holds the rest. If that is neither all nor nothing, it is measured too.
-                halves[key] = [move.size * (move.low > 0 or move.high < 0), lead.size - move.size]
-                if move.low > 0 and halves[key][1] > min(MOST * lead.test.threshold, lead.size / 3):
-                    both.append(lead)
-                elif move.low > 0:
-                    halves[key][1] = 0.0
-        second = self._compare(middle, right, "step", both)
-        for lead in both:
-            if move := lead.test.move(second.get(key := lead.test.row.key)):
-                # If it has none after all, the first half was underrated, and holds the whole.
-                halves[key] = [halves[key][0], move.size] if move.low > 0 else [lead.size - max(move.size, 0), 0.0]
-        for lead in (lead for lead in leads if lead.test.row.key in halves):
-            for span, size in zip(((left, middle), (middle, right)), halves[lead.test.row.key], strict=True):
-                if size >= min(lead.test.threshold, MOST * lead.size):
-                    onward[span].append(Lead(lead.test, size))
+                halves[portion.key] = Halves(0.0, rest)
+
+        rows = self._compare(second, "step", in_both)
+        for portion in in_both:
+            effect = portion.test.effect(rows.get(portion.key))
+            if effect is None:
+                continue
+            if effect.low > 0:
+                halves[portion.key] = Halves(halves[portion.key].first, effect.size)
+            else:  # it has none after all, so the first half was underrated, and holds the whole
+                halves[portion.key] = Halves(portion.size - max(effect.size, 0), 0.0)
+
+        for portion in portions:
+            if portion.key not in halves:
+                continue
+            for half, size in zip((first, second), halves[portion.key], strict=True):
+                if size >= min(portion.test.threshold, MOST * portion.size):
+                    onward[half].append(Portion(portion.test, size))
                 elif size > 0:
-                    self.small[lead.test.row.key].append((*span, size))
+                    self._too_small[portion.key][half] = size
         return onward
 
-    def _check(self, left: int, right: int, leads: list[Lead]) -> None:
+    def _confirm(self, span: Span, portions: list[Portion]) -> None:
         """With fresh samples: those that led here were chosen for showing a change."""
-        rows = self._compare(left, right, "check", leads)
-        for lead in leads:
-            key = lead.test.row.key
-            move = lead.test.move(rows.get(key))
-            if move and move.low > 0 and move.size >= min(lead.test.threshold, lead.size) / 2:
-                kind = "culprit" if right == left + 1 else "range"
-                self.answers.append(Answer(kind, key, left, right, move.size / self.totals[key], rows[key]))
+        rows = self._compare(span, "check", portions)
+        for portion in portions:
+            row = rows.get(portion.key)
+            effect = portion.test.effect(row)
+            if effect and effect.low > 0 and effect.size >= min(portion.test.threshold, portion.size) / 2:
+                kind = "culprit" if span.right == span.left + 1 else "range"
+                self._answer(kind, portion.key, span, effect.size, row)
             else:
-                self.answers.append(Answer("unsettled", key, left, right, lead.size / self.totals[key]))
+                self._answer("unsettled", portion.key, span, portion.size)
 
-
-def _rule(lead: Lead) -> Callable[[Row | None], bool]:
-    return lambda row: lead.test.settled(row, lead.size)
+    def _look_for_drift(self, test: TrackedTest) -> None:
+        """Portions that were each too small to follow may add up to a change."""
+        key = test.row.key
+        sizes = self._too_small[key]
+        total = sum(sizes.values())
+        if sizes and total >= min(test.threshold, MOST * self._totals[key]):
+            around = Span(min(span.left for span in sizes), max(span.right for span in sizes))
+            self._answer("drift", key, around, total)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeGuard
 
 from perfkit.comparison.findings import FindingRules
 from perfkit.comparison.results import MOVED, Comparison, Finding, Row, Supplement
@@ -31,32 +31,55 @@ class Blame(NamedTuple):
         return math.log1p(self.change) / math.log1p(self.row.change)
 
 
-def blames(result: Comparison) -> list[Blame]:
-    """Every signal that a blamed pair moves by the bisection's threshold or more, in either direction."""
-    bisection = result.target.details.get("bisection") or {}
-    threshold = bisection.get("threshold")
-    size = math.log1p(
-        threshold / 100 if isinstance(threshold, (int, float)) and threshold > 0 else result.thresholds.latency
-    )
-    signals = {row.level.label: row for row in result.having("regression", "improvement", "broke", "fixed")}
-    found = []
-    for pair in bisection.get("result", []):
-        before, after = (digest(pair.get(f"commit{side}_digest")) for side in (1, 2))
-        for label in (label for label in before if label in after and label in signals):  # their keys can differ
-            row, old, new = signals[label], before[label], after[label]
-            commits = str(pair.get("commit1", "")), str(pair.get("commit2", ""))
-            if row.change is not None and all(isinstance(value, (int, float)) and value > 0 for value in (old, new)):
-                if abs(math.log(new / old)) >= size:
-                    found.append(Blame(row, *commits, new / old - 1, (new > old) == (row.change > 0)))
-            elif row.change is None and old != new:
-                found.append(Blame(row, *commits, None, True))
-    return found
+class BlamedPair(NamedTuple):
+    """Two adjacent commits of a published bisection, and the value of each test at both."""
+
+    parent: str
+    commit: str
+    before: dict[str, Any]  # by the test's label; the two may hold different tests
+    after: dict[str, Any]
+
+    @classmethod
+    def read(cls, entry: dict[str, Any]) -> BlamedPair:
+        """From an item of `result` in TorchBench's JSON, in which anything may be missing."""
+        return cls(
+            parent=str(entry.get("commit1", "")),
+            commit=str(entry.get("commit2", "")),
+            before=_digest(entry.get("commit1_digest")),
+            after=_digest(entry.get("commit2_digest")),
+        )
 
 
-def digest(given: Any) -> dict[str, Any]:
+def _digest(given: Any) -> dict[str, Any]:
     """Test -> value. The later bisector wraps that in a whole metrics object."""
     inner = given.get("metrics", given) if isinstance(given, dict) else None
     return inner if isinstance(inner, dict) else {}
+
+
+def _is_positive(value: Any) -> TypeGuard[float]:
+    return isinstance(value, int | float) and value > 0
+
+
+def blames(result: Comparison) -> list[Blame]:
+    """Every signal that a blamed pair moves by the bisection's threshold or more, in either direction."""
+    published = result.target.details.source_text.bisection or {}
+    percentage = published.get("threshold")
+    threshold = percentage / 100 if _is_positive(percentage) else result.thresholds.latency
+    signals = {row.level.label: row for row in result.having("regression", "improvement", "broke", "fixed")}
+    found = []
+    for pair in map(BlamedPair.read, published.get("result", [])):
+        for label, old in pair.before.items():
+            if label not in pair.after or label not in signals:
+                continue
+            row = signals[label]
+            new = pair.after[label]
+            if row.change is None:
+                if old != new:
+                    found.append(Blame(row, pair.parent, pair.commit, change=None, agrees=True))
+            elif _is_positive(old) and _is_positive(new) and abs(math.log(new / old)) >= math.log1p(threshold):
+                agrees = (new > old) == (row.change > 0)
+                found.append(Blame(row, pair.parent, pair.commit, new / old - 1, agrees))
+    return found
 
 
 class Audit(Supplement):
@@ -75,19 +98,15 @@ class Audit(Supplement):
     def _findings(self, rules: FindingRules) -> Iterator[Finding]:
         """A blamed commit that contradicts its signal also adds a warning to the comparison."""
         found = blames(self.result)
-        for commit in dict.fromkeys(blame.commit for blame in found if blame.agrees):
-            own = [blame for blame in found if blame.commit == commit and blame.agrees]
-            shares = sorted(round(100 * blame.share) for blame in own if blame.share is not None)
-            size = (
-                f", with {listed(map(str, [shares[0], shares[-1]]), separator=' to ')}% of the size" if shares else ""
-            )
-            rows = sorted((blame.row for blame in own), key=lambda row: -abs(row.harm))
-            devices = {row.case.device for row in rows}
-            signals = count(len(rows), f"{devices.pop().upper()} signal".strip() if len(devices) == 1 else "signal")
-            yield Finding(
-                "culprit", f"Commit {commit} explains {signals}{size}: {rules.examples(rows)}.", rules.claim(rows)
-            )
-        for blame in (blame for blame in found if not blame.agrees):
+        by_commit: dict[str, list[Blame]] = {}
+        for blame in found:
+            if blame.agrees:
+                by_commit.setdefault(blame.commit, []).append(blame)
+        for commit, explained in by_commit.items():
+            yield _culprit(commit, explained, rules)
+        for blame in found:
+            if blame.agrees:
+                continue
             text = (
                 f"The bisection blames {blame.commit} for {rules.example(blame.row)}, but that commit moves it "
                 f"the other way ({percent(blame.change)}). It is no culprit; the test is probably noisy."
@@ -99,17 +118,28 @@ class Audit(Supplement):
         yield Finding("unexplained", f"No commit explains {count(len(rows), 'signal')}: {rules.examples(rows)}.", rows)
 
 
+def _culprit(commit: str, explained: list[Blame], rules: FindingRules) -> Finding:
+    rows = sorted((blame.row for blame in explained), key=lambda row: -abs(row.harm))
+    devices = {row.case.device for row in rows}
+    noun = "signal"
+    if len(devices) == 1:
+        noun = f"{devices.pop().upper()} signal".strip()
+    text = f"Commit {commit} explains {count(len(rows), noun)}"
+    shares = [round(100 * blame.share) for blame in explained if blame.share is not None]
+    if shares:
+        extremes = listed([str(min(shares)), str(max(shares))], separator=" to ")
+        text += f", with {extremes}% of the size"
+    return Finding("culprit", f"{text}: {rules.examples(rows)}.", rules.claim(rows))
+
+
 def audit_table(result: Comparison) -> Table:
-    lines: Iterable[list[str | Cell]] = (
-        [
-            blame.commit,
-            model_cell(result, blame.row.case),
-            blame.row.backend,
-            percent(blame.row.change),
-            percent(blame.change),
-            MISSING if blame.share is None or not blame.agrees else f"{blame.share:.0%}",
-            Cell("✓ explains it", tone="good") if blame.agrees else Cell("✕ moves the other way", tone="bad"),
-        ]
-        for blame in blames(result)
-    )
+    lines: list[list[str | Cell]] = []
+    for blame in blames(result):
+        share = MISSING
+        if blame.agrees and blame.share is not None:
+            share = f"{blame.share:.0%}"
+        audit = Cell("✓ explains it", tone="good") if blame.agrees else Cell("✕ moves the other way", tone="bad")
+        model = model_cell(result, blame.row.case)
+        signal = percent(blame.row.change)
+        lines.append([blame.commit, model, blame.row.backend, signal, percent(blame.change), share, audit])
     return Table(["Commit", "Model", "Backend", ">Signal", ">At that commit", ">Share of the signal", "Audit"], lines)

@@ -23,6 +23,7 @@ from perfkit.measuring.redact import redact
 SHORT = 12  # characters of a hash
 _BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CXX|CPP|LD)FLAGS|DEBUG|REL_WITH_DEB_INFO|BLAS|(USE|CMAKE|TORCH_CUDA)_\w+")
 _OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # in a hook these would aim git at the user's tree
+_TOO_FEW_BUILDS = "--builds needs two or more builds, the oldest first. Give it once for each."
 
 
 class Unbuildable(Exception):
@@ -41,27 +42,36 @@ class BuildSequence:
 
 def of_interpreters(pythons: list[str], side: Side) -> BuildSequence:
     """Each is a `--python`, with `#REV` after it if its torch does not say which commit it is."""
-    parts = [re.fullmatch(r"(.+?)(?:#([\w./~^-]+))?", python, re.DOTALL) for python in pythons]
-    if len(pythons) < 2 or not all(parts):
-        raise PerfkitError("--builds needs two or more builds, the oldest first. Give it once for each.")
-    names = [(part[1], part[2] or "") for part in parts if part]
+    if len(pythons) < 2:
+        raise PerfkitError(_TOO_FEW_BUILDS)
+    executables = []
+    points = []
+    for python in pythons:
+        parts = re.fullmatch(r"(?P<python>.+?)(?:#(?P<commit>[\w./~^-]+))?", python, re.DOTALL)
+        if not parts:
+            raise PerfkitError(_TOO_FEW_BUILDS)
+        executables.append(parts["python"])
+        points.append(Point(redact(parts["python"]), parts["commit"] or ""))
 
     def build(place: int) -> Side:
         try:
-            interpreters.find(names[place][0], side.index_url)
+            interpreters.find(executables[place], side.index_url)
         except PerfkitError as error:
             raise Unbuildable(str(error)) from None
-        return replace(side, python=names[place][0])
+        return replace(side, python=executables[place])
 
-    return BuildSequence("builds", [Point(redact(python), commit) for python, commit in names], build)
+    return BuildSequence("builds", points, build)
 
 
 class Repository:
     """The user's repository is only ever read. Each commit is checked out and built in the cache."""
 
     def __init__(self, path: str | os.PathLike[str], command: str, timeout: float) -> None:
-        self.path, self.command, self.timeout = Path(path).expanduser().absolute(), command, timeout
-        self.recipe, self.folders = _recipe(command), [""]
+        self.path = Path(path).expanduser().absolute()
+        self.command = command
+        self.timeout = timeout
+        self.recipe = _recipe(command)
+        self.folders = [""]  # those of a checkout that go on the PYTHONPATH
         if not shutil.which("git"):
             raise PerfkitError("--repo needs git, and it is not on the PATH. Install it.")
         try:
@@ -79,9 +89,8 @@ class Repository:
         """A PyTorch nightly is built on a side branch, from the commit that its message names."""
         try:
             found = _git(self.path, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-            source = re.search(
-                r"nightly release \(([0-9a-f]{40})\)", _git(self.path, "log", "-1", "--format=%s", found)
-            )
+            subject = _git(self.path, "log", "-1", "--format=%s", found)
+            source = re.search(r"nightly release \(([0-9a-f]{40})\)", subject)
             return self.commit(source[1], flag) if source else found
         except Unbuildable:
             raise PerfkitError(f"{self.path} has no commit {revision!r}. Check {flag}, or `git fetch` it.") from None
@@ -93,23 +102,22 @@ class Repository:
         if not later:
             problem = "are the same commit" if first == last else "are in the wrong order"
             raise PerfkitError(f"--good {good} and --bad {bad} {problem}. Were they swapped?")
+        later_points = [_point(line) for line in later.split("\n")]
         try:  # `good` itself, unless that is on another branch, as a release is: then where the two branches part
-            start = _git(self.path, "log", *options, "-1", later.partition("\0")[0] + "^", "--")
+            start = _point(_git(self.path, "log", *options, "-1", f"{later_points[0].commit}^", "--"))
         except Unbuildable:
             raise PerfkitError(f"{good} and {bad} share no history in {self.path}. Is it a shallow clone?") from None
-        logged = (line.split("\0", 2) for line in [start, *later.split("\n")])
-        points = [Point(commit[:SHORT], commit, time, subject) for commit, time, subject in logged]
-        moved = f"{good} is on another branch, so the search starts at {points[0].id}, where that parts from {bad}."
-        return BuildSequence(
-            "commits", points, lambda at: self.build(points[at].commit, side), moved * (points[0].commit != first)
-        )
+        points = [start, *later_points]
+        remark = ""
+        if start.commit != first:
+            remark = f"{good} is on another branch, so the search starts at {start.id}, where that parts from {bad}."
+        return BuildSequence("commits", points, lambda place: self.build(points[place].commit, side), remark)
 
     def build(self, commit: str, side: Side) -> Side:
         interpreter = interpreters.find(side.python, side.index_url)
         key = repr([self.objects, self.recipe, interpreter.executable, sorted(side.env.items())])
-        home = (
-            interpreters.cache_folder() / "builds" / hashlib.sha256(key.encode()).hexdigest()[:SHORT] / commit[:SHORT]
-        )
+        digest = hashlib.sha256(key.encode()).hexdigest()[:SHORT]
+        home = interpreters.cache_folder() / "builds" / digest / commit[:SHORT]
         checkout = home / "checkout"
         with locked(home) as lock:  # a build that outlived a killed search still holds this
             if not (home / "built").exists():
@@ -117,13 +125,17 @@ class Repository:
                 self._check_out(commit, checkout)
                 self._run(checkout / self.within, _environment() | interpreter.env | side.env, home / "build.log", lock)
                 (home / "built").touch()
-        top = checkout / self.within
-        own = [top / name for name in [*self.folders, "src", "python"] if (top / name).is_dir()]
-        path = [*dict.fromkeys(own), side.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))]
+        return self._side_in(checkout / self.within, side)
+
+    def _side_in(self, top: Path, side: Side) -> Side:
+        """`side`, importing from a checkout, and with the checkout's own environment if its build made one."""
+        folders = dict.fromkeys(top / name for name in [*self.folders, "src", "python"])
+        path = [str(folder) for folder in folders if folder.is_dir()]
+        inherited = side.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        if inherited:
+            path.append(inherited)
         python = str(top / ".venv") if (top / ".venv" / "bin" / "python").exists() else side.python
-        return replace(
-            side, python=python, env=side.env | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path)))}
-        )
+        return replace(side, python=python, env=side.env | {"PYTHONPATH": os.pathsep.join(path)})
 
     def _check_out(self, commit: str, checkout: Path) -> None:
         _git(checkout.parent, "clone", "--quiet", "--shared", "--no-checkout", self.objects, str(checkout))
@@ -153,17 +165,31 @@ class Repository:
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         if status:
-            last = (log.read_text(errors="replace").strip().splitlines() or ["no output"])[-1]
+            lines = log.read_text(errors="replace").strip().splitlines()
+            last = lines[-1] if lines else "no output"
             raise Unbuildable(f"its build exited with {status} ({redact(last, env)[:200]}); see {log}")
+
+
+def _point(logged: str) -> Point:
+    commit, time, subject = logged.split("\0", 2)
+    return Point(commit[:SHORT], commit, time, subject)
 
 
 def _recipe(command: str) -> str:
     """What decides a build, besides its commit: the command, the scripts that it names, and the usual variables."""
-    words = (Path(word.strip("'\"")).expanduser() for word in re.findall(r"""'[^']*'|"[^"]*"|[^\s;&|]+""", command))
-    named = (word for word in words if word.is_absolute() and os.access(word, os.R_OK) and word.is_file())
-    scripts = (path for path in named if path.suffix in (".sh", ".py") or os.access(path, os.X_OK))
-    variables = sorted(item for item in os.environ.items() if _BUILD_VARIABLES.fullmatch(item[0]))
-    return hashlib.sha256(repr([command, variables, [path.read_bytes() for path in scripts]]).encode()).hexdigest()
+    scripts = []
+    for word in re.findall(r"""'[^']*'|"[^"]*"|[^\s;&|]+""", command):
+        path = Path(word.strip("'\"")).expanduser()
+        if _is_script(path):
+            scripts.append(path.read_bytes())
+    variables = sorted((name, value) for name, value in os.environ.items() if _BUILD_VARIABLES.fullmatch(name))
+    return hashlib.sha256(repr([command, variables, scripts]).encode()).hexdigest()
+
+
+def _is_script(path: Path) -> bool:
+    if not (path.is_absolute() and os.access(path, os.R_OK) and path.is_file()):
+        return False
+    return path.suffix in (".sh", ".py") or os.access(path, os.X_OK)
 
 
 def _environment() -> dict[str, str]:

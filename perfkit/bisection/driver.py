@@ -1,21 +1,22 @@
-"""Give a bisection its builds and its measurements, and keep its record."""
+"""Drive a bisection: build and measure what the algorithm asks for, and make a run of what it finds."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import sys
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
-from perfkit.bisection import trail
-from perfkit.bisection.algorithm import ATTEMPTS, Search, Test
+from perfkit.bisection.algorithm import ATTEMPTS, Observation, Search, StopConditions, TrackedTest
 from perfkit.bisection.builds import BuildSequence, Repository, Unbuildable
+from perfkit.bisection.search_records import BLAMING, answer_record, build_record, end_record, step_record
+from perfkit.bisection.search_text import change_text
 from perfkit.case import Case, Key
 from perfkit.comparison import comparing
 from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
 from perfkit.comparison.stats import LOOKS
-from perfkit.details import Details, Recipe
+from perfkit.details import Point, Recipe, SearchAnswer, SearchBuild, SearchRecord, SearchStep
 from perfkit.disk import write_all
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, startup
@@ -33,19 +34,20 @@ class Bisection:
     """Each measurement goes into `store`, so a search that is begun again makes none twice."""
 
     def __init__(self, plan: Plan, store: Store, direction: str, only_failures: bool, quiet: bool) -> None:
-        self.plan, self.store, self.direction, self.only_failures, self.quiet = (
-            plan,
-            store,
-            direction,
-            only_failures,
-            quiet,
-        )
-        self.steps: list[trail.Record] = []
-        self.answers: list[trail.Record] = []
-        self.builds: dict[str, dict[str, Any]] = {}  # id -> how its side was recorded
-        self.outcome, self.remarks = "", list[str]()
-        self.skips = store.path / "skipped.json"
-        self.skipped: dict[str, str] = json.loads(self.skips.read_text()) if self.skips.exists() else {}
+        self.plan = plan
+        self.store = store
+        self.direction = direction
+        self.only_failures = only_failures
+        self.quiet = quiet
+        self.steps: list[SearchStep] = []
+        self.answers: list[SearchAnswer] = []
+        self.builds: dict[str, SearchBuild] = {}  # by the ID of the point
+        self.outcome = ""  # of the first search; those between two builds do not change it
+        self.remarks: list[str] = []
+        self.skipped_file = store.path / "skipped.json"
+        self.skipped: dict[str, str] = {}  # ID -> why
+        if self.skipped_file.exists():
+            self.skipped = json.loads(self.skipped_file.read_text())
         if store.entries or store.unfinished():
             self.say(f"Going on with an earlier search, which had made {len(store.entries)} comparisons.")
 
@@ -53,95 +55,107 @@ class Bisection:
         if not self.quiet:
             print(text, file=sys.stderr)
 
-    def usable(self, line: BuildSequence, place: int) -> bool:
-        point = line.points[place]
+    def usable(self, sequence: BuildSequence, place: int) -> bool:
+        point = sequence.points[place]
         if point.id not in self.skipped:
             try:
-                side = line.build(place)
+                side = sequence.build(place)
                 if side.python != self.plan.sides[0].python or startup.has_torch(side):
                     with startup.catalog_of(side) as catalog:
                         catalog("micro", "")  # a torch that does not import would end the whole search
             except (Unbuildable, PerfkitError) as error:
                 self.skipped[point.id] = str(error)
-                write_all(self.skips.parent, {self.skips.name: json.dumps(self.skipped)})
+                write_all(self.skipped_file.parent, {self.skipped_file.name: json.dumps(self.skipped)})
                 self.say(f"Skipping {point.id}: {error}")
         return point.id not in self.skipped
 
     def measure(
-        self, line: BuildSequence, left: int, right: int, stage: str, attempt: int, rules: dict[Key, Any]
+        self, sequence: BuildSequence, left: int, right: int, stage: str, attempt: int, rules: StopConditions
     ) -> Comparison:
-        def undecided(run: Run) -> set[tuple[Case, str]]:
-            assert run.baseline
-            rows = comparing.compare_runs(run.baseline, run).by_key
-            open_ = (key for key, settled in rules.items() if not settled(rows.get(key)))
-            return {(key.case, key.metric if key.metric == "compile_latency" else "latency") for key in open_}
-
-        ids = line.points[left].id, line.points[right].id
-        name = hashlib.sha256(json.dumps([ids, stage, attempt, sorted(rules)]).encode()).hexdigest()[:16]
-        recipes = [
-            _only(recipe, {key.backend for key in rules if key.case == recipe.case}) for recipe in self.plan.recipes
-        ]
-        cold = self.plan.compiles * 2**attempt if any(key.metric == "compile_latency" for key in rules) else 0
-        if entry := self.store.find(name):
-            run = entry.open()
+        """Compare two places, from the store if an earlier search got that far."""
+        left_id, right_id = sequence.points[left].id, sequence.points[right].id
+        identity = json.dumps([[left_id, right_id], stage, attempt, sorted(rules)])
+        name = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        stored = self.store.find(name)
+        if stored:
+            run = stored.open()
         else:
-            self.say(f"{ids[0]} against {ids[1]} ({stage}{', with more samples' * bool(attempt)})")
-            plan = replace(
-                self.plan,
-                recipes=tuple(recipe for recipe in recipes if recipe.backends),
-                sides=(line.build(left), line.build(right)),
-                compiles=cold,
-                budget=self.plan.budget * 2**attempt,
-            )
+            more = ", with more samples" if attempt else ""
+            self.say(f"{left_id} against {right_id} ({stage}{more})")
+            plan = self._plan_for(sequence.build(left), sequence.build(right), attempt, set(rules))
+            undecided = partial(_undecided, rules)
             run = executing.measure_locally(plan, self.store, name, True, True, StoppingRule(LOOKS, undecided))
         assert run.baseline
-        for id, side in zip(ids, (run.baseline, run), strict=True):
-            self.builds[id] = {"side": side.details["side"], "executable": side.details["executable"]}
-            self.builds[id]["torch commit"] = side.commits.get("torch", "")
+        self.builds[left_id] = build_record(run.baseline)
+        self.builds[right_id] = build_record(run)
         result = comparing.compare_runs(run.baseline, run)
-        for row in (row for row in result.results if row.key in rules and not entry):
-            self.say(f"  {result.name(row.case, row.backend, row.title)}: {trail.moved(trail.figures(row), row.unit)}")
+        for row in result.results:
+            if row.key in rules and not stored:
+                step = step_record(Observation(left, right, stage, row), sequence)
+                self.say(f"  {result.name(row.case, row.backend, row.title)}: {change_text(step, row.unit)}")
         return result
 
-    def search(self, line: BuildSequence, wanted: set[Key]) -> Comparison:
-        """Check the ends, then narrow what differs between them. Returns the comparison of the ends."""
-        last = len(line.points) - 1
-        self.remarks.append(line.remark)
-        for place in (0, last):
-            if not self.usable(line, place):
-                reason = self.skipped.pop(line.points[place].id)
-                raise CannotStart(
-                    f"The search cannot start from {line.points[place].id}: {reason}. Choose another end."
-                )
-        for attempt in range(ATTEMPTS):
-            ends = self.measure(line, 0, last, "ends", attempt, dict.fromkeys(wanted, self.has_verdict))
-            rows = [row for row in ends.results if row.key in wanted]
-            if all(map(self.has_verdict, rows)):
-                break
-        tests = [Test.of(row, ends) for row in rows if self.is_signal(row)]
-        if not tests and not any(
-            row.verdict in (*MOVED, "unchanged", "inconclusive", "broke", "fixed") for row in rows
-        ):
-            cause = next((f"{row.level.status}: {row.level.reason}" for row in rows), "it has no such metric")
-            raise CannotStart(f"Nothing can be measured at either end ({cause}). Try the workload with `perfkit run`.")
-        self.outcome = self.outcome or (
-            "found" if tests else "not reproduced" if all(map(self.has_verdict, rows)) else "inconclusive"
+    def _plan_for(self, left: Side, right: Side, attempt: int, tests: set[Key]) -> Plan:
+        """A plan that measures only `tests`, with twice the effort at each attempt."""
+        effort = 2**attempt
+        recipes = [_only(recipe, tests) for recipe in self.plan.recipes]
+        times_compiling = any(key.metric == "compile_latency" for key in tests)
+        return replace(
+            self.plan,
+            recipes=tuple(recipe for recipe in recipes if recipe.backends),
+            sides=(left, right),
+            compiles=self.plan.compiles * effort if times_compiling else 0,
+            budget=self.plan.budget * effort,
         )
-        search = Search(lambda *step: self.measure(line, *step), lambda place: self.usable(line, place))
-        search.run(last, tests)
+
+    def search(self, sequence: BuildSequence, wanted: set[Key]) -> Comparison:
+        """Check the ends, then narrow what differs between them. Returns the comparison of the ends."""
+        last = len(sequence.points) - 1
+        self.remarks.append(sequence.remark)
+        ends = self._compare_ends(sequence, wanted)
+        rows = [row for row in ends.results if row.key in wanted]
+        if not any(row.verdict in (*COMPARED, "broke", "fixed") for row in rows):
+            cause = f"{rows[0].level.status}: {rows[0].level.reason}" if rows else "it has no such metric"
+            raise CannotStart(f"Nothing can be measured at either end ({cause}). Try the workload with `perfkit run`.")
+        if not self.outcome:
+            self.outcome = self._outcome_of(rows)
+
+        signals = [row for row in rows if self.is_signal(row)]
+        search = Search(partial(self.measure, sequence), partial(self.usable, sequence))
+        search.run(last, [TrackedTest.of(row, ends) for row in signals])
         for place in set().union(*search.unfit.values()):
-            self.skipped.setdefault(line.points[place].id, "a test fails there for a reason of its own")
-        steps, answers = trail.record(search, [test.row for test in tests] or rows, line.points, line.among)
-        self.steps += steps
-        self.answers += answers
+            self.skipped.setdefault(sequence.points[place].id, "a test fails there for a reason of its own")
+        at_ends = [Observation(0, last, "ends", row) for row in signals or rows]
+        self.steps += [step_record(seen, sequence) for seen in at_ends + search.observations]
+        self.answers += [answer_record(answer, sequence) for answer in search.answers]
         return ends
 
-    def matters(self, row: Row | None) -> bool:
+    def _compare_ends(self, sequence: BuildSequence, wanted: set[Key]) -> Comparison:
+        last = len(sequence.points) - 1
+        for place in (0, last):
+            if not self.usable(sequence, place):
+                end = sequence.points[place].id
+                reason = self.skipped.pop(end)
+                raise CannotStart(f"The search cannot start from {end}: {reason}. Choose another end.")
+        for attempt in range(ATTEMPTS):
+            ends = self.measure(sequence, 0, last, "ends", attempt, dict.fromkeys(wanted, self.has_verdict))
+            if all(self.has_verdict(row) for row in ends.results if row.key in wanted):
+                break
+        return ends
+
+    def _outcome_of(self, rows: list[Row]) -> str:
+        if any(self.is_signal(row) for row in rows):
+            return "found"
+        if all(self.has_verdict(row) for row in rows):
+            return "not reproduced"
+        return "inconclusive"
+
+    def matters(self, row: Row) -> bool:
         """With `only_failures`, a latency is followed for its status alone."""
-        return row is not None and not (self.only_failures and row.metric == "latency" and row.verdict in COMPARED)
+        return not (self.only_failures and row.metric == "latency" and row.verdict in COMPARED)
 
     def has_verdict(self, row: Row | None) -> bool:
-        return not (row and self.matters(row)) or row.verdict != "inconclusive"
+        return row is None or not self.matters(row) or row.verdict != "inconclusive"
 
     def is_signal(self, row: Row) -> bool:
         changed = row.verdict in MOVED or (row.verdict in ("broke", "fixed") and row.metric == "latency")
@@ -150,47 +164,61 @@ class Bisection:
 
     def look_between(self, repository: Repository, side: Side) -> None:
         """Search the commits between each two builds that remain. If that finds nothing, the builds stay blamed."""
-        spans: dict[tuple[str, str], list[trail.Record]] = {}
-        for answer in (answer for answer in self.answers if answer["kind"] in ("culprit", "range")):
-            ends = [
-                answer[end]["commit"] or self.builds[answer[end]["id"]]["torch commit"] for end in ("left", "right")
-            ]
-            spans.setdefault((ends[0], ends[1]), []).append(answer)
-        for (good, bad), coarse in spans.items():
+        spans: dict[tuple[str, str], list[SearchAnswer]] = {}
+        for answer in self.answers:
+            if answer.kind in BLAMING:
+                commits = self._commit_of(answer.left), self._commit_of(answer.right)
+                spans.setdefault(commits, []).append(answer)
+        for (good, bad), among_builds in spans.items():
             known = len(self.answers)
             try:
                 if not (good and bad):
                     raise PerfkitError("a build does not say which commit it is. Write it as BUILD#REV.")
-                self.search(repository.line(good, bad, side), {trail.key_of(answer) for answer in coarse})
+                self.search(repository.line(good, bad, side), {answer.key for answer in among_builds})
             except PerfkitError as error:
-                self.skipped[f"the commits of {coarse[0]['right']['id']}"] = str(error)
-            for answer in coarse:
-                if finer := [other for other in self.answers[known:] if other["key"] == answer["key"]]:
-                    self.answers[self.answers.index(answer)] = answer | {"kind": "narrowed"}
-                    for other in finer:
-                        other["share"] *= answer["share"]
-        self.answers = [answer for answer in self.answers if answer["kind"] != "narrowed"]
+                self.skipped[f"the commits of {among_builds[0].right.id}"] = str(error)
+            earlier, among_commits = self.answers[:known], self.answers[known:]
+            for coarse in among_builds:
+                if any(fine.key == coarse.key for fine in among_commits):
+                    earlier.remove(coarse)
+                    among_commits = [_as_part_of(coarse, fine) for fine in among_commits]
+            self.answers = earlier + among_commits
 
-    def run(self, ends: Comparison, line: BuildSequence, note: str) -> Run:
+    def _commit_of(self, point: Point) -> str:
+        return point.commit or self.builds[point.id].torch_commit
+
+    def run(self, ends: Comparison, sequence: BuildSequence, note: str) -> Run:
         """The comparison of the ends, with the search in its details."""
+        details = ends.target.details.adding(search=self._record(sequence))
+        note = self._note(note, sequence)
+        if note:
+            details = details.adding(note=note)
+        baseline = _named_after(ends.baseline, sequence.points[0], sequence.among)
+        target = _named_after(ends.target, sequence.points[-1], sequence.among)
+        return replace(target, details=details, baseline=baseline)
 
-        def tidy(run: Run, place: int) -> Run:
-            point = line.points[place]
-            commits = run.commits | ({"searched": point.commit} if line.among == "commits" else {})
-            return replace(without_checkout(run), name=point.id, created="", commits=commits)
+    def _note(self, own: str, sequence: BuildSequence) -> str:
+        sentences = [own, *self.remarks]
+        from_file = any(recipe.file for recipe in self.plan.recipes)
+        if from_file and sequence.among == "commits" and self.outcome == "not reproduced":
+            sentences.append(
+                "A workload's own file is the same at every commit: only what it imports comes from the checkout."
+            )
+        return " ".join(sentence for sentence in sentences if sentence)
 
-        unversioned = "A workload's own file is the same at every commit: only what it imports comes from the checkout."
-        doubt = line.among == "commits" and self.outcome == "not reproduced" and any(r.file for r in self.plan.recipes)
-        note = " ".join(filter(None, [note, *self.remarks, unversioned * doubt]))
-        blamed = {answer[end]["id"] for answer in self.answers for end in ("left", "right")}
-        search = {
-            **{"start": asdict(line.points[0]), "end": asdict(line.points[-1]), "outcome": self.outcome},
-            **{"direction": self.direction, "timeout": self.plan.timeout, "steps": self.steps, "answers": self.answers},
-            "skipped": {id: reason.partition("; see ")[0] for id, reason in self.skipped.items()},
-            "builds": {id: build for id, build in self.builds.items() if id in blamed},
-        }
-        details = ends.target.details | {"search": search} | ({"note": note} if note else {})
-        return replace(tidy(ends.target, -1), details=Details(details), baseline=tidy(ends.baseline, 0))
+    def _record(self, sequence: BuildSequence) -> SearchRecord:
+        named = {answer.left.id for answer in self.answers} | {answer.right.id for answer in self.answers}
+        return SearchRecord(
+            start=end_record(sequence.points[0]),
+            end=end_record(sequence.points[-1]),
+            outcome=self.outcome,
+            direction=self.direction,
+            timeout=self.plan.timeout,
+            steps=self.steps,
+            answers=self.answers,
+            skipped={id: _without_log(reason) for id, reason in self.skipped.items()},
+            builds={id: build for id, build in self.builds.items() if id in named},
+        )
 
 
 def without_checkout(run: Run) -> Run:
@@ -198,5 +226,38 @@ def without_checkout(run: Run) -> Run:
     return replace(run, settings={name: value for name, value in run.settings.items() if name != "PYTHONPATH"})
 
 
-def _only(recipe: Recipe, backends: set[str]) -> Recipe:
-    return replace(recipe, backends={name: spec for name, spec in recipe.backends.items() if name in backends})
+def _named_after(run: Run, point: Point, among: str) -> Run:
+    commits = dict(run.commits)
+    if among == "commits":
+        commits["searched"] = point.commit
+    return replace(without_checkout(run), name=point.id, created="", commits=commits)
+
+
+def _without_log(reason: str) -> str:
+    """The path of a build's log is of no use on another machine."""
+    return reason.partition("; see ")[0]
+
+
+def _as_part_of(coarse: SearchAnswer, fine: SearchAnswer) -> SearchAnswer:
+    """A commit that holds half of a build's change, which is 80% of the whole, has a share of 40%."""
+    if fine.key != coarse.key:
+        return fine
+    return replace(fine, share=fine.share * coarse.share)
+
+
+def _undecided(rules: StopConditions, run: Run) -> set[tuple[Case, str]]:
+    """The cases that need more samples, each with the kind of measuring that it needs."""
+    assert run.baseline
+    rows = comparing.compare_runs(run.baseline, run).by_key
+    undecided = set()
+    for key, settles in rules.items():
+        if not settles(rows.get(key)):
+            kind = "compile_latency" if key.metric == "compile_latency" else "latency"
+            undecided.add((key.case, kind))
+    return undecided
+
+
+def _only(recipe: Recipe, tests: set[Key]) -> Recipe:
+    """The recipe with just those backends that `tests` name."""
+    wanted = {key.backend for key in tests if key.case == recipe.case}
+    return replace(recipe, backends={name: spec for name, spec in recipe.backends.items() if name in wanted})

@@ -1,0 +1,93 @@
+"""A stored bisection in words: its headline, a finding for each answer, and the change at a step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from perfkit.bisection.search_records import BLAMING
+from perfkit.comparison.results import Comparison, Finding
+from perfkit.details import SearchAnswer, SearchRecord, Stretch
+from perfkit.units import count, percent, show
+
+MOST_TESTS_NAMED = 4  # in one finding
+_FINDING_KINDS = {"culprit": "culprit", "range": "culprit_range", "drift": "drift", "unsettled": "unexplained"}
+
+
+def headline(search: SearchRecord) -> str:
+    start, end = search.start.id, search.end.id
+    if search.outcome == "not reproduced":
+        return f"Not reproduced: {start} and {end} do not differ in what was asked, so nobody is blamed."
+    if search.outcome == "inconclusive":
+        return f"Inconclusive: {start} and {end} could not be told apart, so nobody is blamed. Raise --budget."
+    answers = sorted(search.answers, key=lambda answer: -answer.share)
+    blamed = dict.fromkeys(_short_name(answer) for answer in answers)
+    return f"From {start} to {end}, the search blames {' and '.join(blamed) or 'nobody'}."
+
+
+def _short_name(answer: SearchAnswer) -> str:
+    if answer.kind == "culprit":
+        return answer.right.id
+    if answer.kind == "range":
+        return f"a range, {answer.left.id}..{answer.right.id}"
+    if answer.kind == "drift":
+        return "gradual drift"
+    return f"a stretch that is not settled, {answer.left.id}..{answer.right.id}"
+
+
+def findings(search: SearchRecord, result: Comparison) -> Iterator[Finding]:
+    """One for each commit or stretch, with all the tests that it explains. The largest share comes first."""
+    groups: dict[tuple[str, str, str], list[SearchAnswer]] = {}
+    for answer in search.answers:
+        groups.setdefault((answer.kind, answer.left.id, answer.right.id), []).append(answer)
+    for group in sorted(groups.values(), key=_largest_share, reverse=True):
+        answers = [answer for answer in group if answer.key in result.by_key]
+        if not answers:
+            continue
+        effects = "; ".join(_effect(answer, result) for answer in answers[:MOST_TESTS_NAMED])
+        if len(answers) > MOST_TESTS_NAMED:
+            effects += f" and {len(answers) - MOST_TESTS_NAMED} more"
+        rows = [result.by_key[answer.key] for answer in answers]
+        yield Finding(_FINDING_KINDS[answers[0].kind], f"{_opening(answers[0])}: {effects}.", rows)
+
+
+def _largest_share(answers: list[SearchAnswer]) -> float:
+    return max(answer.share for answer in answers)
+
+
+def _opening(answer: SearchAnswer) -> str:
+    left, right = answer.left.id, answer.right.id
+    noun = answer.among.removesuffix("s")
+    if answer.kind == "culprit":
+        subject = f" ({answer.right.subject})" if answer.right.subject else ""
+        return f"{noun.capitalize()} {right}{subject} did it, confirmed against {left}"
+    many = count(answer.right.place - answer.left.place, noun)
+    if answer.kind == "range":
+        return f"One of the {many} after {left}, up to {right}, did it; those between cannot be measured"
+    if answer.kind == "drift":
+        return f"Gradual drift over the {many} from {left} to {right}, with none to blame"
+    return (
+        f"Noise kept the search from narrowing the {many} from {left} to {right}, so none is blamed. "
+        "Raise --budget, or use a quieter machine. They hold"
+    )
+
+
+def _effect(answer: SearchAnswer, result: Comparison) -> str:
+    row = result.by_key[answer.key]
+    metric = "" if row.metric == "latency" else row.title
+    text = result.name(row.case, row.backend, metric)
+    if answer.kind in BLAMING:
+        text += f" {change_text(answer, row.unit)}"
+    return f"{text}, {answer.share:.0%} of its change"
+
+
+def change_text(stretch: Stretch, unit: str) -> str:
+    """A percentage and its interval or, for a count or a failure, the two sides."""
+    if stretch.change is None or unit == "count":
+        return f"{_side_text(stretch.old, unit)} → {_side_text(stretch.new, unit)}"
+    if stretch.low is None:
+        return percent(stretch.change)
+    return f"{percent(stretch.change)} ({percent(stretch.low)} to {percent(stretch.high)})"
+
+
+def _side_text(value: float | str | None, unit: str) -> str:
+    return value if isinstance(value, str) else show(value, unit)
