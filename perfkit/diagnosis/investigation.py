@@ -9,7 +9,7 @@ import pandas as pd
 import seaborn as sns
 
 from perfkit.bisection.bisection_page import BisectionPage
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.results import Comparison, Row
 from perfkit.diagnosis import cause_tables
 from perfkit.reporting import tables
 from perfkit.reporting.drawing import GREY, ORANGE, labels, new_axes, svg
@@ -17,16 +17,35 @@ from perfkit.reporting.markup import printable, to_html
 from perfkit.reporting.pieces import Html, fold, folded, listing, picker, piece
 from perfkit.units import count, show
 
-MOST_BARS, MOST_DIFFS, MOST_DIFF_LINES = 12, 12, 300
+MOST_BARS = 12
+MOST_DIFFS = 12
+MOST_DIFF_LINES = 300
+SHORT_DIFF = 60  # lines; the first diff is shown unfolded if it has fewer
 
 
 def _diff(changes: list[str]) -> str:
-    tags = {"+": "ins", "-": "del"}
-    shown = [(tags.get(line[:1]), html.escape(printable(line))) for line in changes[:MOST_DIFF_LINES]]
-    body = "".join(f"<{tag}>{text}</{tag}>" if tag else f"{text}\n" for tag, text in shown)
-    return (
-        f'<pre class="diff">{body}{f"… and {len(changes) - len(shown)} more lines" * (len(changes) > len(shown))}</pre>'
-    )
+    body = "".join(_diff_line(line) for line in changes[:MOST_DIFF_LINES])
+    if len(changes) > MOST_DIFF_LINES:
+        body += f"… and {len(changes) - MOST_DIFF_LINES} more lines"
+    return f'<pre class="diff">{body}</pre>'
+
+
+def _diff_line(line: str) -> str:
+    text = html.escape(printable(line))
+    if line.startswith("+"):
+        return f"<ins>{text}</ins>"
+    if line.startswith("-"):
+        return f"<del>{text}</del>"
+    return f"{text}\n"
+
+
+def _worth_showing(row: Row) -> bool:
+    """Latency always, compile time if it was judged, and other metrics only if they changed."""
+    if row.metric == "latency":
+        return True
+    if row.metric == "speedup" or row.verdict in ("broke", "inconclusive"):
+        return False
+    return row.metric.endswith("latency") or row.verdict != "unchanged"
 
 
 class Investigation(BisectionPage):
@@ -43,20 +62,20 @@ class Investigation(BisectionPage):
         return listing("ul", "besides", (f"<li>{to_html(text)}</li>" for text in answers + others))
 
     def timing(self) -> Html | None:
-        shown = [row for row in self.comparison.results if row.metric.endswith("latency") or row.verdict != "unchanged"]
-        rows = sorted((row for row in shown if row.metric != "speedup"), key=lambda row: -row.harm)
-        latencies = [row for row in rows if row.metric == "latency" or row.verdict not in ("broke", "inconclusive")]
-        return piece(tables.details(self.comparison, latencies))
+        rows = sorted(filter(_worth_showing, self.comparison.results), key=lambda row: -row.harm)
+        return piece(tables.details(self.comparison, rows))
 
     def operator_plot(self) -> Html | None:
-        costs = self.diagnosis.costs if self.diagnosis else []
-        costs = sorted(sorted(costs, key=lambda cost: -abs(cost.extra))[:MOST_BARS], key=lambda cost: -cost.extra)
-        if not costs:
+        if not (self.diagnosis and self.diagnosis.costs):
             return None
-        sides = (("baseline", "old"), ("target", "new"))
-        bars = [(at, run, getattr(cost, side) or 0.0) for at, cost in enumerate(costs) for run, side in sides]
+        most_changed = sorted(self.diagnosis.costs, key=lambda cost: -abs(cost.extra))[:MOST_BARS]
+        costs = sorted(most_changed, key=lambda cost: -cost.extra)
+        bars = []
+        for line, cost in enumerate(costs):
+            bars.append({"line": line, "run": "baseline", "seconds": cost.old or 0.0})
+            bars.append({"line": line, "run": "target", "seconds": cost.new or 0.0})
         with new_axes(1.1 + 0.36 * len(costs)) as axes:
-            frame = pd.DataFrame(bars, columns=["line", "run", "seconds"])
+            frame = pd.DataFrame(bars)
             sns.barplot(
                 frame,
                 x="seconds",
@@ -75,44 +94,50 @@ class Investigation(BisectionPage):
             return piece(svg(axes, "Those that changed most. In each pair the baseline is above the target."))
 
     def operators(self) -> Html | None:
-        table = self.diagnosis and cause_tables.operators(self.diagnosis)
+        if not self.diagnosis:
+            return None
+        table = cause_tables.operators(self.diagnosis)
         return piece(folded(table, 16)) if table else None
 
     def compiled_code(self) -> Html | None:
-        return self.diagnosis and piece(cause_tables.counts(self.diagnosis), cause_tables.reasons(self.diagnosis))
+        if not self.diagnosis:
+            return None
+        return piece(cause_tables.counts(self.diagnosis), cause_tables.reasons(self.diagnosis))
 
     def diff(self) -> Html | None:
-        if not (self.diagnosis and self.diagnosis.old.get("code") and self.diagnosis.new.get("code")):
+        if not (self.diagnosis and self.diagnosis.old_profile.code and self.diagnosis.new_profile.code):
             return None
         found = list(self.diagnosis.diffs())
-        shown = found[: MOST_DIFFS - 1] + found[MOST_DIFFS - 1 :][-1:]
-        folds = (
-            fold(
-                f"{name}: {count(sum(line[0] in '+-' for line in own), 'changed line')}",
-                _diff(own),
-                not at and len(own) < 60,
-            )
-            for at, (name, own) in enumerate(shown)
-        )
-        more = f'<p class="quiet">{count(len(found) - len(shown), "cheaper kernel")} changed too.</p>'
-        return piece(*folds, more * (len(found) > len(shown)), otherwise="The generated code is the same.")
+        shown = found
+        if len(found) > MOST_DIFFS:
+            shown = [*found[: MOST_DIFFS - 1], found[-1]]  # the last is of the code that calls the kernels
+        parts = []
+        for index, (name, lines) in enumerate(shown):
+            changed = [line for line in lines if line.startswith(("+", "-"))]
+            unfolded = index == 0 and len(lines) < SHORT_DIFF
+            parts.append(fold(f"{name}: {count(len(changed), 'changed line')}", _diff(lines), unfolded))
+        if len(found) > len(shown):
+            parts.append(f'<p class="quiet">{count(len(found) - len(shown), "cheaper kernel")} changed too.</p>')
+        return piece(*parts, otherwise="The generated code is the same.")
 
     def phases(self) -> Html | None:
-        return self.diagnosis and piece(cause_tables.phases(self.diagnosis))
+        return piece(cause_tables.phases(self.diagnosis)) if self.diagnosis else None
 
     def differences(self) -> Html | None:
-        whole, differing = tables.software(self.comparison), tables.software(self.comparison, only_differences=True)
+        whole = tables.software(self.comparison)
+        differing = tables.software(self.comparison, only_differences=True)
         same = '<p class="quiet">No recorded version or setting differs.</p>'
         return piece(differing or same, fold("Everything recorded", whole.html()))
 
     def traces(self) -> Html | None:
-        names = [
-            f"{side}.trace.json"
-            for side in ("baseline", "target")
-            if "trace.json" in getattr(self.comparison, side).files
-        ]
-        return piece(f"<p>{' · '.join(f'<a href={name!r} download>{name}</a>' for name in names)}</p>" * bool(names))
+        links = []
+        for side, run in (("baseline", self.comparison.baseline), ("target", self.comparison.target)):
+            if "trace.json" in run.files:
+                links.append(f"<a href='{side}.trace.json' download>{side}.trace.json</a>")
+        return piece(f"<p>{' · '.join(links)}</p>") if links else None
 
     def picker(self) -> Any:
         diffs = dict(self.diagnosis.diffs()) if self.diagnosis else {}
-        return picker("Kernel", diffs, lambda own: piece(_diff(own))) if len(diffs) > 1 else super().picker()
+        if len(diffs) > 1:
+            return picker("Kernel", diffs, lambda lines: piece(_diff(lines)))
+        return super().picker()

@@ -5,15 +5,20 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 LEAST_LIKENESS = 0.45
+PLACE_PENALTY = 0.1  # taken from the likeness of two kernels at opposite ends of the code
 _DEFINITION = re.compile(r"^(\w+) = async_compile\.\w+\(.*?'''(.*?)'''", re.MULTILINE | re.DOTALL)
 _CPP_DEFINITION = re.compile(r'^extern "C" +void (\w*cpp_fused\w*)\((.*?)^\}', re.MULTILINE | re.DOTALL)  # C++ wrapper
 _FALLBACK = re.compile(
-    r"^ +(?:\w+ = )?torch\.ops\.(\w+)\.(\w+)[.(]|(?:aoti_torch_cpu_|extern_kernels\.)()(\w+)\(", re.MULTILINE
+    r"^ +(?:\w+ = )?torch\.ops\.(?P<namespace>\w+)\.(?P<operator>\w+)[.(]"
+    r"|(?:aoti_torch_cpu_|extern_kernels\.)(?P<external>\w+)\(",
+    re.MULTILINE,
 )
+_CALLER = re.compile(r"^ *def call\(.*?(?=^\S)|inductor_entry_impl\(.*?^\}", re.MULTILINE | re.DOTALL)
+_UNPACKING = re.compile(r"(arg|primals_)\b.* = args")
 _NUMBERED = re.compile(
     r"\b(buf|tmp|tmp_acc|in_ptr|out_ptr|in_out_ptr|arg|primals_|tangents_|s|ks|_frozen_param)\d+(_1\b)?"
 )
@@ -50,53 +55,101 @@ class Kernel(NamedTuple):
         return len(set(re.findall(r"\b(?:in_)?out_ptr\d+", self.source)))
 
 
+class KernelPair(NamedTuple):
+    """One kernel on the two sides. At most one of them lacks it."""
+
+    before: Kernel | None
+    after: Kernel | None
+
+    @property
+    def title(self) -> str:
+        kernel = self.after or self.before
+        assert kernel
+        return kernel.title
+
+    def diff(self) -> list[str]:
+        old = plain(self.before.source) if self.before else []
+        new = plain(self.after.source) if self.after else []
+        return diff(old, new)
+
+
 def kernels(modules: Sequence[str]) -> list[Kernel]:
-    found = [
-        (f"{number}/{name}", name, source)
-        for number, text in enumerate(modules)
-        for name, source in _CPP_DEFINITION.findall(text) or _DEFINITION.findall(text)
-    ]
-    return [
-        Kernel(name, re.sub(r"_\d+$", "", own), source, (at + 0.5) / len(found))
-        for at, (name, own, source) in enumerate(found)
-    ]
+    found = []
+    for number, text in enumerate(modules):
+        for name, source in _CPP_DEFINITION.findall(text) or _DEFINITION.findall(text):
+            found.append(Kernel(f"{number}/{name}", re.sub(r"_\d+$", "", name), source, place=0.0))
+    return [kernel._replace(place=(index + 0.5) / len(found)) for index, kernel in enumerate(found)]
 
 
 def fallbacks(modules: Sequence[str]) -> Counter[str]:
     """The operators that the generated code leaves to ATen or a library, as the profiler names them."""
-    found = (match.groups() for text in modules for match in _FALLBACK.finditer(text))
-    return Counter(f"{space or 'aten'}::{name or other}" for space, name, _, other in found)
+    found = Counter[str]()
+    for text in modules:
+        for call in _FALLBACK.finditer(text):
+            if call["external"]:
+                found[f"aten::{call['external']}"] += 1
+            else:
+                found[f"{call['namespace']}::{call['operator']}"] += 1
+    return found
 
 
-def match(old: Sequence[Kernel], new: Sequence[Kernel]) -> list[tuple[Kernel | None, Kernel | None]]:
+def match(old: Sequence[Kernel], new: Sequence[Kernel]) -> list[KernelPair]:
     """Pair kernels by what they compute and over which sizes. Names and order change from one build to the next."""
+    partners = _partners(old, new)
+    pairs = []
+    for index, kernel in enumerate(new):
+        before = old[partners[index]] if index in partners else None
+        pairs.append(KernelPair(before, kernel))
+    vanished = [KernelPair(kernel, None) for index, kernel in enumerate(old) if index not in partners.values()]
+    return pairs + vanished
+
+
+def _partners(old: Sequence[Kernel], new: Sequence[Kernel]) -> dict[int, int]:
+    """The index of a new kernel -> that of the old one which it is."""
     from scipy.optimize import linear_sum_assignment
 
-    pairs: dict[int, int] = {}
-    if old and new:
-        traits = [[_traits(kernel) for kernel in side] for side in (old, new)]
-        likeness = [
-            [_likeness(a, b) - 0.1 * abs(x.place - y.place) for y, b in zip(new, traits[1], strict=True)]
-            for x, a in zip(old, traits[0], strict=True)
-        ]
-        best = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
-        pairs = {int(j): int(i) for i, j in best if likeness[i][j] >= LEAST_LIKENESS}
-    matched: list[tuple[Kernel | None, Kernel | None]] = [
-        (old[pairs[j]] if j in pairs else None, kernel) for j, kernel in enumerate(new)
-    ]
-    return matched + [(kernel, None) for i, kernel in enumerate(old) if i not in pairs.values()]
+    if not (old and new):
+        return {}
+    old_traits = [_Traits.of(kernel) for kernel in old]
+    new_traits = [_Traits.of(kernel) for kernel in new]
+    likeness = [[before.likeness(after) for after in new_traits] for before in old_traits]
+    old_indexes, new_indexes = linear_sum_assignment(likeness, maximize=True)
+    partners = {}
+    for old_index, new_index in zip(old_indexes, new_indexes, strict=True):
+        if likeness[old_index][new_index] >= LEAST_LIKENESS:
+            partners[int(new_index)] = int(old_index)
+    return partners
 
 
-def _traits(kernel: Kernel) -> tuple[frozenset[str], ...]:
-    """Its operators, its loop bounds and its arguments. None of these changes with vectorisation."""
-    bounds = re.findall(r"; x\d+<(?:static_cast<\w+>)?\(?(\d+)|numel = (\d+)", kernel.source)
-    return kernel.operators, frozenset(map("".join, bounds)), frozenset(re.findall(r"\w*ptr\d+", kernel.source))
+class _Traits(NamedTuple):
+    """What a kernel is recognised by. None of these changes with vectorisation."""
+
+    operators: frozenset[str]
+    loop_bounds: frozenset[str]
+    arguments: frozenset[str]
+    place: float
+
+    @classmethod
+    def of(cls, kernel: Kernel) -> _Traits:
+        bounds = re.findall(r"(?:; x\d+<(?:static_cast<\w+>)?\(?|numel = )(\d+)", kernel.source)
+        arguments = re.findall(r"\w*ptr\d+", kernel.source)
+        return cls(kernel.operators, frozenset(bounds), frozenset(arguments), kernel.place)
+
+    def likeness(self, other: _Traits) -> float:
+        """At most 1: a weighted mean of how far the traits overlap, less a little for standing far apart."""
+        weighted = []
+        if self.operators and other.operators:  # kernels need not be named after their operators
+            weighted.append((0.5, _overlap(self.operators, other.operators)))
+        weighted.append((0.35, _overlap(self.loop_bounds, other.loop_bounds)))
+        weighted.append((0.15, _overlap(self.arguments, other.arguments)))
+        mean = sum(weight * overlap for weight, overlap in weighted) / sum(weight for weight, _ in weighted)
+        return mean - PLACE_PENALTY * abs(self.place - other.place)
 
 
-def _likeness(old: tuple[frozenset[str], ...], new: tuple[frozenset[str], ...]) -> float:
-    weights = (0.5 * bool(old[0] and new[0]), 0.35, 0.15)  # kernels need not be named after their operators
-    shares = (len(a & b) / len(a | b) if a | b else 1.0 for a, b in zip(old, new, strict=True))
-    return sum(weight * share for weight, share in zip(weights, shares, strict=True)) / sum(weights)
+def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
+    """The Jaccard index."""
+    union = one | other
+    return len(one & other) / len(union) if union else 1.0
 
 
 def plain(source: str) -> list[str]:
@@ -111,15 +164,16 @@ def plain(source: str) -> list[str]:
 
 def calls(modules: Sequence[str]) -> list[str]:
     """The code that allocates the buffers and calls the kernels."""
-    bodies = (
-        re.search(r"^ *def call\(.*?(?=^\S)|inductor_entry_impl\(.*?^\}", text, re.MULTILINE | re.DOTALL)
-        for text in modules
-    )
-    return [
-        line for body in bodies if body for line in plain(body[0]) if not re.match(r"(arg|primals_)\b.* = args", line)
-    ]
+    lines = []
+    for text in modules:
+        caller = _CALLER.search(text)
+        if caller:
+            lines += [line for line in plain(caller.group()) if not _UNPACKING.match(line)]
+    return lines
 
 
-def diff(old: list[str], new: list[str]) -> Iterator[str]:
-    lines = difflib.unified_diff(old, new, n=2, lineterm="")
-    return ("…" if line.startswith("@@") else line for line in list(lines)[3:])
+def diff(old: list[str], new: list[str]) -> list[str]:
+    """A unified diff without its heading, and with an ellipsis between its hunks."""
+    heading = 3  # the two file names, and the line numbers of the first hunk
+    lines = list(difflib.unified_diff(old, new, n=2, lineterm=""))[heading:]
+    return ["…" if line.startswith("@@") else line for line in lines]

@@ -6,13 +6,17 @@ import json
 import statistics
 from typing import Any
 
+from perfkit.diagnosis.side_profile import OperatorTime
 from perfkit.measuring import startup
 from perfkit.measuring.plan import Plan
 from perfkit.measuring.redact import redact
 from perfkit.measuring.trial import Restart, Trial
 from perfkit.measuring.workers import Worker
 
-ROUNDS, BLOCK, MOST_CALLS = 12, 0.03, 20  # BLOCK is in seconds
+ROUNDS = 12  # each profiles one block of calls on each side
+TRACE_ROUND = 1  # the single call of the trace. Round 0 pays for starting the profiler, and the later ones are timed
+BLOCK = 0.03  # seconds
+MOST_CALLS = 20  # in a block
 SLOW = 0.5  # seconds in a call past which fewer rounds must do
 
 
@@ -38,32 +42,49 @@ class _Inspection(Trial):
                     seen[worker] = worker.call("inspect", backend=reference)
                     seen[worker]["compile_seconds"] = opening[worker, backend]["seconds"]
             # A step that recompiles on every call has no steady time to divide up.
-            steady = {} if any(found.get("recompiling") for found in seen.values()) else self._warm_up()
+            recompiling = any(found.get("recompiling") for found in seen.values())
+            steady = {} if recompiling else self._warm_up()
             slowest = max(steady.values(), default=0.0)
-            for number in range(0 if not steady else ROUNDS if slowest < SLOW else ROUNDS // 3):
+            rounds = ROUNDS if slowest < SLOW else ROUNDS // 3
+            if not steady:
+                rounds = 0
+            for number in range(rounds):
+                tracing = number == TRACE_ROUND
                 for worker in self._sides(backend):
                     with self._asking(worker, backend):
-                        calls = 1 if number == 1 else min(max(1, round(BLOCK / slowest)), MOST_CALLS)
-                        blocks[worker].append(worker.call("profile", backend=reference, calls=calls, trace=number == 1))
+                        calls = 1 if tracing else min(max(1, round(BLOCK / slowest)), MOST_CALLS)
+                        blocks[worker].append(worker.call("profile", backend=reference, calls=calls, trace=tracing))
         except Restart:
             pass  # the paired timing will say what became of it
         finally:
             for worker in self.workers:
                 worker.end()
         for worker, failed in self.failures.items():
-            seen[worker] |= {"problem": failed[0]["reason"]} if failed else {}
+            if failed:
+                seen[worker]["problem"] = failed[0]["reason"]
         return [_files(seen[worker], blocks[worker], worker) for worker in self.workers]
 
 
 def _files(seen: dict[str, Any], blocks: list[dict[str, Any]], worker: Worker) -> dict[str, str]:
-    """The first block pays for starting the profiler, and the second is the single call of the trace."""
-    timed = blocks[2:]
+    timed = blocks[TRACE_ROUND + 1 :]
     names = dict.fromkeys(name for block in timed for name in block["operators"])
-    seen["operators"] = {
-        name: [statistics.median(block["operators"].get(name, (0, 0))[at] for block in timed) for at in (0, 1)]
-        for name in names
-    }
-    rest = (block["seconds"] - sum(spent for spent, _ in block["operators"].values()) for block in timed)
-    seen["outside"] = max(statistics.median(rest), 0.0) if timed else None
-    files = {"inspection.json": json.dumps(seen), "trace.json": blocks[1]["trace"] if timed else ""}
-    return {name: redact(text, worker.env) for name, text in files.items() if text}
+    seen["operators"] = {name: _median_time(name, timed) for name in names}
+    seen["outside"] = None
+    if timed:
+        seen["outside"] = max(statistics.median(_seconds_outside(block) for block in timed), 0.0)
+    files = {"inspection.json": json.dumps(seen)}
+    if timed and blocks[TRACE_ROUND]["trace"]:
+        files["trace.json"] = blocks[TRACE_ROUND]["trace"]
+    return {name: redact(text, worker.env) for name, text in files.items()}
+
+
+def _median_time(operator: str, blocks: list[dict[str, Any]]) -> OperatorTime:
+    times = [OperatorTime(*block["operators"].get(operator, (0, 0))) for block in blocks]
+    return OperatorTime(
+        seconds=statistics.median(time.seconds for time in times),
+        calls=statistics.median(time.calls for time in times),
+    )
+
+
+def _seconds_outside(block: dict[str, Any]) -> float:
+    return float(block["seconds"] - sum(seconds for seconds, _ in block["operators"].values()))
