@@ -40,7 +40,9 @@ class ProgressDisplay:
     def expect(self, trials: int) -> None:
         """Say how many trials are left, and estimate their time afresh: earlier ones may have compiled cold."""
         done = int(self.task.completed)
-        self.bar.reset(self.task.id, start=False, total=done + trials, completed=done)
+        started = self.task.start_time
+        self.bar.reset(self.task.id, total=done + trials, completed=done)
+        self.task.start_time = started  # the elapsed time is that of the whole run
         self.bar.advance(self.task.id, 0)  # rich measures speed from its first sample
 
     def doing(self, text: str) -> None:
