@@ -9,7 +9,9 @@ from perfkit.cli import cause_commands, measure_commands, night_commands, result
 from perfkit.cli.app import app, say
 from perfkit.errors import PerfkitError
 
-GC_THRESHOLD = 200_000  # rows are many and hold no cycles, so the usual 700 only wastes a third of the time
+# Rows are many and hold no cycles, so collecting often finds nothing. With the freeze at exit, this takes `compare` on
+# 2,500 models from 7.5 to 6.6 CPU seconds (the means of eight turns each).
+GC_THRESHOLD = 200_000
 
 
 def main() -> None:
