@@ -315,6 +315,7 @@ class BisectOptions(SessionOptions, PairedEffortOptions, BuildOptions, CaseSetti
 
 @dataclass(frozen=True, kw_only=True)
 class ExplainOptions(SessionOptions, PairedEffortOptions, CaseSettings, SideOptions, FromOptions):
+    threads: Annotated[Values, Flag("single or multiple.", otherwise="multiple")] = None
     budget: Budget = 300.0
     compiles: Annotated[int | None, _COMPILES_FLAG] = None  # type: ignore[assignment]
     timeout: Annotated[float | None, _TIMEOUT_FLAG] = None  # type: ignore[assignment]

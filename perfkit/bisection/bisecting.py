@@ -132,9 +132,8 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
             raise
         if opts.builds and repository:
             bisection.look_between(repository, side)
-        saved = opened.save(
-            executing.with_name(bisection.run(ends, line, opts.note), opts.name or opened.free_name("bisect"))
-        )
+        run = bisection.run(ends, line, opts.note)
+        saved = opened.save(executing.with_name(run, opts.name or opened.free_name("bisect")))
         shutil.rmtree(folder)
     return api.compare(saved, store=opts.store)
 
@@ -189,14 +188,20 @@ def _from_recipes(recipes: tuple[Recipe, ...], metrics: list[str], tests: list[R
         return {_key(case, backend, metric) for case, backend in every for metric in followed}
     wanted = set()
     for test in tests:
-        stated = {name: value for name in ("model", "mode", "device") if (value := getattr(test.case, name))}
-        found = [
-            (case, backend) for case, backend in every if backend == test.backend and case._replace(**stated) == case
-        ]
+        found = [(case, backend) for case, backend in every if _is_test(case, backend, test)]
         if not found:
             raise PerfkitError(
                 f"The test {test.level.label} is not among these workloads. "
                 "Check its model, --mode, --device and --backends."
             )
-        wanted |= {_key(*pair, metric) for pair in found for metric in metrics or [test.metric]}
+        wanted |= {_key(case, backend, metric) for case, backend in found for metric in metrics or [test.metric]}
     return wanted
+
+
+def _is_test(case: Case, backend: str, test: Row) -> bool:
+    """Whether a case has all that a test's name states."""
+    for name in ("model", "mode", "device"):
+        stated = getattr(test.case, name)
+        if stated and stated != getattr(case, name):
+            return False
+    return backend == test.backend

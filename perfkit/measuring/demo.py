@@ -21,8 +21,16 @@ def demo(*, out: publishing.Folder = None, store: StoreLike = None, quiet: bool 
     opened = Store(store)
     name = opened.free_name("demo")
     result = measure.ab(
-        DEMO_WORKLOADS, name=name, note=DEMO_NOTE, store=store, quiet=quiet,
-        threads="single", target_options={"cpp.simdlen": 1}, compiles=3, processes=6, budget=40,
-    )  # fmt: skip
+        DEMO_WORKLOADS,
+        name=name,
+        note=DEMO_NOTE,
+        store=store,
+        quiet=quiet,
+        threads="single",
+        target_options={"cpp.simdlen": 1},
+        compiles=3,
+        processes=6,
+        budget=40,
+    )
     opened.save(replace(result.baseline, name=opened.free_name(f"{name}-baseline")))
     return api.report(name, out=out, store=store)
