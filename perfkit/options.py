@@ -261,6 +261,31 @@ class ImportOptions(StoreOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class HistoryOptions(StoreOptions):
+    since: Annotated[Any, Flag("Leave out earlier changes.", metavar="DATE")] = None
+    threshold: Annotated[
+        thresholds.Threshold, Flag("The smallest step that matters.", otherwise=_percent(thresholds.STEP))
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MarkBadOptions(StoreOptions):
+    undo: Annotated[bool, Flag("Take the mark off.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class NightlyOptions(QuietOptions):
+    date: Annotated[str | None, Flag("The night.", otherwise="today")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LedgerOptions(Options):
+    ledger: Annotated[Location, Flag("A ledger or its config.", metavar="FILE", otherwise="that of ./nightly.toml")] = (
+        None
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkloadsOptions(Options):
     python: Python = None
     torchbench: Torchbench = None

@@ -48,7 +48,9 @@ class Machine:
             self.measure(0, 63, "ends", 0, {}),
             searching.Search(self.measure, lambda at: at not in unbuildable),
         )
-        search.run(63, [searching.Test.of(row, ends) for row in ends.having("regression", "improvement", "broke")])
+        search.run(
+            63, [searching.TrackedTest.of(row, ends) for row in ends.having("regression", "improvement", "broke")]
+        )
         self.shares = [answer.share for answer in search.answers]
         return sorted((a.key.case.model, a.kind, a.left, a.right) for a in search.answers)
 

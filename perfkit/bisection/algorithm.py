@@ -84,9 +84,6 @@ class TrackedTest(NamedTuple):
         return effect is None or effect.low > 0 or effect.high < min(self.threshold, size / 2)
 
 
-Test = TrackedTest  # the name that tests/test_search.py uses
-
-
 def _log_ratio(change: float) -> float:
     return math.log1p(change) if change > -1 else -math.inf
 

@@ -28,13 +28,7 @@ from perfkit.measuring.measure import Workloads
 from perfkit.measuring.plan import Side
 from perfkit.measuring.replay import Replay
 from perfkit.metrics import SEARCHABLE
-from perfkit.options import (
-    TIMEOUT,
-    BisectOptions,
-    CaseSettings,
-    RowFilters,
-    takes,
-)
+from perfkit.options import TIMEOUT, BisectOptions, CaseSettings, RowFilters, takes
 from perfkit.records import Run, table
 from perfkit.store import Store
 

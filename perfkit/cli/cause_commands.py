@@ -7,11 +7,7 @@ from typer import Argument, Option
 import perfkit
 from perfkit.cli.app import command, comparison_printer, say
 from perfkit.cli.flags import Fail, Format, Texts, Workloads
-from perfkit.options import (
-    BisectOptions,
-    ExplainOptions,
-    OutOptions,
-)
+from perfkit.options import BisectOptions, ExplainOptions, OutOptions
 
 
 @command(BisectOptions)

@@ -16,7 +16,6 @@ Workloads = Annotated[
     Texts,
     Argument(metavar="WORKLOAD...", help="A suite, suite/model, glob, file.py:function, suite file or repro line."),
 ]
-Ledger = Annotated[Text, Option(metavar="FILE", help="A ledger or its config.  [default: that of ./nightly.toml]")]
 Format = Annotated[
     str, Option("--format", help="table, json, csv, markdown, inductor[-2023|-2024], torchbench, optim or blade.")
 ]

@@ -8,13 +8,7 @@ from typer import Argument, Option
 import perfkit
 from perfkit.cli.app import command, comparison_printer, one_or_two, print_frame, say
 from perfkit.cli.flags import Fail, Format, Runs
-from perfkit.options import (
-    CompareOptions,
-    ImportOptions,
-    OutOptions,
-    ReportOptions,
-    StoreOptions,
-)
+from perfkit.options import CompareOptions, ImportOptions, OutOptions, ReportOptions, StoreOptions
 
 
 @command(CompareOptions)

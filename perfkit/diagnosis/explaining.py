@@ -23,15 +23,7 @@ from perfkit.measuring.journal import Journal
 from perfkit.measuring.measure import Workloads
 from perfkit.measuring.plan import Side, title_of
 from perfkit.measuring.replay import Replay
-from perfkit.options import (
-    AB_COMPILES,
-    TIMEOUT,
-    CaseSettings,
-    ExplainOptions,
-    RowFilters,
-    SideOptions,
-    takes,
-)
+from perfkit.options import AB_COMPILES, TIMEOUT, CaseSettings, ExplainOptions, RowFilters, SideOptions, takes
 from perfkit.records import Run
 from perfkit.store import Store
 

@@ -10,12 +10,7 @@ from perfkit.measuring import executing
 from perfkit.measuring.flagged_cases import recipes_again, replayed_side
 from perfkit.measuring.measure import paired_plan
 from perfkit.measuring.replay import Replay
-from perfkit.options import (
-    AB_COMPILES,
-    MOST_PAIRS,
-    ConfirmOptions,
-    takes,
-)
+from perfkit.options import AB_COMPILES, MOST_PAIRS, ConfirmOptions, takes
 from perfkit.store import Store
 from perfkit.trends.history import noise_before
 

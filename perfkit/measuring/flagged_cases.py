@@ -20,10 +20,7 @@ from perfkit.measuring import startup
 from perfkit.measuring.matrix import words_of
 from perfkit.measuring.plan import Side, pairs
 from perfkit.measuring.replay import Replay
-from perfkit.options import (
-    Assignments,
-    Location,
-)
+from perfkit.options import Assignments, Location
 from perfkit.records import Run
 from perfkit.store import StoreLike
 

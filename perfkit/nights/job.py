@@ -28,6 +28,7 @@ from perfkit.nights import ledger, site, triage
 from perfkit.nights.config import DEFAULT, MEASURING, THRESHOLDS, Config, load_config
 from perfkit.nights.ledger_file import editing
 from perfkit.nights.triage import Night
+from perfkit.options import NightlyOptions, takes
 from perfkit.records import Run, days_between, require_date
 from perfkit.reporting import publishing
 from perfkit.reporting.markup import one_line
@@ -50,14 +51,15 @@ class Nightly:
     failures: list[str]  # why a job or a report could not be made
 
 
-def nightly(config: str | os.PathLike[str] = DEFAULT, *, date: str | None = None, quiet: bool = False) -> Nightly:
+@takes(NightlyOptions)
+def nightly(config: str | os.PathLike[str] = DEFAULT, *, opts: NightlyOptions) -> Nightly:
     """Do the night's work that the config file describes. Doing it again on the same day changes nothing."""
     setup = load_config(Path(config).expanduser())
-    today = require_date(date, "--date") or datetime.date.today().isoformat()
+    today = require_date(opts.date, "--date") or datetime.date.today().isoformat()
     with contextlib.chdir(setup.folder), locked(setup.store / ".nightly"):
         with editing(setup.ledger):
             pass  # a damaged ledger is refused before hours of measuring, not after
-        failures = [failure for job in setup.jobs for failure in _Job(setup, job, today, quiet).work()]
+        failures = [failure for job in setup.jobs for failure in _Job(setup, job, today, opts.quiet).work()]
         with editing(setup.ledger) as events:
             issues = ledger.replay(events)
         news = [issue for issue in issues if today in (issue.since, issue.worse) and not issue.accepted]

@@ -15,24 +15,27 @@ from perfkit.errors import PerfkitError, suggest
 from perfkit.formats.common import text
 from perfkit.nights import config
 from perfkit.nights.ledger import Event, Issue, dump, parse, replay
+from perfkit.options import LedgerOptions, takes
 
 PathLike = str | os.PathLike[str] | None
 
 
-def ledger(*, ledger: PathLike = None) -> pd.DataFrame:
+@takes(LedgerOptions)
+def ledger(*, opts: LedgerOptions) -> pd.DataFrame:
     """Every finding of the nightly job, the newest first."""
-    events = _events(_existing(ledger))
+    events = _events(_existing(opts.ledger))
     today = datetime.date.today().isoformat()
     names = ["id", "job", "kind", "since", "fixed", "why", "link", "text"]
     rows = [(issue.state(today), *(getattr(issue, name) for name in names)) for issue in replay(events)[::-1]]
     return pd.DataFrame(rows, columns=["state", *names])
 
 
-def accept(id: str, why: str, link: str = "", *, ledger: PathLike = None) -> Issue:
+@takes(LedgerOptions)
+def accept(id: str, why: str, link: str = "", *, opts: LedgerOptions) -> Issue:
     """Keep a finding out of the nightly issue until it gets worse. The start of its ID is enough."""
     if not why.strip():
         raise PerfkitError("--why is empty. Say why the finding can stay, for whoever reads the ledger later.")
-    with editing(path := _existing(ledger)) as events:
+    with editing(path := _existing(opts.ledger)) as events:
         issues = {issue.id: issue for issue in replay(events)}
         matches = [issue for known, issue in issues.items() if id and known.startswith(id.lower())]
         if len(matches) != 1:

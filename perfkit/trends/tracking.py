@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import itertools
 import os
 from pathlib import Path
@@ -11,32 +10,29 @@ import pandas as pd
 
 from perfkit.comparison import earlier_runs, thresholds
 from perfkit.comparison.selection import RunFinder, RunLike, is_results
-from perfkit.comparison.thresholds import Threshold, fraction
+from perfkit.comparison.thresholds import fraction
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
+from perfkit.options import HistoryOptions, MarkBadOptions, takes
 from perfkit.records import Notice, require_date
 from perfkit.reporting.publishing import Folder, report_folder, write_page
-from perfkit.store import Store, StoreLike
+from perfkit.store import Store
 from perfkit.trends import change_list
 from perfkit.trends.history import History
 from perfkit.units import count
 
 
-def history(
-    source: RunLike | None = None,
-    *,
-    since: str | int | datetime.date | None = None,
-    store: StoreLike = None,
-    threshold: float | str | None = None,
-) -> History:
+@takes(HistoryOptions)
+def history(source: RunLike | None = None, *, opts: HistoryOptions) -> History:
     """The store's runs side by side, with their steps since a date.
 
     `source` may be a stored run, for that run and those like it before it; or files or a DataFrame of dated results.
     """
-    opened, problems = Store(store), list[str]()
+    opened = Store(opts.store)
+    problems: list[str] = []
     options = {
-        "since": require_date(since, "--since"),
-        "threshold": thresholds.STEP if threshold is None else fraction(threshold, "--threshold"),
+        "since": require_date(opts.since, "--since"),
+        "threshold": thresholds.STEP if opts.threshold is None else fraction(opts.threshold, "--threshold"),
     }
     if is_results(source, opened):
         runs = read([source if isinstance(source, pd.DataFrame) else str(source)])
@@ -61,37 +57,37 @@ def history(
     return found
 
 
-def mark_bad(run: RunLike, why: str = "", *, undo: bool = False, store: StoreLike = None) -> str:
+@takes(MarkBadOptions)
+def mark_bad(run: RunLike, why: str = "", *, opts: MarkBadOptions) -> str:
     """Leave a stored run out of histories and baselines, or with `undo` take it back. Returns its name."""
-    opened = Store(store)
+    opened = Store(opts.store)
     name = str(run) if opened.find(str(run)) else RunFinder(opened, read).one(run).name
     if not opened.find(name):
         raise PerfkitError(f"{run} is not in {opened.path}, and only a stored run can be marked. See `perfkit runs`.")
-    if undo and name not in opened.bad:
+    if opts.undo and name not in opened.bad:
         raise PerfkitError(f"{name} is not marked bad. `perfkit runs` shows which are.")
-    opened.mark(name, None if undo else why.strip() or "no reason given")
+    opened.mark(name, None if opts.undo else why.strip() or "no reason given")
     return name
 
 
+@takes(HistoryOptions)
 def history_report(
     source: str | os.PathLike[str] | None = None,
     *,
-    since: str | None = None,
-    threshold: Threshold = None,
     notebook: Folder = None,
     out: Folder = None,
-    store: StoreLike = None,
     issue: bool = True,
+    opts: HistoryOptions,
 ) -> Path:
     """Write the page of `perfkit.history(source)`, with changes.csv and issue.md beside it, and return its path."""
-    found = history(source, since=since, store=store, threshold=threshold)
+    found = history(source, **opts.given)
     files = {"changes.csv": change_list.write(found, "csv")}
     if issue:
         files["issue.md"] = change_list.write(found, "markdown")
     parameters = {
-        "store": str(Store(store).path),
+        "store": str(Store(opts.store).path),
         "target": str(source) if source else None,
-        "threshold": threshold,
+        "threshold": opts.threshold,
         "since": found.since or None,
     }
     folder = report_folder(out, "history")
