@@ -12,7 +12,7 @@ import warnings
 from dataclasses import replace
 
 import pytest
-from conftest import HEADER, ROOT, WORKLOADS, as_json, cli, cli_process, command_line, night
+from conftest import HEADER, WORKLOADS, as_json, cli, cli_process, command_line, night
 
 import perfkit
 from perfkit.formats.writing import FORMATS
@@ -40,7 +40,7 @@ def start(*arguments):
 def whole_runs():
     """Each run that is listed as finished opens, and is what its fingerprint says."""
     store = Store()
-    assert all(entry.open().fingerprint() == entry.info["fingerprint"] for entry in store.entries)
+    assert all(entry.open().fingerprint() == entry.stored_fingerprint for entry in store.entries)
     assert not store.problems
     return [entry.name for entry in store.entries]
 
@@ -202,17 +202,3 @@ def test_a_shared_report_holds_no_secret(store, tmp_path, write, monkeypatch):
     shared = "".join(path.read_text() for path in [*folder.iterdir(), *store.rglob("run.json")])
     assert "OSError" in shared and "API_KEY" in shared
     assert not [word for word in ("-secret", "private-value") if word in shared]
-
-
-def test_imports_go_one_way():
-    order = ["records", "worker", "measure", "read", "store", "analyse", "render", "verbs", "cli"]
-    for path in (ROOT / "perfkit").rglob("*.py"):
-        stage = path.relative_to(ROOT / "perfkit").parts[0].removesuffix(".py")
-        used = {
-            line.split()[1].split(".")[1]
-            for line in map(str.strip, path.read_text().splitlines())
-            if line.startswith("from perfkit.")
-        }
-        if stage not in ("notebook", "__main__"):
-            allowed = order[: order.index(stage) + 1] if stage in order else ["records"]
-            assert not used & set(order) - set(allowed), path

@@ -225,7 +225,11 @@ class Trial:
                 with self._asking(worker, backend):
                     found = worker.call("finish", backend=reference)
                     opened = opening[worker, backend]
-                    self._add(worker, backend, memory, found["peak_memory"])
+                    if found["peak_memory"] is None:
+                        unknown = {"status": SKIPPED, "reason": "this system does not report a process's peak memory"}
+                        self.rows[worker].append({"backend": backend, "metric": memory} | unknown)
+                    else:
+                        self._add(worker, backend, memory, found["peak_memory"])
                     metrics = {}
                     if cold and backend != EAGER:
                         extra = opened["seconds"] - opened["calls"] * steady[worker, backend]

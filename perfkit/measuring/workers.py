@@ -21,6 +21,7 @@ from perfkit.measuring.plan import Side
 from perfkit.measuring.redact import redact
 
 LOG_TAIL = 6000  # characters of output kept with a failure
+STACK_POLLS = 50  # tenths of a second that a child which timed out gets to write its stack
 START_TIMEOUT = 1200.0  # for imports and the toolchain's one-time work, which are no case's fault
 
 # Loads perfkit/worker as a package of its own, so that the interpreter needs no perfkit. The working folder
@@ -162,13 +163,22 @@ class Worker:
     def _timed_out(self) -> Exception:
         if not self.child:
             return PerfkitError(f"{self.executable} did not start in {START_TIMEOUT:.0f} s. Try `import torch` in it.")
-        with contextlib.suppress(OSError):
-            os.kill(self.child, signal.SIGUSR1)  # writes its stack to the log
-        time.sleep(0.3)
+        self._log_stack()
         reason = f"it did not finish in {self.timeout:g} s. If it is only slow, raise --timeout."
         failure = self._failure("timeout", reason, fatal=True)
         self.end()
         return failure
+
+    def _log_stack(self) -> None:
+        """Have the child write its stack to its log, and wait until the log has grown and come to rest."""
+        sizes = [self.log.stat().st_size]
+        with contextlib.suppress(OSError):
+            os.kill(self.child, signal.SIGUSR1)
+        for _ in range(STACK_POLLS):
+            time.sleep(0.1)
+            sizes.append(self.log.stat().st_size)
+            if sizes[0] < sizes[-2] == sizes[-1]:
+                return
 
     def _lost(self) -> PerfkitError:
         self.signal(signal.SIGKILL)
