@@ -5,9 +5,10 @@ Every field that a release adds must have a default, and keys that are not known
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
@@ -160,6 +161,10 @@ class SourceText:
     versions_only: bool = False  # while reading: the file lists packages, and no results
 
 
+Record = TypeVar("Record")
+_field_types: Callable[[Any], dict[str, Any]] = functools.cache(get_type_hints)
+
+
 class Details(dict[str, Any]):
     """The stored dictionary, read once into attributes. A record that the run does not have is None.
 
@@ -168,17 +173,30 @@ class Details(dict[str, Any]):
 
     def __init__(self, stored: Mapping[str, Any] | None = None) -> None:
         super().__init__(stored or {})
-        measured = "executable" in self
-        self.measurement = msgspec.convert(dict(self), Measurement) if measured else None
-        self.source_text = SourceText() if measured else msgspec.convert(dict(self), SourceText)
-        self.confirms: Confirmation | None = msgspec.convert(self.get("confirms"), Confirmation | None)
-        self.shard: ShardOf | None = msgspec.convert(self.get("shard"), ShardOf | None)
-        self.search: SearchRecord | None = msgspec.convert(self.get("search"), SearchRecord | None)
+        self.measurement = self._record(Measurement) if self._field("executable", str) else None
+        self.source_text = self._record(SourceText)
+        self.confirms: Confirmation | None = self._field("confirms", Confirmation)
+        self.shard: ShardOf | None = self._field("shard", ShardOf)
+        self.search: SearchRecord | None = self._field("search", SearchRecord)
         self.note = str(self.get("note", ""))  # a sentence that every report shows
         self.job = str(self.get("job", ""))  # the nightly job that made or imported it
         self.stands_for = str(self.get("stands_for", ""))  # the run that a merge with missing shards is short of
         self.explains = str(self.get("explains", ""))  # the backend that `explain` looked into
-        self.nights: int = self.get("nights", 1)  # how many runs a rolling baseline is the median of
+        self.nights: int = self._field("nights", int) or 1  # how many runs a rolling baseline is the median of
+
+    def _field(self, name: str, form: Any) -> Any:
+        """None if it is missing or has another form: a program may store details of its own under any name."""
+        if name not in self:
+            return None
+        try:
+            return msgspec.convert(self[name], form)
+        except msgspec.ValidationError:
+            return None
+
+    def _record(self, record: type[Record]) -> Record:
+        """One whose fields are keys of the dictionary itself."""
+        found = {name: self._field(name, form) for name, form in _field_types(record).items()}
+        return record(**{name: value for name, value in found.items() if value is not None})
 
     def adding(self, measurement: Measurement | None = None, **named: Any) -> Details:
         """A copy with these attributes set. One that is given as None or as empty text is taken out."""

@@ -14,10 +14,13 @@ from perfkit.diagnosis.investigation import Investigation
 from perfkit.options import ThresholdOptions, public, takes
 from perfkit.records import Notice
 from perfkit.reporting import parameters
+from perfkit.reporting.page import Page
 from perfkit.shipped import EXAMPLES
 from perfkit.store import Store
 from perfkit.trends import tracking
 from perfkit.trends.history_page import HistoryPage
+
+__all__ = ["HistoryPage", "Investigation", "Page", "history", "investigation", "page"]
 
 SYNTHETIC = Notice("synthetic", "This example is synthetic: random numbers with planted changes. Nothing was measured.")
 

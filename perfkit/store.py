@@ -7,7 +7,7 @@ import datetime
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -40,17 +40,18 @@ class _RunFile:
     date: str = ""
     created: str = ""
     source: str = ""
-    software: dict[str, str] = field(default_factory=dict)
-    commits: dict[str, str] = field(default_factory=dict)
-    machine: dict[str, str] = field(default_factory=dict)
-    settings: dict[str, str] = field(default_factory=dict)
+    software: dict[str, Any] = field(default_factory=dict)
+    commits: dict[str, Any] = field(default_factory=dict)
+    machine: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)
     baseline: _RunFile | None = None
 
     def header(self) -> Run:
-        facts = {name: value for name, value in vars(self).items() if name not in ("fingerprint", "baseline")}
-        return Run(_NO_SAMPLES, **facts, baseline=self.baseline.header() if self.baseline else None)
+        facts = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "fingerprint"}
+        facts["baseline"] = self.baseline.header() if self.baseline else None
+        return Run(_NO_SAMPLES, **facts)
 
 
 @dataclass(frozen=True)

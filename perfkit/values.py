@@ -67,7 +67,8 @@ def reduce_samples(samples: pd.DataFrame) -> dict[Key, Level]:
     """
     keys = keys_in(samples)
     facts = list(zip(*(samples[name].tolist() for name in _FACTS), strict=True))
-    levels = {key: Level(key, *last) for key, last in dict(zip(keys, facts, strict=True)).items()}
+    last_row = {key: row for row, key in enumerate(keys)}
+    levels = {key: Level(key, *facts[row]) for key, row in last_row.items()}
     columns = (samples[name].tolist() for name in ("status", "batch_size", "process", "round", "value"))
     for key, status, batch_size, process, number, value in zip(keys, *columns, strict=True):
         level = levels[key]

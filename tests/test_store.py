@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 
 import pytest
-from conftest import HEADER, ROOT, cli
+from conftest import HEADER, ROOT, cli, night
 
 import perfkit
 from perfkit.records import find_date
@@ -127,3 +128,19 @@ def test_a_wrong_type_in_a_run_file_is_named(nights, store):
     path = store / "n22" / "run.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"software": ["torch"]}))
     assert re.search(r"n22 is damaged.*software", cli("compare", "n22", "latest").stderr)
+
+
+@pytest.mark.parametrize(
+    "details",
+    [
+        {"workflow": 123, "cc": ["a"]},
+        {"search": "grid", "shard": 3},
+        {"executable": "python", "cores": 8, "nights": "3"},
+    ],
+)
+def test_details_and_facts_of_a_programs_own_are_stored_and_opened_whole(store, details):
+    run = replace(night("own", m=(1, 1)), details=details, machine={"cores": 8})
+    Store().save(run)
+    opened = perfkit.load("own")
+    assert (opened.details, opened.machine) == (details, {"cores": 8})
+    assert not perfkit.compare(run, "own").regressed
