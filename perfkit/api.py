@@ -1,10 +1,11 @@
 """`load`, `compare` and `report`: the core, with the features plugged into it.
 
-The core imports no feature. It is handed the readers, the noise of earlier runs and the supplements here.
+The core imports no feature. It is handed the readers, what earlier runs say and the supplements here.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from perfkit.bisection.search_report import SearchReport
 from perfkit.comparison.comparing import compare_runs
 from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import RunFinder, RunLike, confirmation_of, names_of
-from perfkit.comparison.thresholds import GivenThresholds
+from perfkit.comparison.thresholds import GivenThresholds, Threshold
 from perfkit.diagnosis.cause_tables import Explanation
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
@@ -25,7 +26,7 @@ from perfkit.options import CompareOptions, ImportOptions, ReportOptions, Thresh
 from perfkit.records import Notice, Run, require_date
 from perfkit.reporting.publishing import Report, publish, report_folder
 from perfkit.store import Store, StoreLike
-from perfkit.trends.history import noise_before
+from perfkit.trends.recent_runs import RecentRuns
 
 SUPPLEMENTS = (Explanation.of, SearchReport.of, Audit.of, ReproCommands)
 
@@ -46,16 +47,37 @@ def compare(baseline: RunLike, target: RunLike | None = None, *, opts: CompareOp
     Its baseline is then the one that it carries, else the latest earlier run with the same cases.
     Thresholds are fractions (0.07) or percentages ("7%").
     """
-    given = GivenThresholds.parse(**opts.given_of(ThresholdOptions))
-    runs = finder(opts.store)
+    runs, given = finder_and_thresholds(baseline, opts.store, opts.given_of(ThresholdOptions))
     return compare_in(runs.store, *runs.pair(baseline, target), given)
 
 
-def compare_in(store: Store, old: Run, new: Run, given: GivenThresholds) -> Comparison:
-    """Compare two runs with all that the store knows of them. Every route to a comparison ends here."""
-    confirmation = confirmation_of(old, new, store)
-    noise = noise_before(old, new, store)
-    result = compare_runs(old, new, given, confirmation=confirmation, noise=noise, supplements=SUPPLEMENTS)
+def finder_and_thresholds(
+    first: RunLike, store: StoreLike, thresholds: Mapping[str, Threshold]
+) -> tuple[RunFinder, GivenThresholds]:
+    """A comparison that is passed on keeps its store and the thresholds that it was given, so it keeps its answer."""
+    stated = {name: value for name, value in thresholds.items() if value is not None}
+    if isinstance(first, Comparison):
+        return finder(store or first.store), GivenThresholds.parse(**{**first.given.as_options(), **stated})
+    return finder(store), GivenThresholds.parse(**stated)
+
+
+def compare_in(
+    store: Store, old: Run, new: Run, given: GivenThresholds, confirmed: bool = True, recent: RecentRuns | None = None
+) -> Comparison:
+    """Compare two runs with all that the store knows of them. Every route to a comparison ends here.
+
+    Without `confirmed`, a paired run that confirms it is left out. `recent` saves reading the earlier runs again.
+    """
+    confirmation = confirmation_of(old, new, store) if confirmed else None
+    if new.origin in ("paired", "published") and new.baseline is old:
+        recent = None  # it carries its own baseline, and has no place among the nights
+    else:
+        recent = recent or RecentRuns(new, store, given)
+    past = recent.past(old) if recent else None
+    result = compare_runs(old, new, given, confirmation=confirmation, past=past, supplements=SUPPLEMENTS)
+    result.store = store.path.absolute()
+    if recent:
+        result.ranges = recent.ranges(result)
     bad = store.bad
     for run in (old, new):
         if run.created and run.name in bad:
@@ -67,11 +89,7 @@ def compare_in(store: Store, old: Run, new: Run, given: GivenThresholds) -> Comp
 @takes(ReportOptions)
 def report(baseline: RunLike, target: RunLike | None = None, *, opts: ReportOptions) -> Report:
     """Write report.html, report.ipynb, issue.md and comparison.csv. Runs and thresholds are as for `compare`."""
-    thresholds = opts.given_of(ThresholdOptions)
-    if isinstance(baseline, Comparison) and target is None:
-        thresholds = {**GivenThresholds(*baseline.thresholds).as_options(), **thresholds}
-    given = GivenThresholds.parse(**thresholds)
-    runs = finder(opts.store)
+    runs, given = finder_and_thresholds(baseline, opts.store, opts.given_of(ThresholdOptions))
     old, new = runs.pair(baseline, target)
     named: dict[str, RunLike] = {}
     if target is not None:

@@ -11,6 +11,7 @@ SKIPPED = "skipped"  # not supported, so never tried: neither a pass nor a failu
 ABSENT = "absent"  # the source says that this side has no such result
 
 UNSUPPORTED = "unsupported"  # the failure of a backend or metric that the build under test lacks
+NO_VALUE = "the source gives no value"  # the reason of a blank cell
 
 
 class Metric(NamedTuple):
@@ -43,6 +44,11 @@ DIAGNOSTICS = ("probe", "rmse")  # kept with a run, never given a verdict
 _HIGHER_IS_BETTER = re.compile(
     r"throughput|speed.?up|per.?sec|/ ?(s|sec|seconds?)\b|flops|bandwidth|\b(ops|qps|fps|hz)\b|score|accuracy"
 )
+
+
+def is_speed(metric: str, unit: str) -> bool:
+    """Whether it is a latency or a throughput, under whatever name."""
+    return metric in ("latency", "throughput") or unit.endswith("/s")
 
 
 def metric_info(name: str, unit: str = "") -> Metric:

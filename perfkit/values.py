@@ -7,16 +7,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from perfkit.case import CASE, EAGER, Case, Key
-from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, metric_info
+from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, NO_VALUE, OK, SKIPPED, metric_info
 
 if TYPE_CHECKING:
     from perfkit.records import Run
 
+BLANK = "blank"  # among lost repeats
 _FACTS = ["status", "reason", "log", "batch_size", "unit", "better", "label", "change", "hardware"]
 
 
@@ -35,6 +36,7 @@ class Level:
     change: float = math.nan  # as published, where the values were not
     hardware: str = ""
     samples: dict[int, dict[int, float]] = field(default_factory=dict)  # process -> round -> value
+    lost_repeats: list[str] = field(default_factory=list)  # the statuses of those that gave no value, where others did
 
     @cached_property
     def by_process(self) -> dict[int, float]:
@@ -53,6 +55,24 @@ class Level:
     def failed(self) -> bool:
         return self.ran and self.status != OK
 
+    @property
+    def cause(self) -> str:
+        """Why it failed, in the fewest words."""
+        if not self.reason:
+            return self.status
+        if self.status in ("failed", "error"):
+            return self.reason.rstrip(".")
+        return f"{self.status}: {self.reason}".rstrip(".")
+
+    @property
+    def failed_repeats(self) -> list[str]:
+        return [status for status in self.lost_repeats if status != BLANK]
+
+    @property
+    def usable(self) -> bool:
+        """Whether it worked, if only in some repeats. One wrong output spoils them all."""
+        return self.status == OK or (self.failed and bool(self.lost_repeats) and self.key.metric != "accuracy")
+
 
 def keys_in(rows: pd.DataFrame) -> list[Key]:
     """The key of each row of a table."""
@@ -63,21 +83,42 @@ def keys_in(rows: pd.DataFrame) -> list[Key]:
 def reduce_samples(samples: pd.DataFrame) -> dict[Key, Level]:
     """One level for each key, in the table's order.
 
-    Of repeated results, the last gives the status and the batch size, and all those like it give the value.
+    Of repeated results, the last that is not blank gives the status. Those that worked give the value, at the batch
+    size of the last of them; a repeat that failed or is blank is listed, and discards nothing.
     """
-    keys = keys_in(samples)
-    facts = list(zip(*(samples[name].tolist() for name in _FACTS), strict=True))
-    last_row = {key: row for row, key in enumerate(keys)}
-    levels = {key: Level(key, *facts[row]) for key, row in last_row.items()}
-    columns = (samples[name].tolist() for name in ("status", "batch_size", "process", "round", "value"))
-    for key, status, batch_size, process, number, value in zip(keys, *columns, strict=True):
-        level = levels[key]
-        if math.isfinite(value) and status == level.status and batch_size == level.batch_size:
-            rounds = level.samples.setdefault(process, {})
+    columns = {name: samples[name].tolist() for name in [*_FACTS, "process", "round", "value"]}
+    rows_of: dict[Key, list[int]] = {}
+    for row, key in enumerate(keys_in(samples)):
+        rows_of.setdefault(key, []).append(row)
+    return {key: _reduce_repeats(key, rows, columns) for key, rows in rows_of.items()}
+
+
+def _reduce_repeats(key: Key, rows: list[int], columns: dict[str, list[Any]]) -> Level:
+    statuses, reasons, sizes, values = (columns[name] for name in ("status", "reason", "batch_size", "value"))
+    worked = [row for row in rows if statuses[row] == OK and math.isfinite(values[row])]
+    last = rows[-1]
+    lost = []
+    if worked and len(worked) < len(rows):
+        blank = {row for row in rows if not math.isfinite(values[row]) and _is_blank(statuses[row], reasons[row])}
+        last = next(row for row in reversed(rows) if row not in blank)
+        lost = [BLANK if row in blank else statuses[row] for row in rows]
+    level = Level(key, *(columns[name][last] for name in _FACTS))
+    level.lost_repeats = [status for status in lost if status not in (OK, SKIPPED, ABSENT)]
+    counted = worked or [row for row in rows if statuses[row] == level.status and math.isfinite(values[row])]
+    if worked:
+        level.batch_size = sizes[worked[-1]]
+    for row in counted:
+        if sizes[row] == level.batch_size:
+            rounds = level.samples.setdefault(columns["process"][row], {})
+            number = columns["round"][row]
             if number in rounds:  # a table that does not number its repeats
                 number = next(reversed(rounds)) + 1
-            rounds[number] = value
-    return levels
+            rounds[number] = values[row]
+    return level
+
+
+def _is_blank(status: str, reason: str) -> bool:
+    return status == OK or reason == NO_VALUE
 
 
 def levels_of(run: Run) -> dict[Key, Level]:
@@ -89,7 +130,7 @@ def levels_of(run: Run) -> dict[Key, Level]:
     for key, level in levels.items():
         cause = failed.get((key.case, key.backend))
         if cause and level.status == OK and fails_with_backend(key.metric):
-            levels[key] = replace(level, status=cause.status, reason=cause.reason, log=cause.log)
+            levels[key] = replace(level, status=cause.status, reason=cause.reason, log=cause.log, lost_repeats=[])
     return levels
 
 
@@ -142,7 +183,7 @@ def failures(levels: dict[Key, Level]) -> dict[tuple[Case, str], Level]:
     """Each case and backend that crashed or gave wrong outputs, with the first level that says so."""
     found: dict[tuple[Case, str], Level] = {}
     for key, level in levels.items():
-        if level.failed and key.metric in DECISIVE:
+        if level.failed and not level.usable and key.metric in DECISIVE:
             found.setdefault((key.case, key.backend), level)
     return found
 

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 import perfkit
 from perfkit.comparison.common_shift import find_shift
-from perfkit.comparison.evidence import gather
-from perfkit.comparison.matching import match
+from perfkit.comparison.evidence import Past, gather
 from perfkit.comparison.verdicts import judge
 from perfkit.formats.writing import FORMATS
 from perfkit.records import Run, table
@@ -82,7 +81,8 @@ def test_a_run_that_mostly_failed_is_one_outage():
 def test_an_empty_run_is_an_outage_and_a_short_one_is_not_all_clear():
     old = night(a=(1, 1), b=(1, 1), c=(1, 1))
     assert perfkit.compare(old, night()).regressed
-    assert perfkit.compare(old, night(a=(1, 1))).headline() == "Against night, results are missing for 2 models."
+    short = perfkit.compare(old, night(a=(1, 1)))
+    assert short.answer == "cannot_tell" and "results are missing for 2 of 3 models" in short.headline()
 
 
 def test_failures_are_grouped_by_cause_then_by_model():
@@ -247,7 +247,7 @@ def test_a_verdict_depends_on_the_evidence_alone():
     rng = random.Random(0)
     old, new = stored(rng), stored(rng, 1.6, 1.6, compiled=2)
     result, levels = perfkit.compare(old, new), (levels_of(old), levels_of(new))
-    evidence = gather(match(*levels), *levels, result.thresholds, result.given, {}, paired=False)
+    evidence = gather(*levels, result.thresholds, result.given, Past(), paired=False)
     untouched, shift = copy.deepcopy(evidence), find_shift(evidence.values())
     backwards = {key: judge(evidence[key], evidence, shift).verdict for key in reversed(evidence)}
     assert backwards == {row.key: row.verdict for row in result.results}

@@ -195,3 +195,32 @@ def test_the_example_history_shows_what_was_planted_in_it(store):
     step = history.changes.query("model == 'synthetic_conv'").iloc[0]
     assert [step["old_commit"], step["new_commit"]] == list(history.runs["commit"][29:31])
     assert sorted(history.trends()["pass_rate"].value_counts().items()) == [(5 / 6, 4), (1.0, 44)]
+
+
+def dated(levels, seed=0):
+    """One series with a noise of 1%."""
+    values = np.array(levels) * np.random.default_rng(seed).lognormal(0, 0.01, len(levels))
+    return pd.DataFrame({"date": map(day, range(len(levels))), "name": "m", "value": values, "unit": "s"})
+
+
+@pytest.mark.parametrize("before", [2, 4, 5])
+def test_an_early_step_is_found_at_every_length_and_is_no_noise(store, before):
+    for runs in range(8, 21):
+        history = perfkit.history(dated([1] * before + [1.25] * (runs - before), seed=runs))
+        (change,) = history.changes.itertuples()
+        assert (change.position, change.change) == (before, pytest.approx(0.25, abs=0.04)), runs
+        assert change.noise < 0.02 and history.answer == "worse", runs
+
+
+def test_a_step_hides_no_further_one(store):
+    frame = dated([1] * 5 + [1.25] * 7 + [1.25 * 1.26])
+    perfkit.import_runs(frame)
+    (row,) = perfkit.compare("latest").results
+    assert (row.verdict, row.evidence) == ("regression", "history")
+
+
+def test_a_history_that_ends_in_a_failure_is_not_all_clear(store):
+    frame = dated([1] * 10).astype({"value": object})
+    frame.loc[9, "value"] = "OOM"
+    history = perfkit.history(frame)
+    assert history.answer == "worse" and "failed in the last run: m" in history.headline()

@@ -11,6 +11,7 @@ import pytest
 import yaml
 from conftest import HEADER, ROOT, cli
 from evaluation.library import git
+from evaluation.nights import simulate
 from evaluation.synthetic import day
 
 import perfkit
@@ -214,3 +215,82 @@ def test_the_workflow_files_an_issue_once_and_then_comments(tmp_path, write):
         env = os.environ | {"NIGHT": date, "PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
         subprocess.run(["bash", "-e", "-c", script], cwd=tmp_path, env=env, check=True)
     assert (tmp_path / "calls").read_text().split() == ["create", "comment"]
+
+
+def texts():
+    return list(perfkit.ledger()["text"])
+
+
+def test_a_regression_that_returns_a_night_after_its_fix_is_told_again(nights, without_notebooks):
+    [nights() for _ in range(3)]
+    [nights(model_a=1.5) for _ in range(5)]
+    assert nights().answer == "not_worse" and states() == [("regression", "fixed")]
+    again = nights(model_a=1.5)
+    assert f"after {day(8)}, and by {day(9)}" in again.news[0].text and again.answer == "worse"
+
+
+@pytest.mark.parametrize(
+    ("factors", "waits", "kind"),
+    [
+        ({"model_a": 1.12}, True, "regression"),
+        ({"model_a": 1.3}, False, "regression"),
+        ({"model_a": 150}, True, "regression"),
+        (dict.fromkeys([*MODELS, "eager"], 1.2), True, "common_shift"),
+        (dict.fromkeys([*MODELS, "eager"], 2), False, "common_shift"),
+    ],
+)
+def test_what_is_small_or_in_doubt_waits_for_one_night(nights, without_notebooks, factors, waits, kind):
+    nights(), nights()
+    first, second, third = (nights(**factors) for _ in range(3))
+    assert [len(night.news) for night in (first, second, third)] == ([0, 1, 0] if waits else [1, 0, 0])
+    assert first.answer == ("cannot_tell" if waits else "worse") and states() == [(kind, "ongoing")]
+
+
+def test_a_crash_that_begins_on_missed_nights_is_told(nights, without_notebooks):
+    nights(), nights()
+    [nights(only_write=True, model_a="crash") for _ in range(2)]
+    assert [issue.kind for issue in nights(model_a="crash").news] == ["broke"]
+
+
+def test_a_model_whose_removal_was_accepted_is_told_when_it_is_back_and_fails(nights, without_notebooks):
+    nights(), nights()
+    perfkit.accept(nights(model_a="gone").news[0].id, "dropped on purpose")
+    assert [issue.kind for issue in nights(model_a="crash").news] == ["broke"]
+
+
+def test_a_crash_on_alternate_nights_is_one_finding(nights, without_notebooks):
+    nights(), nights()
+    news = [issue for number in range(7) for issue in nights(model_a=1 if number % 2 else "crash").news]
+    assert len(news) == 1 and states() == [("broke", "ongoing")]
+
+
+def test_a_finding_names_only_its_own_rows(nights, without_notebooks):
+    [nights() for _ in range(3)]
+    (both,) = nights(model_a=1.5, model_b=1.5).news
+    nights(model_a=1.5)
+    assert "model_a" in texts()[0] and "model_b" not in texts()[0]
+    perfkit.accept(both.id, "intended")
+    later = nights(model_a=1.5, model_c=1.5)
+    assert "model_c" in later.issue.read_text() and "model_a" not in later.issue.read_text()
+    assert nights(model_a=1.5).answer == "not_worse" and "model_a" not in texts()[0]
+
+
+def test_a_named_baseline_is_what_the_ledger_judges_by(nights, without_notebooks, write):
+    write("nightly.toml", 'import = "results/{date}.csv"\nbaseline = "release.csv"\n')
+    write("release.csv", HEADER + "".join(f"cpu,{model},8,2,10,30,1\n" for model in MODELS))
+    assert [len(nights(model_a=1.4).news) for _ in range(3)] == [1, 0, 0]
+    assert nights().answer == "not_worse" and states() == [("regression", "fixed")]
+
+
+def test_the_gate_follows_the_open_findings(nights, without_notebooks):
+    dates = [nights(only_write=True, model_a=factor) for factor in (1, 1, 2, 2)]
+    assert [cli("nightly", "--date", date, "--gate").returncode for date in dates] == [3, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "seed", [1000, 1001, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1002, 1008))]
+)
+def test_a_random_month_has_every_large_change_told_once_and_in_time(seed):
+    counts, faults = simulate(seed)
+    assert counts["true findings"] and [fault for fault in faults if ", false: " not in fault] == []
+    assert counts["false"] <= 1

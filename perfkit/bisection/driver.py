@@ -155,7 +155,9 @@ class Bisection:
         return not (self.only_failures and row.metric == "latency" and row.verdict in COMPARED)
 
     def has_verdict(self, row: Row | None) -> bool:
-        return row is None or not self.matters(row) or row.verdict != "inconclusive"
+        if row is None or not self.matters(row) or row.verdict != "inconclusive":
+            return True
+        return self.direction == "increase" and "not_slower" in row.flags
 
     def is_signal(self, row: Row) -> bool:
         changed = row.verdict in MOVED or (row.verdict in ("broke", "fixed") and row.metric == "latency")

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import traceback
 
 from perfkit.cli import cause_commands, measure_commands, night_commands, result_commands  # noqa: F401 (they register)
 from perfkit.cli.app import app, say
@@ -12,6 +13,7 @@ from perfkit.errors import PerfkitError
 # Rows are many and hold no cycles, so collecting often finds nothing. With the freeze at exit, this takes `compare` on
 # 2,500 models from 7.5 to 6.6 CPU seconds (the means of eight turns each).
 GC_THRESHOLD = 200_000
+CRASH = 70  # the exit status; sysexits.h has it for an internal error
 
 
 def main() -> None:
@@ -28,3 +30,9 @@ def main() -> None:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         say(f"perfkit: {where}{error.strerror or error}. Check the path, its permissions and the free disk space.")
         sys.exit(2)
+    except MemoryError:
+        say("perfkit: it ran out of memory, so there is no answer. Give it more, or fewer results at a time.")
+        sys.exit(CRASH)
+    except Exception:  # Python would exit with 1, which means a regression
+        say(traceback.format_exc(), "perfkit: this is a fault in perfkit, so there is no answer. Please report it.")
+        sys.exit(CRASH)

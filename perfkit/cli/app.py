@@ -14,6 +14,8 @@ from perfkit.cli.flags import flags_of
 from perfkit.errors import PerfkitError, choose
 from perfkit.options import Options
 
+GATE = {"not_worse": 0, "worse": 1, "cannot_tell": 3}  # the exit status of each answer
+
 app = typer.Typer(
     help="Find PyTorch performance regressions, and tell the real ones from noise.",
     no_args_is_help=True,
@@ -38,6 +40,10 @@ def command(*groups: type[Options], name: str | None = None) -> Callable[[Callab
             except KeyboardInterrupt as interrupt:
                 print(f"\nperfkit: interrupted. {interrupt}", file=sys.stderr)
                 raise typer.Exit(130) from None
+            except BrokenPipeError:  # typer would exit with 1, which means a regression
+                raise typer.Exit(141) from None
+            except EOFError as error:  # and so it would for this
+                raise RuntimeError("an input ended early") from error
 
         guarded.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
         guarded.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
@@ -60,7 +66,7 @@ def one_or_two(runs: list[str]) -> list[str]:
     return runs
 
 
-def comparison_printer(format: str, fail_on_regression: bool) -> Callable[[Any], None]:
+def comparison_printer(format: str, fail_on_regression: bool, gate: bool) -> Callable[[Any], None]:
     """A function that prints a comparison and exits. The format is checked now, before any measuring."""
     from perfkit.formats.writing import FORMATS
 
@@ -70,10 +76,19 @@ def comparison_printer(format: str, fail_on_regression: bool) -> Callable[[Any],
         if format != "table":  # the table opens with them
             say(*(notice.text for notice in result.warnings))
         print(perfkit.write(result, format), end="")
-        if fail_on_regression and result.regressed:
-            raise typer.Exit(1)
+        exit_with(result.answer, result.regressed, result.headline(), fail_on_regression, gate)
 
     return show
+
+
+def exit_with(answer: str, regressed: bool, headline: str, fail_on_regression: bool, gate: bool) -> None:
+    """End with the status that the flags ask for."""
+    if gate:
+        raise typer.Exit(GATE[answer])
+    if fail_on_regression and regressed:
+        raise typer.Exit(1)
+    if fail_on_regression and answer == "cannot_tell":
+        say(f"perfkit: passing, though the answer is cannot_tell; --gate would exit with 3. {headline}".strip())
 
 
 def print_frame(frame: Any, if_empty: str) -> None:

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import perfkit
 from perfkit.cli.app import command, comparison_printer, say
-from perfkit.cli.flags import Fail, Format, Texts, Workloads
+from perfkit.cli.flags import Fail, Format, Gate, Texts, Workloads
 from perfkit.options import BisectOptions, ExplainOptions, OutOptions
 
 
@@ -19,10 +19,11 @@ def bisect(
         str, Option("--format", help="As for `compare`, but json is TorchBench's result JSON.")
     ] = "table",
     fail_on_regression: Fail = False,
+    gate: Gate = False,
     **options: Any,
 ) -> None:
     """Find the commit or nightly that a change came in with."""
-    show = comparison_printer("bisection" if format == "json" else format, fail_on_regression)
+    show = comparison_printer("bisection" if format == "json" else format, fail_on_regression, gate)
     result = perfkit.bisect(*workloads or [], **options)
     say(f"Stored as {result.target.name}; `perfkit report` and `perfkit explain --from` take that name.")
     show(result)
@@ -33,10 +34,11 @@ def explain(
     workloads: Workloads = None,
     format: Format = "table",
     fail_on_regression: Fail = False,
+    gate: Gate = False,
     **options: Any,
 ) -> None:
     """Say why one case is slower, and write its report."""
-    show = comparison_printer(format, fail_on_regression)
+    show = comparison_printer(format, fail_on_regression, gate)
     out = options.pop("out", None)
     result = perfkit.explain(*workloads or [], **options)
     written = perfkit.report(result.target.name, out=out, store=options.get("store"))

@@ -20,6 +20,7 @@ Format = Annotated[
     str, Option("--format", help="table, json, csv, markdown, inductor[-2023|-2024], torchbench, optim or blade.")
 ]
 Fail = Annotated[bool, Option("--fail-on-regression", help="Exit with 1 on a regression or a new failure.")]
+Gate = Annotated[bool, Option("--gate", help="Exit with 0 for not worse, 1 for worse, and 3 for cannot tell.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the cases, and measure nothing.")]
 
 

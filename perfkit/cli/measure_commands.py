@@ -6,7 +6,7 @@ from typer import Argument
 
 import perfkit
 from perfkit.cli.app import command, comparison_printer, one_or_two, print_frame, say
-from perfkit.cli.flags import DryRun, Fail, Format, Runs, Texts, Workloads
+from perfkit.cli.flags import DryRun, Fail, Format, Gate, Runs, Texts, Workloads
 from perfkit.options import (
     AbOptions,
     CasesOptions,
@@ -41,6 +41,7 @@ def ab(
     workloads: Workloads = None,
     format: Format = "table",
     fail_on_regression: Fail = False,
+    gate: Gate = False,
     dry_run: DryRun = False,
     **options: Any,
 ) -> None:
@@ -48,7 +49,7 @@ def ab(
     if dry_run:
         _list_cases(workloads, options | {"python": options.get("target_python") or options.get("python")})
         return
-    show = comparison_printer(format, fail_on_regression)
+    show = comparison_printer(format, fail_on_regression, gate)
     result = perfkit.ab(*workloads or [], **options)
     say(f"Stored as {result.target.name}.")
     show(result)
@@ -59,10 +60,11 @@ def confirm(
     runs: Runs,
     format: Format = "table",
     fail_on_regression: Fail = False,
+    gate: Gate = False,
     **options: Any,
 ) -> None:
-    """Measure again, paired, the rows that a comparison flags."""
-    show = comparison_printer(format, fail_on_regression)
+    """Measure again, paired, the rows that a comparison flags or leaves open."""
+    show = comparison_printer(format, fail_on_regression, gate)
     show(perfkit.confirm(*one_or_two(runs), **options))
 
 

@@ -6,8 +6,8 @@ import typer
 from typer import Argument, Option
 
 import perfkit
-from perfkit.cli.app import command, print_frame, say
-from perfkit.cli.flags import Text
+from perfkit.cli.app import command, exit_with, print_frame, say
+from perfkit.cli.flags import Gate, Text
 from perfkit.options import HistoryOptions, LedgerOptions, MarkBadOptions, NightlyOptions
 
 
@@ -51,6 +51,7 @@ def nightly(
     fail_on_regression: Annotated[
         bool, Option("--fail-on-regression", help="Exit with 1 if something is new.")
     ] = False,
+    gate: Gate = False,
     **options: Any,
 ) -> None:
     """Measure or import, compare, confirm, update the ledger, and write the site."""
@@ -59,8 +60,7 @@ def nightly(
     print(*filter(None, [night.index, night.issue]), sep="\n")
     if night.failures:
         raise typer.Exit(2)
-    if fail_on_regression and night.news:
-        raise typer.Exit(1)
+    exit_with(night.answer, bool(night.news), "", fail_on_regression, gate)
 
 
 @command(LedgerOptions)

@@ -2,30 +2,31 @@
 
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 import perfkit
-from perfkit.cli.app import command, comparison_printer, one_or_two, print_frame, say
-from perfkit.cli.flags import Fail, Format, Runs
+from perfkit.cli.app import command, comparison_printer, exit_with, one_or_two, print_frame, say
+from perfkit.cli.flags import Fail, Format, Gate, Runs
 from perfkit.options import CompareOptions, ImportOptions, OutOptions, ReportOptions, StoreOptions
 
 
 @command(CompareOptions)
-def compare(runs: Runs, format: Format = "table", fail_on_regression: Fail = False, **options: Any) -> None:
+def compare(
+    runs: Runs, format: Format = "table", fail_on_regression: Fail = False, gate: Gate = False, **options: Any
+) -> None:
     """Print the comparison of two runs."""
-    show = comparison_printer(format, fail_on_regression)
+    show = comparison_printer(format, fail_on_regression, gate)
     show(perfkit.compare(*one_or_two(runs), **options))
 
 
 @command(ReportOptions)
-def report(runs: Runs, fail_on_regression: Fail = False, **options: Any) -> None:
+def report(runs: Runs, fail_on_regression: Fail = False, gate: Gate = False, **options: Any) -> None:
     """Write report.html, report.ipynb, issue.md and comparison.csv."""
     written = perfkit.report(*one_or_two(runs), **options)
-    say(*(notice.text for notice in written.comparison.warnings), written.comparison.headline())
+    result = written.comparison
+    say(*(notice.text for notice in result.warnings), result.headline())
     print(written.path)
-    if fail_on_regression and written.comparison.regressed:
-        raise typer.Exit(1)
+    exit_with(result.answer, result.regressed, "", fail_on_regression, gate)
 
 
 @command(ImportOptions, name="import")

@@ -13,6 +13,7 @@ from perfkit.units import percent
 
 SHARE = 0.8  # of the latencies, each by at least a third of their median move
 LEAST_ROWS, LEAST_MODELS, LEAST_SIZE = 6, 3, 0.05
+MOST_DRIFT = 0.5  # the largest change in everything that a machine is taken to cause by itself
 
 
 class Shift(NamedTuple):
@@ -25,8 +26,17 @@ class Shift(NamedTuple):
     def change(self) -> float:
         return math.expm1(self.harm)
 
+    @property
+    def could_be_drift(self) -> bool:
+        return not self.paired and abs(self.harm) <= math.log1p(MOST_DRIFT)
+
     def notice(self) -> Notice:
-        cause = "it is real, as both sides shared the machine" if self.paired else "suspect the machine or a setting"
+        if self.paired:
+            cause = "it is real, as both sides shared the machine"
+        elif self.could_be_drift:
+            cause = "suspect the machine or a setting"
+        else:
+            cause = "that is more than a machine drifts, so look for one cause in the build or a setting"
         text = f"{self.along} of {self.of} latencies moved together, by {percent(self.change)} at the median: {cause}."
         return Notice("common_shift", text)
 
@@ -47,4 +57,4 @@ def find_shift(rows: Iterable[Evidence]) -> Shift | None:
     along = sum(row.harm / harm >= 1 / 3 for row in timed)
     if along < SHARE * len(timed):
         return None
-    return Shift(harm, along, len(timed), timed[0].source == "paired")
+    return Shift(harm, along, len(timed), sum(row.source == "paired" for row in timed) > len(timed) / 2)

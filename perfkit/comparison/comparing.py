@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from perfkit.case import EAGER, Case, Key
 from perfkit.comparison import differences, thresholds
+from perfkit.comparison.answer import open_rows
 from perfkit.comparison.common_shift import find_shift
-from perfkit.comparison.evidence import Noise, gather
+from perfkit.comparison.evidence import Evidence, Past, gather
 from perfkit.comparison.findings import find_findings
-from perfkit.comparison.matching import match, require_overlap
+from perfkit.comparison.matching import require_overlap
 from perfkit.comparison.results import MOVED, Comparison, Row, Supplement, timed_rows
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.comparison.verdicts import judge, worth_confirming
@@ -26,10 +27,10 @@ def compare_runs(
     given: GivenThresholds = NOTHING_GIVEN,
     *,
     confirmation: Run | None = None,
-    noise: Mapping[Key, Noise] | None = None,
+    past: Past | None = None,
     supplements: Iterable[Callable[[Comparison], Supplement | None]] = (),
 ) -> Comparison:
-    """`confirmation` is an A/B run of the rows that this comparison flags, and `noise` comes from earlier runs.
+    """`confirmation` is an A/B run of the rows that this comparison flags, and `past` comes from earlier runs.
 
     Each of `supplements` is asked, once the rows are judged, whether its feature has something to add.
     """
@@ -43,15 +44,21 @@ def compare_runs(
     else:
         limits = given.filled(thresholds.unpaired_defaults(target.kind))
 
-    old, new = levels_of(baseline), levels_of(target)
-    evidence = gather(match(old, new), old, new, limits, given, noise or {}, paired)
+    evidence = gather(levels_of(baseline), levels_of(target), limits, given, past or Past(), paired)
     shift = None if target.origin == "published" else find_shift(evidence.values())
-    again = _measured_again(confirmation, evidence) if confirmation else {}
-    rows = _with_sides([judge(own, evidence, shift, again.get(key)) for key, own in evidence.items()])
+    result = Comparison(baseline, target, limits, [judge(own, evidence, shift) for own in evidence.values()])
+    if confirmation:
+        first = {row.key: row for row in worth_pairing(result)}
+        again = _measured_again(confirmation, [evidence[key] for key in first], result, given)
+        evidence |= again
+        shift = None if target.origin == "published" else find_shift(evidence.values())
+        rows = [judge(own, evidence, shift, first[key] if key in again else None) for key, own in evidence.items()]
+    else:
+        rows = result.results
 
-    result = Comparison(baseline, target, limits, rows, differences.warnings(baseline, target), given=given)
-    result.asked = given.threshold
+    result = Comparison(baseline, target, limits, _with_sides(rows), given=given, asked=given.threshold)
     result.confirmed = confirmation is not None
+    result.warnings = differences.warnings(baseline, target) + differences.lost_repeats(result)
     if shift:
         result.shift = shift.change
         result.warnings.append(shift.notice())
@@ -63,13 +70,18 @@ def compare_runs(
     return result
 
 
-def _measured_again(confirmation: Run, keys: Iterable[Key]) -> dict[Key, Row]:
-    """The confirmation's rows, under the keys that they have in the comparison that it confirms."""
+def _measured_again(
+    confirmation: Run, rows: list[Evidence], result: Comparison, given: GivenThresholds
+) -> dict[Key, Evidence]:
+    """The confirmation's evidence for those of `rows` that it has, to be judged by the comparison's own thresholds."""
     assert confirmation.baseline and confirmation.details.confirms
-    rows = compare_runs(confirmation.baseline, confirmation).by_key
+    paired = gather(levels_of(confirmation.baseline), levels_of(confirmation), result.thresholds, given, Past(), True)
     measured_as = dict(confirmation.details.confirms.cases)
-    names = {key: key._replace(case=measured_as.get(key.case, key.case)) for key in keys}
-    return {key: rows[name] for key, name in names.items() if name in rows}
+    again = {}
+    for row in rows:
+        if found := paired.get(row.key._replace(case=measured_as.get(row.key.case, row.key.case))):
+            again[row.key] = replace(found, key=row.key, least_move=row.least_move)
+    return again
 
 
 def _with_sides(rows: list[Row]) -> list[Row]:
@@ -98,7 +110,14 @@ def flagged(result: Comparison) -> list[Row]:
     return [row for row in result.results if worth_confirming(row)]
 
 
+def worth_pairing(result: Comparison) -> list[Row]:
+    """The rows that `confirm` measures: the flagged ones, and those that keep the answer open."""
+    unsettled = {row.key for row in open_rows(result) if row.verdict == "inconclusive"}
+    return [row for row in result.results if worth_confirming(row) or row.key in unsettled]
+
+
 def undecided(run: Run) -> set[tuple[Case, str]]:
-    """The cases and metrics of an unfinished A/B run that more pairs could settle."""
+    """The cases and metrics of an unfinished A/B run that need more pairs. One that is not slower needs none."""
     assert run.baseline
-    return {(row.case, row.metric) for row in compare_runs(run.baseline, run).having("inconclusive")}
+    unsettled = compare_runs(run.baseline, run).having("inconclusive")
+    return {(row.case, row.metric) for row in unsettled if "not_slower" not in row.flags}

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from perfkit.comparison.results import Comparison
 from perfkit.metrics import SKIPPED
 from perfkit.records import Notice, Run, days_between
-from perfkit.units import count
+from perfkit.units import count, listed
 
 STALE_DAYS = 14
 
@@ -37,6 +38,23 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
     for (metric, reason), rows in skipped.groupby(["metric", "reason"], sort=False):
         what = "Accuracy was not checked for" if metric == "accuracy" else "Skipped"
         found.append(Notice("skipped", f"{what} {count(len(rows), 'result')}: {reason}."))
+    return found
+
+
+def lost_repeats(result: Comparison) -> list[Notice]:
+    """A warning for each side on which some repeats of a result failed or are blank, while others worked."""
+    found = []
+    sides = {"baseline": [row.before for row in result.results], "target": [row.after for row in result.results]}
+    for side, levels in sides.items():
+        named = []
+        for row, level in zip(result.results, levels, strict=True):
+            if level and level.lost_repeats:
+                name = result.name(row.case, row.backend, "" if row.metric == "latency" else row.title)
+                share = f"{len(level.lost_repeats)} of {len(level.lost_repeats) + len(level.samples)}"
+                named.append(f"{name}, {share} ({listed(level.lost_repeats)})")
+        if named:
+            text = f"Some repeats of the {side} failed or are blank: {listed(named, separator='; ')}."
+            found.append(Notice("lost_repeats", f"{text} The others are compared."))
     return found
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from perfkit.comparison.matching import share_cases
 from perfkit.comparison.rolling import WINDOW, rolling
 from perfkit.errors import PerfkitError
+from perfkit.metrics import OK
 from perfkit.records import Run, cases_in
 from perfkit.store import Entry, Store
 
@@ -81,7 +82,10 @@ def rolling_baseline(word: str, target: Run, store: Store) -> Run:
     window = summaries(target, alike(target, store), int(match[1] or WINDOW))
     if len(window) % 2 == 0:
         window = window[1:]  # an odd number, so that the median is one night's value
-    for entry, _ in window[len(window) // 2 :]:
+    worked = [int((summary["status"] == OK).sum()) for _, summary in window]
+    middle_first = [*range(len(window) // 2, len(window)), *range(len(window) // 2)]
+    for place in sorted(middle_first, key=lambda place: 4 * worked[place] < 3 * max(worked)):  # an outage's build last
+        entry = window[place][0]
         with contextlib.suppress(PerfkitError):
             return rolling(entry.open(), [summary for _, summary in window], [e.header.date for e, _ in window])
     raise PerfkitError(

@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 from perfkit.case import EAGER, Case, Key
 from perfkit.comparison import stats
-from perfkit.comparison.matching import Match
+from perfkit.comparison.matching import Match, match
 from perfkit.comparison.results import harm_of
 from perfkit.comparison.stats import Interval
-from perfkit.comparison.thresholds import BEYOND_NOISE, GivenThresholds, Thresholds, family
-from perfkit.metrics import OK
+from perfkit.comparison.thresholds import GivenThresholds, Thresholds, beyond_noise
 from perfkit.units import percent
 from perfkit.values import Level
 
 # Between two stored runs the machine drifts, and no spread within either run shows it.
-NIGHT_MARGIN = 0.03  # allowed even if the probe did not move
+NIGHT_MARGIN = 0.03  # a change must clear this too, even if the probe did not move
 PROBE_GAIN = 2.0  # a workload may feel this many times what the probe felt
 SINGLE_SHOT_MARGIN = 0.15  # stands in for the spread of a time that was measured once
+SLOW_REPEAT = 1.5  # times the next slowest
 
 _PAIRING = "`perfkit confirm` or `perfkit ab` would settle it."
 _MORE_PAIRS = {"latency": "Raise --budget (and --processes, if set).", "compile_latency": "Raise --compiles."}
@@ -36,6 +36,23 @@ class Noise(NamedTuple):
     spread: float  # the standard deviation of one run's logarithm
     runs: int
     nights: int = 1  # how many of them the baseline is the median of
+
+
+class SettledLevel(NamedTuple):
+    """The level that a series left, in a slowdown that has lasted."""
+
+    value: float
+    interval: Interval  # of tonight's effect against it
+    since: str  # the date of the first slow run
+
+
+@dataclass(frozen=True)
+class Past:
+    """What the runs before the target say of its series."""
+
+    noise: Mapping[Key, Noise] = field(default_factory=dict)
+    previous: Mapping[Key, float] = field(default_factory=dict)  # the values of the run just before
+    settled: Mapping[Key, SettledLevel] = field(default_factory=dict)  # where one stands in for the baseline
 
 
 @dataclass
@@ -59,13 +76,15 @@ class Evidence:
     strict: Interval | None = None  # with every allowance against a false alarm
     pairs: list[float] = field(default_factory=list)  # the change in each pair of processes
     advice: str = ""  # what it would take to settle the row
+    repeated: bool = False  # the target's value was seen more than once
+    absorbed: bool = False  # the baseline has the slowdown too, so `old` is the series' settled level
     remark: str = ""  # how it was judged, if not in the usual way
 
     @property
     def has_values(self) -> bool:
         """Whether both sides worked, and are measurements of the same thing."""
         before, after = self.before, self.after
-        if not (before and after and before.ran and after.ran) or before.failed or after.failed:
+        if not (before and after and before.usable and after.usable):
             return False
         return not self.unlike and not (self.key.metric == "accuracy" and self.level.unit == "pass")
 
@@ -75,32 +94,44 @@ class Evidence:
 
 
 def gather(
-    matches: list[Match],
     old: dict[Key, Level],
     new: dict[Key, Level],
     thresholds: Thresholds,
     given: GivenThresholds,
-    noise: Mapping[Key, Noise],
+    past: Past,
     paired: bool,
 ) -> dict[Key, Evidence]:
     """The evidence for each row."""
     drift = {} if paired else _probe_drift(old, new)
     mixed = any(len({level.hardware for level in side.values()} - {""}) > 1 for side in (old, new))
     source = "paired" if paired else "threshold"
-    rows = {one.key: _as_read(one, thresholds, source, drift.get(one.key.case), mixed) for one in matches}
+    rows = {one.key: _as_read(one, thresholds, source, drift.get(one.key.case), mixed) for one in match(old, new)}
     valued = [row for row in rows.values() if row.has_values]
     pairs = {row.key: found for row in valued if paired and (found := _pairs_of(row, rows))}
     weighed = {}
     for row in valued:
+        own = row.level.key
+        row = replace(row, repeated=_is_repeated(row, past.previous.get(own)))
         if row.key in pairs:
             weighed[row.key] = _from_pairs(row, pairs[row.key], len(pairs))
+        elif own in past.settled:
+            weighed[row.key] = _from_settled_level(row, past.settled[own], given)
         elif row.change is None or row.change <= -1:
             continue
-        elif row.level.key in noise and row.level.unit != "count":
-            weighed[row.key] = _from_history(row, noise[row.level.key], len(noise), given)
+        elif own in past.noise and row.level.unit != "count":
+            weighed[row.key] = _from_history(row, past.noise[own], len(past.noise), given)
         else:
             weighed[row.key] = _from_samples(row)
     return rows | weighed
+
+
+def _is_repeated(row: Evidence, previous: float | None) -> bool:
+    """Whether most of the change shows in two or more of the target's repeats, or in the run before it too."""
+    if not (row.old and row.new and row.after) or min(row.old, row.new) <= 0:
+        return False
+    effect = math.log(row.new / row.old)
+    seen = [*row.after.by_process.values(), previous]
+    return sum(1 for value in seen if value and value > 0 and math.log(value / row.old) * effect > effect**2 / 2) > 1
 
 
 def _probe_drift(old: dict[Key, Level], new: dict[Key, Level]) -> dict[Case, float]:
@@ -109,15 +140,15 @@ def _probe_drift(old: dict[Key, Level], new: dict[Key, Level]) -> dict[Case, flo
     return {case: math.log(b) - math.log(a) for case, a, b in probes if a and b and min(a, b) > 0}
 
 
-def _as_read(match: Match, thresholds: Thresholds, source: str, drift: float | None, mixed: bool) -> Evidence:
+def _as_read(matched: Match, thresholds: Thresholds, source: str, drift: float | None, mixed: bool) -> Evidence:
     """`mixed` says that a run spans several kinds of machine, so that no warning on the whole speaks for this row."""
-    key, before, after, metric_only = match
+    key, before, after, metric_only = matched
     level = after or before
     assert level
     old = before.value if before and before.ran else None
     new = after.value if after and after.ran else None
     change, unlike = None, ""
-    if before and after and before.status == after.status == OK:
+    if before and after and before.usable and after.usable:
         if key.metric == "accuracy" and level.unit == "pass":
             change = 0.0
         else:
@@ -160,14 +191,20 @@ def _from_samples(row: Evidence) -> Evidence:
     if row.drift and abs(explained) > margin:
         advice = f"The machine's own speed moved by {percent(math.expm1(row.drift))}. {advice}"
     if estimable and min(len(old), len(new)) >= 2:
-        spread = stats.unpaired(old, new).interval(stats.ALPHA).including(effect)
-        interval = spread.widened(margin).allowing_for(explained)
+        spread = stats.unpaired(_without_slow_repeat(old), _without_slow_repeat(new)).interval(stats.ALPHA)
+        interval = spread.including(effect).allowing_for(explained)
         source = "paired" if row.source == "paired" else "samples"
-        return replace(row, source=source, interval=interval, strict=interval, advice=advice)
+        return replace(row, source=source, interval=interval, strict=interval.widened(margin), advice=advice)
     if estimable and row.level.unit == "s" and row.drift is not None:
         strict = point.widened(SINGLE_SHOT_MARGIN + margin).allowing_for(explained)
         return replace(row, interval=point, strict=strict, advice=advice)
     return replace(row, interval=point, strict=point)
+
+
+def _without_slow_repeat(values: list[float]) -> list[float]:
+    """One repeat far slower than all the others, as a first one often is, says nothing of their spread."""
+    *others, slowest = sorted(values)
+    return others if len(others) >= 2 and slowest > SLOW_REPEAT * others[-1] else values
 
 
 def _explained_by_probe(row: Evidence) -> float:
@@ -179,17 +216,31 @@ def _from_history(row: Evidence, noise: Noise, rows: int, given: GivenThresholds
     assert row.change is not None
     effect = math.log1p(row.change)
     estimate = stats.Estimate(effect, noise.spread * math.sqrt(1 + min(1, 1.5 / noise.nights)), noise.runs - 1)
-    excused = effect - _explained_by_probe(row)
-    least_move = row.threshold
-    if given.threshold is None and family(row.key.metric, row.level.unit) == "latency":
-        least_move = min(row.threshold, BEYOND_NOISE)
+    explained = _explained_by_probe(row)
     return replace(
         row,
         source="history",
-        least_move=least_move,
-        interval=estimate.interval(stats.ALPHA).including(excused),
-        strict=estimate.interval(stats.ALPHA / rows).including(excused),
+        least_move=beyond_noise(row.key.metric, row.level.unit, row.threshold, given),
+        interval=estimate.interval(stats.ALPHA).allowing_for(explained),
+        strict=estimate.interval(stats.ALPHA / rows).allowing_for(explained),
         advice=f"Its noise over {noise.runs} runs is ±{math.expm1(2 * noise.spread):.1%}. {_PAIRING}",
+    )
+
+
+def _from_settled_level(row: Evidence, settled: SettledLevel, given: GivenThresholds) -> Evidence:
+    assert row.new is not None
+    return replace(
+        row,
+        source="history",
+        old=settled.value,
+        change=row.new / settled.value - 1,
+        least_move=beyond_noise(row.key.metric, row.level.unit, row.threshold, given),
+        interval=settled.interval,
+        strict=settled.interval,
+        repeated=True,
+        absorbed=row.old is not None and abs(row.old - row.new) < abs(row.old - settled.value),
+        remark=f"Against its last settled level, which it left on {settled.since}.",
+        advice=_PAIRING,
     )
 
 
@@ -230,7 +281,8 @@ def _from_pairs(row: Evidence, pairs: list[stats.Pair], rows: int) -> Evidence:
         advice = f"About {needed} pairs of processes would settle it; it has {len(pairs)}. {more}"
     else:
         advice = (
-            f"Even {stats.LOOKS[-1]} pairs would not place it against {row.threshold:.0%}. "
+            f"The noise is too large, or the change too near the {100 * row.threshold:.3g}% threshold, for "
+            f"{stats.LOOKS[-1]} pairs of processes to settle it. "
             "Use a quieter machine or another threshold."
         )
     return replace(

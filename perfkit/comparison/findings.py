@@ -19,7 +19,7 @@ RANKING = (
     "outage", "broke", "backend_unavailable", "culprit", "culprit_range", "drift", "regression", "common_shift",
     "compile_latency", "memory", "graph_counts", "removed", "implausible", "bisection_contradicts", "unexplained",
     "uncertain", "incomparable", "added_failing", "tiny", "fixed", "improvement", "not_reproduced", "still_failing",
-    "added", "metrics_changed", "inconclusive", "unchanged",
+    "added", "metrics_changed", "inconclusive", "not_slower", "unchanged",
 )  # fmt: skip
 
 
@@ -82,11 +82,7 @@ class FindingRules:
         lead = self.result.sibling(row, row.backend, "latency")
         row = lead if lead and lead.verdict == row.verdict else row
         level = row.before if row.verdict == "fixed" and row.before else row.level
-        if not level.reason:
-            return level.status
-        if level.status in ("failed", "error"):
-            return level.reason.rstrip(".")
-        return f"{level.status}: {level.reason}".rstrip(".")
+        return level.cause
 
     def causes(self, rows: list[Row]) -> str:
         return listed((cause for cause, _ in Counter(map(self.cause, rows)).most_common()), 2, "; ")
@@ -98,7 +94,7 @@ class FindingRules:
         obvious = len(self.backends) == 1 or (row.backend == "inductor" and self.result.target.kind == "inductor")
         metric = row.title if with_metric and row.metric != "latency" else ""
         name = self.name(row.case, "" if obvious else row.backend, metric)
-        if row.unit == "count" or row.change is None:
+        if row.unit == "count" or row.change is None or row.new == 0:
             sides = ((row.before, row.old), (row.after, row.new))
             return f"{name} " + " → ".join(s.status if s and s.failed else show(value, row.unit) for s, value in sides)
         return f"{name} {percent(row.change)}"
@@ -271,6 +267,8 @@ class FindingRules:
             yield Finding(
                 "uncertain", f"Large but uncertain, in {_cases(rows)}: {self.examples(rows)}. {rows[0].note}", rows
             )
+        rows = self.take(lambda row: "not_slower" in row.flags)
+        yield Finding("not_slower", f"Not slower, and perhaps faster, in {_cases(rows)}: {self.examples(rows)}.", rows)
         rows = self.take(lambda row: "usual_noise" in row.flags and row.verdict == "inconclusive")
         yield Finding(
             "inconclusive", f"Within their usual noise, {count(len(rows), 'row')}: {self.examples(rows)}.", rows

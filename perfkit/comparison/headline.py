@@ -1,37 +1,107 @@
-"""A comparison in one sentence."""
+"""A comparison's answer in words."""
 
 from __future__ import annotations
 
 import math
 
-from perfkit.comparison.results import COMPARED, Comparison, Row
-from perfkit.units import count, percent
+from perfkit.comparison import answer
+from perfkit.comparison.results import Comparison, Row
+from perfkit.units import count, digits, listed, percent
 
 
 def headline(result: Comparison) -> str:
-    baseline = result.baseline.name
+    if result.answer == answer.WORSE:
+        return _worse(result)
+    if result.answer == answer.CANNOT_TELL:
+        return _cannot_tell(result)
+    return _not_worse(result)
+
+
+def _worse(result: Comparison) -> str:
     if result.findings and result.findings[0].kind == "outage":
-        return f"The run mostly failed against {baseline}: this is one outage, not a set of regressions."
+        return f"The run mostly failed against {result.baseline.name}: this is one outage, not a set of regressions."
     worse, broke = result.having("regression"), result.having("broke")
-    unsure = [row for row in result.having("inconclusive") if "uncertain" in row.flags or "implausible" in row.flags]
-    gone = {row.model for row in result.having("removed") if "metric_only" not in row.flags}
     news = []
     if broke:
         news.append(f"{_cases(broke)} newly failed")
     if worse:
         news.append(f"{_cases(worse)} regressed ({_worst(result, worse)})")
-    if gone:
+    news += _asides(result)
+    told = {row.case for row in worse + broke}
+    if unsure := [row for row in answer.open_rows(result) if row.case not in told]:
+        news.append(f"{_cases(unsure)} could not be judged")
+    return f"Against {result.baseline.name}, {'; '.join(news)}."
+
+
+def _not_worse(result: Comparison) -> str:
+    opening = f"No regression was found against {result.baseline.name}"
+    timings = [row for row in result.results if answer.is_timing(row, result) and row.change is not None]
+    if any(row.evidence == "threshold" for row in timings):
+        opening += " (unconfirmed: one number against one)"
+    news = _asides(result)
+    unsettled = [row for row in result.having("inconclusive") if row.metric != "speedup"]
+    if others := [row for row in unsettled if "not_slower" not in row.flags]:
+        news.append(f"not settled in {_cases(others)}: {listed(row.title for row in others)}")
+    return "; ".join([opening, *news]) + "."
+
+
+def _cannot_tell(result: Comparison) -> str:
+    opening = f"Cannot tell whether anything regressed against {result.baseline.name}"
+    rows = answer.open_rows(result)
+    lack = answer.lack_of_results(result)
+    if not rows:
+        return f"{opening}: {lack}. Mend the job, or choose another baseline."
+    open_cases = {row.case for row in rows}
+    cases = {row.case for row in result.results if row.change is not None} | open_cases
+    clear = len(cases - open_cases)
+    news = [f"{clear} of {count(len(cases), 'case')} {'is' if clear == 1 else 'are'} clear", *_doubts(result, rows)]
+    return f"{opening}: {'; '.join(news + _asides(result))}. {_next_step(result, rows)}"
+
+
+def _doubts(result: Comparison, rows: list[Row]) -> list[str]:
+    groups: dict[str, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: not answer.is_timing(row, result)):
+        groups.setdefault(_doubt(row, result), []).append(row)
+    said = []
+    for doubt, own in groups.items():
+        worst = max(map(answer.worst_possible, own))
+        titles = listed(row.title for row in own)
+        words = doubt.format(size=f"{worst:.0%}" if worst < 9 else f"{digits(1 + worst)} times", titles=titles)
+        said.append(f"{_cases(own)} {words}")
+    return said
+
+
+def _doubt(row: Row, result: Comparison) -> str:
+    if "new_failed_repeats" in row.flags:
+        return "failed in some repeats"
+    if "implausible" in row.flags:
+        return "moved too far to be credible"
+    if row.verdict != "inconclusive":
+        return "cannot be compared"
+    if not answer.is_timing(row, result):
+        return "may have worse {titles}"
+    if math.isinf(answer.worst_possible(row)):
+        return "may be slower by any amount"
+    return "may be up to {size} slower"
+
+
+def _next_step(result: Comparison, rows: list[Row]) -> str:
+    measurable = [row for row in rows if row.verdict == "inconclusive"]
+    if not measurable:
+        return "Measure both sides again, in the same way."
+    for supplement in result.supplements:
+        if command := supplement.settling_command(measurable):
+            return f"To settle it, run: {command}"
+    return "More repeats on both sides would settle it."
+
+
+def _asides(result: Comparison) -> list[str]:
+    news = []
+    if gone := answer.gone_models(result):
         news.append(f"results are missing for {count(len(gone), 'model')}")
     if result.shift is not None:
         news.append(f"nearly everything moved together, by {percent(result.shift)}")
-    if unsure:
-        news.append(f"{_cases(unsure)} moved but could not be judged")
-    if not news and not any(row.verdict in COMPARED and row.change is not None for row in result.results):
-        return f"No timing could be compared against {baseline}."
-    mostly_gone = len(gone) > len({row.model for row in result.results if row.before}) / 2 and not result.partial
-    if worse or broke or mostly_gone:
-        return f"Against {baseline}, {'; '.join(news)}."
-    return "; ".join([f"No regression was found against {baseline}", *news]) + "."
+    return news
 
 
 def _cases(rows: list[Row]) -> str:
@@ -40,6 +110,6 @@ def _cases(rows: list[Row]) -> str:
 
 def _worst(result: Comparison, worse: list[Row]) -> str:
     worst = worse[0]
-    what = f"slower by {math.expm1(abs(worst.harm)):.0%}" if worst.metric == "latency" else worst.title
+    what = f"slower by {math.expm1(abs(worst.harm)):,.0%}" if worst.metric == "latency" else worst.title
     text = f"{result.name.model(worst.case)}, " + f"{worst.backend} {what}".strip()
     return f"worst: {text}" if len({row.case for row in worse}) > 1 else text

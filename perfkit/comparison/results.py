@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -152,6 +153,10 @@ class Supplement:
     def json_fields(self) -> dict[str, Any]:
         return {}
 
+    def settling_command(self, rows: list[Row]) -> str:
+        """The one shell command that would settle these rows, if there is one."""
+        return ""
+
     def commands(self) -> dict[str, list[str]] | None:
         """A row's name -> the shell commands that take it further. None leaves that to the next supplement."""
         return None
@@ -177,6 +182,8 @@ class Comparison:
     conclusion: str = ""  # what a bisection or an explanation came to
     diagnosis: Any = None  # a `Diagnosis`, for a run that `explain` made
     given: GivenThresholds = GivenThresholds()  # those of the thresholds that the user gave
+    store: Path | None = None  # the one whose earlier runs and confirmations it used
+    ranges: dict[Key, tuple[Run, Run]] = field(default_factory=dict)  # a worse row's last good and first bad stored run
     supplements: list[Supplement] = field(default_factory=list)
 
     def commands(self) -> dict[str, list[str]]:
@@ -217,13 +224,20 @@ class Comparison:
         outage = any(finding.kind == "outage" for finding in self.findings)
         return outage or any(row.verdict in ("regression", "broke") for row in self.results)
 
+    @property
+    def answer(self) -> str:
+        """`worse`, `not_worse` or `cannot_tell`. The headline, its colour and `--gate` follow it."""
+        from perfkit.comparison.answer import answer_of  # which imports these records
+
+        return answer_of(self)
+
     def having(self, *verdicts: str) -> list[Row]:
         """The rows with one of `verdicts`: latencies before other metrics, and the largest change first."""
         chosen = [row for row in self.results if row.verdict in verdicts]
         return sorted(chosen, key=lambda row: (row.metric not in ("latency", "throughput"), -abs(row.harm)))
 
     def headline(self) -> str:
-        """The verdict in a sentence."""
+        """The answer in words."""
         if self.conclusion:
             return self.conclusion
         from perfkit.comparison.headline import headline  # which imports these records

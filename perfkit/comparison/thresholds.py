@@ -77,6 +77,13 @@ class GivenThresholds(NamedTuple):
         return Thresholds(*(default if given is None else given for given, default in pairs))
 
 
+def beyond_noise(metric: str, unit: str, threshold: float, given: GivenThresholds) -> float:
+    """The smallest change that counts in a series whose noise is known. `threshold` is the comparison's for it."""
+    if given.threshold is None and family(metric, unit) == "latency":
+        return min(threshold, BEYOND_NOISE)
+    return threshold
+
+
 def paired_defaults(measured_for: float | None) -> Thresholds:
     """`measured_for` is the threshold that the A/B run itself was given."""
     return Thresholds(PAIRED if measured_for is None else measured_for, COMPILE, MEMORY, COUNTS)

@@ -11,8 +11,9 @@ from perfkit.case import EAGER, Key
 from perfkit.comparison import stats
 from perfkit.comparison.common_shift import Shift, is_timed
 from perfkit.comparison.evidence import Evidence
-from perfkit.comparison.results import COMPARED, MOVED, SIDES, Row
+from perfkit.comparison.results import COMPARED, MOVED, Row
 from perfkit.comparison.stats import Interval
+from perfkit.metrics import is_speed
 from perfkit.units import percent, show
 
 IMPLAUSIBLE = 100  # a change by this factor is more likely a measuring fault than a result
@@ -26,19 +27,24 @@ class Ruling(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-def judge(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | None, again: Row | None = None) -> Row:
-    """`others` is the evidence of the whole comparison, and `again` this row in a paired run that confirms it."""
+def judge(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | None, before: Row | None = None) -> Row:
+    """`others` is the evidence of the whole comparison.
+
+    Where `own` comes from a paired run that confirms the comparison, `before` is the row as it was without that run.
+    """
     if own.has_values:
         own = _against_eager(own, others) or own
-        row = _row(own, _by_values(own, others, shift), shift)
+        ruling = _with_repeats(own, _by_values(own, others, shift))
     else:
-        row = _row(own, _by_status(own), shift)
-    if again and worth_confirming(row):
-        return _confirmed(row, again)
-    return row
+        ruling = _by_status(own)
+    row = _row(own, ruling, shift)
+    return _confirmed(before, row) if before else row
 
 
 def worth_confirming(row: Row) -> bool:
+    """An absorbed slowdown is not: the baseline's build has it too, so pairing the two builds would show nothing."""
+    if "absorbed" in row.flags:
+        return False
     return row.verdict in (*MOVED, "broke") or "uncertain" in row.flags or "implausible" in row.flags
 
 
@@ -77,10 +83,10 @@ def _by_status(own: Evidence) -> Ruling:
         failing = (before or after or own.level).failed
         why_not_run = own.after.reason if own.after and not own.after.ran else ""
         return Ruling("added" if after else "removed", why_not_run, ("failing",) if failing else ())
-    if before.failed and after.failed:
+    if not before.usable and not after.usable:
         return Ruling("still_failing", flags=("cause_changed",) if before.status != after.status else ())
-    if before.failed or after.failed:
-        return Ruling("broke" if after.failed else "fixed")
+    if not before.usable or not after.usable:
+        return Ruling("fixed" if after.usable else "broke")
     if own.unlike == "unit":
         return Ruling("incomparable", f"The unit changed from {before.unit or 'none'} to {after.unit or 'none'}.")
     if own.unlike == "batch_size":
@@ -102,7 +108,7 @@ def _time_per_sample(own: Evidence) -> str:
 
 
 def _by_values(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | None) -> Ruling:
-    """The row's own evidence decides, unless one of the first four rules explains its change in another way."""
+    """The row's own evidence decides, unless something else really could explain a change of its size."""
     alone = _alone(own)
     eager_moved = _eager_explains(own, others)
     with_shift = shift is not None and _moved_with(own, alone.verdict, shift)
@@ -111,32 +117,69 @@ def _by_values(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | Non
         flags += eager_moved.flags
     if with_shift:
         flags.append("common_shift")
+    if own.absorbed:
+        flags.append("absorbed")
     if own.change is None or own.level.unit == "count":
         return alone._replace(flags=tuple(flags))
 
     gap = math.inf if own.old is None or own.new is None else abs(own.new - own.old)
     past_threshold = abs(own.harm) > math.log1p(own.threshold) and alone.verdict != "unchanged"
-    implausible = past_threshold and abs(own.harm) > math.log(IMPLAUSIBLE)
     if own.level.unit == "B" and gap < TINY_BYTES and alone.verdict != "unchanged":
         return Ruling("unchanged", f"It moved by only {show(gap, 'B')}.", (*flags, "tiny"))
-    if implausible:
-        verdict = (eager_moved or alone).verdict if own.source == "paired" else "inconclusive"
-        note = f"A change of over {IMPLAUSIBLE}x is likely a measuring fault, such as a compilation being timed."
-    elif eager_moved:
+    if past_threshold and _is_implausible(own):
+        note = f"One value moved by over {IMPLAUSIBLE}x: likely a measuring fault, such as a compilation being timed."
+        return Ruling("inconclusive", note, (*flags, "implausible"))
+    if eager_moved:
         verdict, note = eager_moved.verdict, eager_moved.note
     elif shift and with_shift and _shift_explains(own, alone.verdict, shift):
         verdict, note = "inconclusive", "It moved with everything else. `perfkit confirm` would settle it."
     else:
         verdict, note = alone.verdict, alone.note
 
-    if implausible:
-        flags.append("implausible")
-    elif past_threshold and verdict == "inconclusive" and not eager_moved and "usual_noise" not in flags:
+    if verdict == "inconclusive" and _is_not_slower(own):
+        flags.append("not_slower")
+        note = _not_slower_note(own)
+    elif verdict == "inconclusive" and past_threshold and not eager_moved and "usual_noise" not in flags:
         flags.append("uncertain")
     if past_threshold and own.key.metric == "latency" and own.level.unit == "s" and gap < TINY_SECONDS:
         flags.append("tiny")
-        note = f"Only {show(gap, 's')} a call. {note}".strip()
+        note = f"The difference is {show(gap, 's')} in each call. {note}".strip()
     return Ruling(verdict, note, tuple(flags))
+
+
+def _is_implausible(own: Evidence) -> bool:
+    """A throughput of 0 is no slip of a timer, and neither is what was seen twice."""
+    stopped = own.new == 0 and own.level.better == "higher"
+    return abs(own.harm) > math.log(IMPLAUSIBLE) and not (stopped or own.repeated or own.source == "paired")
+
+
+def _is_not_slower(own: Evidence) -> bool:
+    """Whether a slowdown of the threshold's size is ruled out, whatever is unknown in the other direction."""
+    if own.interval is None or not is_speed(own.key.metric, own.level.unit):
+        return False
+    worst = own.interval.high if own.level.better == "lower" else -own.interval.low
+    return worst <= math.log1p(own.threshold)
+
+
+def _not_slower_note(own: Evidence) -> str:
+    assert own.interval
+    low, high = own.interval.as_changes()
+    size = percent(low) if low == high else f"between {percent(low)} and {percent(high)}"
+    if (high <= 0) if own.level.better == "lower" else (low >= 0):
+        return f"The change is {size}, so it is not slower."
+    return f"The change is {size}, so it is not {100 * own.threshold:.3g}% slower."
+
+
+def _with_repeats(own: Evidence, ruling: Ruling) -> Ruling:
+    """Repeats that failed or are blank leave the others to be judged, and are always flagged."""
+    assert own.before and own.after
+    if not (own.before.lost_repeats or own.after.lost_repeats):
+        return ruling
+    if own.before.failed_repeats or not own.after.failed_repeats:
+        return ruling._replace(flags=(*ruling.flags, "lost_repeats"))
+    if own.after.failed and ruling.verdict != "regression":  # its last repeat failed, so no rerun mended it
+        return Ruling("broke", flags=("lost_repeats",))
+    return ruling._replace(flags=(*ruling.flags, "lost_repeats", "new_failed_repeats"))
 
 
 def _alone(own: Evidence) -> Ruling:
@@ -144,6 +187,10 @@ def _alone(own: Evidence) -> Ruling:
     old, new = own.old, own.new
     if own.level.unit == "count" and old is not None and new is not None and 0 in (old, new):
         return _count_from_or_to_zero(own, old, new)
+    if own.level.better == "higher" and new == 0 and old and old > 0:
+        return Ruling("regression", "It fell to 0.")
+    if own.level.better == "higher" and old == 0 and new and new > 0:
+        return Ruling("improvement", "It was 0.")
     if own.interval is None or own.strict is None or own.change is None:
         if own.pairs:
             return Ruling("inconclusive", own.advice)
@@ -216,15 +263,21 @@ def _moved_with(own: Evidence, verdict: str, shift: Shift) -> bool:
 
 
 def _shift_explains(own: Evidence, verdict: str, shift: Shift) -> bool:
-    """Two stored runs cannot tell a change in everything from a change in the machine."""
-    return own.source == "samples" and verdict in MOVED and abs(math.expm1(own.harm - shift.harm)) <= own.threshold
+    """Two stored runs cannot tell a change in everything from a change in the machine, up to the size of a drift."""
+    if own.source != "samples" or verdict not in MOVED or not shift.could_be_drift:
+        return False
+    return abs(math.expm1(own.harm - shift.harm)) <= own.threshold
 
 
 def _confirmed(first: Row, again: Row) -> Row:
-    """The paired result in place of the first, saying whether it bears that out."""
+    """The paired row, saying whether it bears out the first."""
     claimed = first.verdict
-    if claimed == "inconclusive":
+    if claimed == "inconclusive" and worth_confirming(first):
         claimed = "improvement" if first.harm < 0 else "regression"
+    stored = "" if first.change is None else f"The stored runs gave {percent(first.change)}."
+    note = f"{stored} {again.note}".strip()
+    if claimed in ("inconclusive", "unchanged"):  # there was no claim to bear out
+        return replace(again, note=note)
     bounds = [math.log1p(bound) for bound in (again.low, again.high) if bound is not None and bound > -1]
     far_smaller = bool(bounds) and min(bounds) <= 0 <= max(bounds) and max(map(abs, bounds)) < abs(first.harm) / 2
     if again.verdict == claimed:
@@ -233,6 +286,4 @@ def _confirmed(first: Row, again: Row) -> Row:
         outcome = "confirmation_inconclusive"
     else:
         outcome = "not_reproduced"
-    flags = [outcome, *(flag for flag in again.flags if flag not in SIDES)]
-    stored = "" if first.change is None else f"The stored runs gave {percent(first.change)}."
-    return replace(again, key=first.key, flags=flags, note=f"{stored} {again.note}".strip())
+    return replace(again, flags=[outcome, *again.flags], note=note)

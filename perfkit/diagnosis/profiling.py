@@ -7,8 +7,9 @@ import statistics
 from typing import Any
 
 from perfkit.diagnosis.side_profile import OperatorTime
+from perfkit.errors import PerfkitError
 from perfkit.measuring import startup
-from perfkit.measuring.plan import Plan
+from perfkit.measuring.plan import Plan, title_of
 from perfkit.measuring.redact import redact
 from perfkit.measuring.trial import Restart, Trial
 from perfkit.measuring.workers import Worker
@@ -36,6 +37,7 @@ class _Inspection(Trial):
         blocks: dict[Worker, list[dict[str, Any]]] = {worker: [] for worker in self.workers}
         try:
             self._load(inspecting=True)
+            self._require_loaded()
             opening = self._compile(cold=True)
             for worker in self._sides(backend):
                 with self._asking(worker, backend):
@@ -63,6 +65,16 @@ class _Inspection(Trial):
             if failed:
                 seen[worker]["problem"] = failed[0]["reason"]
         return [_files(seen[worker], blocks[worker], worker) for worker in self.workers]
+
+    def _require_loaded(self) -> None:
+        """Without the baseline there is nothing to explain a change from. A target that newly crashes is a result."""
+        for side, worker in zip(("baseline", "target"), self.workers, strict=True):
+            for failure in self.failures[worker]:
+                if side == "baseline" or failure["status"] == "not_installed":
+                    raise PerfkitError(
+                        f"The {side} cannot build {title_of(self.recipe)} in {worker.executable}: "
+                        f"{failure['reason'].rstrip('.')}. Mend that, or name another build with --{side}-python."
+                    )
 
 
 def _files(seen: dict[str, Any], blocks: list[dict[str, Any]], worker: Worker) -> dict[str, str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from perfkit.case import CASE, EAGER, spell
 from perfkit.comparison import thresholds
+from perfkit.comparison.answer import NOT_WORSE
 from perfkit.comparison.results import MOVED, Comparison, Row
 from perfkit.details import Details
 from perfkit.formats import intel_versions, torchbench_names
@@ -249,6 +250,8 @@ def write(result: Comparison, form: str = "") -> str:
     against = f"{result.baseline.date.replace('-', '_')} nightly" if result.baseline.date else result.baseline.name
     found = "perf regression found" if by_verdict["regression"] else "no perf regression found"
     parts = [_paragraph(f"{found} - compare with {against}")]
+    if not by_verdict["regression"] and result.answer != NOT_WORSE:  # upstream's rule is not the whole answer
+        parts.append(_paragraph(f"Note: {result.headline()}"))
     parts += [_paragraph(f"Note: {notice.text}") for notice in result.warnings]
     dated = f" in {result.target.date}" if result.target.date else ""
     sections = {"new_perf_regression": by_verdict["regression"], "new_perf_improvement": by_verdict["improvement"]}

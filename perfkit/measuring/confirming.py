@@ -1,44 +1,49 @@
-"""`confirm`: measure again, paired, the rows that a comparison flags."""
+"""`confirm`: measure again, paired, the rows that a comparison flags or leaves open."""
 
 from __future__ import annotations
 
 from perfkit import api
 from perfkit.comparison import comparing
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.results import Comparison, Row
 from perfkit.comparison.selection import RunLike
+from perfkit.comparison.thresholds import beyond_noise
 from perfkit.measuring import executing
 from perfkit.measuring.flagged_cases import recipes_again, replayed_side
 from perfkit.measuring.measure import paired_plan
 from perfkit.measuring.replay import Replay
 from perfkit.options import AB_COMPILES, MOST_PAIRS, ConfirmOptions, takes
 from perfkit.store import Store
-from perfkit.trends.history import noise_before
 
 
 @takes(ConfirmOptions)
 def confirm(baseline: RunLike, target: RunLike | None = None, *, opts: ConfirmOptions) -> Comparison:
-    """Measure again, paired, the rows that a comparison flags. From then on the comparison shows the outcome."""
-    runs = api.finder(opts.store)
-    given = opts.parse_threshold()
-    store = runs.store
+    """Measure again, paired, the rows that a comparison flags or leaves open. From then on it shows the outcome."""
+    runs, given = api.finder_and_thresholds(baseline, opts.store, {"threshold": opts.threshold})
     old, new = runs.pair(baseline, target)
-    first = comparing.compare_runs(old, new, given, noise=noise_before(old, new, store), supplements=api.SUPPLEMENTS)
-    flagged = comparing.flagged(first)
-    if not flagged:
-        return first
+    first = api.compare_in(runs.store, old, new, given, confirmed=False)
+    if rows := comparing.worth_pairing(first):
+        measure_again(first, rows, runs.store, opts)
+    return api.compare_in(runs.store, old, new, given)
 
-    cases = list(dict.fromkeys(row.case for row in flagged))
+
+def measure_again(first: Comparison, rows: list[Row], store: Store, opts: ConfirmOptions) -> None:
+    """Store a paired run of `rows`, which later comparisons of the same two runs find."""
+    old, new = first.baseline, first.target
+    cases = list(dict.fromkeys(row.case for row in rows))
     sides = (
         replayed_side(old, cases, "baseline", opts.baseline_python, opts.baseline_env, opts.index_url),
         replayed_side(new, cases, "target", opts.target_python, opts.target_env, opts.index_url),
     )
-    recipes = recipes_again(Replay(new), flagged, opts.torchbench, sides[1])
-    compiles = AB_COMPILES if any(row.metric == "compile_latency" for row in flagged) else 0
+    recipes = recipes_again(Replay(new), rows, opts.torchbench, sides[1])
+    compiles = AB_COMPILES if any(row.metric == "compile_latency" for row in rows) else 0
     cores = opts.cores
     if not cores and new.details.measurement:
         cores = new.details.measurement.cores
+    threshold = first.thresholds.latency
+    if any(row.evidence == "history" for row in rows):
+        threshold = beyond_noise("latency", "s", threshold, first.given)
     plan = paired_plan(
-        tuple(recipes.values()), sides, given.threshold, opts.budget, MOST_PAIRS, compiles, opts.timeout, cores
+        tuple(recipes.values()), sides, threshold, opts.budget, MOST_PAIRS, compiles, opts.timeout, cores
     )
     plan.details["confirms"] = {
         "runs": [old.fingerprint(), new.fingerprint()],
@@ -46,7 +51,6 @@ def confirm(baseline: RunLike, target: RunLike | None = None, *, opts: ConfirmOp
     }
     name = opts.name or _default_name(store, f"confirm-{new.name}", opts.resume)
     executing.measure_locally(plan, store, name, opts.resume, opts.quiet)
-    return api.compare_in(store, old, new, given)
 
 
 def _default_name(store: Store, stem: str, resume: bool) -> str:

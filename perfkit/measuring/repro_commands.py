@@ -15,8 +15,10 @@ from perfkit.measuring.plan import spell_options
 from perfkit.measuring.redact import HIDDEN
 from perfkit.measuring.replay import Replay
 from perfkit.metrics import SEARCHABLE
+from perfkit.options import ConfirmOptions
 from perfkit.records import Run
 
+MORE_TIME = 5  # times the budget, for rows that a paired run left open
 NIGHTLY_INDEX = "https://download.pytorch.org/whl/nightly/"
 _RELEASE = re.compile(r"\d+\.\d+\.\d+(\.dev\d{8})?(\+(cpu|cu\d+))?")  # a version that pip can install
 
@@ -57,12 +59,39 @@ class ReproCommands(Supplement):
             batch_size = row.level.batch_size
             backend = row.backend or EAGER
             metric = row.metric if row.metric in SEARCHABLE and row.verdict != "broke" else "latency"
+            good, bad = self.result.ranges.get(row.key, (baseline, self.result.target))
             found[self.result.name(row.case, row.backend)] = [
                 writer.measure(row.case, [row.backend], batch_size),
                 writer.explain(baseline, row.case, backend, batch_size),
-                writer.bisect(baseline, row.case, backend, metric, batch_size),
+                writer.bisect(good, bad, row.case, backend, metric, batch_size),
             ]
         return found
+
+    def settling_command(self, rows: list[Row]) -> str:
+        old, new = self.result.baseline, self.result.target
+        replay = Replay(new)
+        if not any(replay.knows(row.case) for row in rows):
+            return ""
+        runs = [new] if new.baseline is old else [old, new]
+        words = ["perfkit", "confirm", *map(_argument_for, runs)]
+        if self.result.asked is not None:
+            words += ["--threshold", self.result.given.as_options()["threshold"]]
+        if any(row.evidence == "paired" for row in rows):  # pairing was tried, so it takes more time
+            spent = max(new.details.measurement.seconds, default=0.0) if new.details.measurement else 0.0
+            words += ["--budget", str(round(MORE_TIME * max(spent, ConfirmOptions().budget)))]
+        unknown = [
+            _ask_shell(f"--{end}-python")
+            for end, run in (("baseline", old), ("target", new))
+            if not run.details.measurement
+        ]
+        return " ".join([shlex.join(words), *unknown])
+
+
+def _argument_for(run: Run) -> str:
+    """How the command line names the run."""
+    if run.details.nights > 1:
+        return f"rolling:{run.details.nights}"
+    return run.name if run.created else run.source or run.name
 
 
 class CommandWriter:
@@ -106,14 +135,14 @@ class CommandWriter:
                 unknown.append(_ask_shell(f"--{end}-python"))
         return self._line("explain", workload, flags, unknown)
 
-    def bisect(self, baseline: Run, case: Case, backend: str, metric: str, batch_size: str) -> str:
+    def bisect(self, last_good: Run, first_bad: Run, case: Case, backend: str, metric: str, batch_size: str) -> str:
         workload, settings = self.replay.request(case, [backend], batch_size)
         flags = _setting_flags(settings)
         if metric != "latency":
             flags += ["--metric", metric]
         unknown = [_ask_shell("--repo"), _ask_shell("--build")]
-        good = baseline.commits.get("torch", "")
-        bad = self.run.commits.get("torch", "")
+        good = last_good.commits.get("torch", "")
+        bad = first_bad.commits.get("torch", "")
         for flag, commit in (("--good", good), ("--bad", bad)):
             if commit and good != bad:
                 flags += [flag, commit]

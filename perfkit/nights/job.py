@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import functools
 import glob
 import hashlib
 import json
@@ -15,10 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from perfkit import api
-from perfkit.case import Key
 from perfkit.comparison import earlier_runs, selection
+from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE, lack_of_results, open_rows
 from perfkit.comparison.comparing import flagged
 from perfkit.comparison.results import Comparison
+from perfkit.comparison.selection import RunFinder
+from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
@@ -27,8 +28,8 @@ from perfkit.metrics import OK
 from perfkit.nights import ledger, site, triage
 from perfkit.nights.config import DEFAULT, MEASURING, THRESHOLDS, Config, load_config
 from perfkit.nights.ledger_file import editing
-from perfkit.nights.triage import Night
-from perfkit.options import NightlyOptions, takes
+from perfkit.nights.triage import Night, Results
+from perfkit.options import ConfirmOptions, NightlyOptions, takes
 from perfkit.records import Run, days_between, require_date
 from perfkit.reporting import publishing
 from perfkit.reporting.markup import one_line
@@ -36,6 +37,7 @@ from perfkit.reporting.writers import as_json
 from perfkit.store import Store
 from perfkit.trends import tracking
 from perfkit.trends.history import ENOUGH_RUNS, History
+from perfkit.trends.recent_runs import REMEMBERED, RecentRuns
 from perfkit.units import count
 
 LATE_DAYS = 2  # results that came after their night are still taken in for this long
@@ -49,6 +51,7 @@ class Nightly:
     issue: Path | None  # the body of an issue; None unless something is new
     news: list[ledger.Issue]  # found or worse tonight
     failures: list[str]  # why a job or a report could not be made
+    answer: str = CANNOT_TELL  # the worst of the jobs' answers
 
 
 @takes(NightlyOptions)
@@ -59,7 +62,8 @@ def nightly(config: str | os.PathLike[str] = DEFAULT, *, opts: NightlyOptions) -
     with contextlib.chdir(setup.folder), locked(setup.store / ".nightly"):
         with editing(setup.ledger):
             pass  # a damaged ledger is refused before hours of measuring, not after
-        failures = [failure for job in setup.jobs for failure in _Job(setup, job, today, opts.quiet).work()]
+        jobs = [_Job(setup, job, today, opts.quiet) for job in setup.jobs]
+        answers = [job.work() for job in jobs]
         with editing(setup.ledger) as events:
             issues = ledger.replay(events)
         news = [issue for issue in issues if today in (issue.since, issue.worse) and not issue.accepted]
@@ -71,7 +75,9 @@ def nightly(config: str | os.PathLike[str] = DEFAULT, *, opts: NightlyOptions) -
         else:
             (setup.reports / today / "issue.md").unlink(missing_ok=True)
         written = write_all(setup.reports, files)
-    return Nightly(written[0], written[1] if news else None, news, failures)
+    failures = [failure for job in jobs for failure in job.failures]
+    answer = next((answer for answer in (WORSE, CANNOT_TELL) if answer in answers), NOT_WORSE)
+    return Nightly(written[0], written[1] if news else None, news, failures, answer)
 
 
 class _Job:
@@ -91,8 +97,9 @@ class _Job:
         except (PerfkitError, OSError) as error:
             self.failures.append(f"{self.name}: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
 
-    def work(self) -> list[str]:
-        run = result = history = None
+    def work(self) -> str:
+        """Do the job, and return its answer."""
+        run = results = None
         conditions: dict[str, str] = {}
         with self.step():
             run = self.imported() if "import" in self.job else self.measured()
@@ -100,25 +107,26 @@ class _Job:
         late = run is None or days_between(run.date, self.today) > self.job.get("grace_days", 0)
         with self.step():
             if run and not late and "empty_run" not in conditions:
-                result = self.compare(run)
-                history = tracking.history(run.name, store=self.store)
+                results = self.results(run)
         folder = self.setup.reports / self.today / self.name
-        stamps = self.publish(result, history, folder) if result and history else {}
+        stamps = self.publish(results.comparison, results.history, folder) if results else {}
         if self.failures:
             conditions["job_failed"] = " ".join(self.failures)
         with editing(self.setup.ledger) as events:
-            events += triage.update(
-                events, Night(self.name, self.today, conditions, result, history, functools.cache(self.cleared))
-            )
-        said = [result.headline()] if result else []
-        if not result and not conditions:
+            events += triage.update(events, Night(self.name, self.today, conditions, results))
+            issues = [issue for issue in ledger.replay(events) if issue.job == self.name and issue.open_watches()]
+        answer = _answer(results.comparison if results else None, issues)
+        said = [results.comparison.headline()] if results else []
+        if not results and not conditions:
             said = ["The first run: there is nothing to compare."]
-        record: dict[str, Any] = {"headline": " ".join([*said, *conditions.values(), *self.remarks])}
+        if answer == WORSE and not (results and results.comparison.regressed):
+            said.append("The ledger has findings that are still open.")
+        record: dict[str, Any] = {"answer": answer, "headline": " ".join([*said, *conditions.values(), *self.remarks])}
         record |= {"run": run.name if run and not late else "", "stamps": stamps}
         write_all(folder, {site.NIGHT: json.dumps(record, indent=1) + "\n"})
         if not self.quiet:
             print(f"{self.name}: {one_line(record['headline'])}", file=sys.stderr)
-        return self.failures
+        return answer
 
     def publish(self, result: Comparison, history: History, folder: Path) -> dict[str, str]:
         """Write the pages that are not up to date. Returns the stamp of each that is."""
@@ -180,31 +188,51 @@ class _Job:
             return {"missing_night": f"{self.name} has no run for {count(gap, 'night')} between {last} and {run.date}."}
         return {}
 
-    def cleared(self, run: str) -> set[Key]:
-        entry = Store(self.store).find(f"confirm-{run}")
-        return {row.key for row in api.compare(entry.open()).having("unchanged")} if entry else set()
-
-    def compare(self, run: Run) -> Comparison | None:
+    def results(self, run: Run) -> Results | None:
+        """None if there is no earlier run to set it against."""
         store, baseline = Store(self.store), self.job.get("baseline", "rolling")
-        automatic = baseline == "previous" or earlier_runs.ROLLING.fullmatch(baseline)
-        if run.baseline or (automatic and not earlier_runs.summaries(run, earlier_runs.alike(run, store), 1)):
+        automatic = baseline == "previous" or bool(earlier_runs.ROLLING.fullmatch(baseline))
+        given = GivenThresholds.parse(**self.thresholds)
+        recent = RecentRuns(run, store, given)
+        if run.baseline or (automatic and len(recent.runs) == 1):
             # A new machine or setting starts a new series, but its first night is still set against the last.
             if not run.baseline and not selection.previous(run, store):
                 return None
             baseline = "previous"
-        runs = (run.name,) if baseline == "previous" else (baseline, run.name)
-        result = api.compare(*runs, store=self.store, **self.thresholds)
-        unpaired = [row for row in flagged(result) if row.evidence != "paired"]
+        runs = (run, None) if baseline == "previous" else (baseline, run)
+        old, new = RunFinder(store, read).pair(*runs)
+        result = api.compare_in(store, old, new, given, recent=recent)
+        if self.confirm(result, store):
+            recent = RecentRuns(run, store, given)
+            result = api.compare_in(store, old, new, given, recent=recent)
+        whole = recent.history if len(recent.runs) <= REMEMBERED else tracking.history(run.name, store=self.store)
+        return Results(result, recent, whole, own_baseline=bool(run.baseline) or not automatic)
+
+    def confirm(self, result: Comparison, store: Store) -> bool:
+        """Measure the flagged rows again, paired, if that is wanted and possible. Says whether it did."""
+        rows = [row for row in flagged(result) if row.evidence != "paired"]
         measured = all(side.details.measurement for side in (result.baseline, result.target))
-        measured = measured and self.job.get("executor", "local") == "local"  # a login node is no place to confirm
-        if unpaired and measured and self.job.get("confirm", True) and not result.confirmed:
-            options = {name: self.job[name] for name in ("budget", "timeout", "threshold") if name in self.job}
-            try:
-                confirming.confirm(*runs, store=self.store, resume=True, quiet=self.quiet, **options)
-            except PerfkitError as error:
-                self.remarks.append(f"It was not confirmed: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
-            result = api.compare(*runs, store=self.store, **self.thresholds)
-        return result
+        local = self.job.get("executor", "local") == "local"  # a login node is no place to confirm
+        if not (rows and measured and local and self.job.get("confirm", True)) or result.confirmed:
+            return False
+        limits = {name: self.job[name] for name in ("budget", "timeout") if name in self.job}
+        try:
+            confirming.measure_again(result, rows, store, ConfirmOptions(resume=True, quiet=self.quiet, **limits))
+        except PerfkitError as error:
+            self.remarks.append(f"It was not confirmed: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
+            return False
+        return True
+
+
+def _answer(result: Comparison | None, issues: list[ledger.Issue]) -> str:
+    """A job's answer, from its open findings. An accepted one does not count; what waits to be told is in doubt."""
+    if any(not issue.accepted and issue.kind != "removed" for issue in issues):
+        return WORSE
+    if result is None or lack_of_results(result):
+        return CANNOT_TELL
+    accepted = {(key.case, key.backend) for issue in issues if issue.accepted for key in issue.watches}
+    doubts = [*result.having("regression", "broke"), *open_rows(result)]
+    return NOT_WORSE if all(row.case_and_backend in accepted for row in doubts) else CANNOT_TELL
 
 
 def _stamp(result: Comparison, notebook: str | None) -> str:

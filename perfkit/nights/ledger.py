@@ -26,18 +26,31 @@ class Watch(NamedTuple):
     bad: float | None = None
     batch_size: str = ""  # the values hold for this size, on this hardware
     hardware: str = ""
+    since: str = ""  # the date of the first run at the bad value
+    runs: int = 0  # how many runs the good value rests on; 0 if that is not known
 
     def to_json(self) -> dict[str, Any]:
         fields = {**self.key.case._asdict(), "backend": self.key.backend, "metric": self.key.metric}
         fields |= {"batch_size": self.batch_size, "hardware": self.hardware, "good": self.good, "bad": self.bad}
+        fields |= {"since": self.since, "runs": self.runs or None}
         return {name: value for name, value in fields.items() if value not in ("", None)}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Watch:
         case = Case(*(str(data.get(name, "")) for name in CASE))
-        good, bad = (float(data[name]) if "metric" in data else None for name in ("good", "bad"))
+        good, bad = (float(data[name]) if "good" in data else None for name in ("good", "bad"))
         key = Key(case, str(data.get("backend", "")), str(data.get("metric", "")))
-        return cls(key, good, bad, str(data.get("batch_size", "")), str(data.get("hardware", "")))
+        batch_size, hardware, since = (str(data.get(name, "")) for name in ("batch_size", "hardware", "since"))
+        return cls(key, good, bad, batch_size, hardware, since, int(data.get("runs", 0)))
+
+
+class NewFinding(NamedTuple):
+    """What a night has to tell, before it has an ID."""
+
+    kind: str
+    watches: list[Watch]
+    remark: str  # what the text says besides naming the rows
+    worsens: str = ""  # the ID of the open finding whose rows these are
 
 
 class Event(NamedTuple):
@@ -63,6 +76,12 @@ class Issue:
     accepted: bool = False
     why: str = ""
     link: str = ""
+    remark: str = ""  # what `text` says besides naming the rows
+    began: dict[Key, str] = field(default_factory=dict)  # each row that it has had -> its first bad night
+    recovered: dict[Key, str] = field(default_factory=dict)  # the rows that have recovered -> when
+
+    def open_watches(self) -> list[Watch]:
+        return [] if self.fixed else list(self.watches.values())
 
     def state(self, today: str) -> str:
         if self.fixed:
@@ -78,9 +97,13 @@ def replay(events: Iterable[Event]) -> list[Issue]:
     """What the events come to, oldest first. Their order in the file does not matter."""
     issues: dict[str, Issue] = {}
     for id, date, what, facts in sorted(events, key=lambda event: (event.date, EVENTS.index(event.what))):
-        watches = {watch.key: watch for watch in map(Watch.from_json, facts.get("rows", []))}
+        rows = map(Watch.from_json, facts.get("rows", []))
+        watches = {watch.key: watch._replace(since=watch.since or date) for watch in rows}
         if what == "found":
-            issues.setdefault(id, Issue(id, facts["job"], facts["kind"], facts["text"], date, watches, len(watches)))
+            found = Issue(id, facts["job"], facts["kind"], facts["text"], date, watches, len(watches))
+            found.began = {key: watch.since for key, watch in watches.items()}
+            found.remark = str(facts.get("remark", ""))
+            issues.setdefault(id, found)
         elif (issue := issues.get(id)) is None:
             continue
         elif what == "worse":
@@ -88,10 +111,13 @@ def replay(events: Iterable[Event]) -> list[Issue]:
             issue.worse, issue.accepted, issue.text = date, False, facts["text"]
         elif what == "recovered":
             issue.watches = {key: watch for key, watch in issue.watches.items() if key not in watches}
+            issue.recovered |= dict.fromkeys(watches, date)
+            issue.text = str(facts.get("text", issue.text))
         elif what == "accepted":
             issue.accepted, issue.why, issue.link = True, facts["why"], facts.get("link", "")
         else:
             issue.fixed = date
+            issue.recovered |= dict.fromkeys(issue.watches, date)
     return list(issues.values())
 
 

@@ -73,6 +73,14 @@ def ledger_table(issues: list[Issue], nights: list[NightPage], today: str) -> Ta
     return Table(["State", "ID", "Job", "Since", "Finding", "Accepted because"], map(line, ordered))
 
 
+def _answer(fresh: int, states: list[str], nights: list[NightPage]) -> str:
+    """For the index's colour: that of the open findings, or else that of the latest night."""
+    if fresh or "ongoing" in states:
+        return "worse"
+    latest = [night for night in nights if night["date"] == nights[0]["date"]]
+    return "not_worse" if all(night.get("answer") == "not_worse" for night in latest) else "cannot_tell"
+
+
 def index(nights: list[NightPage], issues: list[Issue], today: str) -> str:
     today = max([today, *(night["date"] for night in nights)])
     states = [issue.state(today) for issue in issues]
@@ -90,7 +98,7 @@ def index(nights: list[NightPage], issues: list[Issue], today: str) -> str:
         "Reports": Table(["Night", "Job", "Verdict"], lines),
         "Accepted and fixed": ledger_table([issue for issue in issues if issue.fixed or issue.accepted], nights, today),
     }
-    body = opening(headline, bool(fresh), f"History of {links}" if links else "")
+    body = opening(headline, _answer(fresh, states, nights), f"History of {links}" if links else "")
     body += "".join(f"<h2>{title}</h2>{folded(table)}" for title, table in sections.items() if table)
     return notebooks.plain_page("PyTorch performance, night by night", body)
 

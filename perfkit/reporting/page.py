@@ -47,7 +47,7 @@ class Page:
         if result.asked is None and noise_known and result.thresholds.latency > BEYOND_NOISE:
             threshold += f", or {BEYOND_NOISE:.0%} beyond a known noise"
         about.append(threshold)
-        return Html(opening(result.headline(), result.regressed, " · ".join(about), result.warnings) + self.findings())
+        return Html(opening(result.headline(), result.answer, " · ".join(about), result.warnings) + self.findings())
 
     def findings(self) -> str:
         items = (

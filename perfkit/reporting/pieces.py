@@ -34,12 +34,12 @@ def piece(*parts: str | Table, otherwise: str = "") -> Html | None:
     return Html(f'<p class="quiet">{otherwise}</p>') if otherwise else None
 
 
-def opening(headline: str, alarming: bool, about: str, cautions: Iterable[Notice] = ()) -> str:
-    """The top of a page, which also brings the style of all pieces. `about` is HTML."""
+def opening(headline: str, answer: str, about: str, cautions: Iterable[Notice] = ()) -> str:
+    """The top of a page, which also brings the style of all pieces. `answer` gives its colour; `about` is HTML."""
     subtitle = f'<p class="quiet">{about}</p>' if about else ""
     return (
         f"<style>{(TEMPLATE / 'pieces.css').read_text()}</style>"
-        f'<p class="verdict {"worse" if alarming else "fine"}">{to_html(headline)}</p>'
+        f'<p class="verdict {answer}">{to_html(headline)}</p>'
         + subtitle
         + listing("ul", "cautions", (f"<li>{to_html(notice.text)}</li>" for notice in cautions))
     )

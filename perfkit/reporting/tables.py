@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 
 from perfkit.case import EAGER, Case, Key, Namer
+from perfkit.comparison.answer import open_rows
 from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
 from perfkit.metrics import OK
 from perfkit.records import Run
@@ -64,7 +65,7 @@ def scale(row: Row) -> tuple[float, str]:
 
 
 def value_cell(row: Row, level: Level | None, value: float | None) -> str:
-    if level and level.status != OK:
+    if level and level.status != OK and row.verdict not in COMPARED:
         return level.status
     if value is None or row.unit in ("count", "pass"):
         return show(value, row.unit)
@@ -140,7 +141,12 @@ def details(result: Comparison, rows: Iterable[Row], notes: bool = True) -> Tabl
 
 def moved(result: Comparison, *verdicts: str) -> list[Table]:
     """The rows with these verdicts, largest first: latencies with their ratios, then what those do not show."""
-    rows = [row for row in result.having(*verdicts) if row.verdict != "inconclusive" or row.flags]
+    doubted = {row.key for row in open_rows(result)}
+    rows = [
+        row
+        for row in result.having(*verdicts)
+        if row.verdict != "inconclusive" or row.key in doubted or (row.flags and "not_slower" not in row.flags)
+    ]
     timed = [row for row in rows if row.metric == "latency" and row.unit == "s" and row.verdict in MOVED]
     shown = {row.key for row in timed} | {row.key._replace(metric="speedup") for row in timed}
     return [

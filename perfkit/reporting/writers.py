@@ -32,7 +32,8 @@ def as_table(result: Comparison) -> str:
 
     parts = ["\n".join(wrapped(notice.text, "! ") for notice in result.warnings), wrapped(result.headline(), "")]
     parts.append("\n".join(wrapped(finding.text, f"{rank}. ") for rank, finding in enumerate(result.findings, 1)))
-    steady = [row for row in result.having("unchanged", "inconclusive") if row.metric == "latency" and not row.flags]
+    latencies = [row for row in result.having("unchanged", "inconclusive") if row.metric == "latency"]
+    steady = [row for row in latencies if "not_slower" in row.flags or (row.verdict == "unchanged" and not row.flags)]
     sections = {
         "Regressions": tables.moved(result, "regression"),
         **{title: [table] for title, table in tables.of_supplements(result).items()},
@@ -71,6 +72,7 @@ def as_json(result: Comparison) -> str:
     document: dict[str, Any] = {
         "baseline": _about(result.baseline),
         "target": _about(result.target),
+        "answer": result.answer,
         "headline": result.headline(),
         "thresholds": result.thresholds._asdict(),
         "warnings": [notice._asdict() for notice in result.warnings],

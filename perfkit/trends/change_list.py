@@ -52,6 +52,7 @@ def write(history: History, format: str) -> str:
         return csv_text(list(changes.columns), changes.itertuples(index=False))
     if format == "json":
         document = {
+            "answer": history.answer,
             "headline": history.headline(),
             "warnings": [notice._asdict() for notice in history.notices],
             "runs": history.runs.to_dict("records"),

@@ -21,6 +21,7 @@ COMMON_SHARE = 0.7  # of the series, each by at least a third of their median mo
 COMMON_SERIES = 5
 STAYS, AROUND = 3, 60  # this many stays at a second level, within this many runs either way, are two-level noise
 LEAST_DRIFT, DRIFT_RUNS = 5 / 3, 16  # in units of the smallest step; and the fewest runs that it must take
+EARLY_STEP = math.log(1.12)  # the smallest step in a series' first runs
 MOST_CELLS = 100_000_000
 
 
@@ -67,7 +68,7 @@ def find_steps(frame: pd.DataFrame, *, threshold: float | str = thresholds.STEP,
 
 def find_changes(history: np.ndarray, threshold: float = thresholds.STEP) -> list[Change]:
     """In order of run, then of series."""
-    if not history.size or history.shape[1] <= steps.LEAST_BEFORE:
+    if not history.size or history.shape[1] < steps.LEAST_BEFORE:
         return []
     smallest = max(math.log1p(threshold), noise.LEAST_NOISE)
     own, common = list(_own(history, smallest)), []
@@ -108,6 +109,12 @@ def _absorbed(change: Change, shift: Change, reach: float) -> bool:
 
 
 def _own(history: np.ndarray, smallest: float) -> Iterator[Change]:
+    history = history.copy()
+    for early in _early_steps(Packed.of(history), smallest):
+        history[early.series, : early.run] += early.effect
+        yield early
+    if history.shape[1] <= steps.LEAST_BEFORE:
+        return
     packed = Packed.of(history)
     found = steps.detect(history, smallest)
     sharp = found.where(_is_sharp(found, packed))
@@ -118,6 +125,20 @@ def _own(history: np.ndarray, smallest: float) -> Iterator[Change]:
     jumps = np.zeros(history.shape)
     jumps[sharp] = sharp.effects(packed, before=steps.AFTER)
     yield from _drifts(packed._replace(values=packed.values - jumps.cumsum(1)), smallest)
+
+
+def _early_steps(packed: Packed, smallest: float) -> Iterator[Change]:
+    """Steps with too few runs before them for `steps.detect`. They must be large, and clear of the series' noise."""
+    least = np.maximum(max(EARLY_STEP, smallest), 6 * noise.jitter(packed.values))
+    for place in range(1, min(steps.LEAST_BEFORE, packed.values.shape[1] - 1)):
+        before, after = packed.values[:, :place], packed.values[:, place : place + steps.AFTER]
+        old, new = median(before)[:, None], median(after)[:, None]
+        effect = (new - old)[:, 0]
+        near = np.abs(effect)[:, None] / 3
+        apart = (np.abs(before - old) < near).all(1) & (np.abs(after[:, :2] - new) < near).all(1)
+        swaps = (np.abs(np.diff(packed.values[:, : steps.BEFORE])) > 2 * near).sum(1)
+        for series in np.flatnonzero(apart & (np.abs(effect) >= least) & (swaps < 2 * STAYS - 1)):
+            yield Change(int(series), int(packed.runs[series, place]), float(effect[series]), "step")
 
 
 def _is_sharp(found: Steps, packed: Packed) -> np.ndarray:

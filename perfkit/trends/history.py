@@ -12,20 +12,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, KEY, Key, Namer
-from perfkit.comparison import earlier_runs, thresholds
+from perfkit.case import CASE, EAGER, KEY, Case, Key, Namer
+from perfkit.comparison import thresholds
+from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE
 from perfkit.comparison.earlier_runs import settings_of
 from perfkit.comparison.evidence import Noise
 from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, metric_info
 from perfkit.records import Notice, Run
-from perfkit.store import Store
 from perfkit.trends import noise
 from perfkit.trends.changes import EVERYTHING, Change, find_changes
-from perfkit.units import count, percent
+from perfkit.units import count, listed, percent
 from perfkit.values import fails_with_backend, implied_speedups, keys_in
 
 ENOUGH_RUNS = 8  # for a series' noise to be known
-REMEMBERED = 30  # the most runs that a comparison learns it from
 IDENTITY = [*KEY, "batch_size", "unit", "better", "hardware"]
 _PEERS = ["settings", "hardware", "metric", "unit"]
 PASSED, FAILED = 1, -1
@@ -75,10 +74,26 @@ class History:
 
     @cached_property
     def spreads(self) -> np.ndarray:
-        """For each series, its noise; NaN if it has too few runs."""
+        """For each series, its noise once its steps are taken out; NaN if it has too few runs."""
         if not self.values.size:
             return np.full(len(self.series), np.nan)
-        return np.where(noise.present(self.logs) >= ENOUGH_RUNS, noise.spread(self.logs), np.nan)
+        flat = noise.without_steps(self.logs, self._steps())
+        return np.where(noise.present(self.logs) >= ENOUGH_RUNS, noise.spread(flat), np.nan)
+
+    def _steps(self) -> np.ndarray:
+        """Series by run: True where a new level begins. A speedup steps with either of its latencies."""
+        steps = np.zeros(self.values.shape, bool)
+        for change, row in self.found:
+            if not change.kind.endswith("drift"):
+                steps[row if change.series >= 0 else self.peers(row), change.run] = True
+        stepped: dict[Case, list[int]] = {}
+        for row in np.flatnonzero(steps.any(1)).tolist():
+            if self.keys[row].metric == "latency":
+                stepped.setdefault(self.keys[row].case, []).append(row)
+        for row, key in enumerate(self.keys):
+            if key.metric == "speedup" and key.case in stepped:
+                steps[row] |= steps[stepped[key.case]].any(0)
+        return steps
 
     def noise_of(self, summary: pd.DataFrame, nights: int) -> dict[Key, Noise]:
         """For the series that go on in the run with this summary."""
@@ -124,7 +139,8 @@ class History:
     def _record(self, change: Change, row: int, series: dict[str, Any], runs: list[dict[str, Any]]) -> dict[str, Any]:
         """A row of `changes`. `row` is a series that the change concerns, and `series` its description."""
         common = change.series < 0
-        seen = np.flatnonzero(noise.present(self.values[self.peers(row) if common else [row]].T))
+        attendance = noise.present(self.values[self.peers(row) if common else [row]].T)
+        seen = np.flatnonzero(2 * attendance > attendance[change.run])  # an outage is no end of a range
         earlier = seen[seen < change.run]
         if change.kind.endswith("drift"):
             before, after = runs[change.run], runs[seen[-1]]
@@ -214,32 +230,43 @@ class History:
         title = "" if key.metric == "latency" else metric_info(key.metric).title
         return self._namer(key.case, key.backend, title, self._setups[series])
 
+    @property
+    def answer(self) -> str:
+        """As a comparison's: `worse`, `not_worse` or `cannot_tell`."""
+        if (self.changes["verdict"] == "regression").any() or self._newly_failing():
+            return WORSE
+        return CANNOT_TELL if len(self.runs) < ENOUGH_RUNS else NOT_WORSE
+
+    def _newly_failing(self) -> set[Case]:
+        """The cases that fail in the last run, and worked in some run since the one before `since`."""
+        if not len(self.runs):
+            return set()
+        first = max(int((self.runs["date"] < self.since).sum()) - 1, 0)
+        setups = list(zip(self.series["hardware"], self.series["settings"], strict=True))
+        worked = {(self.keys[row], setups[row]) for row in np.flatnonzero((self.states[:, first:] == PASSED).any(1))}
+        failing = np.flatnonzero(self.states[:, -1] == FAILED)
+        return {self.keys[row].case for row in failing if (self.keys[row], setups[row]) in worked}
+
     def headline(self) -> str:
-        if len(self.runs) < ENOUGH_RUNS:
-            return f"{count(len(self.runs), 'run')} cannot show what is noise yet; that takes {ENOUGH_RUNS}."
         span = f"since {self.since}" if self.since else f"in {count(len(self.runs), 'run')}"
         worse = self.changes[self.changes["verdict"] == "regression"]
-        if worse.empty:
-            return f"Nothing regressed {span}."
-        worst = worse.loc[np.log1p(worse["change"]).abs().idxmax()]
-        name = f"{self.title(worst['series'], worst['metric'])} {percent(worst['change'])}"
-        return f"{count(len(worse), 'regression')} {span}; the largest is {name}, from {worst['date']}."
+        said = []
+        if not worse.empty:
+            worst = worse.loc[np.log1p(worse["change"]).abs().idxmax()]
+            name = f"{self.title(worst['series'], worst['metric'])} {percent(worst['change'])}"
+            said.append(f"{count(len(worse), 'regression')} {span}; the largest is {name}, from {worst['date']}.")
+        if failing := self._newly_failing():
+            names = listed(sorted(map(self._namer, failing)))
+            said.append(f"{count(len(failing), 'case')} worked before, and failed in the last run: {names}.")
+        if len(self.runs) < ENOUGH_RUNS:
+            said.append(f"{count(len(self.runs), 'run')} cannot show what is noise yet; that takes {ENOUGH_RUNS}.")
+        return " ".join(said) or f"Nothing regressed {span}."
 
     def __repr__(self) -> str:
         return self.headline()
 
     def _repr_html_(self) -> str:
         return f"<p><b>{html.escape(self.headline())}</b></p>"
-
-
-def noise_before(baseline: Run, target: Run, store: Store) -> dict[Key, Noise]:
-    """What the stored runs before the target say of its series. A run that carries its own baseline needs none."""
-    if target.origin in ("paired", "published") and target.baseline is baseline:
-        return {}
-    if len(entries := earlier_runs.alike(target, store)) < ENOUGH_RUNS:
-        return {}
-    past = ((entry.header, summary) for entry, summary in earlier_runs.summaries(target, entries, REMEMBERED))
-    return History.of(past).noise_of(target.samples, baseline.details.nights)
 
 
 def _geomean(logs: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ class HistoryPage:
     def verdict(self) -> Html:
         history, dates = self.history, self.history.runs["date"]
         about = f"{count(len(dates), 'run')} from {dates.iloc[0]} to {dates.iloc[-1]} · {len(history.series):,} series"
-        return Html(opening(history.headline(), not self.worse.empty, to_html(about), history.notices))
+        return Html(opening(history.headline(), history.answer, to_html(about), history.notices))
 
     def regressions(self) -> Html | None:
         return piece(changes_table(self.history, self.worse))

@@ -68,7 +68,8 @@ def series(history: History, row: int, metric: str, caption: str) -> str:
     else:
         every = history.logs[(history.series["metric"] == metric).to_numpy()]
         logs, unit = noise.median((every - noise.median(every)[:, None]).T), "x"
-        spread = noise.spread(logs[None])[0]
+        steps_at = [change.run for change, _ in history.found if change.kind == "common_shift"]
+        spread = noise.spread(noise.without_steps(logs[None], np.isin(np.arange(len(logs)), steps_at)[None]))[0]
     seen = np.flatnonzero(~np.isnan(logs))
     if not len(seen):
         return ""

@@ -67,19 +67,35 @@ def mean(values: np.ndarray) -> np.ndarray:
 
 @in_pieces
 def running_median(values: np.ndarray, width: int = SMOOTHING) -> np.ndarray:
-    """For packed series. Near an end the window stays whole, so a few last runs do not set the level."""
+    """For packed series. At the end the window stays whole, so a few last runs do not set the level.
+
+    At the start it narrows, or the runs before an early step would be outvoted, and count as noise ever after.
+    """
     lengths, width = present(values)[:, None], min(width, values.shape[1])
     medians = np.sort(sliding_window_view(values, width, axis=1))[:, :, width // 2]
     short = lengths[:, 0] < width
     medians[short, 0] = median(values[short, :width])
     starts = np.clip(np.arange(values.shape[1]) - width // 2, 0, np.maximum(lengths - width, 0))
-    return np.where(np.isnan(values), np.nan, np.take_along_axis(medians, starts, 1))
+    level = np.take_along_axis(medians, starts, 1)
+    for place in range(width // 2):
+        level[:, place] = median(values[:, : max(2 * place + 1, min(width, 5))])
+    return np.where(np.isnan(values), np.nan, level)
 
 
 @in_pieces
 def jitter(values: np.ndarray) -> np.ndarray:
     """The usual noise of each packed series, from its run-to-run differences, which steps and spikes hardly touch."""
     return np.fmax(median(np.abs(np.diff(values, append=np.nan))) / 0.954, LEAST_NOISE)  # 0.954 for normal noise
+
+
+def without_steps(history: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Each stretch between two `steps`, which are True where a level begins, less its own median."""
+    flat = history.copy()
+    for series in np.flatnonzero(steps.any(1)):
+        for stretch in np.split(flat[series], np.flatnonzero(steps[series])):
+            if len(stretch):
+                stretch -= median(stretch)
+    return flat
 
 
 def spread(history: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from perfkit.metrics import OK
+from perfkit.metrics import NO_VALUE, OK
 from perfkit.records import find_date
 
 Columns = dict[str, Any]
@@ -25,7 +25,7 @@ def outcome(value: Any, scale: float = 1.0) -> Columns:
         return {"value": scaled} if math.isfinite(scaled) else {"status": "failed", "reason": f"the value is {value}"}
     text = "" if value is None else str(value).strip()
     if text.lower() in ("", "nan", "inf", "-inf", OK):
-        return {"status": "failed", "reason": "the source gives no value"}
+        return {"status": "failed", "reason": NO_VALUE}
     return {"status": text} if re.fullmatch(r"[\w./]{1,60}", text) else {"status": "failed", "reason": text[:400]}
 
 

@@ -1,0 +1,223 @@
+"""The ledger's rules for results that got worse: which are new tonight, and which are worse still.
+
+Each series is judged against its own last settled level, and never against the baseline, which may have absorbed it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from statistics import median
+
+from perfkit.case import Key
+from perfkit.comparison import common_shift
+from perfkit.comparison.results import Comparison, Row
+from perfkit.comparison.thresholds import family
+from perfkit.comparison.verdicts import IMPLAUSIBLE
+from perfkit.nights.ledger import Issue, NewFinding, Watch
+from perfkit.nights.recoveries import series_of
+from perfkit.nights.wording import between
+from perfkit.trends import settled
+from perfkit.trends.history import History
+from perfkit.trends.recent_runs import RecentRuns, Series
+from perfkit.trends.settled import DISTINCT, Slowdown
+
+_CONFIRMED = "Confirmed by a paired run."
+COMPANION_ERRORS = 3.5  # standard errors for a row that moved in the same run as a sure one
+WORSE_ERRORS = 4.0  # and for a further step of a row that has a finding
+_KINDS = {"latency": "regression", "compile": "compile_latency", "memory": "memory", "counts": "graph_counts"}
+
+
+class SlowdownRules:
+    """`issues` are the job's findings of values, with tonight's recoveries."""
+
+    def __init__(self, result: Comparison, recent: RecentRuns, issues: list[Issue]) -> None:
+        self.result, self.recent = result, recent
+        self.standing: dict[Key, tuple[Issue, Watch]] = {}  # a row's own finding, or else a common shift that has it
+        self.since: dict[Key, str] = {}  # when the ledger last saw the series take a new level
+        over: dict[Key, list[tuple[str, str]]] = {}
+        for issue in issues:
+            for key, date in issue.recovered.items():
+                over.setdefault(key, []).append((issue.began.get(key, issue.since), date))
+            for watch in issue.open_watches():
+                if series_of(watch, recent):
+                    self.since[watch.key] = max(self.since.get(watch.key, ""), watch.since)
+                    if issue.kind != "common_shift" or watch.key not in self.standing:
+                        self.standing[watch.key] = issue, watch
+        # A slowdown that is over is no part of the series' level, so one that returns is seen at once.
+        self.series = {key: recent.without(series, over.get(key, [])) for key, series in recent.series.items()}
+        self.speeds = [self.series[series.key] for series in recent.speeds]
+
+    def new(self, own_baseline: bool) -> list[NewFinding]:
+        """`own_baseline` says that the user named the baseline, or that the run carries it."""
+        found = {key: slowdown for key, series in self.series.items() if (slowdown := self._slowdown(series))}
+        taken, shift = self._common_shift(found)
+        findings = [shift] if shift else []
+        groups: dict[tuple[str, int, str], list[Watch]] = {}
+        for key, slowdown in found.items():
+            series = self.series[key]
+            if key in taken or self._must_wait(series, slowdown):
+                continue
+            watch, worsens = self._watch(series, slowdown), ""
+            if key in self.standing and self.standing[key][0].kind != "common_shift":
+                issue, before = self.standing[key]
+                watch, worsens = watch._replace(good=before.good, runs=0), issue.id
+            kind = _KINDS[family(key.metric, series.unit)]
+            groups.setdefault((kind, series.runs[slowdown.start], worsens), []).append(watch)
+            taken.add(key)
+        taken |= self.standing.keys()
+        for (kind, run, worsens), watches in groups.items():
+            if kind == "regression" and not worsens:
+                watches += self._companions(run, taken | found.keys())
+                taken |= {watch.key for watch in watches}
+            findings.append(NewFinding(kind, watches, self._remark(watches, run), worsens))
+        return findings + list(self._by_comparison(taken, own_baseline))
+
+    def _slowdown(self, series: Series) -> Slowdown | None:
+        found = self.recent.slowdown(series, self.since.get(series.key, ""))
+        if found is None or series.key not in self.standing:
+            return found
+        # Coming back to a level that the finding has had is nothing new.
+        earlier = series.harms[self.recent.place_of(series, self.standing[series.key][1].since) : found.start]
+        was_there = sum(harm > found.bad - found.effect / 3 for harm in earlier) >= 2
+        return None if was_there or found.effect < WORSE_ERRORS * found.error else found
+
+    def _must_wait(self, series: Series, slowdown: Slowdown) -> bool:
+        """Whether a first bad night is in doubt, however large: not credible, or perhaps the measuring machine's."""
+        if slowdown.start < len(series.harms) - 1 or series.unit == "count":
+            return False
+        row = self.result.by_key.get(series.key)
+        if row and row.verdict == "regression":
+            return False
+        implausible = slowdown.effect > math.log(IMPLAUSIBLE)
+        return implausible or bool(row and row.verdict == "inconclusive" and self.result.target.details.measurement)
+
+    def _moves(self, run: int) -> dict[Key, Slowdown]:
+        """What each speed did at that run, significant or not."""
+        moves = {}
+        for series in self.speeds:
+            first = self.recent.place_of(series, self.since.get(series.key, ""))
+            start = sum(own < run for own in series.runs)
+            if start > first:
+                moves[series.key] = settled.move_at(series.harms, start, series.scatter(start), first)
+        return moves
+
+    def _common_shift(self, found: dict[Key, Slowdown]) -> tuple[set[Key], NewFinding | None]:
+        """The speeds that moved together, but for any with a cause of its own; and their finding, if it is time."""
+        starts = {series.key: series.runs[found[series.key].start] for series in self.speeds if series.key in found}
+        if not starts or len({series.key.case.model for series in self.speeds}) < common_shift.LEAST_MODELS:
+            return set(), None
+        run = Counter(starts.values()).most_common(1)[0][0]
+        moves = self._moves(run)
+        shift = settled.shared_move([move.effect for move in moves.values()])
+        if shift <= 0 or 2 * len(moves) < len(self.speeds):
+            return set(), None
+        spread = median(abs(move.effect - shift) for move in moves.values())
+        one_night = run == len(self.recent.runs) - 1
+        watches = []
+        for key, move in moves.items():
+            beyond = key in found and found[key].effect - shift > max(DISTINCT, 4 * move.error, 6 * spread)
+            earlier = one_night and starts.get(key, run) < run
+            if not (beyond or earlier) and move.effect > max(min(shift / 3, shift - 3 * move.error), 0):
+                watches.append(self._watch(self.series[key], move))
+        keys = {watch.key for watch in watches}
+        if one_night:  # it may be only a bad night
+            confirmed = sum(map(self._is_confirmed, watches)) > len(watches) / 2
+            due = confirmed or math.log1p(common_shift.MOST_DRIFT) < shift < math.log(IMPLAUSIBLE)
+        else:
+            due = median(self.series[key].harms[-1] - move.good for key, move in moves.items()) > 2 / 3 * shift
+        if not (due and watches):
+            return keys, None
+        return keys, NewFinding("common_shift", watches, self._remark(watches, run))
+
+    def _companions(self, run: int, taken: set[Key]) -> list[Watch]:
+        """The noisier speeds that moved in the same run as a sure one, so that one cause makes one finding."""
+        watches = []
+        for key, move in self._moves(run).items():
+            row, series = self.result.by_key.get(key), self.series[key]
+            cleared = row is not None and row.evidence == "paired" and row.verdict != "regression"
+            least = max(series.least, DISTINCT, COMPANION_ERRORS * move.error)
+            if key not in taken and not cleared and min(move.effect, series.harms[-1] - move.good) > least:
+                watches.append(self._watch(series, move))
+        return watches
+
+    def _watch(self, series: Series, slowdown: Slowdown) -> Watch:
+        """If tonight is far worse than the nights since the start, it is tonight that must not be told again."""
+        start, bad = slowdown.start, slowdown.bad
+        further = series.harms[-1] - bad
+        if max(DISTINCT, 4 * slowdown.scatter.sigma) < further < math.log(IMPLAUSIBLE):
+            start, bad = len(series.harms) - 1, series.harms[-1]
+        since = self.recent.runs[series.runs[start]].day
+        values = series.value_of(slowdown.good), series.value_of(bad)
+        return Watch(series.key, *values, series.batch_size, series.hardware, since, slowdown.runs_before)
+
+    def _is_confirmed(self, watch: Watch) -> bool:
+        row = self.result.by_key.get(watch.key)
+        return row is not None and "confirmed" in row.flags
+
+    def _remark(self, watches: list[Watch], run: int) -> str:
+        """The range runs from the last night on which all the rows were good, to the first on which all were bad."""
+        since = max(watch.since for watch in watches)
+        first_bad = next(one for one in self.recent.runs[run:] if one.day >= since)
+        last_good = min(max(own for own in self.series[watch.key].runs if own < run) for watch in watches)
+        remark = between(self.recent.runs[last_good], first_bad)
+        return f"{remark} {_CONFIRMED}" if all(map(self._is_confirmed, watches)) else remark
+
+    def _by_comparison(self, taken: set[Key], own_baseline: bool) -> Iterator[NewFinding]:
+        """Regressions that a series' own past does not show: paired ones, and those against another baseline."""
+        groups: dict[str, list[Row]] = {}
+        same_machine = self.result.baseline.machine == self.result.target.machine
+        for row in self.result.having("regression"):
+            series, paired = self.recent.series.get(row.level.key), row.evidence == "paired"
+            repeats_latency = row.metric == "speedup" and self.result.sibling(row, row.backend, "latency")
+            if row.level.key in taken or repeats_latency or not (same_machine or paired or row.unit == "count"):
+                continue
+            if paired or not series or len(series.harms) < 2 or (own_baseline and _lasts(row, series)):
+                groups.setdefault(_KINDS[family(row.metric, row.unit)], []).append(row)
+        for kind, rows in groups.items():
+            said = [f"That is against {self.result.baseline.name}."]
+            if ends := self.result.ranges.get(rows[0].key):
+                said.append(between(*ends))
+            if all("confirmed" in row.flags for row in rows):
+                said.append(_CONFIRMED)
+            yield NewFinding(kind, [self._watch_of_row(row) for row in rows], " ".join(said))
+
+    def _watch_of_row(self, row: Row) -> Watch:
+        """Its values are at the level of tonight's run, even where a paired run gave the size of the change."""
+        series = self.recent.series.get(row.level.key)
+        good, bad = row.old, row.new
+        if series and row.evidence == "paired" and row.unit != "count" and row.change is not None and row.change > -1:
+            bad = series.value_of(series.harms[-1])
+            good = bad / (1 + row.change)
+        if good is None or bad is None:  # a published report may give only the change
+            good, bad = 1.0, 1.0 + (row.change or 0.0)
+        level = series or row.level
+        return Watch(row.level.key, good, bad, level.batch_size, level.hardware, self.result.target.day)
+
+
+def _lasts(row: Row, series: Series) -> bool:
+    """Whether a regression is large, or the run before has it too."""
+    if row.old is None or row.unit == "count" or row.harm >= settled.LARGE:
+        return True
+    return series.harms[-2] - series.harm_of(row.old) > row.harm / 2
+
+
+def drifts(history: History, recent: RecentRuns, issues: list[Issue], taken: set[Key]) -> Iterator[NewFinding]:
+    """Slow drift, which only a long history shows. It is told once, however long it goes on."""
+    changes = history.changes
+    changes = changes[(changes["verdict"] == "regression") & changes["kind"].isin(["drift", "common_drift"])]
+    for (date, kind), rows in changes.groupby(["date", "kind"]):
+        told = taken | {key for issue in issues if issue.since >= date for key in issue.began}
+        watches = {}
+        for change in rows.itertuples():
+            common = [key for key in recent.series if key.metric == change.metric]
+            for key in common if change.series < 0 else [history.keys[change.series]]:
+                series = recent.series.get(key)
+                if series and key not in told and abs(math.log1p(change.change)) > series.least:
+                    bad = series.value_of(median(series.harms[-3:]))
+                    good = bad / (1 + change.change)
+                    watches[key] = Watch(key, good, bad, series.batch_size, series.hardware, recent.target.day)
+        if watches:
+            remark = f"It has crept up since {date}."
+            yield NewFinding("drift" if kind == "drift" else "common_shift", list(watches.values()), remark)
