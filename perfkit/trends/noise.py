@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 SMOOTHING = 11  # runs in the running median that stands for a series' level
+NARROWEST = 7  # and at the start of a series, where four runs before a step are then a majority
 LEAST_NOISE = 0.002  # no clock is better than this, however equal its readings
 SHARED_SERIES = 8  # fewer than this say nothing of a run as a whole
 _PIECE = 1 << 15  # values at a time
@@ -78,7 +79,7 @@ def running_median(values: np.ndarray, width: int = SMOOTHING) -> np.ndarray:
     starts = np.clip(np.arange(values.shape[1]) - width // 2, 0, np.maximum(lengths - width, 0))
     level = np.take_along_axis(medians, starts, 1)
     for place in range(width // 2):
-        level[:, place] = median(values[:, : max(2 * place + 1, min(width, 5))])
+        level[:, place] = median(values[:, : max(2 * place + 1, min(width, NARROWEST))])
     return np.where(np.isnan(values), np.nan, level)
 
 
