@@ -280,9 +280,10 @@ def _confirmed(first: Row, again: Row) -> Row:
         return replace(again, note=note)
     bounds = [math.log1p(bound) for bound in (again.low, again.high) if bound is not None and bound > -1]
     far_smaller = bool(bounds) and min(bounds) <= 0 <= max(bounds) and max(map(abs, bounds)) < abs(first.harm) / 2
+    ruled_out = claimed == "regression" and "not_slower" in again.flags
     if again.verdict == claimed:
         outcome = "confirmed"
-    elif again.verdict == "inconclusive" and not far_smaller:
+    elif again.verdict == "inconclusive" and not (far_smaller or ruled_out):
         outcome = "confirmation_inconclusive"
     else:
         outcome = "not_reproduced"
