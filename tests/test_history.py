@@ -219,8 +219,9 @@ def test_a_step_hides_no_further_one(store):
     assert (row.verdict, row.evidence) == ("regression", "history")
 
 
-def test_a_history_that_ends_in_a_failure_is_not_all_clear(store):
-    frame = dated([1] * 10).astype({"value": object})
-    frame.loc[9, "value"] = "OOM"
+@pytest.mark.parametrize(("unit", "last"), [("s", "OOM"), ("img/s", 0)])
+def test_a_history_that_ends_in_a_failure_is_not_all_clear(store, unit, last):
+    frame = dated([1] * 10).astype({"value": object}).assign(unit=unit)
+    frame.loc[9, "value"] = last
     history = perfkit.history(frame)
     assert history.answer == "worse" and "failed in the last run: m" in history.headline()

@@ -294,3 +294,33 @@ def test_a_random_month_has_every_large_change_told_once_and_in_time(seed):
     counts, faults = simulate(seed)
     assert counts["true findings"] and [fault for fault in faults if ", false: " not in fault] == []
     assert counts["false"] <= 1
+
+
+def test_a_return_after_a_partial_fix_is_told_unless_it_was_accepted(nights, without_notebooks):
+    [nights() for _ in range(3)]
+    (issue,) = [issue for factor in (3, 3, 1.15, 1.15, 1.15) for issue in nights(model_a=factor).news]
+    assert [again.id for again in nights(model_a=3).news] == [issue.id]
+    perfkit.accept(issue.id, "intended")
+    assert not any(nights(model_a=factor).news for factor in (3, 1.15, 1.15, 3))
+
+
+def test_a_slowdown_on_alternate_nights_stays_open_once_it_has_come_back(nights, without_notebooks):
+    [nights() for _ in range(3)]
+    told = [number for number in range(10) if nights(model_a=1 if number % 2 else 1.5).news]
+    assert told == [0, 2] and states() == [("regression", "ongoing"), ("regression", "fixed")]
+
+
+@pytest.mark.parametrize(
+    ("lines", "kind", "says"),
+    [
+        ("a,8,OOM\na,8,OOM\na,8,10", "broke", "OOM in some repeats"),
+        ("a,4,30", "regression", "a +200.0%. The batch size changed too"),
+        ("a,16,20", None, ""),
+    ],
+)
+def test_failed_repeats_and_a_new_batch_size_hide_nothing_from_the_ledger(write, without_notebooks, lines, kind, says):
+    config, news = write("nightly.toml", 'import = "{date}.csv"'), []
+    for number in range(6):
+        write(f"{day(number)}.csv", f"name,batch_size,latency_ms\nb,8,10\n{lines if number >= 3 else 'a,8,10'}\n")
+        news += perfkit.nightly(config, date=day(number), quiet=True).news
+    assert [(issue.kind, issue.since, says in issue.text) for issue in news] == ([(kind, day(3), True)] if kind else [])

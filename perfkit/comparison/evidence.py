@@ -184,13 +184,15 @@ def _from_samples(row: Evidence) -> Evidence:
     old, new = list(row.before.by_process.values()), list(row.after.by_process.values())
     effect = math.log1p(row.change)
     point = Interval(effect, effect)
-    estimable = row.level.unit != "count" and min([*old, *new], default=0) > 0
+    estimable = row.level.unit != "count" and bool(old) and min([*old, *new]) > 0
     margin = 0.0 if row.level.unit == "B" else NIGHT_MARGIN
     explained = _explained_by_probe(row)
     advice = _PAIRING
     if row.drift and abs(explained) > margin:
         advice = f"The machine's own speed moved by {percent(math.expm1(row.drift))}. {advice}"
-    if estimable and min(len(old), len(new)) >= 2:
+    # One baseline value has no spread of its own, but a target whose repeats scatter is not cleared by their median.
+    only_target = len(new) >= 3 and abs(effect) <= math.log1p(row.threshold)
+    if estimable and (min(len(old), len(new)) >= 2 or only_target):
         spread = stats.unpaired(_without_slow_repeat(old), _without_slow_repeat(new)).interval(stats.ALPHA)
         interval = spread.including(effect).allowing_for(explained)
         source = "paired" if row.source == "paired" else "samples"

@@ -54,7 +54,10 @@ def _cannot_tell(result: Comparison) -> str:
     open_cases = {row.case for row in rows}
     cases = {row.case for row in result.results if row.change is not None} | open_cases
     clear = len(cases - open_cases)
-    news = [f"{clear} of {count(len(cases), 'case')} {'is' if clear == 1 else 'are'} clear", *_doubts(result, rows)]
+    news = [
+        f"{clear} of {count(len(cases), 'case')} {'is' if 1 in (clear, len(cases)) else 'are'} clear",
+        *_doubts(result, rows),
+    ]
     return f"{opening}: {'; '.join(news + _asides(result))}. {_next_step(result, rows)}"
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from statistics import fmean, variance
+from statistics import fmean, pvariance, variance
 from typing import NamedTuple
 
 ALPHA = 0.05
@@ -77,10 +77,10 @@ def paired(pairs: Sequence[Pair]) -> Estimate:
 
 
 def unpaired(old: Sequence[float], new: Sequence[float]) -> Estimate:
-    """Compare the positive levels of two sets of processes, two or more in each."""
+    """Compare the positive levels of two sets of processes, three or more in all."""
     before, after = [math.log(level) for level in old], [math.log(level) for level in new]
     freedom = len(old) + len(new) - 2
-    pooled = (variance(before) * (len(old) - 1) + variance(after) * (len(new) - 1)) / freedom
+    pooled = (pvariance(before) * len(old) + pvariance(after) * len(new)) / freedom
     return Estimate(fmean(after) - fmean(before), math.sqrt(pooled * (1 / len(old) + 1 / len(new))), freedom)
 
 

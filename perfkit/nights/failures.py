@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from perfkit.case import Case, Key
+from perfkit.comparison.answer import open_rows
 from perfkit.comparison.results import Comparison
 from perfkit.metrics import DECISIVE
 from perfkit.nights.ledger import Issue, NewFinding, Watch
@@ -40,7 +41,7 @@ class FailureRules:
         """For two runs, and for longer than it did between its latest failures."""
         if key.metric:
             row = self.result.by_key.get(key)
-            return bool(row and row.after and row.after.usable)
+            return bool(row and row.after and row.after.usable and not row.after.failed_repeats)
         history = "".join("+" if state == PASSED else "-" for state in self._states(key)).lstrip("+")
         if not history:  # no run with these settings has the failure
             return True
@@ -74,6 +75,11 @@ class FailureRules:
                     kinds[whole] = "removed"
                 else:
                     kinds[row.level.key if only_metric else whole] = finding.kind
+        for row in open_rows(self.result):
+            if "new_failed_repeats" in row.flags:
+                kinds[row.level.key] = "broke"
+            elif row.verdict == "removed":  # the case ran, but its time is gone
+                kinds[row.level.key] = "removed"
         return kinds
 
     def _by_history(self) -> Iterator[tuple[Key, str]]:
@@ -96,8 +102,12 @@ class FailureRules:
 
     def _cause(self, key: Key) -> str:
         rows = (self.result.by_key.get(key._replace(metric=metric)) for metric in (key.metric, *DECISIVE))
-        level = next((row.after for row in rows if row and row.after and row.after.failed), None)
-        return level.cause if level else ""
+        for level in (row.after for row in rows if row and row.after):
+            if level.failed:
+                return level.cause
+            if level.failed_repeats:
+                return f"{listed(level.failed_repeats)} in some repeats"
+        return ""
 
     def _remark(self, kind: str, keys: list[Key]) -> str:
         said = []

@@ -228,7 +228,7 @@ def _answer(result: Comparison | None, issues: list[ledger.Issue]) -> str:
     """A job's answer, from its open findings. An accepted one does not count; what waits to be told is in doubt."""
     if any(not issue.accepted and issue.kind != "removed" for issue in issues):
         return WORSE
-    if result is None or lack_of_results(result):
+    if result is None or lack_of_results(result) or not all(issue.accepted for issue in issues):
         return CANNOT_TELL
     accepted = {(key.case, key.backend) for issue in issues if issue.accepted for key in issue.watches}
     doubts = [*result.having("regression", "broke"), *open_rows(result)]

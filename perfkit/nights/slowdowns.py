@@ -72,16 +72,21 @@ class SlowdownRules:
                 watches += self._companions(run, taken | found.keys())
                 taken |= {watch.key for watch in watches}
             findings.append(NewFinding(kind, watches, self._remark(watches, run), worsens))
-        return findings + list(self._by_comparison(taken, own_baseline))
+        return [*findings, *self._by_comparison(taken, own_baseline), *self._at_another_batch_size(taken)]
 
     def _slowdown(self, series: Series) -> Slowdown | None:
         found = self.recent.slowdown(series, self.since.get(series.key, ""))
         if found is None or series.key not in self.standing:
             return found
-        # Coming back to a level that the finding has had is nothing new.
-        earlier = series.harms[self.recent.place_of(series, self.standing[series.key][1].since) : found.start]
-        was_there = sum(harm > found.bad - found.effect / 3 for harm in earlier) >= 2
-        return None if was_there or found.effect < WORSE_ERRORS * found.error else found
+        if found.effect < WORSE_ERRORS * found.error:
+            return None
+        issue, watch = self.standing[series.key]
+        earlier = series.harms[self.recent.place_of(series, watch.since) : found.start]
+        times_there = sum(harm > found.bad - found.effect / 3 for harm in earlier)
+        if found.good - series.harm_of(watch.good or 0.0) <= series.least:  # it comes and goes
+            return None if times_there else found
+        # Going back to a level that the finding has had is news only after a fix of a large part of it.
+        return found if times_there < 2 or (found.effect >= settled.LARGE and not issue.accepted) else None
 
     def _must_wait(self, series: Series, slowdown: Slowdown) -> bool:
         """Whether a first bad night is in doubt, however large: not credible, or perhaps the measuring machine's."""
@@ -160,9 +165,15 @@ class SlowdownRules:
         """The range runs from the last night on which all the rows were good, to the first on which all were bad."""
         since = max(watch.since for watch in watches)
         first_bad = next(one for one in self.recent.runs[run:] if one.day >= since)
-        last_good = min(max(own for own in self.series[watch.key].runs if own < run) for watch in watches)
+        last_good = min(self._last_good(watch, run) for watch in watches)
         remark = between(self.recent.runs[last_good], first_bad)
         return f"{remark} {_CONFIRMED}" if all(map(self._is_confirmed, watches)) else remark
+
+    def _last_good(self, watch: Watch, run: int) -> int:
+        series = self.recent.series[watch.key]
+        halfway = (series.harm_of(watch.good or 0.0) + series.harm_of(watch.bad or 0.0)) / 2
+        earlier = zip(series.runs, series.harms, strict=True)
+        return max((own for own, harm in earlier if own < run and harm < halfway), default=0)
 
     def _by_comparison(self, taken: set[Key], own_baseline: bool) -> Iterator[NewFinding]:
         """Regressions that a series' own past does not show: paired ones, and those against another baseline."""
@@ -182,6 +193,21 @@ class SlowdownRules:
             if all("confirmed" in row.flags for row in rows):
                 said.append(_CONFIRMED)
             yield NewFinding(kind, [self._watch_of_row(row) for row in rows], " ".join(said))
+
+    def _at_another_batch_size(self, taken: set[Key]) -> Iterator[NewFinding]:
+        """A new batch size starts a new series. It explains no latency that is far worse per call and per sample."""
+        watches = []
+        for row in self.result.having("incomparable"):
+            sizes = [level.batch_size for level in (row.before, row.after) if level and level.batch_size.isdecimal()]
+            if row.metric != "latency" or "batch_size_changed" not in row.flags or row.level.key in taken:
+                continue
+            if row.old and row.new and len(sizes) == 2:
+                explained = row.old * max(1, int(sizes[1]) / max(int(sizes[0]), 1))
+                if row.new > explained * math.exp(settled.LARGE) > 0:
+                    day = self.result.target.day
+                    watches.append(Watch(row.level.key, explained, row.new, sizes[1], row.level.hardware, day))
+        if watches:
+            yield NewFinding("regression", watches, "The batch size changed too, and that is beyond what it explains.")
 
     def _watch_of_row(self, row: Row) -> Watch:
         """Its values are at the level of tonight's run, even where a paired run gave the size of the change."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from statistics import median
 
 from perfkit.case import Namer
@@ -29,8 +30,9 @@ def describe(kind: str, watches: list[Watch], name: Namer) -> str:
     ordered = sorted(watches, key=_size, reverse=True)
     examples = listed((f"{_named(watch, name)} {_change(watch)}" for watch in ordered), 5, "; ")
     if kind == "common_shift":
-        size = percent(median(map(_size, watches)) - 1)
-        return f"{count(len(watches), 'result')} got slower together, by {size} at the median: {examples}."
+        size = median(map(_size, watches))
+        how = f"got slower together, by {percent(size - 1)} at the median" if math.isfinite(size) else "fell to 0"
+        return f"{count(len(watches), 'result')} {how}: {examples}."
     cases = count(len({watch.key.case for watch in watches}), "case")
     if kind == "drift":
         return f"Slow drift in {cases}: {examples}."
@@ -54,7 +56,7 @@ def _named(watch: Watch, name: Namer) -> str:
 def _size(watch: Watch) -> float:
     """How many times worse it got."""
     low, high = sorted((watch.good or 0.0, watch.bad or 0.0))
-    return high / low if low > 0 else float("inf")
+    return high / low if low > 0 else math.inf
 
 
 def _change(watch: Watch) -> str:

@@ -17,7 +17,7 @@ from perfkit.comparison import thresholds
 from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE
 from perfkit.comparison.earlier_runs import settings_of
 from perfkit.comparison.evidence import Noise
-from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, metric_info
+from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, is_speed, metric_info
 from perfkit.records import Notice, Run
 from perfkit.trends import noise
 from perfkit.trends.changes import EVERYTHING, Change, find_changes
@@ -238,13 +238,16 @@ class History:
         return CANNOT_TELL if len(self.runs) < ENOUGH_RUNS else NOT_WORSE
 
     def _newly_failing(self) -> set[Case]:
-        """The cases that fail in the last run, and worked in some run since the one before `since`."""
-        if not len(self.runs):
+        """The cases that fail in the last run, or have no throughput, and worked since the run before `since`."""
+        if not self.values.size:
             return set()
         first = max(int((self.runs["date"] < self.since).sum()) - 1, 0)
         setups = list(zip(self.series["hardware"], self.series["settings"], strict=True))
-        worked = {(self.keys[row], setups[row]) for row in np.flatnonzero((self.states[:, first:] == PASSED).any(1))}
-        failing = np.flatnonzero(self.states[:, -1] == FAILED)
+        rates = np.array([is_speed(key.metric, unit) for key, unit in zip(self.keys, self.series["unit"], strict=True)])
+        stopped = (self.values == 0) & (rates & (self.series["better"] == "higher").to_numpy())[:, None]
+        passed = (self.states == PASSED) & ~stopped
+        worked = {(self.keys[row], setups[row]) for row in np.flatnonzero(passed[:, first:].any(1))}
+        failing = np.flatnonzero((self.states[:, -1] == FAILED) | stopped[:, -1])
         return {self.keys[row].case for row in failing if (self.keys[row], setups[row]) in worked}
 
     def headline(self) -> str:

@@ -139,9 +139,14 @@ def _stays(values: Sequence[float], floor: float) -> list[int]:
 
 
 def comes_and_goes(values: Sequence[float], good: float, bad: float) -> bool:
-    """Whether a series keeps going to the bad level and back, and was last there under a week of runs ago."""
+    """Whether a series keeps going to the bad level and back, so that being good for now is no fix.
+
+    That is four times in all with the last in the past week, or for single runs twice within the last five.
+    """
     floor = bad - (bad - good) / 4
-    return len(_stays(values, floor)) > STAYS and max(values[-7:]) > floor
+    if len(_stays(values, floor)) > STAYS and max(values[-7:]) > floor:
+        return True
+    return _stays(values[-5:], floor).count(1) >= 2 and values[-2] > floor
 
 
 def has_recovered(
