@@ -162,7 +162,8 @@ def has_recovered(
         if values[-runs] > near:
             break
         slow = median(values[:-runs] or [bad])
-        if runs == 4 or slow - fmean(values[-runs:]) >= 5 * sigma / math.sqrt(runs):
+        now = fmean(values[-runs:])
+        if runs == 4 or (now - good <= max(least, DISTINCT) and slow - now >= 5 * sigma / math.sqrt(runs)):
             return True
     if not runs_before or len(values) < 4:
         return False

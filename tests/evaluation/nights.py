@@ -1,6 +1,6 @@
 """The whole nightly job, without notebooks, on random sequences of synthetic nights with planted changes.
 
-usage: nights.py [--sequences 500] [--first-seed 0] [--jobs 2]
+usage: nights.py [--sequences 500] [--first-seed 2000] [--jobs 2]
 
 Each sequence has 30 nights of 8 models, each with a noise of 0.5% to 4%. It mixes steps at any night, fixes and
 returns, shifts of everything, crashes, spikes, bad nights, outages, missing results and nights on which the job did
@@ -215,7 +215,7 @@ def simulate(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sequences", type=int, default=500)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     total = Counter()
