@@ -19,6 +19,7 @@ from pathlib import Path
 import pandas as pd
 
 import perfkit
+from perfkit.comparison.thresholds import PAIRED
 from perfkit.measuring import startup
 from perfkit.measuring.catalog import MICRO
 from perfkit.measuring.matrix import expand
@@ -155,6 +156,8 @@ def summary(rows):
                 "false alarms": share(own["verdict"].isin(MOVED)),
                 "unchanged": share(own["verdict"] == "unchanged"),
             }
+        if part in ("identical", "busy"):
+            facts["a slowdown ruled out"] = share(own["high"] <= PAIRED)
         if part in ("identical", "planted", "busy"):
             facts["intervals holding the truth"] = share((own["low"] <= truth) & (truth <= own["high"]))
             facts["mean cost"] = f"{own['seconds'].mean():.1f} s, {own['pairs'].mean():.1f} pairs"
