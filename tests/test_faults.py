@@ -168,8 +168,8 @@ def test_an_odd_value_is_never_a_regression_or_an_improvement(store, value):
 def test_one_row_an_empty_run_and_nothing_in_common(store):
     one = replace(night("one", a=(1, 1)), samples=night(a=(1, 1)).samples[:1])
     assert show_all(perfkit.compare(one, one))["headline"].startswith("No regression")
-    assert "results are missing for 1 model" in show_all(perfkit.compare(one, night("empty")))["headline"]
-    assert show_all(perfkit.compare(night(), night()))["headline"].startswith("No timing")
+    assert "results are missing for 1 of 1 model" in show_all(perfkit.compare(one, night("empty")))["headline"]
+    assert "no timing could be compared" in show_all(perfkit.compare(night(), night()))["headline"]
     with pytest.raises(perfkit.PerfkitError, match="no case in common"):
         perfkit.compare(one, night(b=(1, 1)))
 

@@ -129,9 +129,10 @@ def _is_repeated(row: Evidence, previous: float | None) -> bool:
     """Whether most of the change shows in two or more of the target's repeats, or in the run before it too."""
     if not (row.old and row.new and row.after) or min(row.old, row.new) <= 0:
         return False
-    effect = math.log(row.new / row.old)
-    seen = [*row.after.by_process.values(), previous]
-    return sum(1 for value in seen if value and value > 0 and math.log(value / row.old) * effect > effect**2 / 2) > 1
+    old = math.log(row.old)
+    effect = math.log(row.new) - old
+    seen = [math.log(value) - old for value in [*row.after.by_process.values(), previous] if value and value > 0]
+    return sum(1 for own in seen if own * effect > effect**2 / 2) > 1
 
 
 def _probe_drift(old: dict[Key, Level], new: dict[Key, Level]) -> dict[Case, float]:
