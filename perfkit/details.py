@@ -46,7 +46,7 @@ class Measurement:
     executable: str = ""
     side: RecordedSide = field(default_factory=RecordedSide)
     recipes: list[Recipe] = field(default_factory=list)
-    seconds: list[float] = field(default_factory=list)  # what each recipe cost, cold compilation aside
+    seconds: list[float] = field(default_factory=list)  # what each recipe cost, compilation aside
     cores: list[int] = field(default_factory=list)  # empty for every physical core
     threshold: float | None = None  # the one that an A/B run was given
 
@@ -141,6 +141,7 @@ class SearchRecord:
     answers: list[SearchAnswer] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # ID -> why
     builds: dict[str, SearchBuild] = field(default_factory=dict)  # by ID, for the points that the answers name
+    out_of_time: bool = False  # --time-limit ended it
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,11 @@ from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
 from perfkit.comparison import thresholds
-from perfkit.comparison.stats import LOOKS
+from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.errors import PerfkitError, suggest
 
 TIMEOUT = 1800.0  # seconds
-MOST_PAIRS = LOOKS[-1]
 AB_COMPILES = 6
 BACKENDS = "eager,inductor"
 
@@ -64,7 +63,7 @@ Torchbench = Annotated[
 RunName = Annotated[str | None, Flag("The name to store the run under.")]
 Resume = Annotated[bool, Flag("Go on with an interrupted run.")]
 LatencyThreshold = Annotated[thresholds.Threshold, Flag("The smallest change in latency that matters, as 0.05 or 5%.")]
-Budget = Annotated[float, Flag("Seconds for each case, cold compilation aside.")]
+Budget = Annotated[float, Flag("Seconds for each case, compilation aside. The cases pool them.")]
 _TIMEOUT_FLAG = Flag("Seconds that one case may take in one process.", otherwise=f"{TIMEOUT:g}")
 Processes = Annotated[int, Flag("Processes for each case and side. Paired ones stop sooner when the answer is sure.")]
 _COMPILES_FLAG = Flag("How many of the processes compile cold.", otherwise=f"{AB_COMPILES} if compiling seems slower")
@@ -306,6 +305,7 @@ class RunOptions(DistributionOptions, SessionOptions, EffortOptions, BuildOption
 @dataclass(frozen=True, kw_only=True)
 class AbOptions(DistributionOptions, SessionOptions, PairedEffortOptions, CaseSettings, SideOptions):
     resume: Resume = False
+    extend: Annotated[Any, Flag("Add pairs to this stored run, where it is not settled.", metavar="RUN")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -322,6 +322,9 @@ class SearchOptions(Options):
     bad: Annotated[str | None, Flag("The newer end.", metavar="REV")] = None
     build: Annotated[str, Flag("A shell command, run in each commit's own checkout.", metavar="CMD")] = ""
     build_timeout: Annotated[float, Flag("Seconds for one build.")] = 4 * 3600.0
+    time_limit: Annotated[
+        float | None, Flag("Seconds for the whole search. The same command then goes on.", otherwise="none")
+    ] = None
     builds: Annotated[
         Sequence[str], Flag("A build to search, as --python; repeat it, oldest first.", metavar="PYTHON", repeats=True)
     ] = ()

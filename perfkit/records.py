@@ -17,8 +17,10 @@ import pandas as pd
 from perfkit.case import CASE, EAGER, KEY, Case
 from perfkit.details import Details
 from perfkit.errors import PerfkitError
-from perfkit.metrics import OK, metric_info
+from perfkit.metrics import INTERLEAVED, OK, metric_info
 from perfkit.values import reduce_samples
+
+MOST_COMPILE_THREADS = 32  # a measured run compiles on a thread for each core, up to Inductor's own limit
 
 # Every column of the long table, with the value that it has where a source gives none.
 COLUMNS: dict[str, Any] = {
@@ -101,6 +103,13 @@ class Run:
         """Its date, or else the day on which it was stored."""
         return self.date or self.created[:10]
 
+    @property
+    def compiled_serially(self) -> bool:
+        """Whether pinning kept Inductor to one compile thread, as it did in runs that do not record their number."""
+        pinned = self.details.measurement is not None and "OMP_PROC_BIND" in self.settings
+        stated = self.settings.keys() & {"compile_threads", "TORCHINDUCTOR_COMPILE_THREADS"}
+        return pinned and not stated and self.machine.get("cores") != "1"
+
     def describe(self) -> dict[str, Any]:
         """Everything but the samples and the files, as JSON values."""
         info = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in ("samples", "files")}
@@ -123,7 +132,7 @@ class Run:
             (*key.case, key.backend, key.metric, *(getattr(level, name) for name in facts))
             + (level.value if level.status == OK else None,)
             for key, level in reduce_samples(self.samples).items()
-            if key.metric != "probe"
+            if key.metric not in ("probe", INTERLEAVED)
         ]
         columns = [*KEY, *facts, "value"]
         return pd.DataFrame(rows, columns=columns).astype({name: type(COLUMNS[name]) for name in columns})

@@ -14,7 +14,7 @@ from test_compare import paired, stored
 
 import perfkit
 from perfkit.cli import app
-from perfkit.comparison.comparing import undecided
+from perfkit.comparison.comparing import unsettled
 from perfkit.records import Run, table
 from perfkit.reporting.page import Page
 from perfkit.store import Store
@@ -112,8 +112,8 @@ def test_a_slowdown_that_is_ruled_out_needs_no_more_pairs():
     result = paired([-0.04, -0.02, -0.03, -0.035, -0.015, -0.03])
     (row,) = result.results
     assert (row.verdict, result.answer) == ("inconclusive", "not_worse") and row.low < -0.03 and row.high < 0
-    assert "so it is not slower" in row.note and undecided(result.target) == set()
-    assert undecided(paired([0.0, 0.05, -0.04]).target)
+    assert "so it is not slower" in row.note and unsettled(result) == []
+    assert unsettled(paired([0.0, 0.05, -0.04]))
 
 
 @pytest.mark.parametrize(("changes", "answer"), [([0.0, 0.3, -0.2], "not_worse"), ([0.1, 0.9, 0.3], "cannot_tell")])

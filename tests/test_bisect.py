@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from conftest import cli, running, wait_until
+from conftest import PATIENCE, cli, running, wait_until
 from evaluation import library
 
 import perfkit
@@ -89,6 +89,17 @@ def test_ends_that_do_not_differ_blame_nobody(store, tmp_path):
         result.headline().startswith("Not reproduced")
         and json.loads(perfkit.write(result, "bisection"))["result"] == []
     )
+
+
+@pytest.mark.slow
+def test_a_search_stops_at_its_time_limit_and_the_same_command_goes_on(store, tmp_path):
+    hashes = library.make(tmp_path / "library", commits=3, first={2: 60})
+    search = {"repo": tmp_path / "library", "good": hashes[0], "bad": "main", **QUICK}
+    workload = f"{tmp_path}/library/bench.py:first"
+    cut_short = perfkit.bisect(workload, time_limit=0.001, **search)
+    assert "--time-limit" in cut_short.headline() and "culprit" not in [item.kind for item in cut_short.findings]
+    assert list(store.glob(".searches/*/*/run.json"))
+    assert perfkit.bisect(workload, time_limit=PATIENCE, **search).headline().endswith(f"blames {hashes[2][:12]}.")
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import perfkit
 from perfkit.comparison.common_shift import find_shift
-from perfkit.comparison.evidence import Past, gather
+from perfkit.comparison.evidence import Past, weigh
 from perfkit.comparison.verdicts import judge
 from perfkit.formats.writing import FORMATS
 from perfkit.records import Run, table
@@ -247,7 +247,7 @@ def test_a_verdict_depends_on_the_evidence_alone():
     rng = random.Random(0)
     old, new = stored(rng), stored(rng, 1.6, 1.6, compiled=2)
     result, levels = perfkit.compare(old, new), (levels_of(old), levels_of(new))
-    evidence = gather(*levels, result.thresholds, result.given, Past(), paired=False)
+    evidence = weigh(*levels, result.thresholds, result.given, Past(), paired=False)
     untouched, shift = copy.deepcopy(evidence), find_shift(evidence.values())
     backwards = {key: judge(evidence[key], evidence, shift).verdict for key in reversed(evidence)}
     assert backwards == {row.key: row.verdict for row in result.results}

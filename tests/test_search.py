@@ -7,8 +7,9 @@ import pytest
 
 from perfkit.bisection import algorithm as searching
 from perfkit.comparison.comparing import compare_runs
-from perfkit.comparison.stats import LOOKS
 from perfkit.records import Run, table
+
+PAIRS = (3, 4, 6, 9, 14, 24, 48)  # at which the simulated machine looks
 
 
 class Machine:
@@ -36,7 +37,7 @@ class Machine:
     def measure(self, left, right, stage, attempt, rules):
         self.asked.append((left, right, stage, attempt))
         models = {key.case.model for key in rules} or set(self.tests)
-        for pairs in LOOKS[: 3 + 2 * attempt] if rules else [24]:
+        for pairs in PAIRS[: 3 + 2 * attempt] if rules else [24]:
             old, new = (Run(table(self.side(place, models, pairs)), origin="paired") for place in (left, right))
             result = compare_runs(old, Run(new.samples, origin="paired", baseline=old))
             if all(settled(result.by_key.get(key)) for key, settled in rules.items()):
@@ -74,6 +75,26 @@ def test_a_commit_that_moves_the_other_way_is_not_blamed():
 
 def test_drift_blames_nobody():
     assert Machine(noise=0.001, a=dict.fromkeys(range(1, 64), 1.0015)).search() == [("a", "drift", 0, 63)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_drift_in_noise_is_recognised_in_a_few_steps(seed):
+    machine = Machine(noise=0.004, seed=seed, a=dict.fromkeys(range(1, 64), 1.0015))
+    assert [kind for _, kind, _, _ in machine.search()] == ["drift"]
+    assert len(machine.asked) <= 12
+
+
+def test_when_time_is_up_the_stretches_that_remain_are_the_answer():
+    machine = Machine(a={40: 1.1})
+    measure = machine.measure
+
+    def twice(*step):
+        if len(machine.asked) == 3:  # the ends, and two steps
+            raise searching.OutOfTime
+        return measure(*step)
+
+    machine.measure = twice
+    assert machine.search() == [("a", "unsettled", 31, 47)]
 
 
 def test_unbuildable_commits_give_a_range_only_beside_the_culprit():

@@ -38,6 +38,42 @@ def scaled():
     return (lambda x: [x @ weight for _ in range(4 * repeats)]), (torch.randn(128, 128),)
 
 
+def computes_long():
+    """Takes 40 ms of CPU time, REPEATS times."""
+    seconds = 0.04 * int(os.environ.get("REPEATS", 1))
+
+    def model(x):
+        end = time.thread_time() + seconds
+        while time.thread_time() < end:
+            x.sin()
+
+    return model, (torch.ones(1000),)
+
+
+def sleeps_long():
+    seconds = 0.04 * int(os.environ.get("REPEATS", 1))
+    return (lambda x: time.sleep(seconds)), (torch.ones(1),)
+
+
+def placed():
+    """Records what its process looks like, at a call well into the timing."""
+    tensor, calls = torch.ones(1 << 20), iter(range(10**9))
+
+    def model(x):
+        if next(calls) == 5:
+            environment = sum(map(len, os.environ.values()))
+            record(environment=environment, offset=tensor.data_ptr() % 4096, cores=sorted(os.sched_getaffinity(0)))
+
+    return model, (torch.ones(1),)
+
+
+def configured():
+    from torch._inductor import config
+
+    record(compile_threads=config.compile_threads, remote=config.fx_graph_remote_cache)
+    return tiny()
+
+
 def raises():
     print("about to fail, knowing", os.environ.get("MY_API_TOKEN"))
     raise ValueError("no such layer")

@@ -15,8 +15,12 @@ from perfkit.comparison.results import COMPARED, Comparison, Row
 from perfkit.values import Level
 
 ATTEMPTS = 3  # each has twice the budget of the one before
-MOST = 2 / 3  # a half with this share of a change is followed, even if it is under the threshold
+MOST = 2 / 3  # a half with this share of the whole change is followed, even if it is under the threshold
 WHOLE_NUMBER_THRESHOLD = 0.5  # counts and statuses change by 1 or not at all
+
+
+class OutOfTime(Exception):
+    """Raised in place of a measurement or a build, once the search's time is up."""
 
 
 class Effect(NamedTuple):
@@ -172,18 +176,29 @@ class Search:
         queue = deque([(Span(0, last), whole)])
         while queue:
             span, portions = queue.popleft()
-            by_middle: dict[int | None, list[Portion]] = defaultdict(list)
-            for portion in portions:
-                by_middle[self._middle(span, portion.key)].append(portion)
-            for middle, group in by_middle.items():
-                if middle is None:
-                    self._confirm(span, group)
-                    continue
-                for next_span, remaining in self._split(span, middle, group).items():
-                    if remaining:
-                        queue.append((next_span, remaining))
+            known = len(self.answers)
+            try:
+                queue += self._narrow(span, portions)
+            except OutOfTime:
+                answered = {answer.key for answer in self.answers[known:]}
+                for portion in portions:
+                    if portion.key not in answered:
+                        self._answer("unsettled", portion.key, span, portion.size)
         for test in tests:
             self._look_for_drift(test)
+
+    def _narrow(self, span: Span, portions: list[Portion]) -> list[tuple[Span, list[Portion]]]:
+        """Answer for the portions that can go no further, and return the spans in which the others go on."""
+        by_middle: dict[int | None, list[Portion]] = defaultdict(list)
+        for portion in portions:
+            by_middle[self._middle(span, portion.key)].append(portion)
+        onward: list[tuple[Span, list[Portion]]] = []
+        for middle, group in by_middle.items():
+            if middle is None:
+                self._confirm(span, group)
+            else:
+                onward += self._split(span, middle, group).items()
+        return [(next_span, remaining) for next_span, remaining in onward if remaining]
 
     def _answer(self, kind: str, key: Key, span: Span, size: float, row: Row | None = None) -> None:
         self.answers.append(Answer(kind, key, span.left, span.right, size / self._totals[key], row))
@@ -255,7 +270,7 @@ class Search:
             if portion.key not in halves:
                 continue
             for half, size in zip((first, second), halves[portion.key], strict=True):
-                if size >= min(portion.test.threshold, MOST * portion.size):
+                if size >= min(portion.test.threshold, MOST * self._totals[portion.key]):
                     onward[half].append(Portion(portion.test, size))
                 elif size > 0:
                     self._too_small[portion.key][half] = size

@@ -45,6 +45,8 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
         raise PerfkitError("Say what to search: --repo DIR with --good and --bad, or --builds, or both.")
     if opts.builds and (opts.good or opts.bad):
         raise PerfkitError("With --builds, the first and the last are the ends. Leave out --good and --bad.")
+    if opts.time_limit is not None and not opts.time_limit > 0:
+        raise PerfkitError(f"--time-limit must be above 0 seconds, not {opts.time_limit:g}.")
     if opts.name:
         opened.require_free(opts.name)
     side = measure.side_of(opts.python, opts.index_url, opts.env)
@@ -118,7 +120,8 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
     folder = opened.workplace("searches", hashlib.sha256(identity.encode()).hexdigest()[:16])
     with locked(folder):
         folder.chmod(0o700)
-        bisection = Bisection(plan, Store(folder), direction, bool(metrics) and "latency" not in metrics, opts.quiet)
+        only_failures = bool(metrics) and "latency" not in metrics
+        bisection = Bisection(plan, Store(folder), direction, only_failures, opts.quiet, opts.time_limit)
         try:
             ends = bisection.search(line, wanted)
         except CannotStart:
@@ -128,7 +131,8 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
             bisection.look_between(repository, side)
         run = bisection.run(ends, line, opts.note)
         saved = opened.save(executing.with_name(run, opts.name or opened.free_name("bisect")))
-        shutil.rmtree(folder)
+        if not bisection.out_of_time:
+            shutil.rmtree(folder)
     return api.compare(saved, store=opts.store)
 
 

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import sys
+import time
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from perfkit.bisection.algorithm import ATTEMPTS, Observation, Search, StopConditions, TrackedTest
+from perfkit.bisection.algorithm import ATTEMPTS, Observation, OutOfTime, Search, StopConditions, TrackedTest
 from perfkit.bisection.builds import BuildSequence, Repository, Unbuildable
 from perfkit.bisection.search_records import BLAMING, answer_record, build_record, end_record, step_record
 from perfkit.bisection.search_text import change_text
-from perfkit.case import Case, Key
+from perfkit.case import Key
 from perfkit.comparison import comparing
 from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
-from perfkit.comparison.stats import LOOKS
 from perfkit.details import Point, Recipe, SearchAnswer, SearchBuild, SearchRecord, SearchStep
 from perfkit.disk import write_all
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, startup
 from perfkit.measuring.plan import Plan, Side
-from perfkit.measuring.session import StoppingRule
 from perfkit.records import Run
 from perfkit.store import Store
 
@@ -33,7 +34,11 @@ class CannotStart(PerfkitError):
 class Bisection:
     """Each measurement goes into `store`, so a search that is begun again makes none twice."""
 
-    def __init__(self, plan: Plan, store: Store, direction: str, only_failures: bool, quiet: bool) -> None:
+    def __init__(
+        self, plan: Plan, store: Store, direction: str, only_failures: bool, quiet: bool, time_limit: float | None
+    ) -> None:
+        self.deadline = time.monotonic() + (time_limit or math.inf)
+        self.out_of_time = False  # something was left undone because of the deadline
         self.plan = plan
         self.store = store
         self.direction = direction
@@ -54,6 +59,25 @@ class Bisection:
     def say(self, text: str) -> None:
         if not self.quiet:
             print(text, file=sys.stderr)
+
+    def _check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            self.out_of_time = True
+            raise OutOfTime
+
+    def _measure_in_time(self, sequence: BuildSequence, *step: Any) -> Comparison:
+        self._check_time()
+        return self.measure(sequence, *step)
+
+    def _usable_in_time(self, sequence: BuildSequence, place: int) -> bool:
+        self._check_time()
+        return self.usable(sequence, place)
+
+    def _unsettled(self, rules: StopConditions, result: Comparison) -> list[Row]:
+        """A comparison's stopping rule."""
+        if time.monotonic() > self.deadline:
+            return []
+        return [row for row in result.results if row.key in rules and not rules[row.key](row)]
 
     def usable(self, sequence: BuildSequence, place: int) -> bool:
         point = sequence.points[place]
@@ -83,8 +107,7 @@ class Bisection:
             more = ", with more samples" if attempt else ""
             self.say(f"{left_id} against {right_id} ({stage}{more})")
             plan = self._plan_for(sequence.build(left), sequence.build(right), attempt, set(rules))
-            undecided = partial(_undecided, rules)
-            run = executing.measure_locally(plan, self.store, name, True, True, StoppingRule(LOOKS, undecided))
+            run = executing.measure_locally(plan, self.store, name, True, True, partial(self._unsettled, rules))
         assert run.baseline
         self.builds[left_id] = build_record(run.baseline)
         self.builds[right_id] = build_record(run)
@@ -121,7 +144,7 @@ class Bisection:
             self.outcome = self._outcome_of(rows)
 
         signals = [row for row in rows if self.is_signal(row)]
-        search = Search(partial(self.measure, sequence), partial(self.usable, sequence))
+        search = Search(partial(self._measure_in_time, sequence), partial(self._usable_in_time, sequence))
         search.run(last, [TrackedTest.of(row, ends) for row in signals])
         for place in set().union(*search.unfit.values()):
             self.skipped.setdefault(sequence.points[place].id, "a test fails there for a reason of its own")
@@ -140,6 +163,9 @@ class Bisection:
         for attempt in range(ATTEMPTS):
             ends = self.measure(sequence, 0, last, "ends", attempt, dict.fromkeys(wanted, self.has_verdict))
             if all(self.has_verdict(row) for row in ends.results if row.key in wanted):
+                break
+            if time.monotonic() > self.deadline:
+                self.out_of_time = True
                 break
         return ends
 
@@ -174,9 +200,12 @@ class Bisection:
         for (good, bad), among_builds in spans.items():
             known = len(self.answers)
             try:
+                self._check_time()
                 if not (good and bad):
                     raise PerfkitError("a build does not say which commit it is. Write it as BUILD#REV.")
                 self.search(repository.line(good, bad, side), {answer.key for answer in among_builds})
+            except OutOfTime:
+                return
             except PerfkitError as error:
                 self.skipped[f"the commits of {among_builds[0].right.id}"] = str(error)
             earlier, among_commits = self.answers[:known], self.answers[known:]
@@ -216,6 +245,7 @@ class Bisection:
             outcome=self.outcome,
             direction=self.direction,
             timeout=self.plan.timeout,
+            out_of_time=self.out_of_time,
             steps=self.steps,
             answers=self.answers,
             skipped={id: _without_log(reason) for id, reason in self.skipped.items()},
@@ -245,18 +275,6 @@ def _as_part_of(coarse: SearchAnswer, fine: SearchAnswer) -> SearchAnswer:
     if fine.key != coarse.key:
         return fine
     return replace(fine, share=fine.share * coarse.share)
-
-
-def _undecided(rules: StopConditions, run: Run) -> set[tuple[Case, str]]:
-    """The cases that need more samples, each with the kind of measuring that it needs."""
-    assert run.baseline
-    rows = comparing.compare_runs(run.baseline, run).by_key
-    undecided = set()
-    for key, settles in rules.items():
-        if not settles(rows.get(key)):
-            kind = "compile_latency" if key.metric == "compile_latency" else "latency"
-            undecided.add((key.case, kind))
-    return undecided
 
 
 def _only(recipe: Recipe, tests: set[Key]) -> Recipe:

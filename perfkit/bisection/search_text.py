@@ -10,6 +10,7 @@ from perfkit.details import SearchAnswer, SearchRecord, Stretch
 from perfkit.units import count, percent, show
 
 MOST_TESTS_NAMED = 4  # in one finding
+_GO_ON = "It stopped at --time-limit; the same command goes on from there."
 _FINDING_KINDS = {"culprit": "culprit", "range": "culprit_range", "drift": "drift", "unsettled": "unexplained"}
 
 
@@ -18,10 +19,12 @@ def headline(search: SearchRecord) -> str:
     if search.outcome == "not reproduced":
         return f"Not reproduced: {start} and {end} do not differ in what was asked, so nobody is blamed."
     if search.outcome == "inconclusive":
-        return f"Inconclusive: {start} and {end} could not be told apart, so nobody is blamed. Raise --budget."
+        advice = _GO_ON if search.out_of_time else "Raise --budget."
+        return f"Inconclusive: {start} and {end} could not be told apart, so nobody is blamed. {advice}"
     answers = sorted(search.answers, key=lambda answer: -answer.share)
     blamed = dict.fromkeys(_short_name(answer) for answer in answers)
-    return f"From {start} to {end}, the search blames {' and '.join(blamed) or 'nobody'}."
+    text = f"From {start} to {end}, the search blames {' and '.join(blamed) or 'nobody'}."
+    return f"{text} {_GO_ON}" if search.out_of_time else text
 
 
 def _short_name(answer: SearchAnswer) -> str:
@@ -47,14 +50,14 @@ def findings(search: SearchRecord, result: Comparison) -> Iterator[Finding]:
         if len(answers) > MOST_TESTS_NAMED:
             effects += f" and {len(answers) - MOST_TESTS_NAMED} more"
         rows = [result.by_key[answer.key] for answer in answers]
-        yield Finding(_FINDING_KINDS[answers[0].kind], f"{_opening(answers[0])}: {effects}.", rows)
+        yield Finding(_FINDING_KINDS[answers[0].kind], f"{_opening(answers[0], search.out_of_time)}: {effects}.", rows)
 
 
 def _largest_share(answers: list[SearchAnswer]) -> float:
     return max(answer.share for answer in answers)
 
 
-def _opening(answer: SearchAnswer) -> str:
+def _opening(answer: SearchAnswer, out_of_time: bool) -> str:
     left, right = answer.left.id, answer.right.id
     noun = answer.among.removesuffix("s")
     if answer.kind == "culprit":
@@ -65,6 +68,8 @@ def _opening(answer: SearchAnswer) -> str:
         return f"One of the {many} after {left}, up to {right}, did it; those between cannot be measured"
     if answer.kind == "drift":
         return f"Gradual drift over the {many} from {left} to {right}, with none to blame"
+    if out_of_time:
+        return f"Time ran out before the {many} from {left} to {right} were narrowed, so none is blamed. They hold"
     return (
         f"Noise kept the search from narrowing the {many} from {left} to {right}, so none is blamed. "
         "Raise --budget, or use a quieter machine. They hold"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -16,9 +17,9 @@ from perfkit.comparison.results import MOVED, Comparison, Row, Supplement, timed
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.comparison.verdicts import judge, worth_confirming
 from perfkit.records import Run
-from perfkit.values import levels_of
 
 NOTHING_GIVEN = GivenThresholds()
+LARGE_GAIN = 0.10  # an improvement of this size is worth the pairs that prove it
 
 
 def compare_runs(
@@ -37,14 +38,13 @@ def compare_runs(
     carried = target.baseline is baseline
     if not carried:
         require_overlap(baseline, target)
-    paired = carried and target.origin == "paired"
-    if paired:
+    if carried and target.origin == "paired":
         measurement = target.details.measurement
         limits = given.filled(thresholds.paired_defaults(measurement.threshold if measurement else None))
     else:
         limits = given.filled(thresholds.unpaired_defaults(target.kind))
 
-    evidence = gather(levels_of(baseline), levels_of(target), limits, given, past or Past(), paired)
+    evidence = gather(baseline, target, limits, given, past or Past())
     shift = None if target.origin == "published" else find_shift(evidence.values())
     result = Comparison(baseline, target, limits, [judge(own, evidence, shift) for own in evidence.values()])
     if confirmation:
@@ -75,7 +75,7 @@ def _measured_again(
 ) -> dict[Key, Evidence]:
     """The confirmation's evidence for those of `rows` that it has, to be judged by the comparison's own thresholds."""
     assert confirmation.baseline and confirmation.details.confirms
-    paired = gather(levels_of(confirmation.baseline), levels_of(confirmation), result.thresholds, given, Past(), True)
+    paired = gather(confirmation.baseline, confirmation, result.thresholds, given, Past())
     measured_as = dict(confirmation.details.confirms.cases)
     again = {}
     for row in rows:
@@ -116,8 +116,15 @@ def worth_pairing(result: Comparison) -> list[Row]:
     return [row for row in result.results if worth_confirming(row) or row.key in unsettled]
 
 
-def undecided(run: Run) -> set[tuple[Case, str]]:
-    """The cases and metrics of an unfinished A/B run that need more pairs. One that is not slower needs none."""
-    assert run.baseline
-    unsettled = compare_runs(run.baseline, run).having("inconclusive")
-    return {(row.case, row.metric) for row in unsettled if "not_slower" not in row.flags}
+def unsettled(result: Comparison) -> list[Row]:
+    """The rows of an unfinished A/B run that need more pairs: those that may be worse, or are much better."""
+    found = []
+    for row in result.having("inconclusive"):
+        threshold = result.thresholds.of(row.metric, row.unit)
+        if row.metric in ("latency", "compile_latency"):
+            wanted = "not_slower" not in row.flags or -row.harm > math.log1p(max(threshold, LARGE_GAIN))
+        else:
+            wanted = row.metric != "speedup" and row.harm > math.log1p(threshold)
+        if wanted and row.pairs:
+            found.append(row)
+    return found

@@ -25,7 +25,7 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
             found.append(Notice("baseline_is_newer", text))
     groups = {
         "The hardware differs": _differences(baseline.machine, target.machine),
-        "Settings differ": _differences(baseline.settings, target.settings, unset="not set"),
+        "Settings differ": _differences(_settings(baseline, target), _settings(target, baseline), unset="not set"),
         "Other software differs": _companion_differences(baseline, target),
     }
     found += [
@@ -56,6 +56,16 @@ def lost_repeats(result: Comparison) -> list[Notice]:
             text = f"Some repeats of the {side} failed or are blank: {listed(named, separator='; ')}."
             found.append(Notice("lost_repeats", f"{text} The others are compared."))
     return found
+
+
+def _settings(run: Run, other: Run) -> dict[str, str]:
+    """With what an older run did not record."""
+    implied = {}
+    if run.details.measurement and "remote_caches" in other.settings:
+        implied["remote_caches"] = "off"
+        if run.compiled_serially or run.machine.get("cores") == "1":
+            implied["compile_threads"] = "1"
+    return implied | run.settings
 
 
 def _companion_differences(baseline: Run, target: Run) -> list[str]:

@@ -13,7 +13,7 @@ from perfkit.comparison.matching import share_cases
 from perfkit.comparison.rolling import WINDOW, rolling
 from perfkit.errors import PerfkitError
 from perfkit.metrics import OK
-from perfkit.records import Run, cases_in
+from perfkit.records import MOST_COMPILE_THREADS, Run, cases_in
 from perfkit.store import Entry, Store
 
 ROLLING = re.compile(r"rolling(?::([1-9]\d{0,3}))?")
@@ -21,11 +21,23 @@ _NEWEST = "9"  # sorts after every date
 _INCIDENTAL = ("OMP_PLACES", "CXX")  # these name cores and folders, which differ between equal nodes and builds
 
 
-def settings_of(run: Run) -> str:
+def settings_of(run: Run, metric: str = "latency") -> str:
     """What a run must share with another for their series to be the same, besides each row's hardware."""
     machine = {} if run.origin in ("measured", "paired") else run.machine
     facts = {name: value for name, value in (machine | run.settings).items() if name not in _INCIDENTAL}
+    for name, value in _usual_settings(run).items():
+        if facts.get(name) == value:
+            del facts[name]
+    if metric == "compile_latency" and run.compiled_serially:
+        facts["compile_threads"] = "1"
     return json.dumps(facts, sort_keys=True)
+
+
+def _usual_settings(run: Run) -> dict[str, str]:
+    """Older runs do not record these, and their series must not end because of that."""
+    cores = run.machine.get("cores", "")
+    threads = min(int(cores), MOST_COMPILE_THREADS) if cores.isdecimal() else cores
+    return {"remote_caches": "off", "compile_threads": str(threads)}
 
 
 def nightlies(store: Store) -> list[Entry]:

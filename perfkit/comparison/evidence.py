@@ -10,14 +10,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from perfkit.case import EAGER, Case, Key
+from perfkit.case import Case, Key
 from perfkit.comparison import stats
 from perfkit.comparison.matching import Match, match
+from perfkit.comparison.paired_stats import Forecast
+from perfkit.comparison.pairing import PairedChange, paired_changes
 from perfkit.comparison.results import harm_of
 from perfkit.comparison.stats import Interval
 from perfkit.comparison.thresholds import GivenThresholds, Thresholds, beyond_noise
+from perfkit.records import Run
 from perfkit.units import percent
-from perfkit.values import Level
+from perfkit.values import Level, levels_of
 
 # Between two stored runs the machine drifts, and no spread within either run shows it.
 NIGHT_MARGIN = 0.03  # a change must clear this too, even if the probe did not move
@@ -26,7 +29,7 @@ SINGLE_SHOT_MARGIN = 0.15  # stands in for the spread of a time that was measure
 SLOW_REPEAT = 1.5  # times the next slowest
 
 _PAIRING = "`perfkit confirm` or `perfkit ab` would settle it."
-_MORE_PAIRS = {"latency": "Raise --budget (and --processes, if set).", "compile_latency": "Raise --compiles."}
+_MORE_PAIRS = "`perfkit ab --extend` adds more."
 _LONGER_RUN = "Sampling stops with the latencies; a lower --threshold keeps it going."
 
 
@@ -71,10 +74,11 @@ class Evidence:
     old: float | None = None
     new: float | None = None
     change: float | None = None
-    unlike: str = ""  # what keeps the two values from being compared: unit, batch_size or machine
+    unlike: str = ""  # what keeps the two values from being compared: unit, batch_size, machine or compile_threads
     interval: Interval | None = None  # 95%
     strict: Interval | None = None  # with every allowance against a false alarm
     pairs: list[float] = field(default_factory=list)  # the change in each pair of processes
+    forecast: Forecast | None = None  # for a row of two or more pairs
     advice: str = ""  # what it would take to settle the row
     repeated: bool = False  # the target's value was seen more than once
     absorbed: bool = False  # the baseline has the slowdown too, so `old` is the series' settled level
@@ -94,26 +98,44 @@ class Evidence:
 
 
 def gather(
+    baseline: Run, target: Run, thresholds: Thresholds, given: GivenThresholds, past: Past
+) -> dict[Key, Evidence]:
+    """The evidence for each row."""
+    paired = target.baseline is baseline and target.origin == "paired"
+    shards = target.details.shard.of if target.details.shard else 1
+    rows = weigh(levels_of(baseline), levels_of(target), thresholds, given, past, paired, shards)
+    if _compiled_differently(baseline, target):
+        for key, row in rows.items():
+            if key.metric == "compile_latency" and row.has_values:
+                rows[key] = replace(row, unlike="compile_threads", interval=None, strict=None)
+    return rows
+
+
+def weigh(
     old: dict[Key, Level],
     new: dict[Key, Level],
     thresholds: Thresholds,
     given: GivenThresholds,
     past: Past,
     paired: bool,
+    shards: int = 1,
 ) -> dict[Key, Evidence]:
-    """The evidence for each row."""
+    """The same from the two runs' levels. A run that is one of several `shards` allows for the rows of the others."""
     drift = {} if paired else _probe_drift(old, new)
     mixed = any(len({level.hardware for level in side.values()} - {""}) > 1 for side in (old, new))
     source = "paired" if paired else "threshold"
     rows = {one.key: _as_read(one, thresholds, source, drift.get(one.key.case), mixed) for one in match(old, new)}
     valued = [row for row in rows.values() if row.has_values]
-    pairs = {row.key: found for row in valued if paired and (found := _pairs_of(row, rows))}
+    pairs = {}
+    if paired:
+        estimated = [row.key for row in valued if row.level.unit != "count" and row.old]
+        pairs = paired_changes(estimated, old, new, shards)
     weighed = {}
     for row in valued:
         own = row.level.key
         row = replace(row, repeated=_is_repeated(row, past.previous.get(own)))
         if row.key in pairs:
-            weighed[row.key] = _from_pairs(row, pairs[row.key], len(pairs))
+            weighed[row.key] = _from_pairs(row, pairs[row.key])
         elif own in past.settled:
             weighed[row.key] = _from_settled_level(row, past.settled[own], given)
         elif row.change is None or row.change <= -1:
@@ -123,6 +145,11 @@ def gather(
         else:
             weighed[row.key] = _from_samples(row)
     return rows | weighed
+
+
+def _compiled_differently(baseline: Run, target: Run) -> bool:
+    both_measured = baseline.details.measurement is not None and target.details.measurement is not None
+    return both_measured and baseline.compiled_serially != target.compiled_serially
 
 
 def _is_repeated(row: Evidence, previous: float | None) -> bool:
@@ -247,53 +274,37 @@ def _from_settled_level(row: Evidence, settled: SettledLevel, given: GivenThresh
     )
 
 
-def _pairs_of(row: Evidence, rows: dict[Key, Evidence]) -> list[stats.Pair]:
-    if row.level.unit == "count" or not row.old:
-        return []
-    if row.key.metric != "speedup":
-        return list(_pairs_by_process(row).values())
-    eager = _pairs_by_process(rows.get(Key(row.key.case, EAGER, "latency")))
-    compiled = _pairs_by_process(rows.get(row.key._replace(metric="latency")))
-    both = [(eager[process], compiled[process]) for process in compiled if process in eager]
-    return [stats.Pair(a.effect - b.effect, a.variance + b.variance) for a, b in both]
-
-
-def _pairs_by_process(row: Evidence | None) -> dict[int, stats.Pair]:
-    """From the effects between the blocks that were timed next to each other."""
-    if not (row and row.before and row.after):
-        return {}
-    pairs = {}
-    for process, old in row.before.samples.items():
-        new = row.after.samples.get(process, {})
-        if effects := [math.log(new[n] / old[n]) for n in old if n in new and old[n] > 0 and new[n] > 0]:
-            pairs[process] = stats.pair(effects)
-    return pairs
-
-
-def _from_pairs(row: Evidence, pairs: list[stats.Pair], rows: int) -> Evidence:
-    """Both sides were alive at once. `rows` is how many of the report could raise a false alarm."""
+def _from_pairs(row: Evidence, found: PairedChange) -> Evidence:
+    """Both sides were alive at once."""
     assert row.old
-    more = _MORE_PAIRS.get(row.key.metric, _LONGER_RUN)
-    changes = [math.expm1(pair.effect) for pair in pairs]
-    if len(pairs) == 1:
+    changes = [math.expm1(pair.effect) for pair in found.pairs]
+    estimate = found.estimate
+    more = _MORE_PAIRS if row.key.metric in ("latency", "compile_latency") else _LONGER_RUN
+    if estimate is None:
         advice = f"One pair of processes gives no interval. {more}"
         return replace(row, change=changes[0], new=row.old * (1 + changes[0]), pairs=changes, advice=advice)
-    estimate = stats.paired(pairs)
-    change = math.expm1(estimate.effect)
-    if needed := stats.pairs_needed(estimate, row.threshold, rows):
-        advice = f"About {needed} pairs of processes would settle it; it has {len(pairs)}. {more}"
+
+    def settles(interval: Interval, strict: Interval) -> bool:
+        decision = stats.decide(estimate.effect, interval, strict, row.threshold, row.threshold)
+        within = abs(estimate.effect) <= math.log1p(row.threshold)
+        return decision != "unsure" or (within and interval.high <= math.log1p(row.threshold))
+
+    forecast = estimate.forecast(found.strict_alpha, settles)
+    if forecast.pairs:
+        advice = f"About {forecast.pairs} pairs of processes would settle it; it has {len(changes)}. {more}"
     else:
         advice = (
             f"The noise is too large, or the change too near the {100 * row.threshold:.3g}% threshold, for "
-            f"{stats.LOOKS[-1]} pairs of processes to settle it. "
-            "Use a quieter machine or another threshold."
+            f"{stats.MOST_PAIRS} more pairs of processes to settle it. Use a quieter machine or another threshold."
         )
+    change = math.expm1(estimate.effect)
     return replace(
         row,
         change=change,
         new=row.old * (1 + change),  # the pairs know the ratio far better than either side knows its level
         pairs=changes,
-        interval=estimate.interval(stats.sequential_alpha()),
-        strict=estimate.interval(stats.sequential_alpha(rows)),
+        interval=estimate.interval(stats.ALPHA),
+        strict=estimate.interval(found.strict_alpha),
+        forecast=forecast,
         advice=advice,
     )

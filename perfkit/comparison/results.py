@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from perfkit.case import EAGER, Case, Key, Namer
+from perfkit.comparison.paired_stats import Forecast
 from perfkit.comparison.thresholds import GivenThresholds, Thresholds
 from perfkit.metrics import OK, metric_info
 from perfkit.records import Notice, Run
@@ -49,6 +50,7 @@ class Row:
     note: str = ""  # a sentence for the reader, such as what it would take to settle the row
     relative: float | None = None  # the change with a common shift taken out
     pairs: list[float] = field(default_factory=list)  # the change in each pair of processes
+    forecast: Forecast | None = None  # what more pairs would do for it
 
     @property
     def case(self) -> Case:

@@ -8,11 +8,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from statistics import fmean, pvariance, variance
+from statistics import fmean, pvariance
 from typing import NamedTuple
 
 ALPHA = 0.05
-LOOKS = (3, 4, 6, 9, 14, 24, 48)  # the numbers of process pairs at which sampling may stop because it is sure
+MOST_PAIRS = 48  # for a case, unless its run is extended
 _LARGEST_EFFECT = 100  # keeps the end of an interval finite
 
 
@@ -44,13 +44,6 @@ class Interval(NamedTuple):
         return math.expm1(min(self.low, _LARGEST_EFFECT)), math.expm1(min(self.high, _LARGEST_EFFECT))
 
 
-class Pair(NamedTuple):
-    """What one pair of processes says."""
-
-    effect: float
-    variance: float  # of that effect, judged from the pair's own rounds
-
-
 @functools.cache
 def t_quantile(freedom: int, alpha: float) -> float:
     """Student's t for a two-sided interval that misses with probability `alpha`."""
@@ -59,34 +52,12 @@ def t_quantile(freedom: int, alpha: float) -> float:
     return float(stdtrit(freedom, 1 - alpha / 2))
 
 
-def pair(effects: Sequence[float]) -> Pair:
-    """The mean of the middle half of a pair's rounds, which ignores interrupted blocks, and its variance (Yuen's)."""
-    ordered, cut = sorted(effects), len(effects) // 4
-    middle = ordered[cut : len(ordered) - cut]
-    if len(middle) < 2:
-        return Pair(middle[0], 0.0)
-    clipped = [middle[0]] * cut + middle + [middle[-1]] * cut
-    return Pair(fmean(middle), variance(clipped) * (len(clipped) - 1) / (len(middle) * (len(middle) - 1)))
-
-
-def paired(pairs: Sequence[Pair]) -> Estimate:
-    """Combine two or more pairs. A few pairs can agree by luck, so they never count as steadier than their rounds."""
-    effects = [one.effect for one in pairs]
-    spread = max(variance(effects), fmean(one.variance for one in pairs))
-    return Estimate(fmean(effects), math.sqrt(spread / len(pairs)), len(pairs) - 1)
-
-
 def unpaired(old: Sequence[float], new: Sequence[float]) -> Estimate:
     """Compare the positive levels of two sets of processes, three or more in all."""
     before, after = [math.log(level) for level in old], [math.log(level) for level in new]
     freedom = len(old) + len(new) - 2
     pooled = (pvariance(before) * len(old) + pvariance(after) * len(new)) / freedom
     return Estimate(fmean(after) - fmean(before), math.sqrt(pooled * (1 / len(old) + 1 / len(new))), freedom)
-
-
-def sequential_alpha(rows: int = 1) -> float:
-    """ALPHA shared among the looks, and among `rows` if no row of a report may raise a false alarm."""
-    return ALPHA / len(LOOKS) / rows
 
 
 def decide(effect: float, interval: Interval, strict: Interval, threshold: float, least_move: float) -> str:
@@ -101,18 +72,3 @@ def decide(effect: float, interval: Interval, strict: Interval, threshold: float
         return "down"
     size = math.log1p(threshold)
     return "flat" if -size <= interval.low and interval.high <= size else "unsure"
-
-
-def decide_paired(estimate: Estimate, threshold: float, rows: int) -> str:
-    interval, strict = estimate.interval(sequential_alpha()), estimate.interval(sequential_alpha(rows))
-    return decide(estimate.effect, interval, strict, threshold, threshold)
-
-
-def pairs_needed(estimate: Estimate, threshold: float, rows: int) -> int | None:
-    """The first look that would settle it if the effect and the noise held; None if none would."""
-    have = estimate.freedom + 1
-    for pairs in (look for look in LOOKS if look > have):
-        future = Estimate(estimate.effect, estimate.error * math.sqrt(have / pairs), pairs - 1)
-        if decide_paired(future, threshold, rows) != "unsure":
-            return pairs
-    return None

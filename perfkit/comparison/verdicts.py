@@ -72,6 +72,7 @@ def _row(own: Evidence, ruling: Ruling, shift: Shift | None) -> Row:
         note=ruling.note,
         relative=math.expm1(own.harm - shift.harm) if shift and is_timed(own) else None,
         pairs=own.pairs,
+        forecast=own.forecast,
     )
 
 
@@ -95,6 +96,9 @@ def _by_status(own: Evidence) -> Ruling:
     if own.unlike == "machine":
         note = f"It ran on {before.hardware}, and then on {after.hardware}."
         return Ruling("incomparable", note, ("machine_changed",))
+    if own.unlike == "compile_threads":
+        note = "One run compiled on a single thread, and the other on one for each core."
+        return Ruling("incomparable", note, ("compile_threads_changed",))
     return Ruling("unchanged")  # the accuracy check passed on both sides
 
 
@@ -155,7 +159,8 @@ def _is_implausible(own: Evidence) -> bool:
 
 def _is_not_slower(own: Evidence) -> bool:
     """Whether a slowdown of the threshold's size is ruled out, whatever is unknown in the other direction."""
-    if own.interval is None or not is_speed(own.key.metric, own.level.unit):
+    paired_compile = own.key.metric == "compile_latency" and own.source == "paired"
+    if own.interval is None or not (paired_compile or is_speed(own.key.metric, own.level.unit)):
         return False
     worst = own.interval.high if own.level.better == "lower" else -own.interval.low
     return worst <= math.log1p(own.threshold)

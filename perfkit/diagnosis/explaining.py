@@ -75,7 +75,7 @@ def explain(*workloads: Workloads, opts: ExplainOptions) -> Comparison:
     with Journal(opened.workplace("explaining", str(os.getpid()))) as journal:
         try:
             journal.entries.clear()
-            run = session.measure(plan, journal, executing.UNTIL_DECIDED, opts.quiet)
+            run = session.measure(plan, journal, quiet=opts.quiet)
         finally:
             journal.discard()
     assert run.baseline

@@ -27,7 +27,7 @@ def inspect(plan: Plan, backend: str) -> list[dict[str, str]]:
         for worker in workers:
             startup.describe(plan, worker)
         startup.warm_toolchain(plan, workers)
-        return _Inspection(plan.recipes[0], workers, [[backend] for _ in workers], plan).look(backend)
+        return _Inspection(plan.recipes[0], workers, plan).look(backend)
 
 
 class _Inspection(Trial):

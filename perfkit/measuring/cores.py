@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.records import MOST_COMPILE_THREADS
 
 # Left to itself, glibc decides anew in each process whether to hand freed tensors back to the kernel, and pays
 # page faults on every call if it does. That alone makes identical processes differ.
@@ -49,6 +50,8 @@ def parse(given: str | Sequence[int] | None) -> tuple[int, ...]:
 def steady_environment(cores: Sequence[int], env: Mapping[str, str]) -> dict[str, str]:
     """Defaults that pin each OpenMP thread to a core and calm the allocator. What `env` sets is left alone."""
     defaults = dict(_ALLOCATOR)
+    # Inductor would count the cores of the main thread, which OpenMP has by then pinned to one.
+    defaults["TORCHINDUCTOR_COMPILE_THREADS"] = str(min(len(cores), MOST_COMPILE_THREADS))
     if hasattr(os, "sched_setaffinity") and not any(name in env for name in _AFFINITY_VARIABLES):
         defaults |= {"OMP_PLACES": ",".join(f"{{{core}}}" for core in cores), "OMP_PROC_BIND": "close"}
     return {name: value for name, value in defaults.items() if name not in env}

@@ -13,8 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from perfkit.comparison import comparing
-from perfkit.comparison.stats import LOOKS
+from perfkit.comparison.comparing import unsettled
 from perfkit.details import ShardOf
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError, choose
@@ -27,7 +26,6 @@ from perfkit.records import Notice, Run
 from perfkit.store import Entry, Store
 
 MOST_JOBS = 16
-UNTIL_DECIDED = StoppingRule(LOOKS, comparing.undecided)
 
 
 @dataclass(frozen=True)
@@ -204,7 +202,7 @@ def measure_locally(
     name: str | None,
     resume: bool,
     quiet: bool,
-    stopping_rule: StoppingRule = UNTIL_DECIDED,
+    stopping_rule: StoppingRule = unsettled,
 ) -> Run:
     """Measure `plan` on this machine, or go on with an unfinished run, and store the result."""
     if resume:

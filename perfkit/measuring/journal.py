@@ -21,8 +21,13 @@ class TrialRecord:
 
     recipe: int  # its place in the plan
     process: int
-    seconds: float  # what it cost, cold compilation aside
+    seconds: float  # what it cost, compilation aside
     rows: list[list[dict[str, Any]]]  # for each side
+    inherited: bool = False  # from the run that this one extends, whose budget paid for it
+
+    @property
+    def cold(self) -> bool:
+        return any(row["metric"] == "compile_latency" for row in self.rows[-1])
 
 
 class Journal:

@@ -11,17 +11,17 @@ import pandas as pd
 from perfkit import api
 from perfkit.case import EAGER
 from perfkit.comparison.results import Comparison
+from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError
 from perfkit.measuring import cores as core_choice
-from perfkit.measuring import executing, startup
+from perfkit.measuring import executing, extending, startup
 from perfkit.measuring.catalog import SUITES, resolve
 from perfkit.measuring.executing import Distribution
 from perfkit.measuring.matrix import expand
 from perfkit.measuring.plan import Plan, Side, inductor_options, pairs
 from perfkit.measuring.shards import Shard
 from perfkit.options import (
-    MOST_PAIRS,
     AbOptions,
     Assignments,
     CaseSettings,
@@ -63,8 +63,13 @@ def ab(*workloads: Workloads, opts: AbOptions) -> Comparison:
     """Compare two builds or settings in paired processes, store the result as one run, and return the comparison.
 
     Each side may have its own `python`, `index_url`, `env` and `options`, as `baseline_python`, `target_env` and so
-    on. Without that prefix they hold for both, as the other settings of `run` do.
+    on. Without that prefix they hold for both, as the other settings of `run` do. With `extend`, a stored run
+    says all that, and gets more pairs.
     """
+    if opts.extend is not None and workloads:
+        raise PerfkitError("With --extend, the run says what is measured. Leave out the workloads.")
+    if opts.extend is not None and not opts.resume:
+        return api.compare(extending.extend(opts), store=opts.store, threshold=opts.threshold)
     sides = sides_of(opts)
     distribution = _distribution(opts)
     plan = None
@@ -178,8 +183,6 @@ def paired_plan(
     cores: str | Sequence[int] | None,
 ) -> Plan:
     """`threshold` is a fraction, or None if none was given."""
-    if not budget > 0:
-        raise PerfkitError(f"--budget must be above 0 seconds, not {budget}.")
     details = {} if threshold is None else {"threshold": threshold}
     if all(set(recipe.backends) == {EAGER} for recipe in recipes):
         compiles = 0

@@ -69,12 +69,14 @@ class Plan:
     compiles: int = 1  # how many of those processes compile from a cold cache
     timeout: float = 1800.0  # seconds that one process may take
     cores: tuple[int, ...] = ()  # empty for every physical core
-    budget: float = 0.0  # seconds for each case of an A/B run, cold compilation aside
+    budget: float = 0.0  # seconds for each case of an A/B run, compilation aside
     details: dict[str, Any] = field(default_factory=dict)  # stored with the run
 
     def __post_init__(self) -> None:
         if self.compiles < 0:
             raise PerfkitError(f"--compiles must be 0 or more, not {self.compiles}.")
+        if len(self.sides) == 2 and not self.budget > 0:
+            raise PerfkitError(f"--budget must be above 0 seconds, not {self.budget}.")
         for name in ("processes", "timeout"):
             if not getattr(self, name) > 0:
                 raise PerfkitError(f"--{name} must be above 0, not {getattr(self, name)}.")

@@ -74,9 +74,12 @@ class ReproCommands(Supplement):
             return ""
         runs = [new] if new.baseline is old else [old, new]
         words = ["perfkit", "confirm", *map(_argument_for, runs)]
+        extendable = new.baseline is old and new.origin == "paired" and new.created and not self.result.searched
+        if extendable:
+            words = ["perfkit", "ab", "--extend", new.name]
         if self.result.asked is not None:
             words += ["--threshold", self.result.given.as_options()["threshold"]]
-        if any(row.evidence == "paired" for row in rows):  # pairing was tried, so it takes more time
+        if not extendable and any(row.evidence == "paired" for row in rows):  # pairing was tried, so it takes more time
             spent = max(new.details.measurement.seconds, default=0.0) if new.details.measurement else 0.0
             words += ["--budget", str(round(MORE_TIME * max(spent, ConfirmOptions().budget)))]
         unknown = [

@@ -1,60 +1,154 @@
-"""Decide which trials the next pass over a plan's cases holds."""
+"""Decide which trials the next pass over a plan's cases holds.
+
+Every case is screened with a few pairs. After that only open rows are measured, from a budget that all cases share.
+"""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from perfkit.case import Case
+from perfkit.comparison.results import Comparison, Row
 from perfkit.details import Recipe
 from perfkit.measuring.journal import TrialRecord
 from perfkit.measuring.plan import Plan
+from perfkit.metrics import OK
 
-MIN_PAIRS = 3  # even past the budget: the interval of two pairs is too wide to settle anything
+MIN_PAIRS = 3  # even past the budget: two pairs can agree by luck, or share a bias
+CASE_LIMIT = 4  # no case takes more than this many budgets from the pool
+PATIENCE = 12  # after this many pairs, a case that is too noisy to be cleared is given up
+SUSPECT_PAIRS = 6  # a case that seems to have regressed gets this many, whatever they cost
+NEARLY_SETTLED = 3  # and if it lacks no more than this many, it may overdraw the pool
+OVERDRAFT = 2  # to this many times its size
+
+
+class OpenRow(NamedTuple):
+    """A row that needs more pairs."""
+
+    row: Row
+    suspect: bool  # its estimate is a regression
+
+    @property
+    def pairs_lacking(self) -> float:
+        forecast = self.row.forecast
+        return forecast.pairs - len(self.row.pairs) if forecast and forecast.pairs else math.inf
+
+
+def open_rows(result: Comparison, rows: Sequence[Row]) -> list[OpenRow]:
+    return [OpenRow(row, row.harm > math.log1p(result.thresholds.of(row.metric, row.unit))) for row in rows]
 
 
 class ScheduledTrial(NamedTuple):
     recipe: int  # its place in the plan
     backends: list[str]
     cold: bool
+    first: bool  # the case has had no trial before
+    round_noise: Mapping[str, float]  # by backend, where it is known
+
+
+@dataclass
+class _CaseState:
+    """How far one case has come."""
+
+    index: int
+    recipe: Recipe
+    records: list[TrialRecord]
+    open_rows: list[OpenRow]
+
+    @property
+    def spent(self) -> float:
+        return _spent(self.records)
+
+    @property
+    def next_cost(self) -> float:
+        return self.records[-1].seconds
+
+    @property
+    def suspect(self) -> bool:
+        return any(item.suspect for item in self.open_rows)
+
+    @property
+    def pairs_lacking(self) -> float:
+        """For the row that matters most and is nearest to its verdict."""
+        return min(item.pairs_lacking for item in self.open_rows if item.suspect == self.suspect)
 
 
 def trials_of_pass(
-    plan: Plan, earlier: list[TrialRecord], process: int, undecided: set[tuple[Case, str]] | None
-) -> Iterator[ScheduledTrial]:
-    """`process` numbers the pass, from 0. `undecided` is None until a stopping rule has been asked."""
-    if process >= plan.processes:
-        return
-    by_recipe = defaultdict(list)
+    plan: Plan, earlier: Sequence[TrialRecord], unsettled: Sequence[OpenRow] | None
+) -> list[ScheduledTrial]:
+    """`unsettled` is None where no stopping rule has been asked: every case then goes on to `plan.processes`."""
+    records, rows = defaultdict(list), defaultdict(list)
     for record in earlier:
-        by_recipe[record.recipe].append(record)
+        records[record.recipe].append(record)
+    for item in unsettled or ():
+        rows[item.row.case].append(item)
+    trials, waiting = [], []
     for index, recipe in enumerate(plan.recipes):
-        records = by_recipe[index]
-        if len(records) < process:  # an earlier pass left it out
+        case = _CaseState(index, recipe, records[index], rows[recipe.case])
+        backends = _working_backends(case)
+        if len(case.records) >= plan.processes or not backends:
             continue
-        cold = process < plan.compiles
-        if undecided is not None:
-            cold = cold and (recipe.case, "compile_latency") in undecided
-            if not cold and (recipe.case, "latency") not in undecided:
-                continue
-        spent = sum(record.seconds for record in records)
-        if plan.budget and process >= MIN_PAIRS and spent + spent / process > plan.budget:
+        may_compile = sum(record.cold for record in case.records) < plan.compiles
+        if unsettled is None or len(case.records) < MIN_PAIRS:
+            trials.append(ScheduledTrial(index, backends, may_compile, not case.records, {}))
             continue
-        if backends := _working_backends(recipe, records):
-            yield ScheduledTrial(index, backends, cold)
+        case.open_rows = [
+            item
+            for item in case.open_rows
+            if item.row.backend in backends and (may_compile or item.row.metric != "compile_latency")
+        ]
+        if case.open_rows and not _is_hopeless(case, plan):
+            waiting.append(case)
+    trials += [_further_trial(case) for case in _affordable(waiting, plan, _spent(earlier))]
+    return sorted(trials, key=lambda trial: trial.recipe)
 
 
-def _working_backends(recipe: Recipe, records: list[TrialRecord]) -> list[str]:
+def _is_hopeless(case: _CaseState, plan: Plan) -> bool:
+    tried = sum(not record.inherited for record in case.records)
+    return tried >= PATIENCE and not case.suspect and len(case.records) + case.pairs_lacking > plan.processes
+
+
+def _spent(records: Sequence[TrialRecord]) -> float:
+    return sum(record.seconds for record in records if not record.inherited)
+
+
+def _affordable(waiting: list[_CaseState], plan: Plan, spent: float) -> list[_CaseState]:
+    """Suspects are served first, and then the cases that are cheapest to settle."""
+    pool = plan.budget * len(plan.recipes)
+    chosen = []
+    for case in sorted(waiting, key=lambda case: (not case.suspect, case.pairs_lacking * case.next_cost)):
+        limit = pool
+        if case.suspect and case.pairs_lacking <= NEARLY_SETTLED:
+            limit = OVERDRAFT * pool
+        fits = spent + case.next_cost <= limit and case.spent + case.next_cost <= CASE_LIMIT * plan.budget
+        if fits or (case.suspect and len(case.records) < SUSPECT_PAIRS):
+            chosen.append(case)
+            spent += case.next_cost
+    return chosen
+
+
+def _further_trial(case: _CaseState) -> ScheduledTrial:
+    """Of the backends that are still open."""
+    rows = [item.row for item in case.open_rows]
+    backends = [name for name in case.recipe.backends if any(row.backend == name for row in rows)]
+    cold = any(row.metric == "compile_latency" for row in rows)
+    round_noise = {row.backend: row.forecast.round_noise for row in rows if row.metric == "latency" and row.forecast}
+    return ScheduledTrial(case.index, backends, cold, False, round_noise)
+
+
+def _working_backends(case: _CaseState) -> list[str]:
     """A backend that has failed on either side is not tried again."""
     failed = set()
-    for record in records:
+    for record in case.records:
         for rows in record.rows:
-            failed |= {row["backend"] for row in rows if row["metric"] == "latency" and "status" in row}
-    return [name for name in recipe.backends if name not in failed]
+            failed |= {row["backend"] for row in rows if row["metric"] == "latency" and row.get("status", OK) != OK}
+    return [name for name in case.recipe.backends if name not in failed]
 
 
-def passes_to_come(plan: Plan, looks: tuple[int, ...], process: int) -> int:
-    """How many passes follow this one before the run ends, or a stopping rule is next asked."""
-    later_looks = [look for look in looks if look > process]
-    return min([plan.processes, *later_looks]) - process - 1
+def passes_to_come(plan: Plan, process: int, open_ended: bool) -> int:
+    """How many passes are sure to follow this one."""
+    sure = min(plan.processes, MIN_PAIRS) if open_ended else plan.processes
+    return max(sure - process - 1, 0)

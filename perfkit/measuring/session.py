@@ -10,9 +10,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from perfkit.case import Case
+from perfkit.comparison.comparing import compare_runs, unsettled
+from perfkit.comparison.results import Comparison, Row
 from perfkit.details import Details, Measurement, Recipe, RecordedSide
 from perfkit.errors import PerfkitError
 from perfkit.measuring import schedule, startup
@@ -20,77 +21,75 @@ from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, title_of
 from perfkit.measuring.progress import ProgressDisplay
 from perfkit.measuring.redact import redact, redact_env
+from perfkit.measuring.schedule import ScheduledTrial
 from perfkit.measuring.trial import SampleRow, Trial
-from perfkit.measuring.workers import Worker
 from perfkit.metrics import OK, SKIPPED, UNSUPPORTED
 from perfkit.records import Run, find_date, kind_of, table
 from perfkit.units import count, show
 
-
-class StoppingRule(NamedTuple):
-    """Tells an A/B run when to stop. The analysis supplies it, so that measuring need not import the analysis."""
-
-    looks: tuple[int, ...]  # the numbers of process pairs at which it may be asked
-    undecided: Callable[[Run], set[tuple[Case, str]]]  # the cases and metrics that need more samples
+StoppingRule = Callable[[Comparison], list[Row]]  # the rows of an unfinished A/B run that need more pairs
 
 
-def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule | None = None, quiet: bool = False) -> Run:
+def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettled, quiet: bool = False) -> Run:
     """Measure what `journal` lacks of `plan`, and return the whole as a run. Only a plan of two sides stops early."""
     if not plan.recipes:
         raise PerfkitError("This shard has no case: there are more shards than cases. Use fewer.")
-    if len(plan.sides) != 2:
-        stopping_rule = None
-    looks = stopping_rule.looks if stopping_rule else ()
+    paired = len(plan.sides) == 2
     described = False
-    undecided = None
-    with startup.scratch_folder() as scratch, ProgressDisplay(quiet, open_ended=bool(stopping_rule)) as progress:
-        for process in itertools.count():
+    last_begun = max((entry.process for entry in journal.entries), default=0)
+    with startup.scratch_folder() as scratch, ProgressDisplay(quiet, open_ended=paired) as progress:
+        for process in itertools.count(last_begun):
             earlier = [entry for entry in journal.entries if entry.process < process]
-            if stopping_rule and process in looks:
-                undecided = stopping_rule.undecided(_assemble(plan, journal.descriptions(), earlier))
-            trials = list(schedule.trials_of_pass(plan, earlier, process, undecided))
-            if not trials:
-                break
+            open_rows = None
+            if paired and process >= schedule.MIN_PAIRS:
+                so_far = _assemble(plan, journal.descriptions(), earlier)
+                assert so_far.baseline
+                result = compare_runs(so_far.baseline, so_far)
+                open_rows = schedule.open_rows(result, stopping_rule(result))
+            trials = schedule.trials_of_pass(plan, earlier, open_rows)
             finished = {entry.recipe for entry in journal.entries if entry.process == process}
             todo = [trial for trial in trials if trial.recipe not in finished]
-            if not todo:
+            if not todo and finished:
                 continue
-            trials_left = len(todo) + len(trials) * schedule.passes_to_come(plan, looks, process)
+            if not todo:
+                break
+            trials_left = len(todo) + len(trials) * schedule.passes_to_come(plan, process, open_ended=paired)
             progress.expect(trials_left)
             progress.doing("starting PyTorch")
+            needed = replace(plan, recipes=tuple(_recipe_of(plan, trial) for trial in todo))
             started = time.monotonic()
-            with startup.fresh_workers(plan, scratch) as workers:
+            with startup.fresh_workers(needed, scratch) as workers:
                 start_up = time.monotonic() - started
                 if not described:
                     _begin(plan, journal, [startup.describe(plan, worker) for worker in workers])
                 progress.doing("priming the toolchain")
-                startup.warm_toolchain(plan, workers)
+                startup.warm_toolchain(needed, workers)
                 if described:
                     start_up = time.monotonic() - started
                 else:  # the first priming is paid once, so it counts towards neither the budget nor the time left
                     progress.expect(trials_left)
                 described = True
-                for trial in todo:
-                    recipe = plan.recipes[trial.recipe]
+                for trial, recipe in zip(todo, needed.recipes, strict=True):
                     progress.doing(title_of(recipe))
-                    record = _run_trial(plan, trial, workers, process, start_up / len(todo))
+                    record = _run_trial(Trial(recipe, workers, plan, process), trial, start_up / len(todo))
                     journal.add(record)
                     progress.done(_outcome(recipe, record.rows))
     return _assemble(plan, journal.descriptions(), journal.entries)
 
 
-def _run_trial(
-    plan: Plan, scheduled: schedule.ScheduledTrial, workers: list[Worker], process: int, overhead: float
-) -> TrialRecord:
+def _recipe_of(plan: Plan, trial: ScheduledTrial) -> Recipe:
+    """With only the backends that the trial measures, so that nothing is loaded for the others."""
+    recipe = plan.recipes[trial.recipe]
+    return replace(recipe, backends={name: recipe.backends[name] for name in trial.backends})
+
+
+def _run_trial(trial: Trial, scheduled: ScheduledTrial, overhead: float) -> TrialRecord:
     """`overhead` is the trial's share of the seconds that the workers took to start."""
-    trial = Trial(plan.recipes[scheduled.recipe], workers, [scheduled.backends for _ in workers], plan)
-    started = time.monotonic()
-    sides = trial.run(scheduled.cold, first=process == 0)
-    cost = time.monotonic() - started - trial.compile_seconds + overhead
+    sides = trial.run(scheduled.cold, scheduled.first, overhead, scheduled.round_noise)
     for rows in sides:
         for row in rows:
             row["machine"] = platform.node()
-    return TrialRecord(scheduled.recipe, process, cost, sides)
+    return TrialRecord(scheduled.recipe, trial.process, trial.seconds() + overhead, sides)
 
 
 def _begin(plan: Plan, journal: Journal, descriptions: list[dict[str, Any]]) -> None:
@@ -118,11 +117,13 @@ def _require_expected_versions(side: Side, found: dict[str, Any]) -> None:
 
 
 def _require_unchanged(run_name: str, then: dict[str, Any], now: dict[str, Any]) -> None:
+    """A node may lend other cores, and a run that an earlier release began recorded less."""
     for group, facts in now.items():
         for name in facts | then[group]:
-            if facts.get(name) != then[group].get(name) and name != "OMP_PLACES":  # a node may lend other cores
+            unrecorded = name in ("compile_threads", "remote_caches") and name not in then[group]
+            if facts.get(name) != then[group].get(name) and name != "OMP_PLACES" and not unrecorded:
                 raise PerfkitError(
-                    f"{run_name} cannot be resumed: {name} was {then[group].get(name, 'not set')} and "
+                    f"{run_name} cannot go on: {name} was {then[group].get(name, 'not set')} and "
                     f"is now {facts.get(name, 'not set')}. Restore it, or start a run with another --name."
                 )
 

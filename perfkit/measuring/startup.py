@@ -17,7 +17,9 @@ from perfkit.measuring.interpreters import cache_folder
 from perfkit.measuring.plan import Plan, Side, needs_compiler, spell_options
 from perfkit.measuring.redact import redact, redact_env
 from perfkit.measuring.workers import Failure, Worker
+from perfkit.worker import REMOTE_CACHES
 
+UNPIN_EVERY = 0.05  # seconds
 _PACKAGES = {"torchvision": "torchvision", "timm_models": "timm", "huggingface": "transformers.modeling_utils"}
 
 
@@ -92,6 +94,9 @@ def _preload(plan: Plan, workers: Sequence[Worker], toolchain: bool) -> None:
     toolchain_cache = str(cache_folder() / "toolchain") if toolchain else None
     for worker in workers:
         worker.send("preload", modules=modules, toolchain_cache=toolchain_cache)
+    while not all(worker.has_replied(within=UNPIN_EVERY) for worker in workers):
+        for worker in workers:
+            worker.unpin()
     for worker in workers:
         with _refusing(worker):
             worker.receive()
@@ -120,13 +125,17 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     for file in sorted({Path(recipe.file) for recipe in plan.recipes if recipe.file}):
         found["software"][file.name] = "sha256:" + hashlib.sha256(file.read_bytes()).hexdigest()[:10]
     found["machine"]["cores"] = str(len(worker.cores))
-    settings = _settings(plan, side, found["settings"], options)
+    settings = _settings(plan, worker, found["settings"], options)
     return found | {"settings": settings, "details": {"executable": worker.executable}}
 
 
-def _settings(plan: Plan, side: Side, reported: dict[str, str], options: dict[str, Any]) -> dict[str, str]:
+def _settings(plan: Plan, worker: Worker, reported: dict[str, str], options: dict[str, Any]) -> dict[str, str]:
     """What the worker reported and the side was given, with those of `options` that every case has."""
+    side = worker.side
     settings = {name: redact(value) for name, value in reported.items()} | redact_env(side.env)
+    if "TORCHINDUCTOR_COMPILE_THREADS" in worker.defaults:
+        settings["compile_threads"] = settings.pop("TORCHINDUCTOR_COMPILE_THREADS")
+    settings["remote_caches"] = "on" if any(worker.env.get(name) == "1" for name in REMOTE_CACHES) else "off"
     of_cases = [recipe.options | side.options for recipe in plan.recipes]
     shared = {}
     for name, value in options.items():

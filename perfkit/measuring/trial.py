@@ -7,20 +7,19 @@ import hashlib
 import json
 import random
 import shutil
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from perfkit.case import EAGER
 from perfkit.details import Recipe
+from perfkit.measuring import interleaving, rounds
 from perfkit.measuring.interpreters import cache_folder
 from perfkit.measuring.plan import Plan, for_worker, needs_compiler
 from perfkit.measuring.workers import START_TIMEOUT, Failure, Worker
-from perfkit.metrics import SKIPPED, UNSUPPORTED
+from perfkit.metrics import INTERLEAVED, SKIPPED, UNSUPPORTED
 
-BLOCK = 0.004  # seconds in one sample: long against the timer, short against the machine's drift
-SAMPLING = 0.16  # seconds of samples to aim for, for each backend and side
-MIN_ROUNDS, MAX_ROUNDS = 6, 40
 PROBE_EVERY = 4  # rounds
 
 SampleRow = dict[str, Any]
@@ -31,23 +30,26 @@ class Restart(Exception):
 
 
 class Trial:
-    """`backends` names, for each worker, the backends still to be measured on that side."""
+    """`process` numbers the pass that the trial is part of."""
 
-    def __init__(self, recipe: Recipe, workers: Sequence[Worker], backends: Sequence[list[str]], plan: Plan):
+    def __init__(self, recipe: Recipe, workers: Sequence[Worker], plan: Plan, process: int = 0):
         self.recipe = recipe
         self.workers = list(workers)
         self.plan = plan
-        self.alive = dict(zip(workers, map(list, backends), strict=True))
+        self.process = process
+        self.alive = {worker: list(recipe.backends) for worker in workers}  # the backends that have not failed
         self.failures: dict[Worker, list[SampleRow]] = {worker: [] for worker in workers}
         self.rows: dict[Worker, list[SampleRow]] = {}
         self.batch_sizes = dict.fromkeys(workers, "")
         self.random = random.Random()
+        self.started = time.monotonic()
         self.compile_seconds = 0.0
 
-    def run(self, cold: bool, first: bool) -> list[list[SampleRow]]:
+    def run(self, cold: bool, first: bool, overhead: float, round_noise: Mapping[str, float]) -> list[list[SampleRow]]:
         """The rows of each side. With `cold`, compilation starts from an empty cache and is timed.
 
         What does not vary from one process to the next, graph counts and accuracy, is taken only in the `first`.
+        `overhead` is what the workers' start cost; with `round_noise` it says how many rounds are worth taking.
         """
         while True:
             self.rows = {worker: [] for worker in self.workers}
@@ -55,14 +57,20 @@ class Trial:
                 self._load()
                 opening = self._compile(cold)
                 steady = self._warm_up()
-                self._sample(steady)
-                self._finish(opening, steady, cold, first)
+                self._sample(steady, self.seconds() + overhead, round_noise)
+                self._finish(opening, cold, first)
+                if first and set(self.recipe.backends) != {EAGER}:
+                    self._check_accuracy()
                 return [self._result(worker) for worker in self.workers]
             except Restart:
                 continue
             finally:
                 for worker in self.workers:
                     worker.end()
+
+    def seconds(self) -> float:
+        """What it has cost so far, compilation aside."""
+        return time.monotonic() - self.started - self.compile_seconds
 
     def _result(self, worker: Worker) -> list[SampleRow]:
         kept = [row for row in self.rows[worker] if row["backend"] in ("", *self.alive[worker])]
@@ -104,6 +112,13 @@ class Trial:
         sides = [worker for worker in self.workers if backend in self.alive[worker]]
         return self.random.sample(sides, len(sides))
 
+    def _untimed_groups(self, backend: str) -> list[list[Worker]]:
+        """The sides that may make untimed calls at once. Those with a thread on every core would fight for them."""
+        sides = self._sides(backend)
+        if self.recipe.case.threads == "single" and self.recipe.case.device == "cpu":
+            return [sides]
+        return [[side] for side in sides]
+
     def _load(self, inspecting: bool = False) -> None:
         sides = [worker for worker in self.workers if self.alive[worker]]
         for worker in sides:
@@ -114,7 +129,8 @@ class Trial:
             threads = int(asked) if asked.isdecimal() and int(asked) else len(cores)
             if self.recipe.case.threads == "single":
                 threads = 1
-                main_cores = cores[-1:]
+                turn = self.process if len(self.workers) > 1 else 0  # pairs must not all share one core's quirks
+                main_cores = [cores[-1 - turn % len(cores)]]
             case = for_worker(self.recipe, worker.side) | {"inspecting": inspecting}
             worker.send("load", case=case, threads=threads, all_cores=cores, main_cores=main_cores)
         for worker in sides:
@@ -130,44 +146,54 @@ class Trial:
         return folder / hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def _compile(self, cold: bool) -> dict[tuple[Worker, str], dict[str, Any]]:
-        """A timed compilation has the machine to itself. Warm caches are loaded on both sides at once."""
+        """A timed compilation has the machine to itself. Any other is made, or loaded, on both sides at once."""
         if cold:
             self._start_cold()
         opening = {}
         for backend, reference in self.recipe.backends.items():
-            sides = self._sides(backend)
-            groups = [[side] for side in sides] if cold else [sides]
-            for together in groups:
-                for worker in together:
-                    cache = self._cache(worker, self.recipe.case, reference)
-                    worker.send("prepare", backend=reference, cache=str(cache))
-                for worker in together:
-                    with self._asking(worker, backend):
-                        opening[worker, backend] = worker.receive()
-                        if cold:
-                            self.compile_seconds += opening[worker, backend]["seconds"]
+            caches = {worker: self._cache(worker, self.recipe.case, reference) for worker in self._sides(backend)}
+            compiling = backend != EAGER and not all(cache.exists() for cache in caches.values())
+            if backend == EAGER:
+                groups = self._untimed_groups(backend)
+            elif cold:
+                groups = [[worker] for worker in caches]
+            else:
+                groups = [list(caches)]
+            with self._uncharged() if compiling else contextlib.nullcontext():
+                for together in groups:
+                    for worker in together:
+                        worker.send("prepare", backend=reference, cache=str(caches[worker]))
+                    for worker in together:
+                        with self._asking(worker, backend):
+                            opening[worker, backend] = worker.receive()
         return opening
 
+    @contextlib.contextmanager
+    def _uncharged(self) -> Iterator[None]:
+        """The budget is for measuring, and does not pay for compiling."""
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.compile_seconds += time.monotonic() - started
+
     def _start_cold(self) -> None:
-        """Empty the cache of each compiled backend, and prime its toolchain."""
+        """Empty the cache of each compiled backend, and prime its toolchain, which the timeout does not count."""
+        settings = self.recipe.case._replace(suite="", model="")
         for backend, reference in self.recipe.backends.items():
             if backend == EAGER:
                 continue
-            for worker in self._sides(backend):
+            left = {worker: worker.allowance for worker in self._sides(backend)}
+            for worker in left:
                 shutil.rmtree(self._cache(worker, self.recipe.case, reference), ignore_errors=True)
-                with self._asking(worker, backend):
-                    self._prime(worker, reference)
-
-    def _prime(self, worker: Worker, reference: str) -> None:
-        """Priming is not the case's own time, so it is charged to neither the timeout nor the budget."""
-        settings = self.recipe.case._replace(suite="", model="")
-        cache = self._cache(worker, settings, reference, self.recipe.options, self.recipe.freezing)
-        left = worker.allowance
-        granted = START_TIMEOUT if needs_compiler(self.recipe) and ":" not in reference else left
-        worker.allowance = granted
-        worker.call("prime", backend=reference, cache=str(cache))
-        self.compile_seconds += granted - worker.allowance
-        worker.allowance = left
+                if needs_compiler(self.recipe) and ":" not in reference:
+                    worker.allowance = START_TIMEOUT
+                cache = self._cache(worker, settings, reference, self.recipe.options, self.recipe.freezing)
+                worker.send("prime", backend=reference, cache=str(cache))
+            for worker, allowance in left.items():
+                with self._uncharged(), self._asking(worker, backend):
+                    worker.receive()
+                    worker.allowance = allowance
 
     def _warm_up(self) -> dict[tuple[Worker, str], float]:
         steady = {}
@@ -177,31 +203,62 @@ class Trial:
                     steady[worker, backend] = worker.call("warm_up", backend=reference)
         return steady
 
-    def _sample(self, steady: dict[tuple[Worker, str], float]) -> None:
-        """Each round times one block of every backend on every side. Odd rounds mirror the round before."""
+    def _sample(self, steady: dict[tuple[Worker, str], float], setup: float, round_noise: Mapping[str, float]) -> None:
+        """`setup` is the seconds that it took to get here."""
         loops = {}
         for (worker, backend), seconds in steady.items():
             slowest = max(steady.get((side, backend), 0.0) for side in self.workers)
-            # Sides of like speed make the same number of calls in a block.
-            per_call = slowest if slowest < 2 * seconds else seconds
-            loops[worker, backend] = max(1, round(BLOCK / per_call))
-        longest_block = max([BLOCK, *steady.values()])
-        even_rounds = 2 * round(SAMPLING / longest_block / 2)
-        rounds = min(MAX_ROUNDS, max(MIN_ROUNDS, even_rounds))
+            loops[worker, backend] = rounds.loops_for(seconds, slowest)
+        backends = list(self.recipe.backends)
+        self._take_turns(loops, 0, dict.fromkeys(backends, rounds.FIRST_ROUNDS))
+        turns = dict.fromkeys(backends, rounds.unpaired_rounds(steady.values()))
+        for backend in backends:
+            sides = self._sides(backend)
+            if len(sides) < 2:
+                continue
+            calls = [steady[worker, backend] for worker in sides]
+            interleaved = min(calls) >= interleaving.SHORTEST_CALL and self._only_computes(backend)
+            round_seconds = sum(max(seconds, rounds.BLOCK) for seconds in calls)
+            number = rounds.paired_rounds(round_seconds, setup / len(backends), round_noise.get(backend), interleaved)
+            if interleaved:
+                self._interleave(backend, number)
+                del turns[backend]
+            else:
+                turns[backend] = number
+        self._take_turns(loops, rounds.FIRST_ROUNDS, turns)
+
+    def _take_turns(self, loops: dict[tuple[Worker, str], int], start: int, ends: dict[str, int]) -> None:
+        """Each round times a block of every backend on every side, up to its end. Odd rounds are mirrored."""
         order: list[tuple[Worker, str]] = []
-        for number in range(rounds):
+        for number in range(start, max(ends.values(), default=0)):
             if number % 2 == 0:
                 order = self._random_order()
             else:
                 order.reverse()
             for worker, backend in order:
-                if backend in self.alive[worker]:
+                if backend in self.alive[worker] and number < ends.get(backend, 0):
                     with self._asking(worker, backend):
                         reference = self.recipe.backends[backend]
                         seconds = worker.call("time", backend=reference, loops=loops[worker, backend])
                         self._add(worker, backend, "latency", seconds, round=number)
             if number % PROBE_EVERY == 1:
                 self._probe(number)
+
+    def _only_computes(self, backend: str) -> bool:
+        """A CPU clock does not see a call sleep, or wait for a disk, a lock or a GPU."""
+        answers = []
+        for worker in self._sides(backend):
+            with self._asking(worker, backend):
+                answers.append(worker.call("only_computes", backend=self.recipe.backends[backend]))
+        return answers == [True, True]
+
+    def _interleave(self, backend: str, count: int) -> None:
+        for number in range(count):
+            sides = self._sides(backend)
+            interleaving.interleave(sides, self.recipe.backends[backend])
+            for worker in sides:
+                with self._asking(worker, backend):
+                    self._add(worker, backend, INTERLEAVED, worker.receive(), round=number)
 
     def _random_order(self) -> list[tuple[Worker, str]]:
         """The sides of one backend stay next to each other."""
@@ -216,41 +273,47 @@ class Trial:
                 with self._asking(worker, EAGER):
                     self._add(worker, "", "probe", worker.call("probe"), round=number)
 
-    def _finish(
-        self, opening: dict[tuple[Worker, str], Any], steady: dict[tuple[Worker, str], float], cold: bool, first: bool
-    ) -> None:
-        memory = "gpu_peak_memory" if self.recipe.case.device == "cuda" else "peak_memory"
+    def _finish(self, opening: dict[tuple[Worker, str], Any], cold: bool, first: bool) -> None:
         for backend, reference in self.recipe.backends.items():
-            for worker in self._sides(backend):
-                with self._asking(worker, backend):
-                    found = worker.call("finish", backend=reference)
-                    opened = opening[worker, backend]
-                    if found["peak_memory"] is None:
-                        unknown = {"status": SKIPPED, "reason": "this system does not report a process's peak memory"}
-                        self.rows[worker].append({"backend": backend, "metric": memory} | unknown)
-                    else:
-                        self._add(worker, backend, memory, found["peak_memory"])
-                    metrics = {}
-                    if cold and backend != EAGER:
-                        extra = opened["seconds"] - opened["calls"] * steady[worker, backend]
-                        metrics["compile_latency"] = max(extra, 0.0)
-                    if first and opened["counts"]:
-                        metrics |= opened["counts"]
-                        metrics["recompiles"] = found["recompiles"]
-                    self._add_supported(worker, backend, metrics, opened["unsupported"])
-        if first and set(self.recipe.backends) != {EAGER}:
-            for worker in self.workers:
-                for backend in list(self.alive[worker]):
-                    self._check(worker, backend)
+            for together in self._untimed_groups(backend):
+                for worker in together:
+                    worker.send("finish", backend=reference)
+                for worker in together:
+                    with self._asking(worker, backend):
+                        self._add_final(worker, backend, opening[worker, backend] | worker.receive(), cold, first)
 
-    def _check(self, worker: Worker, backend: str) -> None:
+    def _add_final(self, worker: Worker, backend: str, found: dict[str, Any], cold: bool, first: bool) -> None:
+        memory = "gpu_peak_memory" if self.recipe.case.device == "cuda" else "peak_memory"
+        if found["peak_memory"] is None:
+            unknown = {"status": SKIPPED, "reason": "this system does not report a process's peak memory"}
+            self.rows[worker].append({"backend": backend, "metric": memory} | unknown)
+        else:
+            self._add(worker, backend, memory, found["peak_memory"])
+        metrics = {}
+        if cold and backend != EAGER:
+            metrics["compile_latency"] = max(found["seconds"] - found["calls"] * found["steady"], 0.0)
+        if first and found["counts"]:
+            metrics |= found["counts"]
+            metrics["recompiles"] = found["recompiles"]
+        self._add_supported(worker, backend, metrics, found["unsupported"])
+
+    def _check_accuracy(self) -> None:
+        for backend, reference in self.recipe.backends.items():
+            for together in self._untimed_groups(backend):
+                for worker in together:
+                    if worker.child:
+                        worker.send("accuracy", backend=reference)
+                for worker in together:
+                    self._add_accuracy(worker, backend)
+
+    def _add_accuracy(self, worker: Worker, backend: str) -> None:
         """The times are in by now, so a check that cannot be made costs only itself."""
         row = {"backend": backend, "metric": "accuracy"}
         outcome: SampleRow
         try:
             if not worker.child:
                 raise Failure(SKIPPED, "the process died while accuracy was being checked", "", fatal=True)
-            verdict = worker.call("accuracy", backend=self.recipe.backends[backend])
+            verdict = worker.receive()
         except Failure as failure:
             outcome = {"status": SKIPPED, "reason": failure.reason}
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import random
 import select
 import signal
 import subprocess
@@ -19,10 +20,14 @@ from perfkit.measuring import cores as core_choice
 from perfkit.measuring import interpreters
 from perfkit.measuring.plan import Side
 from perfkit.measuring.redact import redact
+from perfkit.worker import REMOTE_CACHES
 
 LOG_TAIL = 6000  # characters of output kept with a failure
 STACK_POLLS = 50  # tenths of a second that a child which timed out gets to write its stack
 START_TIMEOUT = 1200.0  # for imports and the toolchain's one-time work, which are no case's fault
+STOPPING = 0.0001  # seconds
+PAGE = 4096  # bytes
+_ALWAYS = {"PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1", **dict.fromkeys(REMOTE_CACHES, "0")}
 
 # Loads perfkit/worker as a package of its own, so that the interpreter needs no perfkit. The working folder
 # goes last on the path: a checkout of PyTorch there must not shadow the installed one.
@@ -57,13 +62,15 @@ class Worker:
         self.cores = list(cores or core_choice.physical())
         interpreter = interpreters.find(side.python, side.index_url)
         self.executable = interpreter.executable
-        self.env = {**os.environ, **interpreter.env, "PYTHONUNBUFFERED": "1", "HF_HUB_OFFLINE": "1", **side.env}
+        self.env = {**os.environ, **interpreter.env, **_ALWAYS, **side.env}
+        self.env["PERFKIT_PADDING"] = "x" * random.SystemRandom().randrange(PAGE)  # so no two stacks start alike
         self.env = {name: value for name, value in self.env.items() if name not in side.unset}
-        defaults = core_choice.steady_environment(self.cores, self.env)
-        self.pins_threads = "OMP_PLACES" in defaults
-        self.env |= defaults
+        self.defaults = core_choice.steady_environment(self.cores, self.env)
+        self.pins_threads = "OMP_PLACES" in self.defaults
+        self.env |= self.defaults
         if not gpu:
             self.env["CUDA_VISIBLE_DEVICES"] = ""  # a process that has touched CUDA cannot fork
+            self.env["TORCH_WARM_POOL"] = "0"  # Triton's compile processes would start up during the timing
         descriptor, name = tempfile.mkstemp(".log", dir=scratch)
         self.own_log = self.log = Path(name)
         self.child = 0  # the pid of the process that holds the case; 0 if there is none
@@ -125,15 +132,39 @@ class Worker:
     def suspend(self) -> None:
         """Stop the child and all its threads: idle OpenMP threads spin, and would slow the other side."""
         self.signal(signal.SIGSTOP)
+        time.sleep(STOPPING)  # its main thread may need this very core to take the signal and stop the others
+
+    def resume(self) -> None:
+        self.signal(signal.SIGCONT)
+
+    def unpin(self) -> None:
+        """OpenMP pins the supervisor to the first core as soon as torch loads it, so two would take turns there."""
+        if self.pins_threads:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(self.process.pid, self.cores)
 
     def call(self, verb: str, **arguments: Any) -> Any:
         self.send(verb, **arguments)
         return self.receive()
 
     def send(self, verb: str, **arguments: Any) -> None:
-        self.signal(signal.SIGCONT)
+        self.resume()
+        self.post(verb, **arguments)
+
+    def post(self, verb: str, **arguments: Any) -> None:
+        """Leave a request, which a suspended child takes up when it is resumed."""
         with contextlib.suppress(BrokenPipeError):  # receive() reports it
             os.write(self.requests, json.dumps([verb, arguments]).encode() + b"\n")
+
+    def has_replied(self, within: float) -> bool:
+        """Whether `receive` would return or fail at once, after waiting `within` seconds at most."""
+        return self._readable(within) or self.allowance <= 0 or self.process.poll() is not None
+
+    def _readable(self, within: float) -> bool:
+        started = time.monotonic()
+        ready = select.select([self.replies], [], [], min(max(self.allowance, 0), within))[0]
+        self.allowance -= time.monotonic() - started
+        return bool(ready)
 
     def receive(self) -> Any:
         message = self._next_message()
@@ -150,9 +181,7 @@ class Worker:
                 line, _, self.unread = self.unread.partition(b"\n")
                 with contextlib.suppress(ValueError):  # an empty line, or one cut short by a crash
                     return dict(json.loads(line))
-            started = time.monotonic()
-            ready = select.select([self.replies], [], [], min(max(self.allowance, 0), 1.0))[0]
-            self.allowance -= time.monotonic() - started
+            ready = self._readable(within=1.0)
             data = os.read(self.replies, 1 << 16) if ready else b""
             self.unread += data
             if not data and (ready or self.process.poll() is not None):
@@ -172,6 +201,7 @@ class Worker:
     def _log_stack(self) -> None:
         """Have the child write its stack to its log, and wait until the log has grown and come to rest."""
         sizes = [self.log.stat().st_size]
+        self.resume()
         with contextlib.suppress(OSError):
             os.kill(self.child, signal.SIGUSR1)
         for _ in range(STACK_POLLS):

@@ -45,12 +45,13 @@ class History:
         """From each run, of which no samples are read, and its summary. Only one summary is held at a time."""
         rows: dict[tuple[str, ...], int] = {}
         described, columns = [], []
-        known: tuple[str, pd.DataFrame, np.ndarray] | None = None
+        known: tuple[dict[str, str], pd.DataFrame, np.ndarray] | None = None
         for about, summary in runs:
-            settings, names = settings_of(about), summary[IDENTITY]
+            names = summary[IDENTITY]
+            settings = {metric: settings_of(about, metric) for metric in names["metric"].unique()}
             if known is None or known[0] != settings or not known[1].equals(names):  # most nights repeat the last
-                keys = zip(*(names[name].tolist() for name in IDENTITY), strict=True)
-                known = settings, names, np.array([rows.setdefault((*key, settings), len(rows)) for key in keys], int)
+                keys = zip(*(names[name].tolist() for name in IDENTITY), names["metric"].map(settings), strict=True)
+                known = settings, names, np.array([rows.setdefault(key, len(rows)) for key in keys], int)
             status = summary["status"]
             states = np.where(status == OK, PASSED, np.where(status.isin([SKIPPED, ABSENT]), 0, FAILED))
             columns.append((known[2], summary["value"].to_numpy(float, copy=True), states.astype(np.int8)))

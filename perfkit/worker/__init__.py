@@ -16,6 +16,12 @@ VARIABLES = """
     TORCHINDUCTOR_CPP_WRAPPER TORCHINDUCTOR_FORCE_DISABLE_CACHES TORCHINDUCTOR_FREEZING TORCHINDUCTOR_MAX_AUTOTUNE
 """.split()  # noqa: SIM905
 
+# Each turns on a compile cache that is shared between machines, and would make a cold compilation warm.
+REMOTE_CACHES = """
+    TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE
+    TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE TORCH_DYNAMO_AUTOMATIC_DYNAMIC_REMOTE_PGO
+""".split()  # noqa: SIM905
+
 
 class Refusal(Exception):
     """A failure whose status is known, such as `skipped` or `not_installed`."""

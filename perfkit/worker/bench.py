@@ -6,12 +6,13 @@ import contextlib
 import gc
 import importlib
 import os
+import random
 import statistics
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from time import perf_counter
-from typing import Any
+from time import perf_counter, thread_time
+from typing import Any, Callable
 
 import torch
 
@@ -24,8 +25,11 @@ WARM_BLOCK = 0.002  # seconds in one warm-up sample
 WARM_WINDOW = 5  # warm-up ends when a window of this many samples is no faster than the one before
 WARM_GAIN = 0.02
 WARM_LIMIT = 2.0  # seconds
+LONG_CALL = 0.05  # seconds; such a call is warm once it takes as long as the one before,
+LONG_TOLERANCE = 0.1  # give or take this share
 REFILL = 0.001  # untimed work before a block, which refills the caches and wakes the threads
-REFILL_LIMIT = 0.1  # a call this long does not feel cold caches
+BUSY = 0.985  # a call that spends less of its time than this on the CPU waits for something
+HEAP_SHIFT = 1 << 20  # bytes; a block of one to two times this is larger than any hole in the heap
 MAX_RECOMPILES = 5  # below Dynamo's limit of 8, past which it silently runs eager
 
 
@@ -37,6 +41,7 @@ class Runner:
     recompiles: int = 0
     seconds: float = 0.0  # one steady call
     results: Any = None
+    busy: float = 0.0  # the largest share of any block that its thread spent on the CPU
 
 
 class Bench:
@@ -56,6 +61,8 @@ class Bench:
         _pin(all_cores)
         torch.set_num_threads(threads)
         backends.configure(case)
+        # Otherwise every process of a side puts its tensors at the same offsets, with the same luck in the caches.
+        self.padding = bytearray(random.SystemRandom().randrange(HEAP_SHIFT, 2 * HEAP_SHIFT))
         self.workload = workloads.build(case)
         torch.set_grad_enabled(case["mode"] == "training")
         self.all_cores = all_cores
@@ -68,6 +75,7 @@ class Bench:
 
     def prime(self, backend: str, cache: str) -> None:
         """Compile a toy model with this case's settings, so that one-time costs are not billed to the case."""
+        _pin(self.all_cores)  # the compile threads start here, and inherit it
         backends.use_cache(cache)
         backends.aot_package().unlink(missing_ok=True)
         with contextlib.suppress(Exception):
@@ -96,9 +104,10 @@ class Bench:
         paused = perf_counter()
         runner.results = _snapshot(outputs)
         start += perf_counter() - paused
-        for _ in range(OPENING_CALLS - 2):
-            step()
+        third = perf_counter()
+        step()
         self.synchronize()
+        runner.seconds = perf_counter() - third
         seconds = perf_counter() - start
         self.recompiled(runner, since=frames)
         self.runners[backend] = runner
@@ -118,7 +127,7 @@ class Bench:
         runner = self.runners[backend]
         deadline = perf_counter() + WARM_LIMIT
         samples: list[float] = []
-        while not samples or (perf_counter() < deadline and not _steady(samples)):
+        while not samples or (perf_counter() < deadline and not _steady(samples, opening=runner.seconds)):
             loops = max(1, round(WARM_BLOCK / samples[-1])) if samples else 1
             if (seconds := self.block(runner, loops)) is not None:
                 samples.append(seconds)
@@ -128,22 +137,36 @@ class Bench:
     def time(self, backend: str, loops: int) -> float | None:
         """Seconds per call over `loops` calls, or None if Dynamo compiled during them."""
         runner = self.runners[backend]
-        if runner.seconds < REFILL_LIMIT:
+        if runner.seconds < LONG_CALL:  # a longer one does not feel cold caches
             self.block(runner, max(1, round(REFILL / runner.seconds)))
         return self.block(runner, loops)
 
-    def block(self, runner: Runner, loops: int) -> float | None:
+    def only_computes(self, backend: str) -> bool:
+        """Whether the main thread's CPU clock has kept up with the wall clock, so that it can stand in for it."""
+        return self.case["device"] == "cpu" and self.runners[backend].busy >= BUSY
+
+    def cpu_time(self, backend: str) -> float | None:
+        """One call on the main thread's CPU clock, which does not count the time for which it is suspended."""
+        return self.block(self.runners[backend], 1, clock=thread_time)
+
+    def block(self, runner: Runner, loops: int, clock: Callable[[], float] = perf_counter) -> float | None:
         step = runner.step
         frames = backends.frames_compiled()
         gc.disable()
         self.synchronize()
-        start = perf_counter()
+        cpu_start = thread_time()
+        start = clock()
         for _ in range(loops):
             step()
         self.synchronize()
-        seconds = perf_counter() - start
+        seconds = clock() - start
+        cpu_seconds = thread_time() - cpu_start
         gc.enable()
-        return None if self.recompiled(runner, since=frames) else seconds / loops
+        if self.recompiled(runner, since=frames):
+            return None
+        if clock is perf_counter:
+            runner.busy = max(runner.busy, cpu_seconds / seconds)
+        return seconds / loops
 
     def recompiled(self, runner: Runner, since: int) -> bool:
         compiled = backends.frames_compiled() - since
@@ -188,10 +211,11 @@ class Bench:
 
     def finish(self, backend: str) -> dict[str, Any]:
         """The metrics that are taken after timing, since taking them disturbs the allocator."""
+        _pin(self.all_cores)
         runner = self.runners[backend]
         extra = checks.peak_bytes(runner.step, self.case["device"])
         peak = None if extra is None else extra + runner.subject.held_bytes()
-        return {"peak_memory": peak, "recompiles": runner.recompiles}
+        return {"peak_memory": peak, "recompiles": runner.recompiles, "steady": runner.seconds}
 
     def accuracy(self, backend: str) -> dict[str, Any]:
         _pin(self.all_cores)
@@ -235,7 +259,10 @@ def _snapshot(outputs: Any) -> list[torch.Tensor]:
     return [(tensor.to_dense() if tensor.is_sparse else tensor).detach().to("cpu", copy=True) for tensor in found]
 
 
-def _steady(samples: list[float]) -> bool:
+def _steady(samples: list[float], opening: float) -> bool:
+    """`opening` is the time of the last call before `samples`."""
+    if samples[-1] >= LONG_CALL:
+        return abs([opening, *samples][-2] / samples[-1] - 1) <= LONG_TOLERANCE
     if len(samples) < 2 * WARM_WINDOW:
         return False
     earlier, later = samples[-2 * WARM_WINDOW : -WARM_WINDOW], samples[-WARM_WINDOW:]

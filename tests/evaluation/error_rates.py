@@ -23,7 +23,7 @@ from perfkit.comparison.thresholds import PAIRED
 from perfkit.measuring import startup
 from perfkit.measuring.catalog import MICRO
 from perfkit.measuring.matrix import expand
-from perfkit.measuring.plan import Plan, Side
+from perfkit.measuring.plan import Plan, Side, for_worker
 
 PLANTED = [f"{Path(__file__).with_name('planted.py')}:{name}" for name in MICRO]
 WORKLOADS = ["micro", *PLANTED]
@@ -93,7 +93,7 @@ def one_process_each(workloads, threads, env, seconds):
             worker.begin()
             cores = {"all_cores": worker.cores, "main_cores": worker.cores[-1:] if single else worker.cores[:1]}
             worker.call(
-                "load", case=recipe.for_worker(worker.side), threads=1 if single else len(worker.cores), **cores
+                "load", case=for_worker(recipe, worker.side), threads=1 if single else len(worker.cores), **cores
             )
             times = {backend: [] for backend in recipe.backends}
             for backend in times:

@@ -176,7 +176,9 @@ def score(sequence, events):
     used, by_event = set(), {}
     for night, model, is_failure, event in tellings:
         under_way = causes(night, model, is_failure)
-        if kinds[event.id] == "outage":  # a crash that began on the same night is still to be told, once the outage ends
+        if (
+            kinds[event.id] == "outage"
+        ):  # a crash that began on the same night is still to be told, once the outage ends
             under_way.sort(key=lambda cause: cause[1] != "outage")
         untold = [cause for cause in under_way if (cause, model) not in used]
         (row,) = [row for row in event.facts["rows"] if row["model"] == f"m{model}"]

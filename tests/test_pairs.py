@@ -1,0 +1,113 @@
+"""Real pairs of processes: interleaving, what is varied between pairs, compile threads, and extending a run."""
+
+import json
+import os
+from dataclasses import replace
+
+import pytest
+from conftest import PATIENCE, WORKLOADS, cli, rows_of
+
+import perfkit
+from perfkit.measuring import cores
+from perfkit.metrics import INTERLEAVED
+from perfkit.records import Run, table
+from perfkit.store import Store
+
+pytestmark = pytest.mark.measures
+EAGER = {"backends": "eager", "threads": "single", "quiet": True}
+
+
+@pytest.fixture(scope="module")
+def long_calls(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    names = [f"{WORKLOADS}:{name}" for name in ("computes_long", "sleeps_long", "placed")]
+    sides = {"env": {"SPY": folder / "spy"}, "target_env": {"REPEATS": 2}}
+    result = perfkit.ab(names, processes=3, store=folder / "store", **sides, **EAGER)
+    return result, [json.loads(line) for line in (folder / "spy").read_text().splitlines()]
+
+
+def test_a_call_that_waits_is_never_timed_on_a_cpu_clock(long_calls):
+    result, _ = long_calls
+    assert result.target.samples.query("model == 'sleeps_long' and metric == @INTERLEAVED").empty
+    assert rows_of(result)["sleeps_long", "eager", "latency"].change > 0.3
+    assert INTERLEAVED not in {*result.rows["metric"], *result.target.summary()["metric"]}
+
+
+def test_interleaved_calls_each_get_their_own_time(store, monkeypatch):
+    """A busy machine would make the calls seem to wait, so that check is left to the test above."""
+    monkeypatch.setattr("perfkit.measuring.trial.Trial._only_computes", lambda trial, backend: True)
+    result = perfkit.ab(f"{WORKLOADS}:computes_long", target_env={"REPEATS": 2}, processes=1, **EAGER)
+    sides = [run.samples[run.samples["metric"] == INTERLEAVED]["value"] for run in (result.baseline, result.target)]
+    assert [side.median() for side in sides] == pytest.approx([0.04, 0.08], rel=0.2)
+
+
+def test_pairs_differ_in_environment_heap_and_core(long_calls):
+    _, seen = long_calls
+    assert len(seen) == 6
+    assert len({facts["environment"] for facts in seen}) > 3
+    assert len({facts["offset"] for facts in seen}) > 2
+    assert len({tuple(facts["cores"]) for facts in seen}) == min(3, len(cores.physical()))
+
+
+def test_inductor_compiles_on_every_core_and_without_remote_caches(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE", "1")
+    run = perfkit.run(f"{WORKLOADS}:configured", processes=1, env={"SPY": tmp_path / "spy"}, **EAGER)
+    threads = min(32, len(cores.physical()))
+    assert json.loads((tmp_path / "spy").read_text()) == {"compile_threads": threads, "remote": False}
+    assert (run.settings["compile_threads"], run.settings["remote_caches"]) == (str(threads), "off")
+    assert not run.compiled_serially
+
+
+def test_extending_adds_pairs_to_the_open_rows_and_keeps_the_old_ones(store, write):
+    workload = write("load.py", WORKLOADS.read_text())
+    sides = {"env": {"MY_TOKEN": "hunter2-hunter2"}, "target_env": {"REPEATS": 5}}
+    first = perfkit.ab(f"{workload}:scaled", processes=1, name="first", threshold="50%", **sides, **EAGER)
+    assert first.answer == "cannot_tell" and "perfkit ab --extend first" in first.headline()
+
+    refused = cli("ab", "--extend", "first")
+    assert refused.returncode == 2 and "MY_TOKEN" in refused.stderr and "Unfinished" not in cli("runs").stdout
+    secret = ["--env", "MY_TOKEN=hunter2-hunter2"]
+    assert cli("ab", "--extend", "first", *secret, "--budget", PATIENCE, "--gate").returncode == 1
+    longer = perfkit.compare("first-extended")
+    row = rows_of(longer)["scaled", "eager", "latency"]
+    assert row.verdict == "regression" and len(row.pairs) >= 3 and longer.thresholds.latency == 0.5
+    assert row.pairs[0] == rows_of(first)["scaled", "eager", "latency"].pairs[0]
+    assert perfkit.load("first").fingerprint() == first.target.fingerprint()
+    assert longer.target.details.measurement.side == first.target.details.measurement.side
+
+    assert "needs more pairs" in cli("ab", "--extend", "first-extended").stderr
+    assert list(perfkit.runs()["name"]) == ["first", "first-extended"]
+    workload.write_text(workload.read_text() + "# edited")
+    assert "load.py was" in cli("ab", "--extend", "first", *secret).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["micro"], "Leave out the workloads"), (["--threads", "single"], "--threads has no place"), ([], "not a paired")],
+)
+def test_what_extending_refuses(store, write, arguments, message):
+    done = cli("ab", "--extend", write("old.csv", "name,value,unit\na,1,ms\n"), *arguments)
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_compile_latencies_from_one_thread_and_from_all_form_no_step(store):
+    """The release of format 1 compiled on one thread, and did not record it."""
+
+    def night(day, serial, latency=1.0):
+        case = {"model": "m", "backend": "inductor"}
+        rows = [case | {"metric": "latency", "value": latency * (1 + day % 3 / 1000)}]
+        rows += [case | {"metric": "compile_latency", "value": (20.0 if serial else 10.0) * (1 + day % 3 / 1000)}]
+        recorded = {} if serial else {"compile_threads": "4", "remote_caches": "off"}
+        run = Run(table(rows), f"n{day}", origin="measured", date=f"2026-01-{day:02}", machine={"cores": "4"})
+        details = {"executable": os.devnull}
+        return Store().save(replace(run, settings={"OMP_PROC_BIND": "close"} | recorded, details=details))
+
+    for day in range(1, 21):
+        night(day, serial=day <= 10, latency=1.0 if day <= 10 else 1.3)
+    assert list(perfkit.history().changes["metric"]) == ["latency"]
+    across = perfkit.compare("n10", "n11")
+    assert {row.metric: row.verdict for row in across.results} == {
+        "latency": "regression",
+        "compile_latency": "incomparable",
+    }
+    assert [notice.text for notice in across.warnings] == ["Settings differ: compile_threads 1 → 4."]
