@@ -1,6 +1,6 @@
 """How often `perfkit bisect` names the planted commit of 64, beside TorchBench's rule on the same repositories.
 
-    python tests/evaluation/bisection.py [planted] [clean] [hard] [--searches N] [--python P]
+    python tests/evaluation/bisection.py [planted] [clean] [hard] [drift] [--searches N] [--python P]
 
 TorchBench's rule measures each commit once, and follows every half whose ends differ by 7%.
 """
@@ -89,18 +89,21 @@ def trial(python, threshold=None, **planted):
             except ValueError:
                 theirs = None
     told = [f"{a['kind']} {a['left']['place']}..{a['right']['place']} ({a['share']:.0%})" for a in answers]
-    print(f"{planted}: perfkit {told} in {seconds:.0f} s; 7% rule {'failed' if theirs is None else theirs}", flush=True)
+    print(
+        f"{str(planted)[:80]}: perfkit {told} in {seconds:.0f} s; 7% rule {'failed' if theirs is None else theirs}",
+        flush=True,
+    )
     return {a["right"]["place"] for a in answers if a["kind"] in ("culprit", "range")}, set(theirs or ())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["planted", "clean", "hard"])
+    parser.add_argument("parts", nargs="*", default=["planted", "clean", "hard", "drift"])
     parser.add_argument("--searches", type=int, default=10)
     parser.add_argument("--python", default=sys.executable, help="the interpreter to measure in")
     arguments = parser.parse_args()
     rng = random.Random(0)
-    for part in (part for part in arguments.parts if part != "hard"):
+    for part in (part for part in arguments.parts if part in ("planted", "clean")):
         tallies = {"perfkit": Counter(), "7% rule": Counter()}
         for _ in range(arguments.searches):
             truth = {rng.randrange(1, 64)} if part == "planted" else set()
@@ -117,6 +120,8 @@ def main():
         trial(arguments.python, first={40: 2}, unbuildable=[31])
         trial(arguments.python, first={21: 2}, unbuildable=[21])
         trial(arguments.python, "50%", commits=8, first=dict.fromkeys(range(1, 8), 4))
+    if "drift" in arguments.parts:
+        trial(arguments.python, passes=630, first=dict.fromkeys(range(1, 64), 1))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,140 @@
+"""What `perfkit ab` settles on real models, and how long it takes. Run it on an otherwise idle machine.
+
+    paired_trials.py models --threads single --slower 0 5 10 20     six models, eager and Inductor
+    paired_trials.py eager                  eight torchvision models, 20% slower, at --budget 45
+    paired_trials.py compile                the micro workloads, each 40% slower to compile
+    paired_trials.py interleaving           interleaved rounds beside whole calls, for four kinds of slowdown
+    paired_trials.py repeat OLD NEW         attention_5d_bf16 on two builds, 20 times
+
+Every slowdown is planted, as models.py and planted.py describe.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import pandas as pd
+
+import perfkit
+from perfkit.measuring import rounds
+from perfkit.measuring.catalog import MICRO
+from perfkit.measuring.interpreters import cache_folder
+from perfkit.measuring.trial import Trial
+from perfkit.metrics import INTERLEAVED
+
+MODELS = "resnet18 resnet50 mobilenet_v2 squeezenet1_1 vit_tiny bert_mini"
+TORCHVISION = "resnet18 resnet34 resnet50 mobilenet_v2 squeezenet1_1 regnet_y_400mf shufflenet_v2_x1_0 efficientnet_b0"
+
+
+def named(file, names):
+    return [f"{Path(__file__).with_name(file)}:{name}" for name in names]
+
+
+def ab(workloads, **options):
+    with tempfile.TemporaryDirectory() as store:
+        return perfkit.ab(workloads, store=store, quiet=True, **options)
+
+
+def trial(workloads, truth, metric="latency", **options):
+    """Print each row of `metric`, and the totals."""
+    sample, sampling = Trial._sample, []
+
+    def timed_sample(*arguments):
+        started = time.monotonic()
+        sample(*arguments)
+        sampling.append(time.monotonic() - started)
+
+    started = time.monotonic()
+    with mock.patch.object(Trial, "_sample", timed_sample):
+        result = ab(workloads, **options)
+    seconds = time.monotonic() - started
+    counts = Counter()
+    for row in (row for row in result.results if row.metric == metric):
+        print(
+            f"  {row.case.model:20} {row.backend:9} {1000 * row.old:7.0f} ms {row.change:+7.1%} "
+            f"({row.low:+.1%} to {row.high:+.1%}), {len(row.pairs)} pairs that scatter by "
+            f"{statistics.stdev(row.pairs):.1%}: {row.verdict} {' '.join(row.flags)}"
+        )
+        counts["rows"] += 1
+        counts[row.verdict] += 1
+        counts["slowdown ruled out"] += row.verdict == "unchanged" or "not_slower" in row.flags
+        counts["intervals that hold the truth"] += row.low <= truth <= row.high
+    charged = sum(result.target.details.measurement.seconds)
+    print(
+        f"{truth:+.0%}, {options['threads']}: {dict(counts)}; {seconds:.0f} s, {charged:.0f} s of it compilation aside, "
+        f"{sum(sampling) / charged:.0%} of that in samples",
+        flush=True,
+    )
+
+
+def slowed_by(percent):
+    """The target's environment."""
+    file = cache_folder() / "evaluation-repeats"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(str(20 + percent // 5))
+    return {"PERFKIT_REPEATS_FILE": file}
+
+
+def models(options):
+    for percent in options.slower:
+        workloads = named("models.py", MODELS.split())
+        trial(workloads, percent / 100, threads=options.threads, compiles=0, target_env=slowed_by(percent))
+
+
+def eager(options):
+    workloads = named("models.py", TORCHVISION.split())
+    trial(workloads, 0.2, threads=options.threads, backends="eager", budget=45, target_env=slowed_by(20))
+
+
+def compile(options):
+    workloads = named("planted.py", [f"compiling_{name}" for name in MICRO])
+    for _ in range(options.reports or 3):
+        trial(workloads, 0.4, "compile_latency", threads=options.threads, target_env={"PERFKIT_COMPILE_EXTRA": 0.4})
+
+
+def interleaving(options):
+    workloads = named("planted.py", ["compute_bound", "memory_bound", "cache_bound", "waiting"])
+    with mock.patch.object(rounds, "FIRST_ROUNDS", 16):
+        result = ab(
+            workloads, threads=options.threads, backends="eager", processes=3, target_env={"PERFKIT_REPEATS": 22}
+        )
+    place = ["model", "metric", "process", "round"]
+    old, new = (run.samples.set_index(place)["value"] for run in (result.baseline, result.target))
+    changes = (100 * (new / old - 1)).loc[pd.IndexSlice[:, ["latency", INTERLEAVED]]]
+    print(changes.groupby(["model", "metric"]).agg(["median", "std", "count"]).round(1))
+    print(result.rows.query("metric == 'latency'")[["model", "change", "low", "high", "verdict"]])
+
+
+def repeat(options):
+    old, new = options.builds
+    sides = {"baseline_python": old, "target_python": new}
+    for _ in range(options.reports or 20):
+        result = ab(
+            named("release_changes.py", ["attention_5d_bf16"]), backends="eager", threads=options.threads, **sides
+        )
+        (row,) = result.timed()
+        pairs = " ".join(f"{change:+.1%}" for change in row.pairs)
+        print(
+            f"{row.verdict} {' '.join(row.flags)} {row.change:+.1%} ({row.low:+.1%} to {row.high:+.1%}): {pairs}",
+            flush=True,
+        )
+
+
+def main():
+    parts = {part.__name__: part for part in (models, eager, compile, interleaving, repeat)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("builds", nargs="*")
+    parser.add_argument("--threads", default="single")
+    parser.add_argument("--slower", type=int, nargs="+", default=[0, 5, 10, 20], help="percent, in steps of 5")
+    parser.add_argument("--reports", type=int)
+    options = parser.parse_args()
+    parts[options.part](options)
+
+
+if __name__ == "__main__":
+    main()
