@@ -94,12 +94,13 @@ def test_ends_that_do_not_differ_blame_nobody(store, tmp_path):
 @pytest.mark.slow
 def test_a_search_stops_at_its_time_limit_and_the_same_command_goes_on(store, tmp_path):
     hashes = library.make(tmp_path / "library", commits=3, first={2: 60})
-    search = {"repo": tmp_path / "library", "good": hashes[0], "bad": "main", **QUICK}
+    search = {"repo": tmp_path / "library", "good": hashes[0], "bad": "main", "name": "hunt", **QUICK}
     workload = f"{tmp_path}/library/bench.py:first"
     cut_short = perfkit.bisect(workload, time_limit=0.001, **search)
     assert "--time-limit" in cut_short.headline() and "culprit" not in [item.kind for item in cut_short.findings]
     assert list(store.glob(".searches/*/*/run.json"))
     assert perfkit.bisect(workload, time_limit=PATIENCE, **search).headline().endswith(f"blames {hashes[2][:12]}.")
+    assert list(perfkit.runs()["name"]) == ["hunt-partial", "hunt"]
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ EAGER = {"backends": "eager", "threads": "single", "quiet": True}
 @pytest.fixture(scope="module")
 def long_calls(tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
-    names = [f"{WORKLOADS}:{name}" for name in ("computes_long", "sleeps_long", "placed")]
+    names = [f"{WORKLOADS}:{name}" for name in ("sleeps_now_and_then", "sleeps_long", "placed")]
     sides = {"env": {"SPY": folder / "spy"}, "target_env": {"REPEATS": 2}}
     result = perfkit.ab(names, processes=3, store=folder / "store", **sides, **EAGER)
     return result, [json.loads(line) for line in (folder / "spy").read_text().splitlines()]
@@ -28,7 +28,7 @@ def long_calls(tmp_path_factory):
 
 def test_a_call_that_waits_is_never_timed_on_a_cpu_clock(long_calls):
     result, _ = long_calls
-    assert result.target.samples.query("model == 'sleeps_long' and metric == @INTERLEAVED").empty
+    assert result.target.samples.query("model != 'placed' and metric == @INTERLEAVED").empty
     assert rows_of(result)["sleeps_long", "eager", "latency"].change > 0.3
     assert INTERLEAVED not in {*result.rows["metric"], *result.target.summary()["metric"]}
 

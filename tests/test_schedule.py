@@ -76,6 +76,7 @@ def test_a_further_pair_has_only_the_open_backends_and_compiles_cold_only_if_tha
 
 def test_the_pairs_of_an_extended_run_cost_the_new_budget_nothing():
     assert chosen(plan(1, budget=15), records(20, inherited=True), [open_row(0, 20, 30)]) == [0]
+    assert chosen(plan(1, budget=1), records(20, inherited=True), [open_row(0, 20, 30)]) == [0]
 
 
 def test_rounds_follow_their_cost_and_their_share_of_the_noise():

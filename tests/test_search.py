@@ -73,6 +73,18 @@ def test_a_commit_that_moves_the_other_way_is_not_blamed():
     assert Machine(a={10: 0.8, 50: 1.5}).search() == [("a", "culprit", 49, 50)]
 
 
+def test_a_small_culprit_is_followed_though_each_step_measures_less_of_it():
+    machine = Machine(noise=0.0005, a={1: 1.05})
+    measure, factors = machine.measure, iter([1.05, 1.037])
+
+    def shrinking(*step):
+        machine.tests["a"] = {1: next(factors, 1.028)}
+        return measure(*step)
+
+    machine.measure = shrinking
+    assert machine.search() == [("a", "culprit", 0, 1)]
+
+
 def test_drift_blames_nobody():
     assert Machine(noise=0.001, a=dict.fromkeys(range(1, 64), 1.0015)).search() == [("a", "drift", 0, 63)]
 

@@ -55,6 +55,19 @@ def sleeps_long():
     return (lambda x: time.sleep(seconds)), (torch.ones(1),)
 
 
+def sleeps_now_and_then():
+    """As `computes_long`, but with REPEATS every second call also sleeps."""
+    compute, inputs = computes_long()
+    calls = iter(range(10**9))
+
+    def model(x):
+        compute(x)
+        if next(calls) % 2 and "REPEATS" in os.environ:
+            time.sleep(0.04)
+
+    return model, inputs
+
+
 def placed():
     """Records what its process looks like, at a call well into the timing."""
     tensor, calls = torch.ones(1 << 20), iter(range(10**9))

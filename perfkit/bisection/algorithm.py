@@ -269,8 +269,10 @@ class Search:
         for portion in portions:
             if portion.key not in halves:
                 continue
+            in_one_half = 0.0 in halves[portion.key]
+            whole = portion.size if in_one_half else self._totals[portion.key]
             for half, size in zip((first, second), halves[portion.key], strict=True):
-                if size >= min(portion.test.threshold, MOST * self._totals[portion.key]):
+                if size >= min(portion.test.threshold, MOST * whole):
                     onward[half].append(Portion(portion.test, size))
                 elif size > 0:
                     self._too_small[portion.key][half] = size

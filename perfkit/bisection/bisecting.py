@@ -130,7 +130,10 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
         if opts.builds and repository:
             bisection.look_between(repository, side)
         run = bisection.run(ends, line, opts.note)
-        saved = opened.save(executing.with_name(run, opts.name or opened.free_name("bisect")))
+        name = opts.name or opened.free_name("bisect")
+        if bisection.out_of_time and opts.name:  # the name stays free for the same command to finish the search
+            name = opened.free_name(f"{name}-partial")
+        saved = opened.save(executing.with_name(run, name))
         if not bisection.out_of_time:
             shutil.rmtree(folder)
     return api.compare(saved, store=opts.store)

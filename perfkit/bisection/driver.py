@@ -73,11 +73,12 @@ class Bisection:
         self._check_time()
         return self.usable(sequence, place)
 
-    def _unsettled(self, rules: StopConditions, result: Comparison) -> list[Row]:
-        """A comparison's stopping rule."""
-        if time.monotonic() > self.deadline:
-            return []
-        return [row for row in result.results if row.key in rules and not rules[row.key](row)]
+    def _unsettled(self, rules: StopConditions, stage: str, result: Comparison) -> list[Row]:
+        """A comparison's stopping rule. One that time cuts short stays unfinished, so a later search goes on with it."""
+        rows = [row for row in result.results if row.key in rules and not rules[row.key](row)]
+        if rows and stage != "ends":  # a search has no result without its ends
+            self._check_time()
+        return rows
 
     def usable(self, sequence: BuildSequence, place: int) -> bool:
         point = sequence.points[place]
@@ -107,7 +108,8 @@ class Bisection:
             more = ", with more samples" if attempt else ""
             self.say(f"{left_id} against {right_id} ({stage}{more})")
             plan = self._plan_for(sequence.build(left), sequence.build(right), attempt, set(rules))
-            run = executing.measure_locally(plan, self.store, name, True, True, partial(self._unsettled, rules))
+            stopping_rule = partial(self._unsettled, rules, stage)
+            run = executing.measure_locally(plan, self.store, name, True, True, stopping_rule)
         assert run.baseline
         self.builds[left_id] = build_record(run.baseline)
         self.builds[right_id] = build_record(run)
@@ -210,7 +212,7 @@ class Bisection:
                 self.skipped[f"the commits of {among_builds[0].right.id}"] = str(error)
             earlier, among_commits = self.answers[:known], self.answers[known:]
             for coarse in among_builds:
-                if any(fine.key == coarse.key for fine in among_commits):
+                if any(fine.key == coarse.key and fine.kind != "unsettled" for fine in among_commits):
                     earlier.remove(coarse)
                     among_commits = [_as_part_of(coarse, fine) for fine in among_commits]
             self.answers = earlier + among_commits

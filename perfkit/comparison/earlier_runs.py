@@ -35,7 +35,7 @@ def settings_of(run: Run, metric: str = "latency") -> str:
 
 def _usual_settings(run: Run) -> dict[str, str]:
     """Older runs do not record these, and their series must not end because of that."""
-    cores = run.machine.get("cores", "")
+    cores = str(run.machine.get("cores", ""))
     threads = min(int(cores), MOST_COMPILE_THREADS) if cores.isdecimal() else cores
     return {"remote_caches": "off", "compile_threads": str(threads)}
 

@@ -15,7 +15,7 @@ from perfkit.values import Level
 
 # The 5% chance of any false alarm in a report is shared like this, so that other rows do not dilute the latencies.
 FALSE_ALARMS = {"latency": 0.03, "compile_latency": 0.01, "other": 0.01}
-DISAGREEMENT = 0.01  # the level of the test that sets interleaved rounds aside
+DISAGREEMENT = 0.05  # the level of the test that sets interleaved rounds aside
 
 Levels = dict[Key, Level]
 

@@ -13,7 +13,7 @@ from perfkit.case import Case
 from perfkit.comparison.comparing import compare_runs, unsettled
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.errors import PerfkitError
-from perfkit.measuring import executing
+from perfkit.measuring import executing, schedule
 from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, pairs
 from perfkit.measuring.replay import Replay
@@ -32,13 +32,22 @@ def extend(opts: AbOptions) -> Run:
     run = api.load(opts.extend, store=opts.store)
     if not (run.origin == "paired" and run.baseline and run.details.measurement):
         raise PerfkitError(f"{run.name} is not a paired run, so it has no pairs to add to. Try `perfkit confirm`.")
+    if run.cases() - {recipe.case for recipe in run.details.measurement.recipes}:
+        raise PerfkitError(f"{run.name} lacks some of its shards. Measure them first, with `perfkit ab --resume`.")
     given = opts.parse_threshold()
-    if not unsettled(compare_runs(run.baseline, run, given)):
+    result = compare_runs(run.baseline, run, given)
+    open_rows = schedule.open_rows(result, unsettled(result))
+    if not open_rows:
         if not opts.quiet:
             print(f"No row of {run.name} needs more pairs. A lower --threshold would ask for some.", file=sys.stderr)
         return run
     records = _records(run.baseline, run)
     plan = _plan(run.baseline, run, records, opts)
+    if not schedule.trials_of_pass(plan, records, open_rows):
+        raise PerfkitError(
+            f"Only compile latencies of {run.name} are open, and these cannot get more pairs with --compiles 0, or "
+            "if the run compiled on a single thread. Start a new `perfkit ab`."
+        )
     if given.threshold is not None:
         plan.details["threshold"] = given.threshold
     name = opts.name or store.free_name(f"{run.name}-extended")

@@ -99,6 +99,8 @@ class Replay:
             return {}
         usual = cores.steady_environment(self.measurement.cores or cores.physical(), {})
         variables = {name: value for name, value in self.run.settings.items() if name.isupper()}
+        if variables.get("OMP_PROC_BIND") == usual.get("OMP_PROC_BIND"):
+            variables.pop("OMP_PLACES", None)  # perfkit pins threads to whichever cores it is given
         variables |= self.measurement.side.env
         return {name: value for name, value in variables.items() if HIDDEN not in value and usual.get(name) != value}
 

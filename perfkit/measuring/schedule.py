@@ -63,6 +63,11 @@ class _CaseState:
         return _spent(self.records)
 
     @property
+    def own_pairs(self) -> int:
+        """Without those of the run that this one extends."""
+        return sum(not record.inherited for record in self.records)
+
+    @property
     def next_cost(self) -> float:
         return self.records[-1].seconds
 
@@ -107,8 +112,8 @@ def trials_of_pass(
 
 
 def _is_hopeless(case: _CaseState, plan: Plan) -> bool:
-    tried = sum(not record.inherited for record in case.records)
-    return tried >= PATIENCE and not case.suspect and len(case.records) + case.pairs_lacking > plan.processes
+    too_noisy = len(case.records) + case.pairs_lacking > plan.processes
+    return case.own_pairs >= PATIENCE and too_noisy and not case.suspect
 
 
 def _spent(records: Sequence[TrialRecord]) -> float:
@@ -124,7 +129,7 @@ def _affordable(waiting: list[_CaseState], plan: Plan, spent: float) -> list[_Ca
         if case.suspect and case.pairs_lacking <= NEARLY_SETTLED:
             limit = OVERDRAFT * pool
         fits = spent + case.next_cost <= limit and case.spent + case.next_cost <= CASE_LIMIT * plan.budget
-        if fits or (case.suspect and len(case.records) < SUSPECT_PAIRS):
+        if fits or not case.own_pairs or (case.suspect and len(case.records) < SUSPECT_PAIRS):
             chosen.append(case)
             spent += case.next_cost
     return chosen

@@ -56,7 +56,8 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
             trials_left = len(todo) + len(trials) * schedule.passes_to_come(plan, process, open_ended=paired)
             progress.expect(trials_left)
             progress.doing("starting PyTorch")
-            needed = replace(plan, recipes=tuple(_recipe_of(plan, trial) for trial in todo))
+            recipes = tuple(_recipe_of(plan, trial) for trial in todo)
+            needed = replace(plan, recipes=recipes) if described else plan  # the first workers must describe it all
             started = time.monotonic()
             with startup.fresh_workers(needed, scratch) as workers:
                 start_up = time.monotonic() - started
@@ -69,7 +70,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                 else:  # the first priming is paid once, so it counts towards neither the budget nor the time left
                     progress.expect(trials_left)
                 described = True
-                for trial, recipe in zip(todo, needed.recipes, strict=True):
+                for trial, recipe in zip(todo, recipes, strict=True):
                     progress.doing(title_of(recipe))
                     record = _run_trial(Trial(recipe, workers, plan, process), trial, start_up / len(todo))
                     journal.add(record)

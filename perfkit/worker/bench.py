@@ -7,6 +7,7 @@ import gc
 import importlib
 import os
 import random
+import resource
 import statistics
 import sys
 from dataclasses import dataclass
@@ -41,7 +42,10 @@ class Runner:
     recompiles: int = 0
     seconds: float = 0.0  # one steady call
     results: Any = None
-    busy: float = 0.0  # the largest share of any block that its thread spent on the CPU
+    # Of the blocks that were timed on the wall clock:
+    busy: float = 0.0  # the largest share of any one that its thread spent on the CPU
+    wall_seconds: float = 0.0
+    waited_seconds: float = 0.0  # off the CPU, in those in which the thread went to sleep
 
 
 class Bench:
@@ -143,7 +147,9 @@ class Bench:
 
     def only_computes(self, backend: str) -> bool:
         """Whether the main thread's CPU clock has kept up with the wall clock, so that it can stand in for it."""
-        return self.case["device"] == "cpu" and self.runners[backend].busy >= BUSY
+        runner = self.runners[backend]
+        seldom_waits = runner.waited_seconds <= (1 - BUSY) * runner.wall_seconds
+        return self.case["device"] == "cpu" and runner.busy >= BUSY and seldom_waits
 
     def cpu_time(self, backend: str) -> float | None:
         """One call on the main thread's CPU clock, which does not count the time for which it is suspended."""
@@ -154,6 +160,7 @@ class Bench:
         frames = backends.frames_compiled()
         gc.disable()
         self.synchronize()
+        sleeps = _sleeps()
         cpu_start = thread_time()
         start = clock()
         for _ in range(loops):
@@ -166,6 +173,9 @@ class Bench:
             return None
         if clock is perf_counter:
             runner.busy = max(runner.busy, cpu_seconds / seconds)
+            runner.wall_seconds += seconds
+            if _sleeps() > sleeps:  # otherwise it only made way for another program
+                runner.waited_seconds += seconds - cpu_seconds
         return seconds / loops
 
     def recompiled(self, runner: Runner, since: int) -> bool:
@@ -267,6 +277,11 @@ def _steady(samples: list[float], opening: float) -> bool:
         return False
     earlier, later = samples[-2 * WARM_WINDOW : -WARM_WINDOW], samples[-WARM_WINDOW:]
     return statistics.median(later) > (1 - WARM_GAIN) * statistics.median(earlier)
+
+
+def _sleeps() -> int:
+    """How often this thread has given up the CPU of its own accord."""
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
 
 
 def _pin(cores: list[int]) -> None:

@@ -43,8 +43,8 @@ def resnet18():
     return vision("resnet18", 96)
 
 
-def resnet50():
-    return vision("resnet50", 64)
+def shufflenet_v2_x1_0():
+    return vision("shufflenet_v2_x1_0", 96)
 
 
 def mobilenet_v2():
@@ -81,8 +81,8 @@ def regnet_y_400mf():
     return vision("regnet_y_400mf", 96)
 
 
-def shufflenet_v2_x1_0():
-    return vision("shufflenet_v2_x1_0", 96)
+def resnet50():
+    return vision("resnet50", 64)
 
 
 def efficientnet_b0():

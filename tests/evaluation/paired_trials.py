@@ -26,7 +26,7 @@ from perfkit.measuring.interpreters import cache_folder
 from perfkit.measuring.trial import Trial
 from perfkit.metrics import INTERLEAVED
 
-MODELS = "resnet18 resnet50 mobilenet_v2 squeezenet1_1 vit_tiny bert_mini"
+MODELS = "resnet18 shufflenet_v2_x1_0 mobilenet_v2 squeezenet1_1 vit_tiny bert_mini"
 TORCHVISION = "resnet18 resnet34 resnet50 mobilenet_v2 squeezenet1_1 regnet_y_400mf shufflenet_v2_x1_0 efficientnet_b0"
 
 
