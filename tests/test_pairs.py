@@ -45,7 +45,7 @@ def test_pairs_differ_in_environment_heap_and_core(long_calls):
     _, seen = long_calls
     assert len(seen) == 6
     assert len({facts["environment"] for facts in seen}) > 3
-    assert len({facts["offset"] for facts in seen}) > 2
+    assert len({facts["offset"] for facts in seen}) > 1
     assert len({tuple(facts["cores"]) for facts in seen}) == min(3, len(cores.physical()))
 
 

@@ -29,8 +29,8 @@ def demo(*, out: publishing.Folder = None, store: StoreLike = None, quiet: bool 
         threads="single",
         target_options={"cpp.simdlen": 1},
         compiles=3,
-        processes=6,
-        budget=40,
+        processes=4,
+        budget=20,
     )
     opened.save(replace(result.baseline, name=opened.free_name(f"{name}-baseline")))
     return api.report(name, out=out, store=store)

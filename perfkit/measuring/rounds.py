@@ -14,7 +14,7 @@ MIN_ROUNDS, MAX_ROUNDS = 6, 40
 
 # A paired run. Until a row's own noise is known, a round is taken to be this many times as variable as a process.
 TURN_NOISE, INTERLEAVED_NOISE = 25.0, 2.0
-MIN_TURNS, MIN_INTERLEAVED, MAX_PAIRED = 4, 2, 120
+MIN_TURNS, MIN_INTERLEAVED, MAX_PAIRED = 4, 2, 240
 MOST_SAMPLING = 3.0  # times the cost of setting a pair up
 
 

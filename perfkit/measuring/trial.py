@@ -21,6 +21,7 @@ from perfkit.measuring.workers import START_TIMEOUT, Failure, Worker
 from perfkit.metrics import INTERLEAVED, SKIPPED, UNSUPPORTED
 
 PROBE_EVERY = 4  # rounds
+HEAP_SHIFT = 1 << 20  # bytes; a block of one to two times this is larger than any hole in the heap
 
 SampleRow = dict[str, Any]
 
@@ -121,6 +122,9 @@ class Trial:
 
     def _load(self, inspecting: bool = False) -> None:
         sides = [worker for worker in self.workers if self.alive[worker]]
+        # Where tensors lie changes a time by several percent. It differs between pairs, so that they share no luck,
+        # and not between the sides of one, so that it cancels as far as they are alike.
+        heap_shift = self.random.randrange(HEAP_SHIFT, 2 * HEAP_SHIFT)
         for worker in sides:
             worker.begin(self.plan.timeout)
             cores = worker.cores
@@ -131,7 +135,7 @@ class Trial:
                 threads = 1
                 turn = self.process if len(self.workers) > 1 else 0  # pairs must not all share one core's quirks
                 main_cores = [cores[-1 - turn % len(cores)]]
-            case = for_worker(self.recipe, worker.side) | {"inspecting": inspecting}
+            case = for_worker(self.recipe, worker.side) | {"inspecting": inspecting, "heap_shift": heap_shift}
             worker.send("load", case=case, threads=threads, all_cores=cores, main_cores=main_cores)
         for worker in sides:
             with self._asking(worker, EAGER):

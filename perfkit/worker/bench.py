@@ -6,7 +6,6 @@ import contextlib
 import gc
 import importlib
 import os
-import random
 import resource
 import statistics
 import sys
@@ -30,7 +29,6 @@ LONG_CALL = 0.05  # seconds; such a call is warm once it takes as long as the on
 LONG_TOLERANCE = 0.1  # give or take this share
 REFILL = 0.001  # untimed work before a block, which refills the caches and wakes the threads
 BUSY = 0.985  # a call that spends less of its time than this on the CPU waits for something
-HEAP_SHIFT = 1 << 20  # bytes; a block of one to two times this is larger than any hole in the heap
 MAX_RECOMPILES = 5  # below Dynamo's limit of 8, past which it silently runs eager
 
 
@@ -65,8 +63,7 @@ class Bench:
         _pin(all_cores)
         torch.set_num_threads(threads)
         backends.configure(case)
-        # Otherwise every process of a side puts its tensors at the same offsets, with the same luck in the caches.
-        self.padding = bytearray(random.SystemRandom().randrange(HEAP_SHIFT, 2 * HEAP_SHIFT))
+        self.padding = bytearray(case.get("heap_shift", 0))
         self.workload = workloads.build(case)
         torch.set_grad_enabled(case["mode"] == "training")
         self.all_cores = all_cores
