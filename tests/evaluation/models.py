@@ -1,7 +1,7 @@
 """Six real models with a slowdown of known size planted in them, as real extra work.
 
-A call runs the model on 20 inputs, one after another, and returns every result. The file that PERFKIT_REPEATS_FILE
-names may give another number: 21 is 5% more work, 22 is 10% and 24 is 20%. The loop stays outside the compiled graph,
+A call runs the model on PERFKIT_REPEATS inputs, one after another, and returns every result. The file that
+PERFKIT_REPEATS_FILE names may give another number: 11 for 10 is 10% more work. The loop stays outside the compiled graph,
 so Inductor cannot remove any of it. The number is in a file so that every trial can use the same compile cache.
 """
 
@@ -29,7 +29,7 @@ class OnManyInputs(torch.nn.Module):
 
 def repeated(model, make_input):
     file = os.environ.get("PERFKIT_REPEATS_FILE")
-    repeats = int(Path(file).read_text()) if file else 20
+    repeats = int(Path(file).read_text()) if file else int(os.environ.get("PERFKIT_REPEATS", 10))
     return OnManyInputs(model), ([make_input() for _ in range(repeats)],)
 
 

@@ -10,6 +10,7 @@ Every slowdown is planted, as models.py and planted.py describe.
 """
 
 import argparse
+import os
 import statistics
 import tempfile
 import time
@@ -72,10 +73,12 @@ def trial(workloads, truth, metric="latency", **options):
 
 
 def slowed_by(percent):
-    """The target's environment."""
+    """The target's environment. Both sides inherit the baseline's number of inputs."""
+    repeats = 20 if percent % 10 else 10
+    os.environ["PERFKIT_REPEATS"] = str(repeats)
     file = cache_folder() / "evaluation-repeats"
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(str(20 + percent // 5))
+    file.write_text(str(repeats + repeats * percent // 100))
     return {"PERFKIT_REPEATS_FILE": file}
 
 
