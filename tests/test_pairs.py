@@ -9,6 +9,7 @@ from conftest import PATIENCE, WORKLOADS, cli, rows_of
 
 import perfkit
 from perfkit.measuring import cores
+from perfkit.measuring.replay import Replay
 from perfkit.metrics import INTERLEAVED
 from perfkit.records import Run, table
 from perfkit.store import Store
@@ -81,6 +82,19 @@ def test_extending_adds_pairs_to_the_open_rows_and_keeps_the_old_ones(store, wri
     assert "load.py was" in cli("ab", "--extend", "first", *secret).stderr
 
 
+def test_a_run_that_lacks_a_shard_is_not_extended(store):
+    perfkit.ab("micro", processes=1, name="split", shard="1/4", **EAGER)
+    partial = perfkit.merge("split")
+    with pytest.raises(perfkit.PerfkitError, match="lacks some of its shards"):
+        perfkit.ab(extend=partial.name)
+
+
+def test_a_stored_side_is_pinned_to_the_cores_that_it_is_given_next(long_calls):
+    run = long_calls[0].target
+    elsewhere = replace(run, settings=run.settings | {"OMP_PLACES": "{62},{63}"})
+    assert "OMP_PLACES" not in Replay(elsewhere).side([], None, {}, "", "--python").env
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [(["micro"], "Leave out the workloads"), (["--threads", "single"], "--threads has no place"), ([], "not a paired")],
@@ -90,22 +104,35 @@ def test_what_extending_refuses(store, write, arguments, message):
     assert done.returncode == 2 and message in done.stderr
 
 
+def night(day, serial, latency=1.0, compiling=1.0):
+    """A synthetic run. The release of format 1 compiled on one thread, and did not record it."""
+    case, noise = {"model": "m", "backend": "inductor"}, 1 + day % 3 / 1000
+    rows = [case | {"metric": "latency", "value": latency * noise}]
+    rows += [case | {"metric": "compile_latency", "value": (20.0 if serial else 10.0) * compiling * noise}]
+    recorded = {} if serial else {"compile_threads": "4", "remote_caches": "off"}
+    date = f"2026-01-{day:02}"
+    run = Run(table(rows), f"cpu-{date}", origin="measured", date=date, machine={"cores": "4"})
+    details = {"executable": os.devnull, "job": "cpu"}
+    return Store().save(replace(run, settings={"OMP_PROC_BIND": "close"} | recorded, details=details))
+
+
+def test_more_compile_threads_do_not_fix_a_finding(store, write, monkeypatch):
+    monkeypatch.setattr("perfkit.reporting.publishing.publish", lambda *arguments, **options: None)
+    monkeypatch.setattr("perfkit.trends.tracking.history_report", lambda *arguments, **options: None)
+    job = f'store = "{Store().path}"\n[[job]]\nname = "cpu"\nworkloads = ["micro"]\nconfirm = false\n'
+    config = write("nightly.toml", job)
+    for day in range(1, 11):
+        run = night(day, serial=day <= 7, compiling=1.0 if day <= 4 else 1.8)
+        assert perfkit.nightly(config, date=run.date, quiet=True).failures == []
+    findings = perfkit.ledger(ledger=config.with_name("ledger.txt"))
+    assert list(zip(findings["kind"], findings["state"], strict=True)) == [("compile_latency", "ongoing")]
+
+
 def test_compile_latencies_from_one_thread_and_from_all_form_no_step(store):
-    """The release of format 1 compiled on one thread, and did not record it."""
-
-    def night(day, serial, latency=1.0):
-        case = {"model": "m", "backend": "inductor"}
-        rows = [case | {"metric": "latency", "value": latency * (1 + day % 3 / 1000)}]
-        rows += [case | {"metric": "compile_latency", "value": (20.0 if serial else 10.0) * (1 + day % 3 / 1000)}]
-        recorded = {} if serial else {"compile_threads": "4", "remote_caches": "off"}
-        run = Run(table(rows), f"n{day}", origin="measured", date=f"2026-01-{day:02}", machine={"cores": "4"})
-        details = {"executable": os.devnull}
-        return Store().save(replace(run, settings={"OMP_PROC_BIND": "close"} | recorded, details=details))
-
     for day in range(1, 21):
         night(day, serial=day <= 10, latency=1.0 if day <= 10 else 1.3)
     assert list(perfkit.history().changes["metric"]) == ["latency"]
-    across = perfkit.compare("n10", "n11")
+    across = perfkit.compare("cpu-2026-01-10", "cpu-2026-01-11")
     assert {row.metric: row.verdict for row in across.results} == {
         "latency": "regression",
         "compile_latency": "incomparable",

@@ -74,7 +74,7 @@ class Bisection:
         return self.usable(sequence, place)
 
     def _unsettled(self, rules: StopConditions, stage: str, result: Comparison) -> list[Row]:
-        """A comparison's stopping rule. One that time cuts short stays unfinished, so a later search goes on with it."""
+        """A comparison's stopping rule. One that time cuts short stays unfinished, for a later search to resume."""
         rows = [row for row in result.results if row.key in rules and not rules[row.key](row)]
         if rows and stage != "ends":  # a search has no result without its ends
             self._check_time()

@@ -17,6 +17,8 @@ SURE_IN_ONE_NIGHT = math.log(1.12)  # a common shift under this size takes two g
 
 def series_of(watch: Watch, recent: RecentRuns) -> Series | None:
     """Tonight's, if the watch's values hold for it."""
+    if watch.key.metric == "compile_latency" and recent.began_compiling_in_parallel_after(watch.since):
+        return None
     series = recent.series.get(watch.key)
     return series if series and (series.batch_size, series.hardware) == (watch.batch_size, watch.hardware) else None
 

@@ -132,6 +132,11 @@ class RecentRuns:
         """Of the series' first value on or after the date."""
         return sum(self.runs[run].day < date for run in series.runs[:-1]) if date else 0
 
+    def began_compiling_in_parallel_after(self, date: str) -> bool:
+        """Compile latencies from that date are then not comparable with the target's."""
+        serial_days = [run.day for run in self.runs if run.compiled_serially]
+        return not self.target.compiled_serially and any(day >= date for day in serial_days)
+
     @cached_property
     def _cleared(self) -> list[set[Key]]:
         """For each run, the results that a paired run found no slower on its night."""
