@@ -142,6 +142,11 @@ class Portion(NamedTuple):
     def settled_by(self, row: Row | None) -> bool:
         return self.test.settled(row, self.size)
 
+    def mostly_outside(self, row: Row | None) -> bool:
+        """Whether `row` surely has less than half of it."""
+        effect = self.test.effect(row)
+        return effect is not None and effect.high < self.size / 2
+
 
 class Halves(NamedTuple):
     """How much of a change each half of a span holds."""
@@ -212,20 +217,25 @@ class Search:
         return None
 
     def _compare(self, span: Span, stage: str, portions: Iterable[Portion]) -> dict[Key, Row | None]:
-        """An unsettled test gets more samples. One that is still unsettled is left out."""
-        rules: StopConditions = {portion.key: portion.settled_by for portion in portions}
+        """An unsettled test gets more samples. One that is still unsettled is left out.
+
+        After the last attempt it is enough to know that most of the change lies elsewhere, so that the search goes on.
+        """
+        waiting = list(portions)
         settled: dict[Key, Row | None] = {}
         for attempt in range(ATTEMPTS):
-            if not rules:
+            if not waiting:
                 break
+            rules: StopConditions = {portion.key: portion.settled_by for portion in waiting}
             result = self.measure(span.left, span.right, stage, attempt, rules)
-            for key, settles in rules.items():
-                row = result.by_key.get(key)
+            is_last = attempt == ATTEMPTS - 1
+            for portion in waiting:
+                row = result.by_key.get(portion.key)
                 if row is not None:
                     self.observations.append(Observation(span.left, span.right, stage, row))
-                if settles(row):
-                    settled[key] = row
-            rules = {key: rule for key, rule in rules.items() if key not in settled}
+                if portion.settled_by(row) or (is_last and portion.mostly_outside(row)):
+                    settled[portion.key] = row
+            waiting = [portion for portion in waiting if portion.key not in settled]
         return settled
 
     def _split(self, span: Span, middle: int, portions: list[Portion]) -> dict[Span, list[Portion]]:
