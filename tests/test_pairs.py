@@ -8,8 +8,10 @@ import pytest
 from conftest import PATIENCE, WORKLOADS, cli, rows_of
 
 import perfkit
+from perfkit.comparison.paired_stats import Forecast
 from perfkit.measuring import cores
 from perfkit.measuring.replay import Replay
+from perfkit.measuring.trial import Trial
 from perfkit.metrics import INTERLEAVED
 from perfkit.records import Run, table
 from perfkit.store import Store
@@ -40,6 +42,16 @@ def test_interleaved_calls_each_get_their_own_time(store, monkeypatch):
     result = perfkit.ab(f"{WORKLOADS}:computes_long", target_env={"REPEATS": 2}, processes=1, **EAGER)
     sides = [run.samples[run.samples["metric"] == INTERLEAVED]["value"] for run in (result.baseline, result.target)]
     assert [side.median() for side in sides] == pytest.approx([0.04, 0.08], rel=0.2)
+
+
+def test_a_row_whose_interleaving_is_disputed_gets_whole_calls(store, monkeypatch):
+    run = Trial.run
+    forecasts = {"eager": Forecast(9, spread=1e-9, disputed=True)}
+    monkeypatch.setattr(Trial, "run", lambda trial, cold, first, overhead, _: run(trial, cold, first, 1.0, forecasts))
+    monkeypatch.setattr(Trial, "_only_computes", lambda trial, backend: True)
+    result = perfkit.ab(f"{WORKLOADS}:computes_long", processes=1, **EAGER)
+    taken = result.target.samples["metric"].value_counts()
+    assert taken[INTERLEAVED] == 2 and taken["latency"] >= 4
 
 
 def test_pairs_differ_in_environment_heap_and_core(long_calls):

@@ -1,7 +1,7 @@
 """Which cases get another pair, and how many rounds a pair takes."""
 
 from perfkit.case import Case, Key
-from perfkit.comparison.paired_stats import Forecast
+from perfkit.comparison.paired_stats import Forecast, Pair
 from perfkit.comparison.results import Row
 from perfkit.details import Recipe
 from perfkit.measuring import rounds
@@ -27,7 +27,7 @@ def records(*pairs, seconds=10.0, inherited=False, rows=()):
 
 def open_row(index, have, needs, suspect=False, backend="eager", metric="latency"):
     key = Key(Case(model=f"m{index}"), backend, metric)
-    return OpenRow(Row(key, None, None, pairs=[0.0] * have, forecast=Forecast(needs, 7.0)), suspect)
+    return OpenRow(Row(key, None, None, pairs=[0.0] * have, forecast=Forecast(needs, 0.02)), suspect)
 
 
 def chosen(*arguments):
@@ -67,7 +67,7 @@ def test_a_regression_is_never_left_one_pair_short():
 def test_a_further_pair_has_only_the_open_backends_and_compiles_cold_only_if_that_is_open():
     cold = [{"backend": "inductor", "metric": "compile_latency"}]
     (trial,) = trials_of_pass(plan(1, 500, compiles=6), records(3, rows=cold), [open_row(0, 3, 5)])
-    assert (trial.backends, trial.cold, trial.round_noise) == (["eager"], False, {"eager": 7.0})
+    assert (trial.backends, trial.cold, trial.forecasts) == (["eager"], False, {"eager": Forecast(5, 0.02)})
     compiling = [open_row(0, 3, 5, backend="inductor", metric="compile_latency")]
     (trial,) = trials_of_pass(plan(1, 500, compiles=6), records(3, rows=cold), compiling)
     assert (trial.backends, trial.cold) == (["inductor"], True)
@@ -80,7 +80,12 @@ def test_the_pairs_of_an_extended_run_cost_the_new_budget_nothing():
 
 
 def test_rounds_follow_their_cost_and_their_share_of_the_noise():
-    assert rounds.paired_rounds(0.5, 8.0, round_noise=1.0, interleaved=True) == 4
-    assert rounds.paired_rounds(0.5, 8.0, round_noise=16.0, interleaved=True) == 16
-    assert rounds.paired_rounds(4.0, 8.0, round_noise=1.0, interleaved=True) == 2
-    assert rounds.paired_rounds(0.5, 2.0, round_noise=1e6, interleaved=False) == 12
+    def wanted(noise, round_seconds, setup_seconds, effect=0.0):
+        return round(rounds.paired_rounds(Pair(effect, noise**2 / 4, 4), round_seconds, setup_seconds, spread=0.01))
+
+    assert wanted(0.01, 0.5, 8.0) == 4
+    assert wanted(0.04, 0.5, 8.0) == 16
+    assert wanted(0.01, 2.0, 8.0) == 2
+    assert wanted(10.0, 0.5, 2.0) == 12  # never over three times the cost of setting up
+    assert wanted(0.04, 0.5, 8.0, effect=0.8) == 4  # a doubling shows through that noise
+    assert wanted(0.0, 0.01, 2.0) == 20

@@ -94,7 +94,7 @@ def test_a_suite_finds_its_slowdowns_in_few_pairs():
 
 
 def test_a_pair_ignores_interrupted_blocks():
-    assert paired_stats.pair([0.05] * 16 + [3.0, 2.0, 4.0, -2.0]) == pytest.approx((0.05, 0, 20))
+    assert paired_stats.pair([0.05] * 16 + [3.0, 2.0, 4.0, -2.0]) == pytest.approx(paired_stats.Pair(0.05, 0, 20))
 
 
 def test_pairs_that_agree_by_luck_are_no_steadier_than_their_rounds():
@@ -123,3 +123,5 @@ def test_interleaved_rounds_count_only_where_whole_calls_agree():
     assert noisy["m", "inductor", "latency"].verdict == "unchanged"
     slower = paired({("m", "latency"): [[0.2, 0.21], [0.19, 0.2], [0.21, 0.2]]} | interleaved)
     assert slower["m", "inductor", "latency"].verdict == "regression"
+    assert slower["m", "inductor", "latency"].forecast.disputed
+    assert not noisy["m", "inductor", "latency"].forecast.disputed

@@ -31,13 +31,15 @@ class Pair(NamedTuple):
     effect: float
     variance: float = 0.0  # of that effect, judged from the pair's own rounds
     rounds: int = 1
+    disputed: bool = False  # it has interleaved rounds too, which were set aside
 
 
 class Forecast(NamedTuple):
     """How to go on with a row."""
 
     pairs: int | None  # in all, to settle it if its effect and noise hold; None if MOST_PAIRS more would not
-    round_noise: float  # the variance of one round over that between processes; more rounds help as far as it is large
+    spread: float  # the standard deviation between its pairs, without what their rounds add
+    disputed: bool = False  # its interleaved rounds disagree with its whole calls, so it needs more of those
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +68,13 @@ class PairedEstimate:
     def forecast(self, strict_alpha: float, settles: Callable[[Interval, Interval], bool]) -> Forecast:
         """`settles` is given a future 95% interval and a future strict one."""
         between = float(SPREADS[np.searchsorted(self.chances.cumsum(), 0.5)])
-        round_noise = fmean(one.variance * one.rounds for one in self.pairs) / between**2
+        disputed = any(one.disputed for one in self.pairs)
         spread = math.sqrt(between**2 + _within(self.pairs))
         for pairs in range(len(self.pairs) + 1, len(self.pairs) + MOST_PAIRS):
             future = Estimate(self.effect, spread / math.sqrt(pairs), pairs - 1 + BORROWED_FREEDOM)
             if settles(future.interval(spent_at(pairs) * ALPHA), future.interval(spent_at(pairs) * strict_alpha)):
-                return Forecast(pairs, round_noise)
-        return Forecast(None, round_noise)
+                return Forecast(pairs, between, disputed)
+        return Forecast(None, between, disputed)
 
 
 def spent_at(pairs: int) -> float:

@@ -66,7 +66,7 @@ def _pairs_of(key: Key, old: Levels, new: Levels) -> dict[int, Pair]:
     distances = [effect - own.effect for process, own in interleaved.items() for effect in in_turn[process]]
     if paired_stats.agree(distances, DISAGREEMENT):
         return pairs | interleaved
-    return pairs
+    return {process: own._replace(disputed=process in interleaved) for process, own in pairs.items()}
 
 
 def _round_effects(key: Key, old: Levels, new: Levels) -> dict[int, list[float]]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from perfkit.comparison.paired_stats import Pair
+
 BLOCK = 0.004  # seconds in one sample: long against the timer, short against the machine's drift
 FIRST_ROUNDS = 2  # every backend has these, whole calls in turn; a side running alone gives the reported latency
 
@@ -12,9 +14,11 @@ FIRST_ROUNDS = 2  # every backend has these, whole calls in turn; a side running
 SAMPLING = 0.16  # seconds of samples to aim for, for each backend
 MIN_ROUNDS, MAX_ROUNDS = 6, 40
 
-# A paired run. Until a row's own noise is known, a round is taken to be this many times as variable as a process.
-TURN_NOISE, INTERLEAVED_NOISE = 25.0, 2.0
+# A paired run.
+USUAL_SPREAD = 0.007  # between pairs of processes; it stands in until a row's own is known
+PRECISION = 0.05  # a large change need not be known to less than this share of its size
 MIN_TURNS, MIN_INTERLEAVED, MAX_PAIRED = 4, 2, 240
+SHORTEST_SAMPLING = 0.2  # seconds; short blocks that agree for less than this may owe it to a calm spell
 MOST_SAMPLING = 3.0  # times the cost of setting a pair up
 
 
@@ -26,21 +30,16 @@ def loops_for(seconds: float, slowest_side: float) -> int:
 
 def unpaired_rounds(calls: Iterable[float]) -> int:
     """From the seconds of a call of each backend."""
-    return _even(SAMPLING / max([BLOCK, *calls]), MIN_ROUNDS, MAX_ROUNDS)
+    rounds = 2 * round(SAMPLING / max([BLOCK, *calls]) / 2)  # each second round mirrors the one before
+    return min(MAX_ROUNDS, max(MIN_ROUNDS, rounds))
 
 
-def paired_rounds(round_seconds: float, setup_seconds: float, round_noise: float | None, interleaved: bool) -> int:
+def paired_rounds(so_far: Pair, round_seconds: float, setup_seconds: float, spread: float) -> float:
     """The number that buys the most certainty for a second, as in any two-stage sample.
 
     It is the square root of: a round's variance over a process's, times a process's cost over a round's.
     """
-    if round_noise is None:
-        round_noise = INTERLEAVED_NOISE if interleaved else TURN_NOISE
+    variance_ratio = so_far.variance * so_far.rounds / max(spread, PRECISION * abs(so_far.effect)) ** 2
     cost_ratio = setup_seconds / round_seconds
-    best = min(math.sqrt(round_noise * cost_ratio), MOST_SAMPLING * cost_ratio)
-    return _even(best, MIN_INTERLEAVED if interleaved else MIN_TURNS, MAX_PAIRED)
-
-
-def _even(rounds: float, least: int, most: int) -> int:
-    """Each second round mirrors the one before."""
-    return min(most, max(least, 2 * round(rounds / 2)))
+    best = max(math.sqrt(variance_ratio * cost_ratio), SHORTEST_SAMPLING / round_seconds)
+    return min(best, MOST_SAMPLING * cost_ratio, MAX_PAIRED)

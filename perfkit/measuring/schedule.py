@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from perfkit.comparison.paired_stats import Forecast
 from perfkit.comparison.results import Comparison, Row
 from perfkit.details import Recipe
 from perfkit.measuring.journal import TrialRecord
@@ -46,7 +47,7 @@ class ScheduledTrial(NamedTuple):
     backends: list[str]
     cold: bool
     first: bool  # the case has had no trial before
-    round_noise: Mapping[str, float]  # by backend, where it is known
+    forecasts: Mapping[str, Forecast]  # of the latencies that have one, by backend
 
 
 @dataclass
@@ -140,8 +141,8 @@ def _further_trial(case: _CaseState) -> ScheduledTrial:
     rows = [item.row for item in case.open_rows]
     backends = [name for name in case.recipe.backends if any(row.backend == name for row in rows)]
     cold = any(row.metric == "compile_latency" for row in rows)
-    round_noise = {row.backend: row.forecast.round_noise for row in rows if row.metric == "latency" and row.forecast}
-    return ScheduledTrial(case.index, backends, cold, False, round_noise)
+    forecasts = {row.backend: row.forecast for row in rows if row.metric == "latency" and row.forecast}
+    return ScheduledTrial(case.index, backends, cold, False, forecasts)
 
 
 def _working_backends(case: _CaseState) -> list[str]:

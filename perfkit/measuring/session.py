@@ -86,7 +86,7 @@ def _recipe_of(plan: Plan, trial: ScheduledTrial) -> Recipe:
 
 def _run_trial(trial: Trial, scheduled: ScheduledTrial, overhead: float) -> TrialRecord:
     """`overhead` is the trial's share of the seconds that the workers took to start."""
-    sides = trial.run(scheduled.cold, scheduled.first, overhead, scheduled.round_noise)
+    sides = trial.run(scheduled.cold, scheduled.first, overhead, scheduled.forecasts)
     for rows in sides:
         for row in rows:
             row["machine"] = platform.node()

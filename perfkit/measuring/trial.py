@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import json
+import math
 import random
 import shutil
 import time
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.case import EAGER
+from perfkit.comparison.paired_stats import Forecast, pair
 from perfkit.details import Recipe
 from perfkit.measuring import interleaving, rounds
 from perfkit.measuring.interpreters import cache_folder
@@ -46,11 +49,11 @@ class Trial:
         self.started = time.monotonic()
         self.compile_seconds = 0.0
 
-    def run(self, cold: bool, first: bool, overhead: float, round_noise: Mapping[str, float]) -> list[list[SampleRow]]:
+    def run(self, cold: bool, first: bool, overhead: float, forecasts: Mapping[str, Forecast]) -> list[list[SampleRow]]:
         """The rows of each side. With `cold`, compilation starts from an empty cache and is timed.
 
         What does not vary from one process to the next, graph counts and accuracy, is taken only in the `first`.
-        `overhead` is what the workers' start cost; with `round_noise` it says how many rounds are worth taking.
+        `overhead` is what the workers' start cost; with `forecasts` it says how many rounds are worth taking.
         """
         while True:
             self.rows = {worker: [] for worker in self.workers}
@@ -58,7 +61,7 @@ class Trial:
                 self._load()
                 opening = self._compile(cold)
                 steady = self._warm_up()
-                self._sample(steady, self.seconds() + overhead, round_noise)
+                self._sample(steady, self.seconds() + overhead, forecasts)
                 self._finish(opening, cold, first)
                 if first and set(self.recipe.backends) != {EAGER}:
                     self._check_accuracy()
@@ -207,46 +210,68 @@ class Trial:
                     steady[worker, backend] = worker.call("warm_up", backend=reference)
         return steady
 
-    def _sample(self, steady: dict[tuple[Worker, str], float], setup: float, round_noise: Mapping[str, float]) -> None:
+    def _sample(self, steady: dict[tuple[Worker, str], float], setup: float, forecasts: Mapping[str, Forecast]) -> None:
         """`setup` is the seconds that it took to get here."""
         loops = {}
         for (worker, backend), seconds in steady.items():
             slowest = max(steady.get((side, backend), 0.0) for side in self.workers)
             loops[worker, backend] = rounds.loops_for(seconds, slowest)
-        backends = list(self.recipe.backends)
-        self._take_turns(loops, 0, dict.fromkeys(backends, rounds.FIRST_ROUNDS))
-        turns = dict.fromkeys(backends, rounds.unpaired_rounds(steady.values()))
-        for backend in backends:
-            sides = self._sides(backend)
-            if len(sides) < 2:
-                continue
-            calls = [steady[worker, backend] for worker in sides]
-            interleaved = min(calls) >= interleaving.SHORTEST_CALL and self._only_computes(backend)
-            round_seconds = sum(max(seconds, rounds.BLOCK) for seconds in calls)
-            number = rounds.paired_rounds(round_seconds, setup / len(backends), round_noise.get(backend), interleaved)
-            if interleaved:
-                self._interleave(backend, number)
-                del turns[backend]
-            else:
-                turns[backend] = number
-        self._take_turns(loops, rounds.FIRST_ROUNDS, turns)
 
-    def _take_turns(self, loops: dict[tuple[Worker, str], int], start: int, ends: dict[str, int]) -> None:
-        """Each round times a block of every backend on every side, up to its end. Odd rounds are mirrored."""
-        order: list[tuple[Worker, str]] = []
-        for number in range(start, max(ends.values(), default=0)):
-            if number % 2 == 0:
-                order = self._random_order()
-            else:
-                order.reverse()
+        def wants_more(backend: str, metric: str, taken: int) -> bool:
+            calls = [steady[worker, backend] for worker in self._sides(backend)]
+            if len(calls) < 2:
+                return metric == "latency" and taken < rounds.unpaired_rounds(steady.values())
+            if taken < (rounds.MIN_TURNS if metric == "latency" else rounds.MIN_INTERLEAVED):
+                return True
+            effects = self._effects(backend, metric)
+            if not effects:
+                return False
+            spread = forecasts[backend].spread if backend in forecasts else rounds.USUAL_SPREAD
+            round_seconds = sum(max(seconds, rounds.BLOCK) for seconds in calls)
+            return taken < rounds.paired_rounds(pair(effects), round_seconds, setup / len(self.recipe.backends), spread)
+
+        backends = list(self.recipe.backends)
+        for taken in range(0, rounds.FIRST_ROUNDS, 2):
+            self._take_two_turns(loops, taken, backends)
+        for backend in self.recipe.backends:
+            is_long = all(steady[worker, backend] >= interleaving.SHORTEST_CALL for worker in self._sides(backend))
+            if is_long and self._only_computes(backend):
+                disputed = backend in forecasts and forecasts[backend].disputed
+                for taken in range(rounds.MIN_INTERLEAVED if disputed else rounds.MAX_PAIRED):
+                    if not wants_more(backend, INTERLEAVED, taken):
+                        break
+                    self._interleave(backend, taken)
+                if not disputed:
+                    backends.remove(backend)
+        for taken in itertools.count(rounds.FIRST_ROUNDS, step=2):
+            backends = [backend for backend in backends if wants_more(backend, "latency", taken)]
+            if not backends:
+                break
+            self._take_two_turns(loops, taken, backends)
+
+    def _effects(self, backend: str, metric: str) -> list[float]:
+        """Of the rounds so far."""
+        old, new = (
+            {row["round"]: row["value"] for row in rows if (row["backend"], row["metric"]) == (backend, metric)}
+            for rows in self.rows.values()
+        )
+        return [math.log(new[number] / old[number]) for number in old if old[number] and new.get(number)]
+
+    def _take_two_turns(self, loops: dict[tuple[Worker, str], int], start: int, backends: list[str]) -> None:
+        """Two rounds, the second mirroring the first. A round times a block of each backend on each side."""
+        order = []
+        for backend in self.random.sample(backends, len(backends)):
+            order += [(worker, backend) for worker in self._sides(backend)]
+        for number in (start, start + 1):
             for worker, backend in order:
-                if backend in self.alive[worker] and number < ends.get(backend, 0):
+                if backend in self.alive[worker]:
                     with self._asking(worker, backend):
                         reference = self.recipe.backends[backend]
                         seconds = worker.call("time", backend=reference, loops=loops[worker, backend])
                         self._add(worker, backend, "latency", seconds, round=number)
             if number % PROBE_EVERY == 1:
                 self._probe(number)
+            order.reverse()
 
     def _only_computes(self, backend: str) -> bool:
         """A CPU clock does not see a call sleep, or wait for a disk, a lock or a GPU."""
@@ -256,20 +281,12 @@ class Trial:
                 answers.append(worker.call("only_computes", backend=self.recipe.backends[backend]))
         return answers == [True, True]
 
-    def _interleave(self, backend: str, count: int) -> None:
-        for number in range(count):
-            sides = self._sides(backend)
-            interleaving.interleave(sides, self.recipe.backends[backend])
-            for worker in sides:
-                with self._asking(worker, backend):
-                    self._add(worker, backend, INTERLEAVED, worker.receive(), round=number)
-
-    def _random_order(self) -> list[tuple[Worker, str]]:
-        """The sides of one backend stay next to each other."""
-        order = []
-        for backend in self.random.sample(list(self.recipe.backends), len(self.recipe.backends)):
-            order += [(worker, backend) for worker in self._sides(backend)]
-        return order
+    def _interleave(self, backend: str, number: int) -> None:
+        sides = self._sides(backend)
+        interleaving.interleave(sides, self.recipe.backends[backend])
+        for worker in sides:
+            with self._asking(worker, backend):
+                self._add(worker, backend, INTERLEAVED, worker.receive(), round=number)
 
     def _probe(self, number: int) -> None:
         for worker in self.workers:

@@ -6,17 +6,17 @@ import contextlib
 import gc
 import importlib
 import os
-import resource
 import statistics
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from time import perf_counter, thread_time
-from typing import Any, Callable
+from time import perf_counter
+from typing import Any
 
 import torch
 
 from . import Refusal, backends, capabilities, checks, environment, inspection, workloads
+from .stopwatch import Reading, Stopwatch
 from .subject import Subject, TimedCall
 from .tensors import tensors
 
@@ -150,30 +150,33 @@ class Bench:
 
     def cpu_time(self, backend: str) -> float | None:
         """One call on the main thread's CPU clock, which does not count the time for which it is suspended."""
-        return self.block(self.runners[backend], 1, clock=thread_time)
+        reading = self.timed_calls(self.runners[backend], 1)
+        return reading.thread if reading else None
 
-    def block(self, runner: Runner, loops: int, clock: Callable[[], float] = perf_counter) -> float | None:
+    def block(self, runner: Runner, loops: int) -> float | None:
+        reading = self.timed_calls(runner, loops)
+        if reading is None:
+            return None
+        runner.busy = max(runner.busy, reading.thread / reading.wall)
+        runner.wall_seconds += reading.wall
+        if reading.slept:  # otherwise it only made way for another program
+            runner.waited_seconds += reading.wall - reading.thread
+        if self.case["device"] == "cpu":
+            return reading.alone / loops
+        return reading.wall / loops  # a GPU works on while the thread waits for a core
+
+    def timed_calls(self, runner: Runner, loops: int) -> Reading | None:
         step = runner.step
         frames = backends.frames_compiled()
         gc.disable()
         self.synchronize()
-        sleeps = _sleeps()
-        cpu_start = thread_time()
-        start = clock()
+        stopwatch = Stopwatch()
         for _ in range(loops):
             step()
         self.synchronize()
-        seconds = clock() - start
-        cpu_seconds = thread_time() - cpu_start
+        reading = stopwatch.read()
         gc.enable()
-        if self.recompiled(runner, since=frames):
-            return None
-        if clock is perf_counter:
-            runner.busy = max(runner.busy, cpu_seconds / seconds)
-            runner.wall_seconds += seconds
-            if _sleeps() > sleeps:  # otherwise it only made way for another program
-                runner.waited_seconds += seconds - cpu_seconds
-        return seconds / loops
+        return None if self.recompiled(runner, since=frames) else reading
 
     def recompiled(self, runner: Runner, since: int) -> bool:
         compiled = backends.frames_compiled() - since
@@ -193,13 +196,13 @@ class Bench:
     def probe(self) -> float:
         """Time a fixed piece of work that owes nothing to PyTorch: it moves only when the machine does."""
         source, copy = self.probe_buffers
-        start = perf_counter()
+        stopwatch = Stopwatch()
         total = 0.0
         for index in range(10_000):
             total += index * 0.5
         for _ in range(4):
             copy[:] = source
-        return perf_counter() - start
+        return stopwatch.read().alone
 
     def inspect(self, backend: str) -> dict[str, Any]:
         """What compiling made of the step, just after its opening calls."""
@@ -274,11 +277,6 @@ def _steady(samples: list[float], opening: float) -> bool:
         return False
     earlier, later = samples[-2 * WARM_WINDOW : -WARM_WINDOW], samples[-WARM_WINDOW:]
     return statistics.median(later) > (1 - WARM_GAIN) * statistics.median(earlier)
-
-
-def _sleeps() -> int:
-    """How often this thread has given up the CPU of its own accord."""
-    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
 
 
 def _pin(cores: list[int]) -> None:

@@ -1,0 +1,55 @@
+"""Time a stretch of work, and tell its own time from that which other programs took from it."""
+
+from __future__ import annotations
+
+import os
+import resource
+from time import perf_counter, process_time, thread_time
+from typing import NamedTuple
+
+
+class Reading(NamedTuple):
+    """In seconds."""
+
+    wall: float
+    thread: float  # on the CPU clock of the calling thread
+    alone: float  # the wall time, without what other programs are known to have taken
+    slept: bool  # the thread gave up the CPU of its own accord
+
+
+class Stopwatch:
+    """Starts when it is made."""
+
+    def __init__(self) -> None:
+        self.usage = _usage()
+        self.process = process_time()
+        self.thread = thread_time()
+        self.wall = perf_counter()
+
+    def read(self) -> Reading:
+        wall = perf_counter() - self.wall
+        thread = thread_time() - self.thread
+        process = process_time() - self.process
+        usage = _usage()
+        slept = usage.ru_nvcsw > self.usage.ru_nvcsw
+        preempted = usage.ru_nivcsw > self.usage.ru_nivcsw
+        # On a shared core the scheduler can fall into step with the blocks, and interrupt those of one side only.
+        # The work's own threads and child processes are no other programs, so the time that they take stays in.
+        if preempted and not slept and not _has_children():
+            return Reading(wall, thread, min(wall, process), slept)
+        return Reading(wall, thread, wall, slept)
+
+
+def _usage() -> resource.struct_rusage:
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
+
+
+def _has_children() -> bool:
+    """True also where that cannot be asked."""
+    if not hasattr(os, "waitid"):
+        return True
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
