@@ -2,6 +2,7 @@
 
     paired_trials.py models --threads single --slower 0 5 10 20     six models, eager and Inductor
     paired_trials.py eager                  eight torchvision models, 20% slower, at --budget 45
+    paired_trials.py micro --slower 0 5     the micro workloads, eager and Inductor
     paired_trials.py compile                the micro workloads, each 40% slower to compile
     paired_trials.py interleaving           interleaved rounds beside whole calls, for four kinds of slowdown
     paired_trials.py repeat OLD NEW         attention_5d_bf16 on two builds, 20 times
@@ -93,6 +94,14 @@ def eager(options):
     trial(workloads, 0.2, threads=options.threads, backends="eager", budget=45, target_env=slowed_by(20))
 
 
+def micro(options):
+    for percent in options.slower:
+        workloads = named("planted.py", MICRO) if percent else "micro"
+        slower = {"PERFKIT_REPEATS": 20 + percent // 5} if percent else {}
+        for _ in range(options.reports or 1):
+            trial(workloads, percent / 100, threads=options.threads, compiles=0, target_env=slower)
+
+
 def compile(options):
     workloads = named("planted.py", [f"compiling_{name}" for name in MICRO])
     for _ in range(options.reports or 3):
@@ -128,7 +137,7 @@ def repeat(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (models, eager, compile, interleaving, repeat)}
+    parts = {part.__name__: part for part in (models, eager, micro, compile, interleaving, repeat)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("builds", nargs="*")
