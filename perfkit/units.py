@@ -43,6 +43,13 @@ def percent(change: float | None) -> str:
     return f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
 
 
+def percent_range(low: float | None, high: float | None) -> str:
+    """Both ends are factors if the upper one is."""
+    if low is not None and high is not None and 0 <= low < 9 <= high:
+        return f"×{digits(1 + low)} to {percent(high)}"
+    return f"{percent(low)} to {percent(high)}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

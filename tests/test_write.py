@@ -13,6 +13,8 @@ from test_read import BLADE, METRICS
 
 import perfkit
 from perfkit.records import Run, table
+from perfkit.reporting import markup
+from perfkit.units import percent_range
 
 HOSTILE = "=<script>alert(1)</script>|`x`$y$ @name #12 '\"../"
 
@@ -154,3 +156,12 @@ def test_exports_keep_configurations_apart(store, tmp_path):
     assert len(perfkit.export(run, "dynamo", out=tmp_path / "dynamo")) == 4
     for format in ("userbenchmark", "v3"):
         assert len(perfkit.load(perfkit.export(run, format, out=tmp_path / format)[0]).cases()) == 4
+
+
+def test_both_ends_of_an_interval_are_in_one_form():
+    assert percent_range(8.813, 9.8) == "×9.81 to ×10.8"
+    assert percent_range(-0.02, 0.05) == "-2.0% to +5.0%"
+
+
+def test_an_own_command_with_a_flag_is_shown_as_code():
+    assert markup.to_html("`perfkit ab --extend` adds more.") == "<code>perfkit ab --extend</code> adds more."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from perfkit.bisection.search_records import BLAMING
 from perfkit.comparison.results import Comparison, Finding
 from perfkit.details import SearchAnswer, SearchRecord, Stretch
-from perfkit.units import count, percent, show
+from perfkit.units import count, percent, percent_range, show
 
 MOST_TESTS_NAMED = 4  # in one finding
 _GO_ON = "It stopped at --time-limit; the same command goes on from there."
@@ -91,7 +91,7 @@ def change_text(stretch: Stretch, unit: str) -> str:
         return f"{_side_text(stretch.old, unit)} → {_side_text(stretch.new, unit)}"
     if stretch.low is None:
         return percent(stretch.change)
-    return f"{percent(stretch.change)} ({percent(stretch.low)} to {percent(stretch.high)})"
+    return f"{percent(stretch.change)} ({percent_range(stretch.low, stretch.high)})"
 
 
 def _side_text(value: float | str | None, unit: str) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from perfkit.units import MISSING
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_OWN_COMMAND = re.compile(r"\\?`(perfkit [a-z]+)\\?`")  # the one piece of markup that perfkit's sentences use
+_OWN_COMMAND = re.compile(r"\\?`(perfkit [a-z]+(?: --[a-z]+)?)\\?`")  # the only markup in perfkit's sentences
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 

@@ -11,7 +11,7 @@ from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
 from perfkit.metrics import OK
 from perfkit.records import Run
 from perfkit.reporting.markup import Cell, Table
-from perfkit.units import MISSING, digits, percent, show
+from perfkit.units import MISSING, digits, percent, percent_range, show
 from perfkit.values import Level, levels_of
 
 # Verdict -> its sign and tone. The sign and the word carry the meaning; colour only repeats it.
@@ -52,7 +52,7 @@ def verdict(row: Row) -> Cell:
 def change(row: Row | None) -> Cell:
     if row is None or row.change is None:
         return Cell(MISSING)
-    interval = f"{percent(row.low)} to {percent(row.high)}" if row.low is not None and row.low != row.high else ""
+    interval = percent_range(row.low, row.high) if row.low is not None and row.low != row.high else ""
     _, tone = MARKS[row.verdict]
     return Cell(percent(row.change), interval, tone if row.verdict in MOVED else "")
 
