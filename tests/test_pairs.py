@@ -12,6 +12,7 @@ from perfkit.comparison.paired_stats import Forecast
 from perfkit.measuring import cores
 from perfkit.measuring.replay import Replay
 from perfkit.measuring.trial import Trial
+from perfkit.measuring.workers import Worker
 from perfkit.metrics import INTERLEAVED
 from perfkit.records import Run, table
 from perfkit.store import Store
@@ -52,6 +53,22 @@ def test_a_row_whose_interleaving_is_disputed_gets_whole_calls(store, monkeypatc
     result = perfkit.ab(f"{WORKLOADS}:computes_long", processes=1, **EAGER)
     taken = result.target.samples["metric"].value_counts()
     assert taken[INTERLEAVED] == 2 and taken["latency"] >= 4
+
+
+@pytest.mark.parametrize(("baseline_alone", "expected"), [(0.010, [0.010, 0.015]), (None, [0.020, 0.030])])
+def test_both_sides_of_a_round_are_on_one_clock(store, monkeypatch, baseline_alone, expected):
+    """The times are made up, as beside a neighbour that takes half of the core."""
+    call = Worker.call
+
+    def beside_a_neighbour(worker, verb, **arguments):
+        if verb != "time":
+            return call(worker, verb, **arguments)
+        return {"wall": 0.030, "alone": 0.015} if worker.side.env else {"wall": 0.020, "alone": baseline_alone}
+
+    monkeypatch.setattr(Worker, "call", beside_a_neighbour)
+    result = perfkit.ab(f"{WORKLOADS}:tiny", target_env={"REPEATS": 2}, processes=1, **EAGER)
+    row = rows_of(result)["tiny", "eager", "latency"]
+    assert [row.old, row.new] == pytest.approx(expected)
 
 
 def test_pairs_differ_in_environment_heap_and_core(long_calls):

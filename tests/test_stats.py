@@ -117,16 +117,13 @@ def test_a_doubling_is_found_in_three_pairs_among_600_rows():
     assert [key[0] for key, row in paired(rounds).items() if row.verdict in ("regression", "improvement")] == ["m0"]
 
 
-def test_many_looks_seldom_set_sound_interleaved_rounds_aside():
-    rng = np.random.default_rng(0)
-    models = [f"m{number}" for number in range(100)]
-    whole = {(model, "latency"): rng.normal(0, 0.08, (14, 2)).tolist() for model in models}
-    interleaved = {(model, INTERLEAVED): rng.normal(0, 0.005, (14, 2)).tolist() for model in models}
-    disputed = set()
-    for pairs in (3, 5, 7, 10, 14):
-        rows = paired({key: rounds[:pairs] for key, rounds in (whole | interleaved).items()})
-        disputed |= {key for key, row in rows.items() if row.forecast.disputed}
-    assert len(disputed) <= 5
+@pytest.mark.parametrize(("sign", "disputed"), [(1, True), (-1, False)])
+def test_interleaved_rounds_are_set_aside_sooner_where_they_may_hide_a_slowdown(sign, disputed):
+    whole = sign * np.array([[0.10, 0.02], [0.09, 0.03], [0.11, 0.01]])
+    interleaved = [[0.001, -0.001], [0.002, 0.0], [-0.002, 0.0]]
+    (row,) = paired({("m", "latency"): whole.tolist(), ("m", INTERLEAVED): interleaved}).values()
+    assert row.forecast.disputed == disputed
+    assert (row.verdict == "unchanged") != disputed
 
 
 def test_interleaved_rounds_count_only_where_whole_calls_agree():

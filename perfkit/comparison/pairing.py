@@ -15,7 +15,7 @@ from perfkit.values import Level
 
 # The 5% chance of any false alarm in a report is shared like this, so that other rows do not dilute the latencies.
 FALSE_ALARMS = {"latency": 0.03, "compile_latency": 0.01, "other": 0.01}
-DISAGREEMENT = 0.05  # the chance that a row's interleaved rounds are wrongly set aside, over all its looks
+DISAGREEMENT = 0.05  # the level of the test that sets interleaved rounds aside
 
 Levels = dict[Key, Level]
 
@@ -64,7 +64,10 @@ def _pairs_of(key: Key, old: Levels, new: Levels) -> dict[int, Pair]:
     rounds = _round_effects(key._replace(metric=INTERLEAVED), old, new)
     interleaved = {process: paired_stats.pair(effects) for process, effects in rounds.items() if process in in_turn}
     distances = [effect - own.effect for process, own in interleaved.items() for effect in in_turn[process]]
-    if paired_stats.agree(distances, paired_stats.spent_at(max(len(pairs), 2)) * DISAGREEMENT):
+    level = DISAGREEMENT  # in full at every look where interleaving may be hiding a slowdown
+    if sum(distances) < 0:
+        level *= paired_stats.spent_at(max(len(pairs), 2))
+    if paired_stats.agree(distances, level):
         return pairs | interleaved
     return {process: own._replace(disputed=process in interleaved) for process, own in pairs.items()}
 

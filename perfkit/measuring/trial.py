@@ -259,19 +259,32 @@ class Trial:
 
     def _take_two_turns(self, loops: dict[tuple[Worker, str], int], start: int, backends: list[str]) -> None:
         """Two rounds, the second mirroring the first. A round times a block of each backend on each side."""
-        order = []
-        for backend in self.random.sample(backends, len(backends)):
-            order += [(worker, backend) for worker in self._sides(backend)]
+        order = [(backend, self._sides(backend)) for backend in self.random.sample(backends, len(backends))]
         for number in (start, start + 1):
-            for worker, backend in order:
-                if backend in self.alive[worker]:
-                    with self._asking(worker, backend):
-                        reference = self.recipe.backends[backend]
-                        seconds = worker.call("time", backend=reference, loops=loops[worker, backend])
-                        self._add(worker, backend, "latency", seconds, round=number)
+            for backend, sides in order:
+                self._time_blocks(backend, sides, loops, number)
             if number % PROBE_EVERY == 1:
                 self._probe(number)
-            order.reverse()
+            order = [(backend, sides[::-1]) for backend, sides in reversed(order)]
+
+    def _time_blocks(
+        self, backend: str, sides: list[Worker], loops: dict[tuple[Worker, str], int], number: int
+    ) -> None:
+        """On a shared core the scheduler can fall into step with the blocks, and interrupt those of one side only.
+
+        So what other programs took is left out, but of both sides or neither, lest the slower get the kinder clock.
+        """
+        times = {}
+        for worker in sides:
+            if backend in self.alive[worker]:
+                with self._asking(worker, backend):
+                    if found := worker.call(
+                        "time", backend=self.recipe.backends[backend], loops=loops[worker, backend]
+                    ):
+                        times[worker] = found
+        clock = "alone" if all(found["alone"] for found in times.values()) else "wall"
+        for worker, found in times.items():
+            self._add(worker, backend, "latency", found[clock], round=number)
 
     def _only_computes(self, backend: str) -> bool:
         """A CPU clock does not see a call sleep, or wait for a disk, a lock or a GPU."""

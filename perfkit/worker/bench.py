@@ -130,13 +130,13 @@ class Bench:
         samples: list[float] = []
         while not samples or (perf_counter() < deadline and not _steady(samples, opening=runner.seconds)):
             loops = max(1, round(WARM_BLOCK / samples[-1])) if samples else 1
-            if (seconds := self.block(runner, loops)) is not None:
-                samples.append(seconds)
+            if times := self.block(runner, loops):
+                samples.append(times["alone"] or times["wall"])
         runner.seconds = statistics.median(samples[-WARM_WINDOW:])
         return runner.seconds
 
-    def time(self, backend: str, loops: int) -> float | None:
-        """Seconds per call over `loops` calls, or None if Dynamo compiled during them."""
+    def time(self, backend: str, loops: int) -> dict[str, Any] | None:
+        """Seconds per call over `loops` calls, both `wall` and `alone`; None if Dynamo compiled during them."""
         runner = self.runners[backend]
         if runner.seconds < LONG_CALL:  # a longer one does not feel cold caches
             self.block(runner, max(1, round(REFILL / runner.seconds)))
@@ -153,7 +153,7 @@ class Bench:
         reading = self.timed_calls(self.runners[backend], 1)
         return reading.thread if reading else None
 
-    def block(self, runner: Runner, loops: int) -> float | None:
+    def block(self, runner: Runner, loops: int) -> dict[str, Any] | None:
         reading = self.timed_calls(runner, loops)
         if reading is None:
             return None
@@ -161,9 +161,9 @@ class Bench:
         runner.wall_seconds += reading.wall
         if reading.slept:  # otherwise it only made way for another program
             runner.waited_seconds += reading.wall - reading.thread
-        if self.case["device"] == "cpu":
-            return reading.alone / loops
-        return reading.wall / loops  # a GPU works on while the thread waits for a core
+        others_work_on = self.case["device"] != "cpu" or torch.get_num_threads() > 1  # while this thread is held up
+        alone = None if others_work_on or not reading.alone else reading.alone / loops
+        return {"wall": reading.wall / loops, "alone": alone}
 
     def timed_calls(self, runner: Runner, loops: int) -> Reading | None:
         step = runner.step
@@ -202,7 +202,8 @@ class Bench:
             total += index * 0.5
         for _ in range(4):
             copy[:] = source
-        return stopwatch.read().alone
+        reading = stopwatch.read()
+        return reading.wall if torch.get_num_threads() > 1 else reading.alone or reading.wall
 
     def inspect(self, backend: str) -> dict[str, Any]:
         """What compiling made of the step, just after its opening calls."""

@@ -13,7 +13,7 @@ class Reading(NamedTuple):
 
     wall: float
     thread: float  # on the CPU clock of the calling thread
-    alone: float  # the wall time, without what other programs are known to have taken
+    alone: float | None  # the wall time without what other programs took, if that can be told
     slept: bool  # the thread gave up the CPU of its own accord
 
 
@@ -33,11 +33,10 @@ class Stopwatch:
         usage = _usage()
         slept = usage.ru_nvcsw > self.usage.ru_nvcsw
         preempted = usage.ru_nivcsw > self.usage.ru_nivcsw
-        # On a shared core the scheduler can fall into step with the blocks, and interrupt those of one side only.
-        # The work's own threads and child processes are no other programs, so the time that they take stays in.
-        if preempted and not slept and not _has_children():
-            return Reading(wall, thread, min(wall, process), slept)
-        return Reading(wall, thread, wall, slept)
+        if slept or _has_children():
+            return Reading(wall, thread, None, slept)
+        # The work's own threads are no other programs, so the time that they take stays in.
+        return Reading(wall, thread, min(wall, process) if preempted else wall, slept)
 
 
 def _usage() -> resource.struct_rusage:

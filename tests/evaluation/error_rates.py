@@ -101,7 +101,7 @@ def one_process_each(workloads, threads, env, seconds):
                 worker.call("warm_up", backend=backend)
             while len(times["eager"]) < 30 or time.monotonic() - started < seconds[recipe.case.threads]:
                 for backend, samples in times.items():
-                    samples.append(worker.call("time", backend=backend, loops=1))
+                    samples.append(worker.call("time", backend=backend, loops=1)["wall"])
             medians |= {(recipe.case, backend): statistics.median(samples) for backend, samples in times.items()}
     return medians
 
