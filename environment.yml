@@ -11,6 +11,7 @@ dependencies:
   - jupyterlab
   - ipykernel
   - ipywidgets
+  - itables>=2.5
   - papermill
   - nbconvert-core
   - pandas

@@ -13,6 +13,8 @@ _PUBLIC = {
     "errors": ["PerfkitError"],
     "records": ["Run"],
     "comparison.results": ["Comparison"],
+    "comparison.side_by_side": ["SideBySide"],
+    "reporting.styling": ["style"],
     "trends.changes": ["find_steps"],
     "trends.history": ["History"],
     "api": ["load", "import_runs", "runs", "compare", "report"],
@@ -28,10 +30,13 @@ _PUBLIC = {
     "workspace": ["init"],
     "formats.writing": ["write", "export"],
 }
+_MODULES = ["notebook", "plots"]
 __all__ = [name for names in _PUBLIC.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"perfkit.{name}")
     for module, names in _PUBLIC.items():
         if name in names:
             return _checked(getattr(importlib.import_module(f"perfkit.{module}"), name))
@@ -41,10 +46,10 @@ def __getattr__(name: str) -> Any:
 @functools.cache
 def _checked(member: Any) -> Any:
     """A class as it is; a function with its keywords checked."""
-    from perfkit.options import public
+    from perfkit.calling import public
 
     return member if isinstance(member, type) else public(member, "perfkit")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return __all__ + _MODULES

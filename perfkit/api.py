@@ -5,30 +5,35 @@ The core imports no feature. It is handed the readers, what earlier runs say and
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from perfkit.bisection.audit import Audit
 from perfkit.bisection.search_report import SearchReport
-from perfkit.comparison.comparing import compare_runs
+from perfkit.comparison.across_backends import across_backends, is_across_backends
+from perfkit.comparison.comparing import compare_runs, narrowed
+from perfkit.comparison.narrowing import Only
 from perfkit.comparison.results import Comparison
-from perfkit.comparison.selection import RunFinder, RunLike, confirmation_of, names_of
+from perfkit.comparison.selection import NoBaseline, RunFinder, RunLike, confirmation_of, names_of
+from perfkit.comparison.side_by_side import SideBySide
 from perfkit.comparison.thresholds import GivenThresholds, Threshold
 from perfkit.diagnosis.cause_tables import Explanation
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
+from perfkit.locations import hidden_store
 from perfkit.measuring.repro_commands import ReproCommands
-from perfkit.options import CompareOptions, ImportOptions, ReportOptions, ThresholdOptions, takes
-from perfkit.records import Notice, Run, require_date
-from perfkit.reporting.publishing import Report, publish, report_folder
+from perfkit.options import Assignments, CompareOptions, ImportOptions, ReportOptions, ThresholdOptions, takes
+from perfkit.records import Notice, Run, require_date, table
+from perfkit.reporting.publishing import Report, name_of, publish, report_folder
 from perfkit.store import Store, StoreLike
 from perfkit.trends.recent_runs import RecentRuns
 
-SUPPLEMENTS = (Explanation.of, SearchReport.of, Audit.of, ReproCommands)
+SUPPLEMENTS: tuple[Any, ...] = (Explanation.of, SearchReport.of, Audit.of, ReproCommands)
 
 
 def finder(store: StoreLike) -> RunFinder:
@@ -41,14 +46,56 @@ def load(run: RunLike = "latest", *, store: StoreLike = None) -> Run:
 
 
 @takes(CompareOptions)
-def compare(baseline: RunLike, target: RunLike | None = None, *, opts: CompareOptions) -> Comparison:
-    """Compare a target with a baseline. Given one run, that is the target.
+def compare(baseline: RunLike, target: RunLike | None = None, *more: RunLike, opts: CompareOptions) -> Any:
+    """Compare a target with a baseline, and return the `Comparison`. Given one run, that is the target.
 
-    Its baseline is then the one that it carries, else the latest earlier run with the same cases.
-    Thresholds are fractions (0.07) or percentages ("7%").
+    Its baseline is then the one that it carries, else the latest earlier run with the same cases. Given three or
+    more runs, it returns a `SideBySide` of each against the first. Thresholds are fractions (0.07) or text ("7%").
     """
+    return _compared(_named(baseline, target, more), opts)
+
+
+def compare_or_show_alone(named: Sequence[Any], opts: CompareOptions) -> Comparison | SideBySide:
+    """As `compare`, but a run for which no baseline can be found is no error."""
+    try:
+        return _compared(named, opts)
+    except NoBaseline as lack:
+        assert lack.target
+        return alone(lack.target, Store(opts.store), opts.only)
+
+
+def alone(run: Run, store: Store, only: Assignments = None) -> Comparison:
+    """A run on its own, as the comparison with an empty one."""
+    result = compare_runs(Run(table([])), run)
+    result.store = store.path
+    return narrowed(result, Only.parse(only))
+
+
+def _named(baseline: RunLike, target: RunLike | None, more: Sequence[RunLike]) -> list[Any]:
+    return [run for run in (baseline, target, *more) if run is not None]
+
+
+def _compared(named: Sequence[Any], opts: CompareOptions) -> Comparison | SideBySide:
+    first, *later = named
+    if isinstance(first, SideBySide) and not later:
+        return SideBySide([_two_compared(one, None, opts) for one in first.comparisons])
+    if len(later) > 1:
+        return SideBySide([_two_compared(first, target, opts) for target in later])
+    return _two_compared(first, later[0] if later else None, opts)
+
+
+def _two_compared(baseline: RunLike, target: RunLike | None, opts: CompareOptions) -> Comparison:
+    only = Only.parse(opts.only)
     runs, given = finder_and_thresholds(baseline, opts.store, opts.given_of(ThresholdOptions))
-    return compare_in(runs.store, *runs.pair(baseline, target), given)
+    passed_on = baseline if isinstance(baseline, Comparison) and target is None else None
+    if passed_on and not passed_on.has_baseline:
+        return narrowed(passed_on, only)
+    if target is None and not passed_on and (opts.baseline_backend or opts.target_backend):
+        old = new = runs.one(baseline)
+    else:
+        old, new = runs.pair(baseline, target)
+    result = compare_in(runs.store, *across_backends(old, new, opts.baseline_backend, opts.target_backend), given)
+    return narrowed(narrowed(result, passed_on.only) if passed_on else result, only)
 
 
 def finder_and_thresholds(
@@ -69,13 +116,16 @@ def compare_in(
     Without `confirmed`, a paired run that confirms it is left out. `recent` saves reading the earlier runs again.
     """
     confirmation = confirmation_of(old, new, store) if confirmed else None
-    if new.origin in ("paired", "published") and new.baseline is old:
+    supplements = SUPPLEMENTS
+    if is_across_backends(old):
+        recent, supplements = None, ()  # earlier nights say nothing of this, and there is no commit to look for
+    elif new.origin in ("paired", "published") and new.baseline is old:
         recent = None  # it carries its own baseline, and has no place among the nights
     else:
         recent = recent or RecentRuns(new, store, given)
     past = recent.past(old) if recent else None
-    result = compare_runs(old, new, given, confirmation=confirmation, past=past, supplements=SUPPLEMENTS)
-    result.store = store.path.absolute()
+    result = compare_runs(old, new, given, confirmation=confirmation, past=past, supplements=supplements)
+    result.store = store.path
     if recent:
         result.ranges = recent.ranges(result)
     bad = store.bad
@@ -87,17 +137,22 @@ def compare_in(
 
 
 @takes(ReportOptions)
-def report(baseline: RunLike, target: RunLike | None = None, *, opts: ReportOptions) -> Report:
-    """Write report.html, report.ipynb, issue.md and comparison.csv. Runs and thresholds are as for `compare`."""
-    runs, given = finder_and_thresholds(baseline, opts.store, opts.given_of(ThresholdOptions))
-    old, new = runs.pair(baseline, target)
-    named: dict[str, RunLike] = {}
-    if target is not None:
-        named = {"baseline": baseline, "target": target}
-    elif new.baseline is old or Path(opts.notebook or "").stem == "history":
-        named = {"target": baseline}  # otherwise one path may hold both runs, and only a history wants them all
-    folder = report_folder(opts.out, new.name)
-    return publish(compare_in(runs.store, old, new, given), runs.store, folder, opts.notebook, named)
+def report(baseline: RunLike, target: RunLike | None = None, *more: RunLike, opts: ReportOptions) -> Report:
+    """Write report.html, report.ipynb, issue.md and comparison.csv. Runs and thresholds are as for `compare`.
+
+    A run for which there is no baseline gets the page of one run, as any run does with `notebook="overview"`.
+    """
+    named = _named(baseline, target, more)
+    if opts.notebook == "overview" and len(named) == 1 and not isinstance(baseline, Comparison):
+        result: Any = alone(load(baseline, store=opts.store), Store(opts.store), opts.only)
+    else:
+        result = compare_or_show_alone(named, opts)
+    first = result.comparisons[0] if isinstance(result, SideBySide) else result
+    holds_both = len(named) == 1 and first.has_baseline and first.target.baseline is not first.baseline
+    if is_across_backends(first.baseline) or (holds_both and Path(opts.notebook or "").stem != "history"):
+        named = []  # a path would mean more than the run, and only a history wants all that it holds
+    folder = report_folder(opts.out, name_of(result))
+    return publish(result, Store(first.store), folder, opts.notebook, named, own_parameters=opts.parameters)
 
 
 @takes(ImportOptions)
@@ -140,6 +195,8 @@ def runs(*, store: StoreLike = None) -> pd.DataFrame:
         run = entry.header
         torch = run.software.get("torch") or run.commits.get("torch", "")[:10]
         rows.append((run.name, run.date, torch, run.origin, size, note))
-    rows += [(name, "", "", "", "", "Unfinished; go on with --resume.") for name in opened.unfinished()]
+    rows += [(name, "", "", "", "", "Unfinished; go on with --resume, or resume=True.") for name in opened.unfinished()]
     rows += [(name, "", "", "", "", problem) for name, problem in opened.problems.items()]
+    if hidden := hidden_store(opened.path):
+        rows.append(("", "", "", "", "", f"{opened.path} hides {hidden}. Move its folders there, and delete it."))
     return pd.DataFrame(rows, columns=["name", "date", "torch", "origin", "cases", "note"])

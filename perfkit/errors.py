@@ -9,15 +9,33 @@ from collections.abc import Iterable
 class PerfkitError(Exception):
     """Bad input. The message names the file or argument, the cause and the next step."""
 
+    in_python = ""  # the message with keywords in place of flags, once it has reached a Python caller
+
+    def __str__(self) -> str:
+        return self.in_python or self.in_shell
+
+    @property
+    def in_shell(self) -> str:
+        return super().__str__()
+
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
         return [f"perfkit: {self}"]
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
+class Interrupted(KeyboardInterrupt):
+    """An interrupt of one of perfkit's functions. Its message says what is kept."""
+
+    in_shell = ""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"perfkit: interrupted. {self}".strip()]
+
+
+def suggest(word: str, known: Iterable[str], most: int = 3) -> str:
     """A sentence naming the closest of `known`, with a leading space, or nothing."""
     by_case = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_case, n=3)
+    close = difflib.get_close_matches(word.lower(), by_case, n=most)
     return f" Did you mean {' or '.join(by_case[name] for name in close)}?" if close else ""
 
 

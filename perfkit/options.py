@@ -19,7 +19,6 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 from perfkit.comparison import thresholds
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import GivenThresholds
-from perfkit.errors import PerfkitError, suggest
 
 TIMEOUT = 1800.0  # seconds
 AB_COMPILES = 6
@@ -87,7 +86,9 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class StoreOptions(Options):
-    store: Annotated[Location, Flag("The store.", metavar="DIR", otherwise="$PERFKIT_STORE or ./data")] = None
+    store: Annotated[
+        Location, Flag("The store.", metavar="DIR", otherwise="$PERFKIT_STORE, or the workspace's data/")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +108,20 @@ class ThresholdOptions(Options):
     count_threshold: Annotated[
         thresholds.Threshold, Flag("The same for graph counts.", otherwise=f"{thresholds.COUNTS:g}")
     ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlyOptions(Options):
+    only: Annotated[
+        Assignments,
+        Flag("Narrow to some cases, such as suite=torchbench; may be repeated.", metavar="NAME=GLOB", repeats=True),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendOptions(Options):
+    baseline_backend: Annotated[str | None, Flag("Set another backend against this one.", metavar="NAME")] = None
+    target_backend: Annotated[str | None, Flag("Set this backend against another one.", metavar="NAME")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -241,7 +256,7 @@ class FromOptions(RowFilters):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(StoreOptions, ThresholdOptions):
+class CompareOptions(StoreOptions, BackendOptions, OnlyOptions, ThresholdOptions):
     pass
 
 
@@ -249,7 +264,14 @@ class CompareOptions(StoreOptions, ThresholdOptions):
 class ReportOptions(CompareOptions, OutOptions):
     notebook: Annotated[
         Location,
-        Flag("regression, backends, optimizers, history, investigate or a path.", otherwise="what suits the data"),
+        Flag(
+            "regression, backends, optimizers, overview, runs, history or investigate; or the path of your own.",
+            otherwise="what suits the data",
+        ),
+    ] = None
+    parameters: Annotated[
+        Assignments,
+        Flag("A parameter of your own notebook, also as -p NAME VALUE.", "--parameter", "NAME=VALUE", repeats=True),
     ] = None
 
 
@@ -260,7 +282,7 @@ class ImportOptions(StoreOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HistoryOptions(StoreOptions):
+class HistoryOptions(StoreOptions, OnlyOptions):
     since: Annotated[Any, Flag("Leave out earlier changes.", metavar="DATE")] = None
     threshold: Annotated[
         thresholds.Threshold, Flag("The smallest step that matters.", otherwise=_percent(thresholds.STEP))
@@ -279,7 +301,7 @@ class NightlyOptions(QuietOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class LedgerOptions(Options):
-    ledger: Annotated[Location, Flag("A ledger or its config.", metavar="FILE", otherwise="that of ./nightly.toml")] = (
+    ledger: Annotated[Location, Flag("A ledger or its config.", metavar="FILE", otherwise="that of nightly.toml")] = (
         None
     )
 
@@ -406,26 +428,3 @@ def takes(group: type[Options]) -> Callable[[Callable[..., Result]], Callable[..
         return with_options
 
     return decorate
-
-
-class UnknownKeyword(PerfkitError, TypeError):
-    """Bad input to perfkit, and a bad call to Python: an `except` of either catches it."""
-
-
-def public(function: Callable[..., Result], module: str = "") -> Callable[..., Result]:
-    """`function`, refusing an unknown keyword by the name that users call it. `module` is where they find it."""
-    module = module or function.__module__
-    parameters = inspect.signature(function).parameters.values()
-    known = [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_POSITIONAL]
-
-    @functools.wraps(function)
-    def checked(*arguments: Any, **keywords: Any) -> Result:
-        for keyword in keywords:
-            if keyword not in known:
-                name = f"{module}.{function.__name__}"
-                hint = suggest(keyword, known) or f" help({name}) lists what it takes."
-                raise UnknownKeyword(f"There is no setting called {keyword!r} in {name}().{hint}")
-        return function(*arguments, **keywords)
-
-    checked.__module__ = module  # so that pickle finds it, as a process pool needs
-    return checked

@@ -1,7 +1,9 @@
-"""Where the notebooks and examples are: in the package when it came from a wheel, beside it in a checkout."""
+"""Where perfkit's own notebooks and examples are."""
 
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
-_HOME = _PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent
-NOTEBOOKS, EXAMPLES = _HOME / "notebooks", _HOME / "data"
+# Reports run these, and `init` copies them. A checkout's notebooks/ is such a copy, so playing there changes no report.
+NOTEBOOKS = _PACKAGE / "reporting" / "template"
+# In the package when it came from a wheel, and beside it in a checkout.
+EXAMPLES = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"

@@ -19,6 +19,7 @@ import pandas as pd
 from perfkit.case import CASE, Case
 from perfkit.disk import staging, write_all, write_through
 from perfkit.errors import PerfkitError
+from perfkit.locations import STORE, locate, workspace_root
 from perfkit.records import COLUMNS, Notice, Run, cases_in
 
 StoreLike = str | os.PathLike[str] | None
@@ -125,7 +126,8 @@ class Entry:
 
 class Store:
     def __init__(self, path: StoreLike = None) -> None:
-        self.path = Path(path or os.environ.get("PERFKIT_STORE") or "data").expanduser()
+        named = path or os.environ.get("PERFKIT_STORE")
+        self.path = Path(os.path.abspath(locate(named) if named else workspace_root() / STORE))  # noqa: PTH100 (links stay)
         if self.path.exists() and not self.path.is_dir():
             raise PerfkitError(f"The store {self.path} is a file. Name a folder with --store or PERFKIT_STORE.")
         self.problems: dict[str, str] = {}  # the name of each run that cannot be opened -> why

@@ -50,6 +50,11 @@ def percent_range(low: float | None, high: float | None) -> str:
     return f"{percent(low)} to {percent(high)}"
 
 
+def threshold_text(fraction: float) -> str:
+    """As it was given: 2.5% is not rounded to 2%."""
+    return f"{100 * fraction:.10g}%"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

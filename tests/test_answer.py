@@ -15,8 +15,8 @@ from test_compare import paired, stored
 import perfkit
 from perfkit.cli import app
 from perfkit.comparison.comparing import unsettled
+from perfkit.notebook import Page
 from perfkit.records import Run, table
-from perfkit.reporting.page import Page
 from perfkit.store import Store
 
 
@@ -71,7 +71,7 @@ def test_the_answer_and_its_headline(store, write, old, new, answer, says):
     assert (result.answer, as_json(result)["answer"]) == (answer, answer)
     assert says in result.headline()
     assert result.headline().startswith("No regression was found") == (answer == "not_worse")
-    assert f'class="verdict {answer}"' in Page(result).verdict().body
+    assert f'class="verdict {answer}"' in Page(result).verdict().data
     lost = any(
         isinstance(value, str) for values in [*old.values(), *new.values()] if len(values) > 1 for value in values
     )

@@ -16,7 +16,7 @@ from conftest import HEADER, WORKLOADS, as_json, cli, cli_process, command_line,
 
 import perfkit
 from perfkit.formats.writing import FORMATS
-from perfkit.reporting.page import Page
+from perfkit.notebook import Page
 from perfkit.store import Store
 
 MODELS, NIGHTS = 30, 10

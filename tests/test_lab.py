@@ -1,11 +1,13 @@
 """Each notebook in a real JupyterLab, in a real browser."""
 
+import contextlib
 import json
 import os
 import secrets
 import subprocess
 import sys
 import time
+from urllib.parse import urlsplit
 
 import pytest
 from conftest import PATIENCE
@@ -38,23 +40,75 @@ def lab(tmp_path_factory):
             server.terminate()
 
 
-@pytest.mark.parametrize("name", ["regression", "backends", "optimizers", "history", "investigate"])
-def test_run_all_succeeds_and_a_picker_changes_what_is_shown(lab, browser, name):
-    page = browser.new_page(viewport={"width": 1300, "height": 9000})  # JupyterLab draws only the cells in view
-    page.set_default_timeout(PATIENCE_MS)
-    page.goto(lab.format(name))
+def run_menu(page, item):
     page.get_by_text("| Idle").wait_for()
     page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
-    box = page.locator(".widget-vbox").last
-    box.wait_for()
-    expect(page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0, timeout=PATIENCE_MS)
+    page.locator(".lm-Menu").get_by_text(item, exact=True).click()
+
+
+@contextlib.contextmanager
+def after_run_all(lab, browser, name):
+    """The notebook's page. Nothing may fail, and nothing may be asked of another host."""
+    page = browser.new_page(viewport={"width": 1500, "height": 11000})  # JupyterLab draws only the cells in view
+    page.set_default_timeout(PATIENCE_MS)
+    hosts = set()
+    page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+    page.goto(lab.format(name))
+    run_menu(page, "Run All Cells")
+    page.get_by_role("link", name="issue.md").wait_for()
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr'], [data-mime-type$='.error']").count() == 0
     assert page.locator(".verdict").count() == 1
-    shown = box.locator(".widget-html-content")
-    before = shown.inner_text()
-    box.locator("select").select_option(index=1)
-    expect(shown).not_to_have_text(before, use_inner_text=True, timeout=PATIENCE_MS)
     if folder := os.environ.get("PERFKIT_SCREENSHOTS"):
         page.screenshot(path=f"{folder}/lab-{name}.png")
+    yield page
+    assert hosts - {None} == {"127.0.0.1"}
     page.close()
+
+
+def picks_another(page):
+    box = page.locator(".widget-vbox").last
+    shown = box.locator(".widget-html-content")
+    before = shown.inner_text()
+    box.locator("select").first.select_option(index=1)
+    expect(shown).not_to_have_text(before, use_inner_text=True, timeout=PATIENCE_MS)
+
+
+@pytest.mark.parametrize("name", ["backends", "optimizers", "overview", "history"])
+def test_run_all_succeeds_and_a_picker_changes_what_is_shown(lab, browser, name):
+    with after_run_all(lab, browser, name) as page:
+        picks_another(page)
+
+
+def test_runs_are_picked_by_name(lab, browser):
+    with after_run_all(lab, browser, "runs") as page:
+        page.locator("select[multiple]").select_option(label=["example-2023-08-22", "example-inductor"])
+        page.get_by_text("Run Selected Cell and All Below in the next cell").wait_for()
+        page.locator(".jp-CodeCell", has_text="load_runs").locator(".jp-InputPrompt").click()
+        run_menu(page, "Run Selected Cell")
+        expect(page.locator(".verdict")).to_contain_text("example-inductor: worse", timeout=PATIENCE_MS)
+
+
+def test_a_long_table_sorts_and_filters_and_a_pick_sets_the_parameter(lab, browser):
+    with after_run_all(lab, browser, "regression") as page:
+        picks_another(page)
+        table = page.locator(".dt-container", has_text="Metric (unit)")
+        table.first.get_by_role("button", name="Change: Activate to sort").click()
+        expect(table.locator("tbody tr").first).to_contain_text("-49.4%")
+        table.locator("input[type=search]").fill("llama")
+        expect(table.locator("tbody tr")).to_have_count(4)
+
+        page.get_by_label("Target", exact=True).select_option(label="example-backends")
+        page.get_by_text("example-backends: Against its baseline").wait_for()
+        page.locator(".jp-CodeCell", has_text="load_comparison").locator(".jp-InputPrompt").click()
+        run_menu(page, "Run Selected Cell")
+        expect(page.locator(".verdict")).to_contain_text("1 case newly failed", timeout=PATIENCE_MS)
+
+
+def test_the_links_to_traces_and_to_the_report_lead_to_files(lab, browser):
+    with after_run_all(lab, browser, "investigate") as page:
+        picks_another(page)
+        with page.expect_download() as download:
+            page.get_by_role("link", name="target.trace.json").click()
+        assert json.loads(download.value.path().read_text())["traceEvents"]
+        page.get_by_role("link", name="issue.md").click()
+        page.locator(".lm-TabBar-tabLabel", has_text="issue.md").wait_for()

@@ -79,7 +79,7 @@ def test_the_optimizer_matrix_is_upstreams():
         ("micro/mpl", {}, "Did you mean micro/mlp"),
         ("macro/mlp", {}, "no suite called"),
         ("gone.py:build", {}, "gone.py does not exist"),
-        ("torchbench/llama", {}, "--torchbench DIR"),
+        ("torchbench/llama", {}, "torchbench=DIR"),
         ("micro", {"dtype": "int4"}, "Choose from float32"),
         ("micro", {"thread": "single"}, "Did you mean threads"),
         ("micro", {"batch_size": "-1"}, "whole numbers"),

@@ -30,11 +30,12 @@ def papermill(tmp_path, name, *arguments, cwd=ROOT):
     ("name", "arguments", "shown"),
     [
         ("regression", ["-p", "baseline", "2023_08_22"], "Against example-2023-08-22, 5 cases regressed"),
-        ("history", ["-p", "since", "2026_02_01"], "regressions since 2026-02-01"),
+        pytest.param("history", ["-p", "since", "2026_02_01"], "regressions since 2026-02-01", marks=pytest.mark.slow),
     ],
 )
 def test_plain_papermill_runs_on_the_tracked_examples(tmp_path, name, arguments, shown):
-    done, notebook = papermill(tmp_path, name, *arguments, cwd=ROOT / "notebooks")
+    perfkit.init(tmp_path / "space")
+    done, notebook = papermill(tmp_path, name, *arguments, cwd=tmp_path / "space" / "notebooks")
     assert done.returncode == 0, done.stderr
     assert shown in notebook
 
@@ -46,7 +47,7 @@ def test_a_mistyped_parameter_is_an_error(tmp_path):
 
 def test_a_notebook_that_fails_leaves_the_old_report_alone(store, write):
     notebook = nbformat.read(ROOT / "notebooks" / "regression.ipynb", 4)
-    notebook.cells.insert(4, nbformat.v4.new_code_cell("open('/no/such/file')"))
+    notebook.cells.insert(2, nbformat.v4.new_code_cell("open('/no/such/file')"))
     old = write("out/report.html", "the old report")
     done = cli(
         "report",
@@ -73,7 +74,7 @@ def look_at(browser, path, scheme):
     )
     assert page.locator("script").count() == 1  # its own
     text = page.inner_text("body")
-    assert "page.verdict" not in text and "papermill" not in text
+    assert "notebook.verdict" not in text and "papermill" not in text
     return text, page.evaluate("getComputedStyle(document.body).backgroundColor")
 
 
@@ -96,7 +97,15 @@ def test_a_typical_report_is_small_whole_and_safe(store, browser):
     assert HOSTILE in text and "some_model_249" in text
     sections = [
         text.index(f"\n{title}\n")
-        for title in ("Regressions", "Ratios by model", "Which side moved", "Failures", "All rows", "SW info")
+        for title in (
+            "Regressions",
+            "The four ratios",
+            "Changes by model",
+            "Which side moved",
+            "Failures",
+            "All rows",
+            "SW info",
+        )
     ]
     assert sections == sorted(sections) and "Raw samples" not in text
     sorts_and_filters(browser, report.path)
@@ -106,18 +115,17 @@ def sorts_and_filters(browser, path):
     page = browser.new_page()
     page.goto(path.absolute().as_uri())
     long = page.locator(".long").first
-    rows = long.locator("details tbody tr")
+    rows = long.locator("tbody tr")
     size = rows.count()
-    long.locator(".first-rows th", has_text="New (ms)").click()
-    long.locator("details th", has_text="New (ms)").click()
-    times = [float(text.replace(",", "")) for text in rows.locator("td:nth-child(5)").all_inner_texts()]
+    for _ in range(2):
+        long.locator("th", has_text="New").click()
+    times = [float(text.replace(",", "")) for text in rows.locator("td:nth-child(6)").all_inner_texts()]
     assert times == sorted(times) and times[0] < times[-1]
     page.get_by_label("Filter rows").first.fill("MODEL_12")
-    assert long.locator("details tbody tr:visible").count() == 11
+    assert long.locator("tbody tr:visible").count() == 11
     plain = browser.new_context(java_script_enabled=False).new_page()
     plain.goto(path.absolute().as_uri())
-    plain.locator(".long summary").first.click()
-    assert plain.locator(".long").first.locator("details tbody tr:visible").count() == size > 150
+    assert plain.locator(".long").first.locator("tbody tr:visible").count() == size > 150
     assert plain.locator("input").count() == 0
 
 

@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeGuard
 
+import pandas as pd
+
+from perfkit.case import CASE
 from perfkit.comparison.findings import FindingRules
 from perfkit.comparison.results import MOVED, Comparison, Finding, Row, Supplement
 from perfkit.records import Notice
-from perfkit.reporting.markup import Cell, Table
-from perfkit.reporting.tables import model_cell
-from perfkit.units import MISSING, count, listed, percent
+from perfkit.reporting.formatting import Look, signed, table
+from perfkit.units import count, listed, percent
 
 
 class Blame(NamedTuple):
@@ -132,14 +134,20 @@ def _culprit(commit: str, explained: list[Blame], rules: FindingRules) -> Findin
     return Finding("culprit", f"{text}: {rules.examples(rows)}.", rules.claim(rows))
 
 
-def audit_table(result: Comparison) -> Table:
-    lines: list[list[str | Cell]] = []
+def audit_table(result: Comparison) -> pd.DataFrame:
+    """For each commit that a published bisection blames: whether it moves the test the way that its signal did."""
+    lines = []
     for blame in blames(result):
-        share = MISSING
-        if blame.agrees and blame.share is not None:
-            share = f"{blame.share:.0%}"
-        audit = Cell("✓ explains it", tone="good") if blame.agrees else Cell("✕ moves the other way", tone="bad")
-        model = model_cell(result, blame.row.case)
-        signal = percent(blame.row.change)
-        lines.append([blame.commit, model, blame.row.backend, signal, percent(blame.change), share, audit])
-    return Table(["Commit", "Model", "Backend", ">Signal", ">At that commit", ">Share of the signal", "Audit"], lines)
+        audit = signed("✓", "explains it") if blame.agrees else signed("✕", "moves the other way")
+        share = blame.share if blame.agrees else None
+        lines.append([blame.commit, *blame.row.case, blame.row.backend, blame.row.change, blame.change, share, audit])
+    return table(
+        lines,
+        commit="Commit",
+        **dict.fromkeys(CASE),
+        backend=None,
+        signal=Look("Signal", "%"),
+        at_commit=Look("At that commit", "%"),
+        share=Look("Share of the signal", "{:.0%}"),
+        audit="Audit",
+    )

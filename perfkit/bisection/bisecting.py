@@ -22,6 +22,7 @@ from perfkit.disk import locked
 from perfkit.errors import PerfkitError, choose
 from perfkit.formats import torchbench_names
 from perfkit.formats.torchbench_bisection_config import DIRECTIONS, Signals, bisection_config
+from perfkit.locations import locate
 from perfkit.measuring import executing, measure
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again
 from perfkit.measuring.measure import Workloads
@@ -56,7 +57,7 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
     names = measure.workload_names(workloads)
     config = next((item for item in names if item.lower().endswith((".yaml", ".yml"))), None)
     names = [item for item in names if item != config]
-    signals = bisection_config(Path(config)) if config else Signals()
+    signals = bisection_config(locate(config)) if config else Signals()
     direction = choose("--direction", opts.direction or signals.direction or "increase", DIRECTIONS)
     lister = side  # the build that is asked which workloads there are
     if opts.builds:

@@ -16,6 +16,7 @@ from pathlib import Path
 from perfkit.details import Point
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
+from perfkit.locations import locate
 from perfkit.measuring import interpreters
 from perfkit.measuring.plan import Side
 from perfkit.measuring.redact import redact
@@ -67,7 +68,7 @@ class Repository:
     """The user's repository is only ever read. Each commit is checked out and built in the cache."""
 
     def __init__(self, path: str | os.PathLike[str], command: str, timeout: float) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = locate(path).absolute()
         self.command = command
         self.timeout = timeout
         self.recipe = _recipe(command)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import pandas as pd
 from matplotlib import ticker
 
 from perfkit.bisection.search_records import BLAMING
 from perfkit.case import Key
 from perfkit.comparison.results import Comparison
-from perfkit.details import SearchAnswer, SearchRecord, SearchStep, Stretch
+from perfkit.details import SearchAnswer, SearchStep, Stretch
 from perfkit.metrics import metric_info
-from perfkit.reporting.drawing import BLUE, GREY, ORANGE, labels, new_axes, ratio_axis, svg
+from perfkit.reporting.drawing import BLUE, GREY, ORANGE, axes_for, labels, literal, nothing, ratio_axis, require
 
-MOST_PLOTS = 6
+_COLUMNS = "search test among kind place point value low high answer_until answer blamed"
 MOST_NAMED_BUILDS = 6  # on one axis; more are numbered
 LABEL_LENGTH = 24  # the end of a build's name tells most
 
@@ -36,16 +37,22 @@ class ErrorBar(NamedTuple):
     high: float
 
 
-def search_plots(search: SearchRecord, result: Comparison) -> str:
-    """For each test, every commit that was measured."""
+def trail_points(result: Comparison) -> pd.DataFrame:
+    """Every commit or build that a bisection measured. `search` numbers the tests, each along one line of them.
+
+    `value` is the ratio to the first point, or a count, or 1 for a failure, as `kind` says. A point at which an
+    answer's stretch begins has its end in `answer_until`.
+    """
+    search = result.target.details.search
     groups: dict[PlotKey, list[SearchStep]] = {}
-    for step in search.steps:
+    for step in search.steps if search and result.searched else ():
         groups.setdefault(PlotKey.of(step), []).append(step)
-    plots = []
-    for key in list(groups)[:MOST_PLOTS]:
-        answers = [answer for answer in search.answers if PlotKey.of(answer) == key]
-        plots.append(_plot(result, groups[key], answers))
-    return "".join(plots)
+    lines = []
+    for number, (key, steps) in enumerate(groups.items()):
+        answers = [answer for answer in search.answers if PlotKey.of(answer) == key] if search else []
+        test = result.name(key.test.case, key.test.backend, metric_info(key.test.metric).title)
+        lines += [[number, test, key.among, *point] for point in _points(steps, answers)]
+    return pd.DataFrame(lines, columns=_COLUMNS.split()).astype(dict.fromkeys(("low", "high", "answer_until"), float))
 
 
 def _failures(steps: list[SearchStep]) -> dict[int, float]:
@@ -82,48 +89,60 @@ def _ratios(steps: list[SearchStep]) -> tuple[dict[int, float], list[ErrorBar]]:
     return heights, bars
 
 
-def _plot(result: Comparison, steps: list[SearchStep], answers: list[SearchAnswer]) -> str:
+def _points(steps: list[SearchStep], answers: list[SearchAnswer]) -> list[list[Any]]:
     ends = steps[0]
-    metric = metric_info(ends.key.metric)
-    fails = isinstance(ends.old, str) or isinstance(ends.new, str)
     bars: list[ErrorBar] = []
-    if fails:
-        by_place = _failures(steps)
-    elif metric.unit == "count":
-        by_place = _counts(steps)
+    if isinstance(ends.old, str) or isinstance(ends.new, str):
+        kind, values = "failure", _failures(steps)
+    elif metric_info(ends.key.metric).unit == "count":
+        kind, values = "count", _counts(steps)
     else:
-        by_place, bars = _ratios(steps)
-    if len(by_place) < 3:
-        return ""
-    places = sorted(by_place)
-    heights = [by_place[place] for place in places]
-    lows = [bar.low for bar in bars]
-    highs = [bar.high for bar in bars]
-    names = {point.place: point.id for step in steps for point in (step.left, step.right)}
+        kind = "ratio"
+        values, bars = _ratios(steps)
+    ids = {point.place: point.id for step in steps for point in (step.left, step.right)}
+    intervals = {bar.place: (bar.low, bar.high) for bar in bars}
+    begun = {
+        one.left.place: (one.right.place, f"{one.left.id}..{one.right.id}", one.kind in BLAMING) for one in answers
+    }
+    return [
+        [kind, place, ids.get(place, ""), values.get(place), *intervals.get(place, (None, None))]
+        + list(begun.get(place, (None, "", False)))
+        for place in sorted(values.keys() | begun.keys())
+    ]
 
-    with new_axes(2.9) as axes:
-        axes.plot(places, heights, "o:", color=BLUE, markersize=6, linewidth=1)
-        if bars:
-            axes.vlines([bar.place for bar in bars], lows, highs, color=BLUE, linewidth=1.2)
-        for answer in answers:
-            color = ORANGE if answer.kind in BLAMING else GREY
-            axes.axvspan(answer.left.place, answer.right.place, color=color, alpha=0.25, linewidth=0)
-        if ends.among == "builds" and len(places) <= MOST_NAMED_BUILDS:
-            axes.set_xticks(places, [name[-LABEL_LENGTH:] for name in labels(names[place] for place in places)])
-        else:
-            axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-            (start,) = labels([names[0]])
-            axes.set(xlabel=f"{ends.among} after {start}")
-        if fails:
-            axes.set_yticks([0, 1], ["works", "fails"])
-        elif metric.unit != "count":
-            axes.set_yscale("log")
-            axes.set_ylim(ratio_axis(axes.yaxis, heights + lows + highs, 0.01))
 
-        caption = f"{result.name(ends.key.case, ends.key.backend, metric.title)}, at each place measured."
-        if bars:
-            caption += " Bars are each step's 95% interval."
-        if answers:
-            shaded = ", ".join(f"{answer.left.id}..{answer.right.id}" for answer in answers)
-            caption += f" Shaded: {shaded}."
-        return svg(axes, caption)
+def trail(points: pd.DataFrame, ax: Any = None) -> Any:
+    """One search of `notebook.trail_points(result)`: its test at each commit that was measured."""
+    require(points, _COLUMNS, "notebook.trail_points(result)")
+    if points.empty:
+        return nothing(ax)
+    first = points.iloc[0]
+    points = points[points["search"] == first["search"]]
+    measured, bars = points.dropna(subset="value"), points.dropna(subset="low")
+    answers = points.dropna(subset="answer_until")
+    if len(measured) < 3:
+        return nothing(ax)
+
+    ax = axes_for(ax, 3.2)
+    ax.plot(measured["place"], measured["value"], "o:", color=BLUE, markersize=6, linewidth=1)
+    ax.vlines(bars["place"], bars["low"], bars["high"], color=BLUE, linewidth=1.2)
+    for answer in answers.itertuples():
+        ax.axvspan(answer.place, answer.answer_until, color=ORANGE if answer.blamed else GREY, alpha=0.25, linewidth=0)
+    notes = []
+    if first["among"] == "builds" and len(measured) <= MOST_NAMED_BUILDS:
+        ax.set_xticks(measured["place"], labels(point[-LABEL_LENGTH:] for point in measured["point"]))
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+        notes.append(f"{first['among']} after {first['point']}")
+    if first["kind"] == "failure":
+        ax.set_yticks([0, 1], ["works", "fails"])
+    elif first["kind"] == "ratio":
+        ax.set_yscale("log")
+        ax.set_ylim(ratio_axis(ax.yaxis, [*measured["value"], *bars["low"], *bars["high"]], 0.01))
+    if len(bars):
+        notes.append("Bars are each step's 95% interval.")
+    if len(answers):
+        notes.append(f"Shaded: {', '.join(answers['answer'])}.")
+    ax.set_title(labels([first["test"]])[0], loc="left")
+    ax.set_xlabel(literal("\n".join(notes)))
+    return ax

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
 from perfkit.bisection import search_text
 from perfkit.bisection.result_json import result_json
 from perfkit.case import EAGER
@@ -14,7 +16,7 @@ from perfkit.comparison.results import Comparison, Finding, Supplement
 from perfkit.details import SearchRecord
 from perfkit.measuring.repro_commands import leading_rows
 from perfkit.metrics import metric_info
-from perfkit.reporting.markup import Table
+from perfkit.reporting.formatting import Look, table
 
 _STAGES = {"ends": "the two ends", "step": "narrowing", "check": "confirming"}
 
@@ -41,8 +43,8 @@ class SearchReport(Supplement):
     def conclusion(self) -> str:
         return search_text.headline(self.search)
 
-    def tables(self) -> dict[str, Table]:
-        return {"The search": steps_table(self.search, self.result)}
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"The search": steps_table(self.result)}
 
     def json_fields(self) -> dict[str, Any]:
         return {"bisection": result_json(self.search, self.result)}
@@ -58,12 +60,16 @@ class SearchReport(Supplement):
         return found
 
 
-def steps_table(search: SearchRecord, result: Comparison) -> Table:
-    several_tests = len({step.key for step in search.steps}) > 1
+def steps_table(result: Comparison) -> pd.DataFrame:
+    """Each paired comparison that a bisection made. Empty for a run that is no bisection."""
+    search = result.target.details.search
+    steps = search.steps if search and result.searched else ()
+    several_tests = len({step.key for step in steps}) > 1
     lines = []
-    for step in search.steps:
+    for step in steps:
         metric = metric_info(step.key.metric)
         name = result.name(step.key.case, step.key.backend, metric.title) if several_tests else ""
         change = search_text.change_text(step, metric.unit)
         lines.append([name, _STAGES[step.stage], step.left.id, step.right.id, change, str(step.pairs or "")])
-    return Table(["Test", "Step", "From", "To", ">Change (95% interval)", ">Pairs"], lines)
+    figures = {"measured": Look("Change (95% interval)", "{}"), "pairs": Look("Pairs", "{}")}
+    return table(lines, test="Test", step="Step", left="From", right="To", **figures)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperCommand
 
 import perfkit
 from perfkit.cli.flags import flags_of
@@ -25,6 +26,18 @@ app = typer.Typer(
 )
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """papermill's `-p NAME VALUE` is `--parameter NAME=VALUE`. typer has no flag that repeats with two values."""
+        args = list(args)
+        while "-p" in args and any("--parameter" in parameter.opts for parameter in self.params):
+            at = args.index("-p")
+            if len(args) < at + 3:
+                raise PerfkitError("-p takes a name and a value, as in -p title Monday.")
+            args[at : at + 3] = [f"--parameter={args[at + 1]}={args[at + 2]}"]
+        return super().parse_args(ctx, args)
+
+
 def command(*groups: type[Options], name: str | None = None) -> Callable[[Callable[..., None]], None]:
     """Register a command. It gets a flag for each option of `groups`, and those that were given as keywords."""
 
@@ -38,7 +51,7 @@ def command(*groups: type[Options], name: str | None = None) -> Callable[[Callab
             try:
                 function(**{key: value for key, value in given.items() if value is not None})
             except KeyboardInterrupt as interrupt:
-                print(f"\nperfkit: interrupted. {interrupt}", file=sys.stderr)
+                print(f"\nperfkit: interrupted. {getattr(interrupt, 'in_shell', interrupt)}", file=sys.stderr)
                 raise typer.Exit(130) from None
             except BrokenPipeError:  # typer would exit with 1, which means a regression
                 raise typer.Exit(141) from None
@@ -47,7 +60,7 @@ def command(*groups: type[Options], name: str | None = None) -> Callable[[Callab
 
         guarded.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
         guarded.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
-        app.command(name)(guarded)
+        app.command(name, cls=_Command)(guarded)
 
     return register
 
@@ -92,12 +105,12 @@ def exit_with(answer: str, regressed: bool, headline: str, fail_on_regression: b
 
 
 def print_frame(frame: Any, if_empty: str) -> None:
-    from perfkit.reporting.markup import Table
+    from perfkit.reporting.text_tables import verbatim_text
 
     if frame.empty:
         say(if_empty)
     else:
-        print(Table(list(frame.columns), frame.astype(str).to_numpy().tolist()).text())
+        print(verbatim_text(frame))
 
 
 def say(*lines: str) -> None:

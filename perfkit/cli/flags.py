@@ -12,6 +12,10 @@ Texts = list[str] | None
 Runs = Annotated[
     list[str], Argument(metavar="[BASELINE] TARGET", help="Each a name, date, version, `latest`, file, folder or glob.")
 ]
+SeveralRuns = Annotated[
+    list[str],
+    Argument(metavar="[BASELINE] TARGET...", help="Each a name, date, version, `latest`, file, folder or glob."),
+]
 Workloads = Annotated[
     Texts,
     Argument(metavar="WORKLOAD...", help="A suite, suite/model, glob, file.py:function, suite file or repro line."),

@@ -29,10 +29,12 @@ def run(
     if dry_run:
         _list_cases(workloads, options)
         return
-    from perfkit.reporting.tables import measured
+    from perfkit.comparison.frames import measured
+    from perfkit.reporting.text_tables import terminal_text
+    from perfkit.values import levels_of
 
     stored = perfkit.run(*workloads or [], **options)
-    print(measured(stored).text())
+    print(terminal_text(measured(levels_of(stored))))
     say(*(notice.text for notice in stored.notices), f"Stored as {stored.name}.")
 
 

@@ -5,24 +5,24 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import perfkit
-from perfkit.cli.app import command, comparison_printer, exit_with, one_or_two, print_frame, say
-from perfkit.cli.flags import Fail, Format, Gate, Runs
+from perfkit.cli.app import command, comparison_printer, exit_with, print_frame, say
+from perfkit.cli.flags import Fail, Format, Gate, SeveralRuns
 from perfkit.options import CompareOptions, ImportOptions, OutOptions, ReportOptions, StoreOptions
 
 
 @command(CompareOptions)
 def compare(
-    runs: Runs, format: Format = "table", fail_on_regression: Fail = False, gate: Gate = False, **options: Any
+    runs: SeveralRuns, format: Format = "table", fail_on_regression: Fail = False, gate: Gate = False, **options: Any
 ) -> None:
-    """Print the comparison of two runs."""
+    """Print the comparison of two runs, or of several against the first."""
     show = comparison_printer(format, fail_on_regression, gate)
-    show(perfkit.compare(*one_or_two(runs), **options))
+    show(perfkit.compare(*runs, **options))
 
 
 @command(ReportOptions)
-def report(runs: Runs, fail_on_regression: Fail = False, gate: Gate = False, **options: Any) -> None:
-    """Write report.html, report.ipynb, issue.md and comparison.csv."""
-    written = perfkit.report(*one_or_two(runs), **options)
+def report(runs: SeveralRuns, fail_on_regression: Fail = False, gate: Gate = False, **options: Any) -> None:
+    """Write report.html, report.ipynb, issue.md and comparison.csv. A run with no baseline gets a page alone."""
+    written = perfkit.report(*runs, **options)
     result = written.comparison
     say(*(notice.text for notice in result.warnings), result.headline())
     print(written.path)
@@ -58,7 +58,10 @@ def export(
 @command(StoreOptions)
 def runs(**options: Any) -> None:
     """List the stored runs."""
-    print_frame(perfkit.runs(**options), "The store has no runs. Make one with `perfkit run` or `perfkit import`.")
+    from perfkit.store import Store
+
+    store = Store(options.get("store")).path
+    print_frame(perfkit.runs(**options), f"{store} has no runs. Make one with `perfkit run` or `perfkit import`.")
 
 
 @command()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -13,6 +14,7 @@ from perfkit.comparison.common_shift import find_shift
 from perfkit.comparison.evidence import Evidence, Past, gather
 from perfkit.comparison.findings import find_findings
 from perfkit.comparison.matching import require_overlap
+from perfkit.comparison.narrowing import Only
 from perfkit.comparison.results import MOVED, Comparison, Row, Supplement, timed_rows
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.comparison.verdicts import judge, worth_confirming
@@ -20,6 +22,7 @@ from perfkit.records import Run
 
 NOTHING_GIVEN = GivenThresholds()
 LARGE_GAIN = 0.10  # an improvement of this size is worth the pairs that prove it
+_NOTICES_OF_ROWS = ("narrowed", "lost_repeats", "bisection_contradicts")  # these depend on which rows there are
 
 
 def compare_runs(
@@ -62,7 +65,25 @@ def compare_runs(
     if shift:
         result.shift = shift.change
         result.warnings.append(shift.notice())
-    result.supplements = [found for supplement in supplements if (found := supplement(result))]
+    result.supplement_sources = tuple(supplements)
+    return _concluded(result)
+
+
+def narrowed(result: Comparison, only: Only) -> Comparison:
+    """The rows that `only` keeps, with the verdicts that they got among all the rows, and findings of their own."""
+    if not only:
+        return result
+    kept = list(itertools.compress(result.results, only.keeps([row.key for row in result.results])))
+    keys = [row.key for row in kept]
+    part = replace(result, results=kept, only=only.after(result.only, keys), conclusion="", diagnosis=None)
+    lasting = [notice for notice in result.warnings if notice.code not in _NOTICES_OF_ROWS]
+    part.warnings = [part.only.notice(keys), *lasting, *differences.lost_repeats(part)]
+    return _concluded(part)
+
+
+def _concluded(result: Comparison) -> Comparison:
+    """Add what follows from the rows: what the features have to say, and the findings."""
+    result.supplements = [found for source in result.supplement_sources if (found := source(result))]
     for added in result.supplements:
         result.conclusion = result.conclusion or added.conclusion()
         result.diagnosis = result.diagnosis or added.diagnosis

@@ -176,10 +176,11 @@ class FindingRules:
         text = f"No longer run, from {count(_models(rows), 'model')}: {tests(rows)}. A crash can look like this too."
         yield Finding("removed", text, rows)
         rows = self.take(lambda row: row.verdict == "added" and "failing" in row.flags)
-        text = f"New and failing, {count(_models(rows), 'model')}: {self.models(rows)}. Cause: {self.causes(rows)}."
+        failing, added = ("New and failing", "Newly run") if self.result.has_baseline else ("Failing", "Run")
+        text = f"{failing}, {count(_models(rows), 'model')}: {self.models(rows)}. Cause: {self.causes(rows)}."
         yield Finding("added_failing", text, rows)
         rows = self.take(lambda row: row.verdict == "added")
-        yield Finding("added", f"Newly run, from {count(_models(rows), 'model')}: {tests(rows)}.", rows)
+        yield Finding("added", f"{added}, from {count(_models(rows), 'model')}: {tests(rows)}.", rows)
         rows = self.take(lambda row: row.verdict == "fixed")
         yield Finding("fixed", f"Fixed, {count(_models(rows), 'model')}: {self.models(rows)}.", rows)
         rows = self.take(lambda row: row.verdict == "still_failing")

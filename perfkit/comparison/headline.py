@@ -5,16 +5,32 @@ from __future__ import annotations
 import math
 
 from perfkit.comparison import answer
-from perfkit.comparison.results import Comparison, Row
-from perfkit.units import count, digits, listed, percent
+from perfkit.comparison.results import Comparison, Row, geomean
+from perfkit.units import count, digits, listed, percent, show
 
 
 def headline(result: Comparison) -> str:
+    if not result.has_baseline:
+        return _one_run(result)
     if result.answer == answer.WORSE:
         return _worse(result)
     if result.answer == answer.CANNOT_TELL:
         return _cannot_tell(result)
     return _not_worse(result)
+
+
+def _one_run(result: Comparison) -> str:
+    speedups: dict[str, list[float]] = {}
+    for row in result.results:
+        if row.metric == "speedup" and row.new and not row.level.failed:
+            speedups.setdefault(row.backend, []).append(row.new)
+    news = [
+        f"{backend} is {show(geomean(own), 'x')} as fast as eager (geomean of {count(len(own), 'case')})"
+        for backend, own in speedups.items()
+    ]
+    failed = [row for row in result.results if row.level.failed]
+    news.append(f"{_cases(failed)} failed" if failed else f"nothing failed in {_cases(result.results)}")
+    return f"In {result.target.name}, {'; '.join(news)}."
 
 
 def _worse(result: Comparison) -> str:

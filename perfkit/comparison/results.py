@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from perfkit.case import EAGER, Case, Key, Namer
+from perfkit.comparison.narrowing import Only
 from perfkit.comparison.paired_stats import Forecast
 from perfkit.comparison.thresholds import GivenThresholds, Thresholds
 from perfkit.metrics import OK, metric_info
@@ -144,7 +145,7 @@ class Supplement:
         """A sentence to stand in place of the headline."""
         return ""
 
-    def tables(self) -> dict[str, Any]:
+    def tables(self) -> dict[str, pd.DataFrame]:
         """Title -> a table for the terminal and the issue."""
         return {}
 
@@ -187,6 +188,59 @@ class Comparison:
     store: Path | None = None  # the one whose earlier runs and confirmations it used
     ranges: dict[Key, tuple[Run, Run]] = field(default_factory=dict)  # a worse row's last good and first bad stored run
     supplements: list[Supplement] = field(default_factory=list)
+    supplement_sources: Sequence[Callable[[Comparison], Supplement | None]] = ()  # asked again when it is narrowed
+    only: Only = field(default_factory=Only)  # what it was narrowed to
+
+    # The modules that these methods call import the records above, so they are imported late.
+
+    def where(self, **dimensions: Any) -> Comparison:
+        """The comparison narrowed to some cases, as in `where(suite="torchbench", model="hf_*")`.
+
+        A value is a glob or a list of them. Rows keep their verdicts; the findings and the answer are of what is left.
+        """
+        from perfkit.comparison.comparing import narrowed
+
+        return narrowed(self, Only.parse(dimensions))
+
+    def wide(self) -> pd.DataFrame:
+        """One row for each case and compiled backend, with the verdict of its latency.
+
+        `eager_`, `compiled_`, `speedup_`, `compile_` and `batch_size_` each end in `old` and `new`. Times are seconds.
+        """
+        return _frames().wide(self)
+
+    def ratios(self) -> pd.DataFrame:
+        """`wide()`, with `speedup_ratio` (new / old), and `eager_`, `inductor_` and `compile_ratio` (old / new)."""
+        return _frames().with_ratios(self.wide())
+
+    def changes(self, *verdicts: str) -> pd.DataFrame:
+        """The rows that are news, largest first: by default regressions and improvements, else those of `verdicts`."""
+        return _frames().details(_frames().moved(self, *(verdicts or MOVED)))
+
+    def measured_again(self) -> pd.DataFrame:
+        """The rows that `confirm` has measured again, paired."""
+        return _frames().details(_frames().measured_again(self))
+
+    def failures(self) -> pd.DataFrame:
+        """One row for each case and backend that fails, was fixed, or is in only one of the runs."""
+        return _frames().failures(self)
+
+    def software(self) -> pd.DataFrame:
+        """What each side was measured with."""
+        return _frames().software(self)
+
+    def samples(self) -> pd.DataFrame:
+        """Each timed block of both runs, in `seconds`, and as a `ratio` to the baseline's value."""
+        return _frames().samples(self)
+
+    def measured(self) -> pd.DataFrame:
+        """The target on its own: for each case and backend, its latency, speedup, compile time and memory."""
+        return _frames().measured({row.key: row.after for row in self.results if row.after})
+
+    @property
+    def has_baseline(self) -> bool:
+        """False for the page of one run, whose every row is `added`."""
+        return bool(self.baseline.name) or not self.baseline.samples.empty
 
     def commands(self) -> dict[str, list[str]]:
         """For each row that got worse, the shell commands that take it further."""
@@ -221,15 +275,19 @@ class Comparison:
         return frame.astype(dict.fromkeys(("old", "new", "change", "low", "high", "relative"), float))
 
     @property
+    def outage(self) -> bool:
+        """Whether most of the run stopped working at once, so that its rows all say the same."""
+        return any(finding.kind == "outage" for finding in self.findings)
+
+    @property
     def regressed(self) -> bool:
         """What `--fail-on-regression` tests."""
-        outage = any(finding.kind == "outage" for finding in self.findings)
-        return outage or any(row.verdict in ("regression", "broke") for row in self.results)
+        return self.outage or any(row.verdict in ("regression", "broke") for row in self.results)
 
     @property
     def answer(self) -> str:
         """`worse`, `not_worse` or `cannot_tell`. The headline, its colour and `--gate` follow it."""
-        from perfkit.comparison.answer import answer_of  # which imports these records
+        from perfkit.comparison.answer import answer_of
 
         return answer_of(self)
 
@@ -242,7 +300,7 @@ class Comparison:
         """The answer in words."""
         if self.conclusion:
             return self.conclusion
-        from perfkit.comparison.headline import headline  # which imports these records
+        from perfkit.comparison.headline import headline
 
         return headline(self)
 
@@ -273,6 +331,12 @@ class Comparison:
         return [*self.warnings, *self.findings]
 
 
+def _frames() -> Any:
+    from perfkit.comparison import frames
+
+    return frames
+
+
 def _rates(rows: list[Row]) -> dict[str, float]:
     """The figures of one line of a summary."""
     figures: dict[str, float] = {}
@@ -284,12 +348,12 @@ def _rates(rows: list[Row]) -> dict[str, float]:
         figures |= {
             f"passed_{name}": len(ran - failed),
             f"cases_{name}": len(ran),
-            f"geomean_{name}": _geomean(speedups),
+            f"geomean_{name}": geomean(speedups),
         }
     compared = [row.change for row in rows if row.metric == "speedup" and row.verdict in COMPARED]
-    return figures | {"geomean_change": _geomean(1 + change for change in compared if change is not None) - 1}
+    return figures | {"geomean_change": geomean(1 + change for change in compared if change is not None) - 1}
 
 
-def _geomean(values: Iterable[float | None]) -> float:
+def geomean(values: Iterable[float | None]) -> float:
     logs = [math.log(value) for value in values if value and value > 0]
     return math.exp(math.fsum(logs) / len(logs)) if logs else math.nan

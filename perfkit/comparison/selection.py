@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -17,12 +16,21 @@ from perfkit.comparison import earlier_runs
 from perfkit.comparison.matching import share_cases
 from perfkit.comparison.results import Comparison
 from perfkit.errors import PerfkitError, suggest
+from perfkit.locations import is_there, locate, where_it_looked
 from perfkit.records import Notice, Run, days_between, find_date
 from perfkit.store import Entry, Store
 
 RunLike: TypeAlias = Run | Comparison | pd.DataFrame | str | int | datetime.date | os.PathLike[str]
 
 _DATE_OR_NIGHTLY = re.compile(r"\d{4}([-_/.]?)\d\d\1\d\d|\d+\.\d+[\w.]*\.dev\d{8}(\+[\w.]+)?")
+
+
+class NoBaseline(PerfkitError):
+    """A target was named alone, and there is nothing to compare it with."""
+
+    def __init__(self, message: str, target: Run | None = None) -> None:
+        super().__init__(message)
+        self.target = target
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class RunFinder:
             if not (old.date and new.date):
                 raise PerfkitError(
                     f"{baseline} holds {old.name} and {new.name}, and no dates say which is newer. "
-                    "Name each: perfkit compare BASELINE TARGET."
+                    "Name each: `perfkit compare BASELINE TARGET`."
                 )
             if old.date == new.date:
                 text = f"{old.name} and {new.name} have one date, so their order is that of their files."
@@ -61,9 +69,10 @@ class RunFinder:
             return old, new
         if chosen := previous(new, self.store):
             return chosen.open(), new
-        raise PerfkitError(
+        raise NoBaseline(
             f"{new.name} carries no baseline, and {self.store.path} has no earlier run of the same cases. "
-            "Name one: perfkit compare BASELINE TARGET."
+            "Name one: `perfkit compare BASELINE TARGET`. `perfkit report RUN` shows a run on its own.",
+            new,
         )
 
     def newest_like(self, baseline: RunLike) -> Run:
@@ -93,8 +102,8 @@ class RunFinder:
             return [earlier_runs.rolling_baseline(text, like, store)]
         if is_results(given if is_path else text, store):
             return self.read([text])
-        if _is_run_folder(Path(text).expanduser()):
-            return [Entry.at(Path(text).expanduser()).open()]
+        if _is_run_folder(locate(text)):
+            return [Entry.at(locate(text)).open()]
         return [_best_entry(text, store, like).open()]
 
 
@@ -121,9 +130,8 @@ def is_results(given: object, store: Store) -> bool:
         return True
     if not isinstance(given, (str, os.PathLike)) or (isinstance(given, str) and store.find(given)):
         return False
-    path = Path(given).expanduser()
-    exists = os.path.exists(path) or glob.glob(str(path), recursive=True)  # noqa: PTH110, PTH207
-    return bool(given and given != "latest" and exists and not _is_run_folder(path))
+    path = locate(given)
+    return bool(given and given != "latest" and is_there(path) and not _is_run_folder(path))
 
 
 def names_of(runs: Iterable[Run]) -> str:
@@ -171,7 +179,10 @@ def _by_version_or_date(text: str, store: Store) -> list[Entry]:
         return found
     if not _DATE_OR_NIGHTLY.fullmatch(text):
         hint = suggest(text, versions) or " `perfkit runs` lists the runs."
-        raise PerfkitError(f"{text!r} is not a file or folder, nor a run, date or version in {store.path}.{hint}")
+        looked = where_it_looked(text)
+        raise PerfkitError(
+            f"{text!r} is not a run, date or version in {store.path}, nor a file or folder.{looked}{hint}"
+        )
     if not (date := find_date(text)):
         raise PerfkitError(f"{text} is not a date in the calendar. Write it as YYYY-MM-DD.")
     dated = [entry for entry in entries if entry.header.date]

@@ -4,64 +4,71 @@ from __future__ import annotations
 
 from typing import Any
 
+import pandas as pd
+
 from perfkit.comparison.results import Comparison, Supplement
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.costs import Cost
-from perfkit.reporting.markup import Cell, Table
-from perfkit.units import MISSING, digits
+from perfkit.reporting.formatting import Look, table
+from perfkit.units import digits
 
-LARGE_SHARE = 0.25  # of the slowdown; such a line is marked
 MOST_GUARDS = 3
 
+# Each table is empty for a comparison that has no explanation.
 
-def operators(diagnosis: Diagnosis) -> Table:
-    largest = max((max(cost.old or 0, cost.new or 0) for cost in diagnosis.costs), default=0)
-    unit = "ms" if largest > 2e-3 else "µs"
-    scale = {"ms": 1e3, "µs": 1e6}[unit]
+
+def operators(result: Comparison) -> pd.DataFrame:
+    """The seconds that each operator and kernel takes in one call, and its share of the slowdown."""
+    diagnosis = result.diagnosis
+    costs = diagnosis.costs if diagnosis else []
+    largest = max((max(cost.old or 0, cost.new or 0) for cost in costs), default=0)
+    unit, scale = ("ms", 1e3) if largest > 2e-3 else ("µs", 1e6)
     decimals = len(digits(largest * scale or 1).partition(".")[2])
     if largest * scale < 100:
         decimals += 1
-
-    def time(seconds: float | None) -> str:
-        return MISSING if seconds is None else f"{seconds * scale:,.{decimals}f}"
-
-    def line(cost: Cost) -> list[str | Cell]:
-        extra = f"{cost.extra * scale:+z,.{decimals}f}"
-        return [cost.name, time(cost.old), time(cost.new), extra, _share_cell(diagnosis.share(cost)), cost.remark]
-
-    headings = ["Operator or kernel", f">Old ({unit})", f">New ({unit})", f">Extra ({unit})", ">Share of the slowdown"]
-    return Table([*headings, "Note"], map(line, diagnosis.costs))
-
-
-def _share_cell(share: float | None) -> Cell:
-    if share is None:
-        return Cell(MISSING)
-    return Cell(f"{share:z.0%}", tone="bad" if share >= LARGE_SHARE else "")
+    frame = table(
+        ([cost.name, cost.old, cost.new, cost.extra, diagnosis.share(cost), cost.remark] for cost in costs),
+        name="Operator or kernel",
+        old=Look(f"Old ({unit})", f"{{:,.{decimals}f}}", scale),
+        new=Look(f"New ({unit})", f"{{:,.{decimals}f}}", scale),
+        extra=Look(f"Extra ({unit})", f"{{:+z,.{decimals}f}}", scale),
+        share=Look("Share of the slowdown", "{:z.0%}"),
+        note=None,
+    )
+    return frame.astype(dict.fromkeys(("old", "new", "extra", "share"), float))
 
 
-def counts(diagnosis: Diagnosis) -> Table:
-    lines: list[list[str | Cell]] = []
-    for name, old, new in diagnosis.counts():
-        cell = Cell(str(new)) if old == new else Cell(str(new), detail="differs", tone="unsure")
-        lines.append([name, str(old), cell])
-    return Table(["In the compiled code", ">Old", ">New"], lines)
+def code_counts(result: Comparison) -> pd.DataFrame:
+    """How many graphs, kernels, loops and so on each side's compiled code has."""
+    counts = result.diagnosis.counts() if result.diagnosis else []
+    lines = ([name, old, new, "" if old == new else "differs"] for name, old, new in counts)
+    return table(lines, name="In the compiled code", old=None, new=None, new_note=None)
 
 
-def reasons(diagnosis: Diagnosis) -> Table:
-    lines = [["New fallback", name] for name in diagnosis.new_fallbacks]
-    for reason in dict.fromkeys(diagnosis.new_profile.graph_breaks):
-        lines.append(["New graph break" if reason in diagnosis.new_breaks else "Graph break on both sides", reason])
-    lines += [["Recompiled because", reason] for reason in diagnosis.new_profile.recompiles[:MOST_GUARDS]]
-    return Table(["What", "Detail"], lines)
+def reasons(result: Comparison) -> pd.DataFrame:
+    """The fallbacks, graph breaks and failing guards of the target."""
+    lines = []
+    if diagnosis := result.diagnosis:
+        lines += [["New fallback", name] for name in diagnosis.new_fallbacks]
+        for reason in dict.fromkeys(diagnosis.new_profile.graph_breaks):
+            lines.append(["New graph break" if reason in diagnosis.new_breaks else "Graph break on both sides", reason])
+        lines += [["Recompiled because", reason] for reason in diagnosis.new_profile.recompiles[:MOST_GUARDS]]
+    return table(lines, what="What", detail="Detail")
 
 
-def phases(diagnosis: Diagnosis) -> Table:
-    """Only where compiling is what got slower: one compilation a side is too little to read otherwise."""
-    compiling = diagnosis.comparison.sibling(diagnosis.row, diagnosis.row.backend, "compile_latency")
-    slower = compiling is not None and (compiling.verdict == "regression" or "uncertain" in compiling.flags)
-    shown = diagnosis.phases() if slower else []
-    lines = [[name, f"{old:.2f}", f"{new:.2f}", f"{new - old:+z.2f}"] for name, old, new in shown]
-    return Table(["Phase", ">Old (s)", ">New (s)", ">Extra (s)"], lines)
+def phases(result: Comparison) -> pd.DataFrame:
+    """Compile time by phase. Only where compiling got slower: one compilation a side is too little otherwise."""
+    lines = []
+    if diagnosis := result.diagnosis:
+        compiling = result.sibling(diagnosis.row, diagnosis.row.backend, "compile_latency")
+        if compiling and (compiling.verdict == "regression" or "uncertain" in compiling.flags):
+            lines = [[name, old, new, new - old] for name, old, new in diagnosis.phases()]
+    seconds = {
+        "old": Look("Old (s)", "{:.2f}"),
+        "new": Look("New (s)", "{:.2f}"),
+        "extra": Look("Extra (s)", "{:+z.2f}"),
+    }
+    return table(lines, phase="Phase", **seconds)
 
 
 def diagnosis_record(diagnosis: Diagnosis) -> dict[str, Any]:
@@ -102,9 +109,14 @@ class Explanation(Supplement):
     def conclusion(self) -> str:
         return str(self.diagnosis.conclusion.text)
 
-    def tables(self) -> dict[str, Table]:
-        parts = {"Time by operator": operators, "Compiled code": counts, "Reasons": reasons, "Compile time": phases}
-        return {title: part(self.diagnosis) for title, part in parts.items()}
+    def tables(self) -> dict[str, pd.DataFrame]:
+        parts = {
+            "Time by operator": operators,
+            "Compiled code": code_counts,
+            "Reasons": reasons,
+            "Compile time": phases,
+        }
+        return {title: part(self.diagnosis.comparison) for title, part in parts.items()}
 
     def code_diff(self) -> tuple[str, list[str]] | None:
         return next(self.diagnosis.diffs(), None)

@@ -5,12 +5,16 @@ Two are written: those of 2023, with `*` rows, and those of 2024, with suite and
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from perfkit.case import CASE, EAGER, spell
-from perfkit.comparison import thresholds
+from perfkit.comparison import frames, thresholds
 from perfkit.comparison.answer import NOT_WORSE
 from perfkit.comparison.results import MOVED, Comparison, Row
 from perfkit.details import Details
@@ -24,6 +28,7 @@ from perfkit.metrics import ABSENT
 from perfkit.records import Notice, Run, find_date, table
 from perfkit.reporting import tables
 from perfkit.reporting.markup import fenced, unlinked
+from perfkit.reporting.text_tables import filled_columns
 
 _FIELDS = {"inductor": "latency", "eager": "latency", "speed_up": "speedup", "compilation_latency": "compile_latency"}
 _OLD_NAMES = {"speedup": "speed_up", "model": "name", "model_name": "name", "reason(reference_only)": "reason"}
@@ -262,17 +267,15 @@ def write(result: Comparison, form: str = "") -> str:
     for label, rows in sections.items():
         for caption, own in _by_configuration(rows).items():
             parts += [_paragraph(label + dated), _paragraph(caption), _timing_table(result, own, form)]
-    failing = [row for row in tables.failing(result) if row.backend != EAGER]
+    failing = [row for row in frames.failing(result) if row.backend != EAGER]
     broke = [row for row in failing if row.verdict == "broke" or (row.verdict == "added" and "failing" in row.flags)]
     fixed = [row for row in failing if row.verdict == "fixed"]
     for label, rows in (("new_failures", broke), ("new_fixed_failures", fixed)):
         for caption, own in _by_configuration(rows).items():
             parts += [_paragraph(label + dated), _paragraph(caption), _failure_table(result, own)]
-    if summary := tables.summary(result):
-        parts += [
-            _paragraph("Summary"),
-            _table(summary.headings, ([cell.text for cell in row] for row in summary.rows)),
-        ]
+    if summary := filled_columns(tables.summary(result)):
+        texts = zip(*(column.texts for column in summary), strict=True)
+        parts += [_paragraph("Summary"), _table([column.heading for column in summary], texts)]
     for header, *lines in result.target.details.source_text.sw_tables or [_software(result, form)]:
         if lines:
             parts += [_paragraph("Reference SW info" if header[0] == "item" else "SW info"), _table(header, lines)]
@@ -312,39 +315,33 @@ def _by_configuration(rows: Iterable[Row]) -> dict[str, list[Row]]:
 
 
 def _timing_table(result: Comparison, rows: list[Row], form: str) -> str:
+    ratios = list(frames.with_ratios(frames.wide(result, rows)).itertuples())
     if form == "2024":
-        lines = [[row.case.suite, row.case.model, row.case.threads, *_figures(result, row)] for row in rows]
+        lines = [[line.suite, line.model, line.threads, *_figures(line)] for line in ratios]
         return _table(["suite", "name", "thread", *COLUMNS[1:]], lines)
     lines = []
     for single in (False, True):
-        lines += [[row.case.model, *_figures(result, row)] for row in rows if (row.case.threads == "single") == single]
+        lines += [[line.model, *_figures(line)] for line in ratios if (line.threads == "single") == single]
         lines.append(["*"] * len(COLUMNS))
     return _table(COLUMNS, lines)
 
 
-def _figures(result: Comparison, row: Row) -> list[str]:
-    """The cells of COLUMNS after the name."""
-    speedup = result.sibling(row, row.backend, "speedup")
-    eager = result.sibling(row, EAGER, "latency")
-    compiling = result.sibling(row, row.backend, "compile_latency")
-    new = [other.new if other else None for other in (speedup, row, eager, compiling)]
-    old = [other.old if other else None for other in (speedup, row, eager, compiling)]
+def _figures(line: Any) -> list[str]:
+    """The cells of COLUMNS after the name, from a line of `result.ratios()`."""
     cells = []
-    for level, values in ((row.after, new), (row.before, old)):
-        cells.append(level.batch_size if level and level.batch_size else "N/A")
-        cells += map(_float, values)
-    cells.append(_ratio(speedup.new, speedup.old) if speedup else "N/A")
-    return cells + [_ratio(other.old, other.new) if other else "N/A" for other in (eager, row, compiling)]
+    for side in ("new", "old"):
+        size = getattr(line, f"batch_size_{side}")
+        cells.append("N/A" if pd.isna(size) else str(size))
+        cells += [_float(getattr(line, f"{name}_{side}")) for name in ("speedup", "compiled", "eager", "compile")]
+    return cells + [_ratio(getattr(line, f"{name}_ratio")) for name in ("speedup", "eager", "inductor", "compile")]
 
 
-def _ratio(top: float | None, bottom: float | None) -> str:
-    if not top or not bottom:
-        return "N/A"
-    return _float(round(100 * (top / bottom)) / 100)  # as NumPy rounds
+def _ratio(ratio: float) -> str:
+    return _float(round(100 * ratio) / 100) if 0 < 100 * ratio < math.inf else "N/A"  # as NumPy rounds
 
 
-def _float(value: float | None) -> str:
-    return "N/A" if value is None else repr(float(value))
+def _float(value: float) -> str:
+    return "N/A" if math.isnan(value) else repr(float(value))
 
 
 def _failure_table(result: Comparison, rows: list[Row]) -> str:

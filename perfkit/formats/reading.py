@@ -33,6 +33,7 @@ from perfkit.formats.common import documents, sheets
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import NotResults, Refused, json_values, load, yaml_value
 from perfkit.formats.merge import Part, merge
+from perfkit.locations import locate, where_it_looked
 from perfkit.records import Notice, Run
 
 # Each has `recognises(header)` and `read(sheets, path)`. The first that recognises a header reads the file.
@@ -72,12 +73,12 @@ def _parts(source: str | pd.DataFrame) -> list[Part]:
         named_index = any(name is not None for name in source.index.names)
         path = Path("DataFrame")
         return [Part(run, path, path) for run in _parse(path, source.to_csv(index=named_index))]
-    path = Path(source).expanduser()
+    path = locate(source)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (it does not raise on an overlong name)
         return [Part(run, path, path) for run in _parse(path)]
     matches = [path] if os.path.isdir(path) else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH112, PTH207
     if not matches:
-        raise PerfkitError(f"{source} does not exist, and matches nothing. Check the path.")
+        raise PerfkitError(f"{source} does not exist, and matches nothing.{where_it_looked(source)} Check the path.")
     top = Path(os.path.commonpath([match.absolute() for match in matches]))
     parts, passed_over = [], []
     for file in _files(matches, source):

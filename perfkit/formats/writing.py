@@ -10,6 +10,7 @@ from pathlib import Path
 
 from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import RunFinder, RunLike
+from perfkit.comparison.side_by_side import SideBySide
 from perfkit.disk import write_all
 from perfkit.errors import PerfkitError, choose
 from perfkit.formats import (
@@ -24,7 +25,7 @@ from perfkit.formats import (
 from perfkit.formats.common.exporting import Files
 from perfkit.formats.reading import read
 from perfkit.records import Run
-from perfkit.reporting import writers
+from perfkit.reporting import several_runs, writers
 from perfkit.reporting.issue import issue_text
 from perfkit.reporting.publishing import Folder, report_folder
 from perfkit.store import Store, StoreLike
@@ -50,8 +51,10 @@ EXPORTS: dict[str, Callable[[Run], Files]] = {
 }
 
 
-def write(comparison: Comparison, format: str = "table") -> str:
-    """The comparison as text, in one of FORMATS."""
+def write(comparison: Comparison | SideBySide, format: str = "table") -> str:
+    """The comparison as text, in one of FORMATS. Several runs side by side have table, json, csv and markdown."""
+    if isinstance(comparison, SideBySide):
+        return several_runs.FORMATS[choose("For several runs, --format", format, several_runs.FORMATS)](comparison)
     return FORMATS[choose("--format", format, FORMATS)](comparison)
 
 

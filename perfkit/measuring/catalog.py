@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perfkit.errors import PerfkitError, suggest
+from perfkit.locations import locate, where_it_looked
 
 SUITES = ("micro", "torchvision", "timm_models", "huggingface", "torchbench")
 MICRO = ["pointwise", "mlp", "conv", "attention"]  # known here, so that naming one starts no interpreter
@@ -25,14 +26,15 @@ class Workload(NamedTuple):
     checkout: str = ""
 
 
-def absolute(reference: str, folder: Path = Path()) -> str:
+def absolute(reference: str, folder: Path | None = None) -> str:
     """`file.py:name` with the file's full path, which must exist. Any other reference is returned as it is."""
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py"):
         return reference
-    path = (folder / Path(file).expanduser()).resolve()
+    path = (folder / Path(file).expanduser() if folder else locate(file)).resolve()
     if not path.is_file():
-        raise PerfkitError(f"{file} does not exist. Check the path in {reference!r}.")
+        looked = "" if folder else where_it_looked(file)
+        raise PerfkitError(f"{file} does not exist.{looked} Check the path in {reference!r}.")
     if not name.isidentifier() or not re.search(rb"\b%s\b|import \*" % name.encode(), path.read_bytes()):
         defined = re.findall(r"^(?:def|class) (\w+)", path.read_text(errors="replace"), re.MULTILINE)
         raise PerfkitError(f"{file} has no {name!r}. It defines: {', '.join(defined) or 'nothing'}.")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from perfkit import api
 from perfkit.comparison import comparing
+from perfkit.comparison.across_backends import require_one_backend
+from perfkit.comparison.narrowing import Only
 from perfkit.comparison.results import Comparison, Row
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.thresholds import beyond_noise
@@ -20,10 +22,12 @@ def confirm(baseline: RunLike, target: RunLike | None = None, *, opts: ConfirmOp
     """Measure again, paired, the rows that a comparison flags or leaves open. From then on it shows the outcome."""
     runs, given = api.finder_and_thresholds(baseline, opts.store, {"threshold": opts.threshold})
     old, new = runs.pair(baseline, target)
-    first = api.compare_in(runs.store, old, new, given, confirmed=False)
+    require_one_backend(old)
+    only = baseline.only if isinstance(baseline, Comparison) and target is None else Only()
+    first = comparing.narrowed(api.compare_in(runs.store, old, new, given, confirmed=False), only)
     if rows := comparing.worth_pairing(first):
         measure_again(first, rows, runs.store, opts)
-    return api.compare_in(runs.store, old, new, given)
+    return comparing.narrowed(api.compare_in(runs.store, old, new, given), only)
 
 
 def measure_again(first: Comparison, rows: list[Row], store: Store, opts: ConfirmOptions) -> None:

@@ -39,7 +39,7 @@ def extend(opts: AbOptions) -> Run:
     open_rows = schedule.open_rows(result, unsettled(result))
     if not open_rows:
         if not opts.quiet:
-            print(f"No row of {run.name} needs more pairs. A lower --threshold would ask for some.", file=sys.stderr)
+            print(f"No row of {run.name} needs more pairs. A lower threshold would ask for some.", file=sys.stderr)
         return run
     records = _records(run.baseline, run)
     plan = _plan(run.baseline, run, records, opts)

@@ -11,6 +11,7 @@ from typing import Any
 from perfkit import api
 from perfkit.case import CASE, Case
 from perfkit.comparison import comparing
+from perfkit.comparison.across_backends import require_one_backend
 from perfkit.comparison.results import Comparison, Row
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.thresholds import GivenThresholds
@@ -41,7 +42,10 @@ def flagged_rows(
         raise PerfkitError(f"With --from, the runs say how each side is set up, so {flag} has no place. Leave it out.")
     finder = api.finder(store)
     old, new = finder.pair(named[0], named[1] if len(named) == 2 else None)
+    require_one_backend(old)
     result = api.compare_in(finder.store, old, new, given)
+    if len(named) == 1 and isinstance(named[0], Comparison):
+        result = comparing.narrowed(result, named[0].only)
     rows = [row for row in comparing.flagged(result) if _has_settings(row, settings)]
     if among:
         rows = [row for row in rows if any(_is_workload(row.case, name) for name in among)]

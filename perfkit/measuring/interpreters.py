@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
+from perfkit.locations import locate
 from perfkit.measuring.redact import redact
 
 _REQUIREMENT = re.compile(r"[A-Za-z][\w.\[\],-]*\s*(==|>=|<=|~=|<|>|@)|torch(\s|$)|.*\.whl(\s|$)")
@@ -32,7 +33,7 @@ def cache_folder() -> Path:
 def find(python: str, index_url: str = "") -> Interpreter:
     """`python` is an executable, a venv's or conda environment's folder, a conda name, or pip requirements."""
     # Never resolve links: a venv's python is a link to the one that it was made from.
-    path = Path(python or sys.executable).expanduser().absolute()
+    path = locate(python or sys.executable).absolute()
     if path.is_dir() and (path / "bin" / "python").exists():
         path = path / "bin" / "python"
     elif not path.is_file() or path.suffix == ".whl":

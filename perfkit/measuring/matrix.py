@@ -15,6 +15,7 @@ from perfkit.case import EAGER, Case, split_variant
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError, choose, suggest
 from perfkit.formats.intel_repro_line import find_repro
+from perfkit.locations import locate
 from perfkit.measuring.catalog import Catalog, absolute, resolve
 from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options
@@ -65,7 +66,7 @@ def _groups(workloads: Sequence[str]) -> Iterator[tuple[list[str], dict[str, Any
     for workload in workloads:
         shipped = SUITE_FILES / f"{workload}.toml"
         if workload.endswith(".toml"):
-            yield from _suite_file(Path(workload))
+            yield from _suite_file(locate(workload))
         elif workload.isidentifier() and shipped.is_file():
             yield from _suite_file(shipped)
         else:

@@ -23,6 +23,7 @@ from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
+from perfkit.locations import locate
 from perfkit.measuring import confirming, measure
 from perfkit.metrics import OK
 from perfkit.nights import ledger, site, triage
@@ -57,7 +58,7 @@ class Nightly:
 @takes(NightlyOptions)
 def nightly(config: str | os.PathLike[str] = DEFAULT, *, opts: NightlyOptions) -> Nightly:
     """Do the night's work that the config file describes. Doing it again on the same day changes nothing."""
-    setup = load_config(Path(config).expanduser())
+    setup = load_config(locate(config))
     today = require_date(opts.date, "--date") or datetime.date.today().isoformat()
     with contextlib.chdir(setup.folder), locked(setup.store / ".nightly"):
         with editing(setup.ledger):

@@ -13,6 +13,7 @@ import pandas as pd
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError, suggest
 from perfkit.formats.common import text
+from perfkit.locations import locate
 from perfkit.nights import config
 from perfkit.nights.ledger import Event, Issue, dump, parse, replay
 from perfkit.options import LedgerOptions, takes
@@ -70,9 +71,9 @@ def _events(path: Path) -> list[Event]:
 
 def _existing(given: PathLike) -> Path:
     """The ledger that is named, or the one that a named or default config file names."""
-    path = Path(given or config.DEFAULT).expanduser()
+    path = locate(given or config.DEFAULT)
     if path.suffix == ".toml":
-        path = config.load_config(path).ledger if given or path.exists() else Path(config.LEDGER)
+        path = config.load_config(path).ledger if given or path.exists() else locate(config.LEDGER)
     if not path.is_file():
         raise PerfkitError(f"There is no ledger at {path}. `perfkit nightly` makes one; name another with --ledger.")
     return path

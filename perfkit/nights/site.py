@@ -8,21 +8,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import pandas as pd
+
 from perfkit.nights.ledger import Issue
 from perfkit.reporting import notebooks
+from perfkit.reporting.formatting import signed, table
 from perfkit.reporting.issue import LIMIT, fitting, sentence
-from perfkit.reporting.markup import Cell, Table, to_html, to_markdown
-from perfkit.reporting.pieces import folded, opening
+from perfkit.reporting.markup import to_html, to_markdown
+from perfkit.reporting.pieces import dressed, opening
+from perfkit.reporting.styling import style
 from perfkit.units import count
 
 NIGHT = "night.json"
-_STATES = {
-    "new": ("▲", "bad"),
-    "worse": ("▲", "bad"),
-    "ongoing": ("•", "unsure"),
-    "accepted": ("=", ""),
-    "fixed": ("✓", "good"),
-}
+_SIGNS = {"new": "▲", "worse": "▲", "ongoing": "•", "accepted": "=", "fixed": "✓"}  # of each state, in order
 NightPage = dict[str, Any]
 
 
@@ -49,28 +47,34 @@ def _report_of(issue: Issue, nights: list[NightPage]) -> str:
     return next((night["report"] for night in nights if (night["date"], night["job"]) == (day, issue.job)), "")
 
 
-def ledger_table(issues: list[Issue], nights: list[NightPage], today: str) -> Table:
-    def line(issue: Issue) -> list[str | Cell]:
-        state = issue.state(today)
-        remaining = ""
-        if len(issue.watches) < issue.size and not issue.fixed:
-            remaining = f"{len(issue.watches)} of {issue.size} rows remain"
-        accepted = Cell("")
-        if issue.accepted:
-            web = issue.link if issue.link.startswith(("https://", "http://")) else ""
-            accepted = Cell(issue.why, issue.link, link=web)
-        sign, tone = _STATES[state]
-        return [
-            Cell(f"{sign}\xa0{state}", issue.fixed, tone),
-            issue.id,
-            issue.job,
-            Cell(issue.since.replace("-", "\u2011"), link=_report_of(issue, nights)),
-            Cell(issue.text, remaining),
-            accepted,
-        ]
-
-    ordered = [issue for state in _STATES for issue in reversed(issues) if issue.state(today) == state]
-    return Table(["State", "ID", "Job", "Since", "Finding", "Accepted because"], map(line, ordered))
+def ledger_table(issues: list[Issue], nights: list[NightPage], today: str) -> pd.DataFrame:
+    lines = []
+    for state, sign in _SIGNS.items():
+        for issue in (issue for issue in reversed(issues) if issue.state(today) == state):
+            remaining = ""
+            if len(issue.watches) < issue.size and not issue.fixed:
+                remaining = f"{len(issue.watches)} of {issue.size} rows remain"
+            accepted = ["", "", ""]
+            if issue.accepted:
+                accepted = [issue.why, issue.link, issue.link if issue.link.startswith(("https://", "http://")) else ""]
+            since = [issue.since, _report_of(issue, nights)]
+            lines.append(
+                [signed(sign, state), issue.fixed, issue.id, issue.job, *since, issue.text, remaining, *accepted]
+            )
+    return table(
+        lines,
+        state="State",
+        state_note=None,
+        id="ID",
+        job="Job",
+        since="Since",
+        since_link=None,
+        finding="Finding",
+        finding_note=None,
+        why="Accepted because",
+        why_note=None,
+        why_link=None,
+    )
 
 
 def _answer(fresh: int, states: list[str], nights: list[NightPage]) -> str:
@@ -89,17 +93,16 @@ def index(nights: list[NightPage], issues: list[Issue], today: str) -> str:
     headline += f"; {states.count('ongoing')} ongoing." if "ongoing" in states else "."
     histories = {night["job"]: night["history"] for night in nights if night["history"]}
     links = " · ".join(f'<a href="{html.escape(page)}">{to_html(job)}</a>' for job, page in histories.items())
-    lines = (
-        [Cell(night["date"].replace("-", "\u2011"), link=night["report"]), night["job"], str(night["headline"])]
-        for night in nights
-    )
+    lines = ([night["date"], night["report"], night["job"], str(night["headline"])] for night in nights)
     sections = {
         "Open findings": ledger_table([i for i in issues if not i.fixed and not i.accepted], nights, today),
-        "Reports": Table(["Night", "Job", "Verdict"], lines),
+        "Reports": table(lines, night="Night", night_link=None, job="Job", headline="Verdict"),
         "Accepted and fixed": ledger_table([issue for issue in issues if issue.fixed or issue.accepted], nights, today),
     }
-    body = opening(headline, _answer(fresh, states, nights), f"History of {links}" if links else "")
-    body += "".join(f"<h2>{title}</h2>{folded(table)}" for title, table in sections.items() if table)
+    body = dressed(opening(headline, _answer(fresh, states, nights), f"History of {links}" if links else ""))
+    for place, (title, frame) in enumerate(sections.items()):
+        if len(frame):  # a table's ID is otherwise random, and the same night must give the same page
+            body += f"<h2>{title}</h2>{style(frame).to_html(table_uuid=str(place))}"
     return notebooks.plain_page("PyTorch performance, night by night", body)
 
 

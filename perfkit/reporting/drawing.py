@@ -1,67 +1,125 @@
-"""What all figures share: they are inline SVG whose text takes the page's colour."""
+"""What all plots share: the theme, axes of ratios, labels, and a figure as SVG whose text takes the page's colour."""
 
 from __future__ import annotations
 
-import contextlib
 import html
 import io
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import matplotlib
-from matplotlib import ticker
-from matplotlib.figure import Figure
+import pandas as pd
+import seaborn as sns
+from matplotlib import pyplot, ticker
 
-from perfkit.comparison.results import COMPARED, Row
+from perfkit.case import EAGER, Namer
+from perfkit.errors import PerfkitError
+from perfkit.reporting.formatting import cases_of
 from perfkit.reporting.markup import one_line
 from perfkit.units import percent
 
 LONGEST_LABEL = 64
+MOST_VECTOR_POINTS = 5000  # of one scatter; more are drawn as an image, or the page would be too large
 WIDTH = 10.0  # inches
 _INK = "#010203"  # becomes currentColor
 # Mid tones of the Okabe-Ito palette: they show on white and on black. Marker shapes repeat what they say.
-GREY, ORANGE, BLUE = "#8a919c", "#e06c1f", "#2f8fd0"
-PALETTE = [ORANGE, BLUE, "#1aa179", "#cc79a7", "#c9a400"]
+GREY, ORANGE, BLUE, GREEN, PINK, YELLOW = "#8a919c", "#e06c1f", "#2f8fd0", "#1aa179", "#cc79a7", "#c9a400"
+PALETTE = [ORANGE, BLUE, GREEN, PINK, YELLOW]
 MARKERS = "oD^vPX"
-_STYLE = {
+VERDICT_COLOURS = {
+    **dict.fromkeys(("regression", "broke"), ORANGE),
+    **dict.fromkeys(("improvement", "fixed"), BLUE),
+    **dict.fromkeys(("inconclusive", "incomparable", "removed"), YELLOW),
+    **dict.fromkeys(("unchanged", "added", "still_failing"), GREY),
+}
+THEME = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color", "grid.color"), _INK),
-    **dict.fromkeys(
-        ("axes.spines.top", "axes.spines.right", "axes.spines.left", "text.parse_math", "legend.frameon"), False
-    ),
+    **dict.fromkeys(("axes.spines.top", "axes.spines.right", "axes.spines.left"), False),
+    **dict.fromkeys(("figure.facecolor", "axes.facecolor"), "none"),
+    "savefig.facecolor": "white",
+    "figure.figsize": (WIDTH, 3.6),
+    "figure.constrained_layout.use": True,
+    "axes.prop_cycle": matplotlib.cycler(color=[*PALETTE, GREY]),
     "axes.edgecolor": GREY,
     "axes.grid": True,
     "axes.axisbelow": True,
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
     "grid.alpha": 0.1,
+    "legend.frameon": False,
     "ytick.major.size": 0,
     "font.size": 9.5,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "perfkit",
+    "text.parse_math": False,
 }
 
 
-@contextlib.contextmanager
-def new_axes(height: float, width: float = WIDTH, rows: int = 1) -> Iterator[Any]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
-        yield Figure(figsize=(width, height), layout="constrained").subplots(rows, sharex=True)
+def axes_for(ax: Any, height: float, width: float = WIDTH) -> Any:
+    """`ax`, or else the Axes of a new figure of this size."""
+    return ax or pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def svg(axes: Any, caption: str) -> str:
-    text = io.StringIO()
-    axes.figure.savefig(
-        text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    )
-    drawing = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
-    drawing = re.sub(r"font-family: [^;\"]+", "font-family: inherit", drawing)
-    drawing = drawing.replace("<svg", f'<svg role="img" aria-label="{html.escape(caption)}"', 1)
-    return f"<figure>{drawing}<figcaption>{html.escape(caption)}</figcaption></figure>"
+def nothing(ax: Any) -> Any:
+    """What a plot gives for a frame with nothing to draw."""
+    ax = axes_for(ax, 0.4)
+    ax.set_axis_off()
+    ax.text(0, 0.5, "none", color=GREY, transform=ax.transAxes)
+    return ax
 
 
-def ratio_axis(axis: Any, ratios: Iterable[float], at_least: float) -> tuple[float, float]:
-    """A logarithmic axis of new over old, labelled in percent. Returns its limits."""
+def grid(count: int, columns: int = 1, height: float = 2.0) -> list[Any]:
+    """The Axes of a new figure with `count` panels, each of this height in inches."""
+    if not count:
+        nothing(None)
+        return []
+    rows = math.ceil(count / columns)
+    figure = pyplot.figure(figsize=(WIDTH + columns - 1, height * rows), layout="constrained")
+    figure.get_layout_engine().set(hspace=0.1, wspace=0.06)
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def require(frame: Any, columns: str, source: str) -> None:
+    """Refuse a frame that lacks one of `columns`, which are set apart by spaces."""
+    if missing := [name for name in columns.split() if name not in getattr(frame, "columns", ())]:
+        raise PerfkitError(f"This plot needs a DataFrame with {', '.join(missing)}. Give it {source}, or a part of it.")
+
+
+def names(frame: pd.DataFrame) -> pd.Series:
+    """A label for each row's case: its model, and whatever tells it from the frame's other cases."""
+    cases = cases_of(frame)
+    name = Namer(cases)
+    return pd.Series([name(case) for case in cases], index=frame.index, dtype=object)
+
+
+def labels(texts: Iterable[str]) -> list[str]:
+    """Short enough for an axis, and never read as mathematics."""
+    half = LONGEST_LABEL // 2
+    short = [text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[-half:]}" for text in map(one_line, texts)]
+    return list(map(literal, short))
+
+
+def literal(text: str) -> str:
+    return text.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else text
+
+
+def backend_looks(backends: Iterable[str]) -> dict[str, Any]:
+    """seaborn's keywords that give each backend its colour and marker. Eager is grey, and last."""
+    order = sorted(set(backends), key=lambda name: (name == EAGER, name))
+    palette = {name: GREY if name == EAGER else PALETTE[at % len(PALETTE)] for at, name in enumerate(order)}
+    markers = {name: "s" if name == EAGER else MARKERS[at % len(MARKERS)] for at, name in enumerate(order)}
+    return {"palette": palette, "markers": markers, "hue_order": order, "style_order": order}
+
+
+def legend_above(ax: Any, columns: int = 6) -> None:
+    if ax.get_legend():
+        sns.move_legend(ax, "lower left", bbox_to_anchor=(0, 1), ncols=columns, title=None, handletextpad=0.3)
+
+
+def ratio_axis(axis: Any, ratios: Iterable[float], at_least: float, in_percent: bool = True) -> tuple[float, float]:
+    """Ticks for a logarithmic axis of ratios. Returns its limits, which reach beyond `at_least` either way."""
     logs = [math.log(ratio) for ratio in ratios] + [math.log1p(at_least) * 1.3, -math.log1p(at_least) * 1.3]
     pad = max(0.08 * (max(logs) - min(logs)), 0.005)
     low, high = math.exp(min(logs) - pad), math.exp(max(logs) + pad)
@@ -73,14 +131,38 @@ def ratio_axis(axis: Any, ratios: Iterable[float], at_least: float) -> tuple[flo
         ticks = [10.0**power for power in range(-12, 13)]
     axis.set_major_locator(ticker.FixedLocator([tick for tick in ticks if low <= tick <= high]))
     axis.set_minor_locator(ticker.NullLocator())
-    axis.set_major_formatter(lambda ratio, _: re.sub(r"\.0+(?=%|$)", "", percent(ratio - 1)))
+    if in_percent:
+        axis.set_major_formatter(lambda ratio, _: re.sub(r"\.0+(?=%|$)", "", percent(ratio - 1)))
+    else:
+        axis.set_major_formatter("{x:.3g}")
     return low, high
 
 
-def labels(names: Iterable[str]) -> list[str]:
-    half = LONGEST_LABEL // 2
-    return [name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[-half:]}" for name in map(one_line, names)]
+def threshold_band(span: Any, threshold: float) -> None:
+    """`span` is `ax.axvspan` or `ax.axhspan`."""
+    span(1 / (1 + threshold), 1 + threshold, color=GREY, alpha=0.14, linewidth=0)
 
 
-def with_ratio(rows: Iterable[Row]) -> list[Row]:
-    return [row for row in rows if row.verdict in COMPARED and row.change is not None and 1e-9 < 1 + row.change < 1e9]
+def figure_html(figure: Any) -> str:
+    """Empty if the figure shows no data."""
+    drawn = [ax for ax in figure.axes if _shows_data(ax)]
+    if not drawn:
+        return ""
+    for collection in (collection for ax in drawn for collection in ax.collections):
+        if len(collection.get_offsets()) > MOST_VECTOR_POINTS:
+            collection.set_rasterized(True)
+    text = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "perfkit"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", dpi=150, facecolor=figure.get_facecolor(), metadata=metadata)
+    drawing = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
+    drawing = re.sub(r"font-family: [^;\"]+", "font-family: inherit", drawing)
+    label = drawn[0].get_title("left") or drawn[0].get_xlabel() or drawn[0].get_ylabel() or "A plot"
+    return "<figure>" + drawing.replace("<svg", f'<svg role="img" aria-label="{html.escape(label)}"', 1) + "</figure>"
+
+
+def _shows_data(ax: Any) -> bool:
+    """seaborn leaves artists without points on the Axes of an empty frame."""
+    points = [len(line.get_xdata()) for line in ax.lines] + [len(own.get_offsets()) for own in ax.collections]
+    return bool(any(points) or ax.patches or ax.images or ax.tables)

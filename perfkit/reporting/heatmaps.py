@@ -1,82 +1,83 @@
-"""Optimizer by flags. Each figure is "" if it has nothing to show."""
+"""Optimizer by flags. Each plot takes a part of `result.rows`, and returns its Axes."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 import seaborn as sns
 from matplotlib import colors
 
-from perfkit.case import EAGER, split_variant
-from perfkit.comparison.results import Comparison, Row
-from perfkit.reporting.drawing import WIDTH, labels, new_axes, svg, with_ratio
-from perfkit.units import digits, percent
+from perfkit.case import split_variant
+from perfkit.comparison.results import COMPARED
+from perfkit.reporting.drawing import WIDTH, axes_for, labels, literal, names, nothing, require
+from perfkit.units import digits, listed, percent
+
+FULL_COLOUR = 0.5  # the change, either way, at which a cell's colour stops getting deeper
 
 
-def optimizer_changes(result: Comparison) -> str:
-    """Optimizer by flags, for each backend. With several models a cell shows the largest change."""
-    rows = sorted(with_ratio(row for row in result.results if row.metric == "latency"), key=lambda row: abs(row.harm))
-    reach = max(0.5, 2 * result.thresholds.latency)
-    figures = []
-    for backend in sorted({row.backend for row in rows}, key=lambda name: name != EAGER):
-        cells = {
-            split_variant(row.case.variant): (max(-reach, min(reach, row.harm)), percent(row.change))
-            for row in rows
-            if row.backend == backend
-        }
-        name = backend if backend == EAGER else f"{backend} (pt2)"
-        caption = f"Change in step time, {name}. Plus is slower."
-        if len({row.case.model for row in rows}) > 1:
-            caption += " Where several models have a cell, it shows the largest change."
-        figures.append(_heatmap(cells, "vlag", colors.Normalize(-1.8 * reach, 1.8 * reach), caption))
-    return "".join(figures)
+def optimizer_changes(rows: pd.DataFrame, ax: Any = None) -> Any:
+    """The change in step time. Where several rows fall in one cell, it shows the largest."""
+    require(rows, "model variant backend metric verdict change", "result.rows")
+    rows = rows[(rows["metric"] == "latency") & rows["verdict"].isin(COMPARED) & (rows["change"] > -1)]
+    if rows.empty:
+        return nothing(ax)
+    rows = rows.sort_values("change", key=lambda change: (1 + change).combine(1 / (1 + change), max))
+    cells = _cells(rows, rows["change"])
+    title = f"Change in step time, {listed(rows['backend'])}. Plus is slower."
+    if len(rows) > cells.count().sum():
+        title += " Where several models have a cell, it shows the largest change."
+    norm = colors.Normalize(-1.8 * FULL_COLOUR, 1.8 * FULL_COLOUR)
+    return _heatmap(ax, cells, cells.clip(-FULL_COLOUR, FULL_COLOUR), percent, "vlag", norm, title)
 
 
-def optimizer_times(result: Comparison) -> str:
-    """Step times of the model that has the most of them, from the target or else from the baseline."""
-    rows = [row for row in result.results if row.metric == "latency" and (row.new or row.old or 0) > 0]
-    groups: dict[tuple[str, str], list[Row]] = {}
-    for row in rows:
-        groups.setdefault((result.name(row.case._replace(variant="")), row.backend), []).append(row)
-    figures = []
-    for (model, backend), own in sorted(groups.items(), key=lambda item: -len(item[1]))[:2]:
-        times = {split_variant(row.case.variant): 1e3 * (row.new or row.old or 0) for row in own}
-        caption = (
-            f"Step time (ms) of {model}, {backend}, in the {'target' if any(row.new for row in own) else 'baseline'}."
-        )
-        cells = {cell: (time, digits(time)) for cell, time in times.items()}
-        figures.append(
-            _heatmap(
-                cells,
-                "Blues",
-                colors.LogNorm(min(times.values()) * 0.9, max(times.values()) ** 2 / min(times.values()) * 1.1),
-                caption,
-            )
-        )
-    return "".join(figures)
+def optimizer_times(rows: pd.DataFrame, ax: Any = None) -> Any:
+    """Step times of the model and backend that have the most of them, from the target or else from the baseline."""
+    require(rows, "model variant backend metric old new", "result.rows")
+    rows = rows.assign(name=names(rows.drop(columns="variant")), time=1e3 * rows["new"].fillna(rows["old"]))
+    rows = rows[(rows["metric"] == "latency") & (rows["time"] > 0)]
+    if rows.empty:
+        return nothing(ax)
+    (name, backend), own = max(rows.groupby(["name", "backend"], sort=False), key=lambda group: len(group[1]))
+    cells = _cells(own, own["time"])
+    least, most = own["time"].min(), own["time"].max()
+    title = f"Step time (ms) of {name}, {backend}, in the {'target' if own['new'].notna().any() else 'baseline'}."
+    return _heatmap(ax, cells, cells, digits, "Blues", colors.LogNorm(least * 0.9, most**2 / least * 1.1), title)
 
 
-def _heatmap(cells: dict[tuple[str, str], tuple[float, str]], palette: str, norm: Any, caption: str) -> str:
+def _cells(rows: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
+    """Flags down, the commonest first, and optimizers across. Of several values for a cell, the last counts."""
+    cells = pd.Series(dict(zip(map(split_variant, rows["variant"]), values, strict=True))).unstack(0)
+    return cells.loc[cells.count(axis=1).sort_values(ascending=False, kind="stable").index]
+
+
+def _heatmap(
+    ax: Any,
+    cells: pd.DataFrame,
+    shades: pd.DataFrame,
+    text: Callable[[float], str],
+    palette: str,
+    norm: Any,
+    title: str,
+) -> Any:
     """`norm` must keep the cells pale enough for dark text."""
-    values = pd.Series({cell: value for cell, (value, _) in cells.items()}).unstack(0)
-    texts = pd.Series({cell: text for cell, (_, text) in cells.items()}).unstack(0)
-    order = values.notna().sum(axis=1).sort_values(ascending=False, kind="stable").index
-    with new_axes(0.7 + 0.32 * len(values), min(WIDTH + 1.5, 3.0 + 0.8 * values.shape[1])) as axes:
-        sns.heatmap(
-            values.loc[order],
-            annot=texts.loc[order],
-            fmt="",
-            cmap=palette,
-            norm=norm,
-            cbar=False,
-            linewidths=1,
-            linecolor=(0.5, 0.5, 0.5, 0.15),
-            annot_kws={"size": 8.5, "color": "#111111"},
-            xticklabels=labels(values.columns),
-            yticklabels=labels(order),
-            ax=axes,
-        )
-        axes.grid(False)
-        axes.tick_params(length=0, rotation=0, labeltop=True, labelbottom=False)
-        return svg(axes, caption)
+    ax = axes_for(ax, 1.0 + 0.32 * len(cells), min(WIDTH + 1.5, max(8.5, 3.0 + 0.8 * cells.shape[1])))
+    sns.heatmap(
+        shades,
+        annot=cells.map(text, na_action="ignore"),
+        fmt="",
+        cmap=palette,
+        norm=norm,
+        cbar=False,
+        linewidths=1,
+        linecolor=(0.5, 0.5, 0.5, 0.15),
+        annot_kws={"size": 8.5, "color": "#111111"},
+        xticklabels=labels(cells.columns),
+        yticklabels=labels(cells.index),
+        ax=ax,
+    )
+    ax.grid(False)
+    ax.tick_params(length=0, rotation=0, labeltop=True, labelbottom=False)
+    ax.set(xlabel=literal(title), ylabel=None)
+    return ax

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import pandas as pd
+
+from perfkit.case import Namer
 from perfkit.comparison.results import Comparison
 from perfkit.reporting import tables
-from perfkit.reporting.markup import Table, fenced, to_markdown, unlinked
+from perfkit.reporting.markup import fenced, to_markdown, unlinked
+from perfkit.reporting.text_tables import markdown_lines
 from perfkit.units import count
 
 LIMIT = 65_536  # characters; counted here in UTF-8 bytes, which is never fewer
@@ -16,7 +20,7 @@ LONGEST_ROW = 2000
 _OVERHEAD = 400  # bytes for a section's title, markup and the line that says what was left out
 
 
-class _Section(NamedTuple):
+class Section(NamedTuple):
     title: str
     head: list[str]
     rows: list[str]  # the worst first
@@ -29,9 +33,10 @@ def _size(lines: list[str]) -> int:
     return sum(len(line.encode()) + 1 for line in lines)
 
 
-def _section(title: str, table: Table, share: float, folded: bool = False) -> list[_Section]:
-    lines = table.markdown_lines()
-    return [_Section(title, lines[:2], lines[2:], share, folded)] if table else []
+def table_section(title: str, table: pd.DataFrame, name: Namer, share: float, folded: bool = False) -> list[Section]:
+    """None if the table is empty."""
+    lines = markdown_lines(table, name)
+    return [Section(title, lines[:2], lines[2:], share, folded)] if lines else []
 
 
 def sentence(text: str) -> str:
@@ -40,7 +45,7 @@ def sentence(text: str) -> str:
     return to_markdown(text)
 
 
-def _sentences(texts: list[str], prefix: str) -> list[str]:
+def sentences(texts: list[str], prefix: str) -> list[str]:
     lines = [prefix + sentence(text) for text in texts]
     kept = fitting(lines[:MOST_SENTENCES], LIMIT // 6)
     if left_out := len(lines) - len(kept):
@@ -52,40 +57,48 @@ def _opening(result: Comparison) -> list[list[str]]:
     """The paragraphs above the tables, each as its lines."""
     findings = []
     if result.findings:
-        findings = ["### Findings", "", *_sentences([finding.text for finding in result.findings], "1. ")]
+        findings = ["### Findings", "", *sentences([finding.text for finding in result.findings], "1. ")]
     return [
-        _sentences([result.headline()], "## "),
-        _sentences([f"Target: {result.target.name}."], ""),
-        _sentences([notice.text for notice in result.warnings], "> - "),
+        sentences([result.headline()], "## "),
+        sentences([f"Target: {result.target.name}."], ""),
+        sentences([notice.text for notice in result.warnings], "> - "),
         findings,
     ]
 
 
-def _sections(result: Comparison) -> list[_Section]:
-    sections = [s for table in tables.moved(result, "regression") for s in _section("Regressions", table, 0.6)]
+def _sections(result: Comparison) -> list[Section]:
+    name = result.name
+    sections = [] if result.has_baseline else table_section("Results", result.measured(), name, 0.6)
+    for table in tables.moved(result, "regression"):
+        sections += table_section("Regressions", table, name, 0.6)
     for title, table in tables.of_supplements(result).items():
-        sections += _section(title, table, 0.3, folded=len(table.rows) > 15)
-    for name, lines in filter(None, (supplement.code_diff() for supplement in result.supplements)):
-        sections.append(_Section(f"Generated code: {unlinked(name[:200])}", [], lines, 0.3, True, "diff"))
-    sections += _section("Failures and coverage", tables.failures(result, tables.failing(result)), 0.5)
-    sections += _section("SW info", tables.software(result), 0.5, folded=True)
+        sections += table_section(title, table, name, 0.3, folded=len(table) > 15)
+    for kernel, lines in filter(None, (supplement.code_diff() for supplement in result.supplements)):
+        sections.append(Section(f"Generated code: {unlinked(kernel[:200])}", [], lines, 0.3, True, "diff"))
+    sections += table_section("Failures and coverage", result.failures(), name, 0.5)
+    sections += table_section("SW info", result.software(), name, 0.5, folded=True)
     if commands := [command for own in result.commands().values() for command in own]:
-        sections.append(_Section("Repro, explain, bisect", [], commands, 0.5, folded=len(commands) > 9))
-    sections += _section("Pass rate and geomean speedup", tables.summary(result), 0.5)
+        sections.append(Section("Repro, explain, bisect", [], commands, 0.5, folded=len(commands) > 9))
+    sections += table_section("Pass rate and geomean speedup", tables.summary(result), name, 0.5)
     for title, verdicts in (("Not settled", ("inconclusive", "incomparable")), ("Improvements", ("improvement",))):
-        sections += [s for table in tables.moved(result, *verdicts) for s in _section(title, table, 0.5, folded=True)]
+        for table in tables.moved(result, *verdicts):
+            sections += table_section(title, table, name, 0.5, folded=True)
     return sections
 
 
 def issue_text(result: Comparison) -> str:
-    parts = _opening(result)
-    sections = _sections(result)
+    return fitted(_opening(result), _sections(result))
+
+
+def fitted(opening: list[list[str]], sections: list[Section]) -> str:
+    """The opening's paragraphs, and as much of each section as fits."""
+    parts = list(opening)
     room = LIMIT - sum(_size(part) + 1 for part in parts) - sum(_OVERHEAD + _size(s.head) for s in sections)
-    for index, section in enumerate(sections):
+    for index, own in enumerate(sections):
         later = sum(_size(other.rows) for other in sections[index + 1 :])
-        kept = fitting(section.rows, max(room - later, int(room * section.share)))
-        repeated = index > 0 and sections[index - 1].title == section.title and not section.folded
-        parts.append(_written(section, kept, titled=not repeated))
+        kept = fitting(own.rows, max(room - later, int(room * own.share)))
+        repeated = index > 0 and sections[index - 1].title == own.title and not own.folded
+        parts.append(_written(own, kept, titled=not repeated))
         room -= _size(kept)
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
@@ -100,7 +113,7 @@ def fitting(lines: list[str], room: int) -> list[str]:
     return kept
 
 
-def _written(section: _Section, kept: list[str], titled: bool) -> list[str]:
+def _written(section: Section, kept: list[str], titled: bool) -> list[str]:
     if not kept:
         body = []
     elif section.head:

@@ -8,7 +8,7 @@ import hashlib
 import logging
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import nbformat
 import papermill
@@ -18,61 +18,85 @@ from nbclient.exceptions import DeadKernelError
 
 import perfkit
 from perfkit.errors import PerfkitError
-from perfkit.reporting.parameters import assigned
-from perfkit.reporting.pieces import TEMPLATE, Html
+from perfkit.locations import locate, where_it_looked
+from perfkit.reporting import parameters
+from perfkit.reporting.pieces import NONE, STYLE, TEMPLATE
 from perfkit.shipped import NOTEBOOKS
 
+LAB_ONLY = "lab-only"  # the tag of a cell that a report neither runs nor shows
 
-class _OwnKernel(AsyncKernelManager):
-    """perfkit's own interpreter, whatever kernels the user has registered."""
 
-    @property
-    def kernel_spec(self) -> Any:
-        launch = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=ERROR"]
-        return KernelSpec(argv=launch, language="python", display_name="perfkit")
+class Loaded(NamedTuple):
+    path: Path
+    notebook: Any
+    parameters_cell: Any
+    declared: dict[str, Any]  # its parameters, with their defaults
 
 
 def find(notebook: str) -> Path:
-    """One of perfkit's notebooks by name, or any notebook by path."""
+    """One of perfkit's notebooks by name, or any notebook by path. A name never means a workspace's copy."""
     shipped = NOTEBOOKS / f"{notebook.removesuffix('.ipynb')}.ipynb"
-    for path in (Path(notebook).expanduser(), shipped):
+    for path in (locate(notebook), shipped):
         if path.is_file():
             return path
     names = ", ".join(sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb")))
-    raise PerfkitError(f"There is no notebook {notebook!r}. Give a path, or one of {names}.")
+    raise PerfkitError(f"There is no notebook {notebook!r}.{where_it_looked(notebook)} Give a path, or one of {names}.")
 
 
-def execute(path: Path, parameters: dict[str, Any]) -> Any:
-    """The executed notebook. It gets those of `parameters` that it declares."""
+def load(path: Path) -> Loaded:
     try:
         notebook = nbformat.read(path, as_version=4)
-        cells = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
-        declared = assigned(cells[0].source) if cells else []
+        cell = next((cell for cell in notebook.cells if "parameters" in _tags(cell)), None)
+        declared = parameters.defaults(cell.source) if cell else {}
     except (ValueError, SyntaxError, AttributeError, nbformat.ValidationError) as error:
         raise PerfkitError(
             f"{path} is not a notebook that can be run: {str(error)[:200]}. Save it from JupyterLab."
         ) from None
-    if "target" not in declared:
+    if not declared.keys() & parameters.NAMING:
         raise PerfkitError(
             f"{path} needs a cell tagged `parameters` that sets `target`. Copy it from regression.ipynb."
         )
+    return Loaded(path, notebook, cell, declared)
+
+
+def has_parameters(path: Path) -> bool:
+    try:
+        return bool(load(path))
+    except PerfkitError:
+        return False
+
+
+def execute(loaded: Loaded, values: dict[str, Any], environment: dict[str, str]) -> Any:
+    """The executed notebook. It gets those of `values` that it declares, and its kernel gets `environment`."""
+    path, notebook, parameters_cell, declared = loaded
+    given = {name: value for name, value in values.items() if name in declared}
+    parameters_cell.source = parameters.without_calls(parameters_cell.source, given)
+    notebook.metadata.pop("widgets", None)  # what JupyterLab saved of its pickers
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    given = {name: value for name, value in parameters.items() if name in declared}
+
+    class OwnKernel(AsyncKernelManager):
+        """perfkit's own interpreter, whatever kernels the user has registered."""
+
+        @property
+        def kernel_spec(self) -> Any:
+            launch = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=ERROR"]
+            return KernelSpec(argv=launch, language="python", display_name="perfkit", env=environment)
+
     options = {
         "kernel_name": "python3",
         "language": "python",
-        "kernel_manager_class": _OwnKernel,
+        "kernel_manager_class": OwnKernel,
         "progress_bar": False,
-        "skip_cells_with_tag": "lab-only",
+        "skip_cells_with_tag": LAB_ONLY,
         "shutdown_kernel": "immediate",
     }
     try:
         return papermill.execute_notebook(notebook, None, given, request_save_on_cell_execute=False, **options)
     except papermill.PapermillExecutionError as error:
         line = error.source.strip().partition("\n")[0][:80]
-        cause = f"{error.ename}: {error.evalue}"
         raise PerfkitError(
-            f"{path} failed in the cell `{line}`: {cause}. No report was written; run it in JupyterLab to see more."
+            f"{path} failed in the cell `{line}`: {error.ename}: {error.evalue}. No report was written. Mend the cell "
+            f"in JupyterLab, or give it the tag {LAB_ONLY} to keep it out of reports."
         ) from None
     except (DeadKernelError, RuntimeError) as error:
         raise PerfkitError(f"The kernel died while running {path}: {error}. No report was written.") from None
@@ -92,25 +116,53 @@ def to_json(notebook: Any) -> str:
     return str(nbformat.writes(notebook))
 
 
+def _tags(cell: Any) -> list[str]:
+    return list(cell.metadata.get("tags", []))
+
+
+def _for_the_page(cells: list[Any]) -> list[Any]:
+    """Without what is only for JupyterLab, what says "none", and prose tagged `optional` whose cells show nothing.
+
+    A prose cell's cells reach to the next prose. A heading also stays if anything in its section does.
+    """
+    kept: list[Any] = []
+    before_prose = before_heading = False  # whether a cell shows anything between here and the next of each
+    for cell in reversed([cell for cell in cells if LAB_ONLY not in _tags(cell)]):
+        if cell.cell_type == "code":
+            outputs = [_without_style(output) for output in cell.outputs if NONE not in _html_of(output)]
+            if outputs:
+                before_prose = before_heading = True
+            kept.append(nbformat.from_dict({**cell, "outputs": outputs}))
+        else:
+            is_heading = cell.source.startswith("#")
+            if before_prose or (is_heading and before_heading) or "optional" not in _tags(cell):
+                kept.append(cell)
+            before_prose = False
+            before_heading = before_heading and not is_heading
+    return kept[::-1]
+
+
+def _html_of(output: Any) -> str:
+    return str(output.get("data", {}).get("text/html", ""))
+
+
+def _without_style(output: Any) -> Any:
+    """Each output brings the style for JupyterLab's sake; a page needs it once."""
+    if STYLE not in _html_of(output):
+        return output
+    return {**output, "data": {"text/html": _html_of(output).replace(STYLE, "")}}
+
+
 def to_html(notebook: Any, title: str) -> str:
-    """Prose tagged `optional` is dropped where the cell after it shows nothing."""
-    cells = notebook.cells
-    empty = [cell.cell_type == "code" and not cell.outputs for cell in cells[1:]] + [False]
-    tags = [cell.metadata.get("tags", []) for cell in cells]
-    kept = [
-        cell
-        for cell, own, unused in zip(cells, tags, empty, strict=True)
-        if not ("optional" in own and unused or "lab-only" in own)
-    ]
     script = (TEMPLATE / "tables.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    resources = {"title": title, "version": perfkit.__version__, "script": script, "digest": digest}
-    shown = nbformat.v4.new_notebook(cells=kept, metadata=notebook.metadata)
+    resources = {"title": title, "version": perfkit.__version__, "style": STYLE, "script": script, "digest": digest}
+    shown = nbformat.v4.new_notebook(cells=_for_the_page(notebook.cells), metadata=notebook.metadata)
     return str(exporter().from_notebook_node(shown, resources)[0])
 
 
 def plain_page(title: str, body: str) -> str:
     """A page in the reports' dress, for HTML that needs no kernel."""
-    output = nbformat.v4.new_output("display_data", {"text/html": Html(body)._repr_html_()})
+    output = nbformat.v4.new_output("display_data", {"text/html": body})
     cells = [nbformat.v4.new_markdown_cell(f"# {title}"), nbformat.v4.new_code_cell(outputs=[output])]
     return to_html(nbformat.v4.new_notebook(cells=cells), title)

@@ -1,59 +1,104 @@
-"""What every page is made of. A piece is the HTML that one cell shows; with nothing to show it is None."""
+"""The parts of a page that are neither tables nor plots, as HTML."""
 
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
+from perfkit.case import spell
+from perfkit.comparison.frames import failing
+from perfkit.comparison.results import Comparison
+from perfkit.comparison.side_by_side import SideBySide
+from perfkit.comparison.thresholds import BEYOND_NOISE
 from perfkit.records import Notice
-from perfkit.reporting.markup import Table, one_line, printable, to_html
+from perfkit.reporting.markup import printable, to_html
+from perfkit.units import count, threshold_text
 
 TEMPLATE = Path(__file__).parent / "template"
-UNFOLDED_ROWS = 30
+STYLE = f"<style>{(TEMPLATE / 'pieces.css').read_text('utf-8')}</style>"
+NONE = '<p class="quiet none">none</p>'  # a report leaves out the section that shows this
+MOST_LOGS = 20
+UNFOLDED_COMMANDS = 3
+_ALARMING = "outage broke culprit culprit_range drift regression compile_latency memory graph_counts".split()  # noqa: SIM905
 
 
-@dataclass(frozen=True)
-class Html:
-    body: str
-
-    def _repr_html_(self) -> str:
-        # The last two classes keep JupyterLab from typesetting what stands between dollar signs.
-        return f'<div class="perfkit tex2jax_ignore mathjax_ignore">{self.body}</div>'
-
-    def __repr__(self) -> str:
-        return "(shown as HTML)"
-
-
-def piece(*parts: str | Table, otherwise: str = "") -> Html | None:
-    body = "".join(part if isinstance(part, str) else folded(part) for part in parts if part)
-    if body:
-        return Html(body)
-    return Html(f'<p class="quiet">{otherwise}</p>') if otherwise else None
+def dressed(body: str) -> str:
+    """Each output brings its own style, so that it looks right whichever other cells were run."""
+    # The last two classes keep JupyterLab from typesetting what stands between dollar signs.
+    return f'{STYLE}<div class="perfkit tex2jax_ignore mathjax_ignore">{body or NONE}</div>'
 
 
 def opening(headline: str, answer: str, about: str, cautions: Iterable[Notice] = ()) -> str:
-    """The top of a page, which also brings the style of all pieces. `answer` gives its colour; `about` is HTML."""
+    """The top of a page. `answer` gives its colour; `about` is HTML."""
     subtitle = f'<p class="quiet">{about}</p>' if about else ""
     return (
-        f"<style>{(TEMPLATE / 'pieces.css').read_text()}</style>"
         f'<p class="verdict {answer}">{to_html(headline)}</p>'
         + subtitle
         + listing("ul", "cautions", (f"<li>{to_html(notice.text)}</li>" for notice in cautions))
     )
 
 
-def folded(table: Table, most: int = UNFOLDED_ROWS) -> str:
-    """A long table shows its first rows, and holds the whole in a fold."""
-    whole = table.html()
-    size = len(table.rows)
-    if size <= most:
-        return whole
-    short = table.first(most // 2)
-    top = f'<div class="first-rows">{short.html()}</div>' if short.rows else ""
-    return f'<div class="long">{top}{fold(f"All {size:,} rows", whole)}</div>'
+def verdict(result: Comparison) -> str:
+    """The sentence, and what qualifies it."""
+    runs = f"<b>{to_html(result.target.name)}</b>"
+    shared = [spell(name, value) for name, value in result.name.shared.items() if name not in ("model", "variant")]
+    about = [to_html(", ".join(shared))] if shared else []
+    if not result.has_baseline:
+        about.append("with no baseline, so it says nothing of regressions")
+        return opening(result.headline(), "one_run", " · ".join([runs, *about]), result.warnings)
+    threshold = f"threshold {threshold_text(result.thresholds.latency)}"
+    noise_known = any(row.evidence == "history" for row in result.results)
+    if result.asked is None and noise_known and result.thresholds.latency > BEYOND_NOISE:
+        threshold += f", or {threshold_text(BEYOND_NOISE)} beyond a known noise"
+    runs += f" against <b>{to_html(result.baseline.name)}</b>"
+    return opening(result.headline(), result.answer, " · ".join([runs, *about, threshold]), result.warnings)
+
+
+def findings(result: Comparison) -> str:
+    items = (
+        _finding(found.kind.replace("_", " "), found.text, count(len(found.rows), "row"), found.kind in _ALARMING)
+        for found in result.findings
+        if result.has_baseline or found.kind != "added"
+    )
+    return listing("ol", "findings", items)
+
+
+def verdict_of_runs(runs: SideBySide) -> str:
+    """The overall sentence, and under it each run's own."""
+    items = (
+        _finding(name, one.headline(), count(len(one.results), "row"), one.regressed)
+        for name, one in runs.by_name().items()
+    )
+    top = opening(runs.headline(), runs.answer, f"{len(runs.runs)} runs, each against the first", runs.warnings)
+    return top + listing("ol", "findings runs", items)
+
+
+def _finding(kind: str, text: str, size: str, alarming: bool) -> str:
+    return (
+        f'<li class="{"alarm" if alarming else ""}"><span class="kind">{to_html(kind)}</span>'
+        f'<span>{to_html(text)}</span><span class="size">{size}</span></li>'
+    )
+
+
+def logs(result: Comparison) -> str:
+    """The end of each failure's output, folded. One that several share is shown once."""
+    first: dict[str, str] = {}
+    for row in failing(result):
+        if row.after and row.after.log:
+            first.setdefault(row.after.log, result.name(row.case, row.backend))
+    folds = [fold(f"Log of {name}", code(log)) for log, name in list(first.items())[:MOST_LOGS]]
+    if len(first) > MOST_LOGS:
+        folds.append(quiet(f"These are {MOST_LOGS} of {len(first)} logs; the run's samples have them all."))
+    return "".join(folds)
+
+
+def commands(result: Comparison) -> str:
+    blocks = [heading(name) + code("\n".join(own)) for name, own in result.commands().items()]
+    shown = blocks[:UNFOLDED_COMMANDS]
+    if rest := blocks[UNFOLDED_COMMANDS:]:
+        shown.append(fold(count(len(rest), "more row"), "".join(rest)))
+    return "".join(shown)
 
 
 def fold(summary: str, body: str, shown: bool = False) -> str:
@@ -61,8 +106,12 @@ def fold(summary: str, body: str, shown: bool = False) -> str:
     return f"{tag}<summary>{to_html(summary)}</summary>{body}</details>"
 
 
-def heading(text: str, table: Table, most: int = UNFOLDED_ROWS) -> str:
-    return f"<h3>{to_html(text)}</h3>{folded(table, most)}" if table else ""
+def heading(text: str) -> str:
+    return f"<h3>{to_html(text)}</h3>"
+
+
+def quiet(text: str) -> str:
+    return f'<p class="quiet">{to_html(text)}</p>'
 
 
 def listing(tag: str, name: str, items: Iterable[str]) -> str:
@@ -72,25 +121,3 @@ def listing(tag: str, name: str, items: Iterable[str]) -> str:
 
 def code(text: str) -> str:
     return f"<pre>{html.escape(printable(text))}</pre>"
-
-
-def picker(label: str, options: Mapping[str, Any], show: Callable[[Any], Html | None]) -> Any:
-    """A drop-down list for JupyterLab, above what `show` makes of the choice."""
-    import ipywidgets
-
-    if not options:
-        return None
-    values = list(options.values())
-    choice = ipywidgets.Dropdown(
-        options=[(one_line(name), at) for at, name in enumerate(options)],
-        description=label,
-        layout={"width": "max-content", "max_width": "100%"},
-    )
-    shown = ipywidgets.HTML()
-
-    def refresh(*_: Any) -> None:
-        shown.value = (show(values[choice.value]) or Html("Nothing."))._repr_html_()
-
-    choice.observe(refresh, "value")
-    refresh()
-    return ipywidgets.VBox([choice, shown])

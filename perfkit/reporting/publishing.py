@@ -6,20 +6,27 @@ import html
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from perfkit.comparison.results import Comparison
+from perfkit.comparison.side_by_side import SideBySide
+from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError
+from perfkit.locations import in_root
 from perfkit.records import Run
-from perfkit.reporting import writers
+from perfkit.reporting import handover, several_runs, writers
 from perfkit.reporting.issue import issue_text
+from perfkit.reporting.parameters import own_values
 from perfkit.store import Store
 
 Folder = str | os.PathLike[str] | None
+PAGE = "report.html"
+LONGEST_NAME = 120  # of the folder of a narrowed report
 
 # A run's kind -> the notebook that suits it.
 NOTEBOOK_FOR = {
@@ -36,72 +43,157 @@ class Report:
     """A written report. It can be used as the path of its page."""
 
     path: Path  # report.html; report.ipynb, issue.md and comparison.csv are beside it
-    comparison: Comparison
+    comparison: Any  # a Comparison, or the SideBySide of three or more runs
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def _repr_html_(self) -> str:
-        return f"{self.comparison._repr_html_()}<p>Written to <code>{html.escape(str(self.path))}</code></p>"
+        return f"{self.comparison._repr_html_()}<p>{links_to(self.path)}</p>"
+
+
+class Contents(NamedTuple):
+    """What a report has besides its notebook."""
+
+    title: str
+    files: dict[str, str]
+
+
+def links_to(page: Path) -> str:
+    """HTML for JupyterLab, which follows a link from the notebook's folder."""
+    folder = Path(os.path.relpath(page.parent))
+    links = [f'<a href="{quote(str(folder / name))}">{name}</a>' for name in (PAGE, "issue.md")]
+    return f"Written to <code>{html.escape(str(page.parent.resolve()))}</code>: {' · '.join(links)}"
 
 
 def publish(
-    result: Comparison,
+    result: Comparison | SideBySide,
     store: Store,
     folder: Path,
     notebook: Folder = None,
-    named: Mapping[str, Any] | None = None,
+    named: Sequence[Any] = (),
     with_issue: bool = True,
+    own_parameters: Any = None,
 ) -> Report:
-    """`named` is how the user named the baseline and the target."""
-    old, new = result.baseline, result.target
-    files = {"comparison.csv": writers.as_csv(result)}
-    if with_issue:
-        files["issue.md"] = issue_text(result)
-    for side, run in (("baseline", old), ("target", new)):
-        if "trace.json" in run.files:
-            files[f"{side}.trace.json"] = run.files["trace.json"]
-    if not notebook:
-        investigated = new.baseline is old and (new.details.explains or new.details.search)
-        notebook = "investigate" if investigated else NOTEBOOK_FOR[new.kind]
+    """`named` is how the user named the runs. If it is shorter than they are, it is of the last ones."""
+
+    def contents(shown: Comparison | SideBySide) -> Contents:
+        title, files = _contents(shown)
+        return Contents(title, {name: text for name, text in files.items() if with_issue or name != "issue.md"})
+
     with tempfile.TemporaryDirectory(prefix="perfkit-") as scratch:
-        parameters = _run_parameters(old, new, named or {}, store, Path(scratch)) | result.given.as_options()
-        page = write_page(folder, str(notebook), parameters, f"{new.name} against {old.name}", files)
-    return Report(page, result)
+        parameters = _parameters(result, named, store, Path(scratch))
+        shown = write_page(folder, str(notebook or _suited(result)), result, parameters, contents, own_parameters)
+    return Report(folder / PAGE, shown)
 
 
-def write_page(folder: Path, notebook: str, parameters: dict[str, Any], title: str, files: dict[str, str]) -> Path:
-    """Run the notebook, write it and its page with `files` beside them, and return the page's path."""
+def write_page(
+    folder: Path,
+    notebook: str,
+    subject: Any,
+    parameters: dict[str, Any],
+    contents: Callable[[Any], Contents],
+    own_parameters: Any = None,
+) -> Any:
+    """Run the notebook, and write it, its page and the `contents` of what it showed. Returns what it showed.
+
+    Every one of `parameters` is passed, even if it is None, so that no value saved in the notebook takes its place.
+    """
     from perfkit.reporting import notebooks  # papermill is slow to import, and a comparison alone does not need it
 
-    executed = notebooks.execute(notebooks.find(notebook), parameters)
-    files = files | {"report.ipynb": notebooks.to_json(executed), "report.html": notebooks.to_html(executed, title)}
+    path = notebooks.find(notebook)
+    outer = handover.received()
+    running = outer.notebooks if outer else ()
+    if path.resolve() in running:
+        return subject  # a saved cell asks for the report that is being made
+    loaded = notebooks.load(path)
+    own = own_values(own_parameters, loaded.declared)
+    if taken := sorted(own.keys() & parameters.keys()):
+        how = "as an argument" if taken[0] in ("baseline", "target", "runs") else f"with --{taken[0].replace('_', '-')}"
+        raise PerfkitError(f"The report sets {taken[0]} itself, so that all its files agree. Give it {how}.")
+    if "runs" in parameters and "runs" not in loaded.declared:
+        raise PerfkitError(f"{path} has no parameter `runs`, so it cannot show several. Start from runs.ipynb.")
+
+    sent = handover.Handover(subject, parameters, (*running, path.resolve()))
+    with tempfile.TemporaryDirectory(prefix="perfkit-") as scratch:
+        executed = notebooks.execute(loaded, parameters | own, sent.send(Path(scratch)))
+        shown = sent.shown(Path(scratch))
+    title, files = contents(shown)
+    files = files | {"report.ipynb": notebooks.to_json(executed), PAGE: notebooks.to_html(executed, title)}
     with locked(folder):  # or two writers could leave a mix of both their reports
         write_all(folder, files)
-    return folder / "report.html"
+    return shown
 
 
-def _run_parameters(old: Run, new: Run, named: Mapping[str, Any], store: Store, scratch: Path) -> dict[str, Any]:
-    """How the notebook finds the same two runs: by their names in the store, by their paths, or else as copies."""
-    found: dict[str, Any] = {"store": str(store.path), "baseline": None}
-    sides = {"target": new} if new.baseline is old else {"baseline": old, "target": new}
-    for side, run in sides.items():
-        given, entry = named.get(side), store.find(run.name)
-        if entry and run.created and entry.header.created == run.created:
-            found[side] = run.name
-        elif run.details.nights > 1:
-            found[side] = f"rolling:{run.details.nights}"
-        elif isinstance(given, (str, os.PathLike)) and not store.find(str(given)):
-            found[side] = str(given)
-        else:
-            kept = Store(scratch / side)
-            kept.save(replace(run, name=kept.free_name(run.name or side)))
-            found[side] = str(kept.entries[0].folder)
-    return found
+def trace_files(result: Comparison) -> dict[str, str]:
+    sides = {"baseline": result.baseline, "target": result.target}
+    return {f"{side}.trace.json": run.files["trace.json"] for side, run in sides.items() if "trace.json" in run.files}
+
+
+def _contents(result: Comparison | SideBySide) -> Contents:
+    if isinstance(result, SideBySide):
+        files = {"comparison.csv": several_runs.as_csv(result), "issue.md": several_runs.issue_text(result)}
+        return Contents(f"{len(result.runs)} runs against {result.names[0]}", files)
+    files = {"comparison.csv": writers.as_csv(result), "issue.md": issue_text(result)} | trace_files(result)
+    against = f" against {result.baseline.name}" if result.has_baseline else ""
+    return Contents(result.target.name + against, files)
+
+
+def _suited(result: Comparison | SideBySide) -> str:
+    if isinstance(result, SideBySide):
+        return "runs"
+    if not result.has_baseline:
+        return "overview"
+    new = result.target
+    if new.baseline is result.baseline and (new.details.explains or new.details.search):
+        return "investigate"
+    return NOTEBOOK_FOR[new.kind]
+
+
+def _parameters(result: Comparison | SideBySide, named: Sequence[Any], store: Store, scratch: Path) -> dict[str, Any]:
+    """The parameters by which a notebook comes to the same result."""
+    if isinstance(result, SideBySide):
+        first, runs = result.comparisons[0], result.runs
+    elif result.has_baseline and result.target.baseline is not result.baseline:
+        first, runs = result, [result.baseline, result.target]
+    else:
+        first, runs = result, [result.target]
+    given = [*[None] * len(runs), *named][-len(runs) :]
+    references = [_reference(run, given[place], store, scratch / str(place)) for place, run in enumerate(runs)]
+
+    found: dict[str, Any] = {"store": str(store.path), "only": first.only.globs or None}
+    found |= dict.fromkeys([*GivenThresholds._fields, "baseline_backend", "target_backend"]) | first.given.as_options()
+    if isinstance(result, SideBySide):
+        return found | {"runs": references}
+    return found | {"baseline": references[0] if len(runs) == 2 else None, "target": references[-1]}
+
+
+def _reference(run: Run, given: Any, store: Store, scratch: Path) -> str:
+    """How a notebook finds the same run: by its name in the store, by its path, or else as a copy."""
+    entry = store.find(run.name)
+    if entry and run.created and entry.header.created == run.created:
+        return run.name
+    if run.details.nights > 1:
+        return f"rolling:{run.details.nights}"
+    if isinstance(given, (str, os.PathLike)) and not store.find(str(given)):
+        return str(given)
+    kept = Store(scratch)
+    kept.save(replace(run, name=kept.free_name(run.name or "run")))
+    return str(kept.entries[0].folder)
 
 
 def report_folder(out: Folder, name: str) -> Path:
-    folder = Path(out).expanduser() if out else Path("reports", re.sub(r"[^\w.+-]+", "-", name).strip(".-") or "report")
+    """`out`, or else a folder for `name` in the workspace's reports/."""
+    folder = (
+        Path(out).expanduser() if out else in_root("reports", re.sub(r"[^\w.+-]+", "-", name).strip(".-") or "report")
+    )
     if folder.exists() and not folder.is_dir():
         raise PerfkitError(f"{folder} is a file. --out takes a folder.")
     return folder
+
+
+def name_of(result: Comparison | SideBySide) -> str:
+    """The name of its folder. A narrowed report, or one of several runs, does not replace a run's own."""
+    if isinstance(result, SideBySide):
+        return f"{name_of(result.comparisons[-1])}-of-{len(result.runs)}"
+    return f"{result.target.name}-{result.only}"[:LONGEST_NAME] if result.only else result.target.name

@@ -10,49 +10,57 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pandas as pd
+
+from perfkit.case import Namer
+from perfkit.comparison import frames
 from perfkit.comparison.results import Comparison
 from perfkit.records import Run
 from perfkit.reporting import tables
-from perfkit.reporting.markup import Table, one_line
+from perfkit.reporting.markup import one_line
+from perfkit.reporting.text_tables import terminal_text
 
 WIDTH = 110
 MOST_ROWS = 40  # of each table in the terminal
 
 
-def as_table(result: Comparison) -> str:
-    def wrapped(text: str, first: str) -> str:
-        return textwrap.fill(
-            one_line(text),
-            WIDTH,
-            initial_indent=first,
-            subsequent_indent=" " * len(first),
-            break_on_hyphens=False,
-            break_long_words=False,
-        )
+def wrapped(text: str, first: str = "") -> str:
+    return textwrap.fill(
+        one_line(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
 
-    parts = ["\n".join(wrapped(notice.text, "! ") for notice in result.warnings), wrapped(result.headline(), "")]
+
+def as_table(result: Comparison) -> str:
+    parts = ["\n".join(wrapped(notice.text, "! ") for notice in result.warnings), wrapped(result.headline())]
     parts.append("\n".join(wrapped(finding.text, f"{rank}. ") for rank, finding in enumerate(result.findings, 1)))
     latencies = [row for row in result.having("unchanged", "inconclusive") if row.metric == "latency"]
     steady = [row for row in latencies if "not_slower" in row.flags or (row.verdict == "unchanged" and not row.flags)]
     sections = {
         "Regressions": tables.moved(result, "regression"),
         **{title: [table] for title, table in tables.of_supplements(result).items()},
-        "Failures and coverage": [tables.failures(result, tables.failing(result))],
+        "Failures and coverage": [result.failures()],
         "Not settled": tables.moved(result, "inconclusive", "incomparable"),
         "Improvements": tables.moved(result, "improvement"),
-        "Other latencies": [tables.details(result, steady)],
+        "Other latencies": [frames.details(steady)],
         "Pass rate and geomean speedup": [tables.summary(result)],
     }
+    if not result.has_baseline:
+        sections["Other latencies"] = [result.measured()]
     for title, shown in sections.items():
-        texts = [_shortened(table) for table in shown if table]
+        texts = [shortened(table, result.name) for table in shown if len(table)]
         if texts:
             parts.append(f"{title}\n" + "\n\n".join(texts))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _shortened(table: Table) -> str:
-    text = table.first(MOST_ROWS).text()
-    more = len(table.rows) - MOST_ROWS
+def shortened(table: pd.DataFrame, name: Namer | None = None) -> str:
+    text = terminal_text(table.head(MOST_ROWS), name)
+    more = len(table) - MOST_ROWS
     return f"{text}\n... and {more} more; --format csv has all." if more > 0 else text
 
 
@@ -68,6 +76,14 @@ def finite(record: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def as_json(result: Comparison) -> str:
+    return json_text(json_document(result))
+
+
+def json_text(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def json_document(result: Comparison) -> dict[str, Any]:
     owner = {row.key: index for index, finding in enumerate(result.findings) for row in finding.rows}
     document: dict[str, Any] = {
         "baseline": _about(result.baseline),
@@ -82,7 +98,7 @@ def as_json(result: Comparison) -> str:
     }
     for supplement in result.supplements:
         document |= supplement.json_fields()
-    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+    return document
 
 
 def csv_text(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:

@@ -25,6 +25,7 @@ from perfkit.units import count, listed, percent
 from perfkit.values import fails_with_backend, implied_speedups, keys_in
 
 ENOUGH_RUNS = 8  # for a series' noise to be known
+JUMP_RUNS = 3  # on each side of a step, for its size without the drift around it
 IDENTITY = [*KEY, "batch_size", "unit", "better", "hardware"]
 _PEERS = ["settings", "hardware", "metric", "unit"]
 PASSED, FAILED = 1, -1
@@ -39,6 +40,7 @@ class History:
     threshold: float = thresholds.STEP
     since: str = ""  # changes before this date are left out
     notices: list[Notice] = field(default_factory=list)
+    asked: dict[str, Any] = field(default_factory=dict)  # the source and the options that it was made from
 
     @classmethod
     def of(cls, runs: Iterable[tuple[Run, pd.DataFrame]], **options: Any) -> History:
@@ -130,12 +132,41 @@ class History:
     def changes(self) -> pd.DataFrame:
         """One row for each step, drift and common shift since `since`, the newest first."""
         series, runs = self.series.to_dict("records"), self.runs.to_dict("records")
-        records = [self._record(change, row, series[row], runs) for change, row in self.found]
-        records = [record for record in records if record["until"] >= self.since]
+        recent = [(part, row) for change, row in self.found if (part := self._part_since(change, row))]
+        records = [self._record(change, row, series[row], runs) for change, row in recent]
         names = [*KEY, "kind", "verdict", "date", "change", "noise", "runs_since", "series", "position"]
         frame = pd.DataFrame(records, columns=[*names, "old_name", "old_commit", "new_name", "new_commit"])
         order = frame.assign(size=np.log1p(frame["change"].astype(float)).abs())
         return frame.loc[order.sort_values(["position", "size"], ascending=False).index].reset_index(drop=True)
+
+    def _part_since(self, change: Change, row: int) -> Change | None:
+        """What came of a change since `since`. Of a drift that began earlier, that is only its later part."""
+        first = int((self.runs["date"] < self.since).sum())
+        if change.run >= first:
+            return change
+        if not change.kind.endswith("drift"):
+            return None
+        logs = self.logs_of(change.series, self.keys[row].metric)
+        seen = np.flatnonzero(~np.isnan(logs))
+        values = logs[seen]
+        for step, other in self.found:  # a step is told on its own, and is no part of the drift
+            shared = step.series < 0 and self.keys[other].metric == self.keys[row].metric
+            at = int(np.searchsorted(seen, step.run))
+            if not step.kind.endswith("drift") and (shared or step.series == change.series >= 0) and 0 < at < len(seen):
+                values[at:] -= np.median(values[at : at + JUMP_RUNS]) - np.median(values[:at][-JUMP_RUNS:])
+        level = noise.running_median(values[None])[0]
+        start = max(int(np.searchsorted(seen, first)) - 1, 0)
+        size = min((level[-1] - level[start]) * np.sign(change.effect), abs(change.effect))
+        if size < np.log1p(self.threshold):
+            return None
+        return change._replace(run=int(seen[start]), effect=float(size * np.sign(change.effect)))
+
+    def logs_of(self, series: int, metric: str) -> np.ndarray:
+        """One series' logarithms. For -1, the median of all that have `metric`, each about its own level."""
+        if series >= 0:
+            return self.logs[series]
+        every = self.logs[(self.series["metric"] == metric).to_numpy()]
+        return noise.median((every - noise.median(every)[:, None]).T)
 
     def _record(self, change: Change, row: int, series: dict[str, Any], runs: list[dict[str, Any]]) -> dict[str, Any]:
         """A row of `changes`. `row` is a series that the change concerns, and `series` its description."""
@@ -153,7 +184,6 @@ class History:
             "kind": change.kind,
             "verdict": "regression" if worse else "improvement",
             "date": runs[change.run]["date"],
-            "until": after["date"],
             "change": float(np.expm1(change.effect)),
             "noise": np.nan if common else self.spreads[row],
             "runs_since": int((seen >= change.run).sum()),
@@ -207,6 +237,24 @@ class History:
         parts = [self.series.astype("category").iloc[series], self.runs.astype("category").iloc[run]]
         joined = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
         return joined.assign(series=series, position=run, value=self.values[series, run])
+
+    # The module that these four call imports this one, so it is imported late.
+
+    def change_table(self) -> pd.DataFrame:
+        """`changes` for a reader: each with its series in words, its usual noise, and the range to bisect."""
+        return _frames().change_table(self)
+
+    def changed_series(self) -> pd.DataFrame:
+        """The `series` and `metric` of each that changed, for `levels`: regressions first, and the largest first."""
+        return _frames().changed_series(self)
+
+    def levels(self, series: int, metric: str = "latency") -> pd.DataFrame:
+        """For each run of one series: its value, its level, and the band of its usual noise. -1 is all of `metric`."""
+        return _frames().levels(self, series, metric)
+
+    def usual_noise(self) -> pd.DataFrame:
+        """For each series with enough runs, the band that holds about 95% of them."""
+        return _frames().usual_noise(self)
 
     @cached_property
     def _namer(self) -> Namer:
@@ -271,6 +319,12 @@ class History:
 
     def _repr_html_(self) -> str:
         return f"<p><b>{html.escape(self.headline())}</b></p>"
+
+
+def _frames() -> Any:
+    from perfkit.trends import history_frames
+
+    return history_frames
 
 
 def _geomean(logs: np.ndarray) -> np.ndarray:

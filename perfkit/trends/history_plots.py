@@ -1,94 +1,83 @@
-"""Plots over time. Each is "" if it has nothing to show."""
+"""Plots over time. Each takes a frame, draws on `ax` or on a new figure, and returns the Axes."""
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib import dates, ticker
 
-from perfkit.reporting.drawing import BLUE, GREY, MARKERS, ORANGE, PALETTE, labels, new_axes, svg
-from perfkit.trends import noise
-from perfkit.trends.history import History
+from perfkit.errors import choose
+from perfkit.reporting import drawing
+from perfkit.reporting.drawing import BLUE, GREY, MARKERS, ORANGE, PALETTE, axes_for, labels, nothing, require
 from perfkit.units import show
 
 MOST_GROUPS = len(PALETTE)
+MOST_MARKED_DATES = 60
+PANEL_CHARACTERS = 72  # in a line of a panel's caption
+TRENDS = {  # a column -> its title, and the format of its ticks
+    "geomean_speedup": ("geomean speedup", "{x:.2f}x"),
+    "pass_rate": ("pass rate", "{x:.0%}"),
+    "compile_latency": ("geomean compile latency", "{x:.3g} s"),
+}
 
 
-def _date_axis(axes: Any, days: Any) -> None:
-    first, last = pd.Timestamp(min(days)), pd.Timestamp(max(days))
-    pad = max((last - first) / 50, pd.Timedelta(hours=12))
-    axes.set(xlim=(first - pad, last + pad), xlabel=None)
-    short = (last - first).days < 7
-    axes.xaxis.set_major_locator(dates.DayLocator() if short else dates.AutoDateLocator(minticks=3, maxticks=7))
-    axes.xaxis.set_major_formatter(dates.DateFormatter("%b %d" if (last - first).days < 300 else "%b %Y"))
-
-
-def trends(frame: pd.DataFrame) -> str:
-    """Geomean speedup, pass rate and compile latency, one above the other."""
-    if frame.empty:
-        return ""
-    varying = [name for name in ("suite", "configuration", "backend") if frame[name].nunique() > 1] or ["backend"]
-    frame = frame.assign(date=pd.to_datetime(frame["date"]), group=labels(frame[varying].agg(" ".join, axis=1)))
+def trend(trends: pd.DataFrame, ax: Any = None, *, y: str = "geomean_speedup") -> Any:
+    """`geomean_speedup`, `pass_rate` or `compile_latency` over time. `trends` is as `history.trends()`."""
+    title, form = TRENDS[choose("y", y, TRENDS)]
+    require(trends, f"date suite configuration backend {y}", "history.trends()")
+    if trends[y].isna().all():
+        return nothing(ax)
+    varying = [name for name in ("suite", "configuration", "backend") if trends[name].nunique() > 1] or ["backend"]
+    frame = trends.assign(date=pd.to_datetime(trends["date"]), group=labels(trends[varying].agg(" ".join, axis=1)))
     groups = frame["group"].value_counts(sort=False).sort_values(ascending=False, kind="stable").index
     frame = frame[frame["group"].isin(groups[:MOST_GROUPS])]
-    shown = {
-        "geomean_speedup": ("geomean speedup", "{x:.2f}x"),
-        "pass_rate": ("pass rate", "{x:.0%}"),
-        "compile_latency": ("geomean compile latency", "{x:.3g} s"),
-    }
-    shown = {name: looks for name, looks in shown.items() if frame[name].notna().any()}
-    with new_axes(0.7 + 1.8 * len(shown), rows=len(shown)) as every:
-        for index, (axes, (name, (title, form))) in enumerate(zip(np.ravel(every), shown.items(), strict=True)):
-            kinds = min(len(groups), MOST_GROUPS)
-            sns.lineplot(
-                frame, x="date", y=name, hue="group", style="group", palette=PALETTE[:kinds], estimator=None, ax=axes,
-                markers=list(MARKERS[:kinds]) if frame["date"].nunique() < 60 else False, markersize=4,
-                markeredgewidth=0, linewidth=1.2, legend=index == 0 and kinds > 1,
-            )  # fmt: skip
-            axes.set(ylabel=title)
-            axes.yaxis.set_major_formatter(form)
-            if name == "pass_rate":
-                axes.set_ylim(max(frame[name].min() - 0.1, -0.03), 1.03)
-            _date_axis(axes, frame["date"])
-            if axes.get_legend():
-                sns.move_legend(axes, "lower left", bbox_to_anchor=(0, 1), ncols=3, title=None)
-        caption = "Each run counts the models that pass in it, so a new failure can move a geomean too."
-        if len(groups) > MOST_GROUPS:
-            caption += f" It shows {MOST_GROUPS} of {len(groups)} configurations."
-        return svg(axes, caption)
+    kinds = min(len(groups), MOST_GROUPS)
+    markers = list(MARKERS[:kinds]) if frame["date"].nunique() < MOST_MARKED_DATES else False
+    looks = {"palette": PALETTE[:kinds], "markers": markers, "markersize": 4, "markeredgewidth": 0, "linewidth": 1.2}
+
+    ax = axes_for(ax, 2.4)
+    sns.lineplot(frame, x="date", y=y, hue="group", style="group", estimator=None, legend=kinds > 1, ax=ax, **looks)
+    _date_axis(ax, frame["date"])
+    ax.set(ylabel=title, xlabel=f"It shows {kinds} of {len(groups)} configurations." if kinds < len(groups) else None)
+    ax.yaxis.set_major_formatter(form)
+    if y == "pass_rate":
+        ax.set_ylim(max(frame[y].min() - 0.1, -0.03), 1.03)
+    drawing.legend_above(ax, columns=3)
+    return ax
 
 
-def series(history: History, row: int, metric: str, caption: str) -> str:
-    """One series with its level, its noise band and its steps. For -1, the median of all that have `metric`."""
-    if row >= 0:
-        logs, unit, spread = history.logs[row], history.series["unit"][row], history.spreads[row]
-    else:
-        every = history.logs[(history.series["metric"] == metric).to_numpy()]
-        logs, unit = noise.median((every - noise.median(every)[:, None]).T), "x"
-        steps_at = [change.run for change, _ in history.found if change.kind == "common_shift"]
-        spread = noise.spread(noise.without_steps(logs[None], np.isin(np.arange(len(logs)), steps_at)[None]))[0]
-    seen = np.flatnonzero(~np.isnan(logs))
-    if not len(seen):
-        return ""
-    own = [change for change, of in history.found if change.series == row and history.keys[of].metric == metric]
-    steps = sorted({int(np.searchsorted(seen, change.run)) for change in own if not change.kind.endswith("drift")})
-    days = pd.to_datetime(history.runs["date"].replace("", "1970-01-01")).to_numpy()
-    drifts = len(own) > len(steps)
-    with new_axes(2.1, width=5.4) as axes:
-        for part in (part for part in np.split(seen, steps) if len(part)):
-            level = noise.running_median(logs[part][None])[0] if drifts else np.full(len(part), np.median(logs[part]))
-            if spread > 0:
-                band = np.exp(level - 2 * spread), np.exp(level + 2 * spread)
-                axes.fill_between(days[part], *band, color=BLUE, alpha=0.18, linewidth=0)
-            axes.plot(days[part], np.exp(level), color=BLUE, linewidth=1.4)
-        axes.plot(days[seen], np.exp(logs[seen]), ".", color=GREY, markersize=4 if len(seen) < 100 else 2.5)
-        for place in (place for place in steps if 0 < place < len(seen)):
-            gap = days[seen[place]] - days[seen[place - 1]]
-            axes.axvline(days[seen[place]] - gap / 2, color=ORANGE, linestyle="--", linewidth=1.2)
-        axes.yaxis.set_major_locator(ticker.MaxNLocator(4))
-        axes.yaxis.set_major_formatter(lambda value, _: show(value, unit))
-        _date_axis(axes, days[seen])
-        return svg(axes, caption)
+def series(levels: pd.DataFrame, ax: Any = None) -> Any:
+    """One series with its level, its noise band and its steps. `levels` is as `history.levels(series, metric)`."""
+    require(levels, "date value level low high stretch unit title changes", "history.levels(series, metric)")
+    if levels.empty:
+        return nothing(ax)
+    ax = axes_for(ax, 2.8)
+    last_date = None
+    for _, stretch in levels.groupby("stretch"):
+        ax.fill_between(stretch["date"], stretch["low"], stretch["high"], color=BLUE, alpha=0.18, linewidth=0)
+        ax.plot(stretch["date"], stretch["level"], color=BLUE, linewidth=1.4)
+        if last_date is not None:
+            ax.axvline(
+                last_date + (stretch["date"].iloc[0] - last_date) / 2, color=ORANGE, linestyle="--", linewidth=1.2
+            )
+        last_date = stretch["date"].iloc[-1]
+    ax.plot(levels["date"], levels["value"], ".", color=GREY, markersize=4 if len(levels) < 100 else 2.5)
+    unit, title, changes = levels.iloc[0][["unit", "title", "changes"]]
+    ax.yaxis.set_major_locator(ticker.MaxNLocator(4))
+    ax.yaxis.set_major_formatter(lambda value, _: drawing.literal(show(value, unit)))
+    _date_axis(ax, levels["date"])
+    ax.set_title(labels([title])[0], loc="left")
+    ax.set_xlabel(drawing.literal(textwrap.fill(changes, PANEL_CHARACTERS)), loc="left", fontsize=8.5)
+    return ax
+
+
+def _date_axis(ax: Any, days: pd.Series) -> None:
+    first, last = days.min(), days.max()
+    pad = max((last - first) / 50, pd.Timedelta(hours=12))
+    ax.set_xlim(first - pad, last + pad)
+    short = (last - first).days < 7
+    ax.xaxis.set_major_locator(dates.DayLocator() if short else dates.AutoDateLocator(minticks=3, maxticks=7))
+    ax.xaxis.set_major_formatter(dates.DateFormatter("%b %d" if (last - first).days < 300 else "%b %Y"))

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import itertools
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from perfkit.comparison import earlier_runs, thresholds
+from perfkit.comparison.narrowing import Only
 from perfkit.comparison.selection import RunFinder, RunLike, is_results
 from perfkit.comparison.thresholds import fraction
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
 from perfkit.options import HistoryOptions, MarkBadOptions, takes
 from perfkit.records import Notice, require_date
-from perfkit.reporting.publishing import Folder, report_folder, write_page
+from perfkit.reporting.publishing import PAGE, Contents, Folder, report_folder, write_page
 from perfkit.store import Store
 from perfkit.trends import change_list
 from perfkit.trends.history import History
-from perfkit.units import count
+from perfkit.units import count, listed
+
+_LEFT_OUT = {  # a run's origin -> why a history leaves it out
+    "published": "a published report lists only the rows that it flagged",
+    "paired": "a paired run compares two builds or settings, and is no night",
+}
 
 
 @takes(HistoryOptions)
@@ -28,11 +36,12 @@ def history(source: RunLike | None = None, *, opts: HistoryOptions) -> History:
 
     `source` may be a stored run, for that run and those like it before it; or files or a DataFrame of dated results.
     """
-    opened = Store(opts.store)
+    opened, only = Store(opts.store), Only.parse(opts.only)
     problems: list[str] = []
     options = {
         "since": require_date(opts.since, "--since"),
         "threshold": thresholds.STEP if opts.threshold is None else fraction(opts.threshold, "--threshold"),
+        "asked": {"source": source, "store": str(opened.path), "threshold": opts.threshold, "only": only.globs or None},
     }
     if is_results(source, opened):
         runs = read([source if isinstance(source, pd.DataFrame) else str(source)])
@@ -40,21 +49,46 @@ def history(source: RunLike | None = None, *, opts: HistoryOptions) -> History:
             undated = next(run.name for run in runs if not run.date)
             raise PerfkitError(f"{undated} has no date, so it has no place in a history. Put the date in its name.")
         notices = list(dict.fromkeys(notice for run in runs for notice in run.notices))
-        return History.of(((run, run.summary()) for run in runs), notices=notices, **options)
+        return _narrowed(History.of(((run, run.summary()) for run in runs), notices=notices, **options), only)
     entries, last = earlier_runs.nightlies(opened), []
     if source is not None:
         run = RunFinder(opened, read).one(source)
         entries, last = earlier_runs.alike(run, opened), [(run, run.summary())]
     elif not entries:
-        raise PerfkitError(f"{opened.path} has no runs. Make one with `perfkit run` or `perfkit import`.")
+        raise PerfkitError(_why_no_history(opened))
     summaries = ((entry.header, summary) for entry, summary in earlier_runs.readable(reversed(entries), problems))
-    found = History.of(itertools.chain(summaries, last), **options)
+    found = _narrowed(History.of(itertools.chain(summaries, last), **options), only)
     found.notices += [Notice("damaged_run", problem) for problem in [*opened.problems.values(), *problems]]
     if bad := [f"{name} ({why})" for name, why in opened.bad.items()]:
         found.notices.append(
             Notice("marked_bad", f"{count(len(bad), 'run')} marked bad and left out: {'; '.join(bad)}.")
         )
     return found
+
+
+def _narrowed(whole: History, only: Only) -> History:
+    if not only:
+        return whole
+    kept = np.array(only.keeps(whole.keys))
+    series = whole.series[kept].reset_index(drop=True)
+    notices = [only.notice(itertools.compress(whole.keys, kept)), *whole.notices]
+    return replace(whole, series=series, values=whole.values[kept], states=whole.states[kept], notices=notices)
+
+
+def _why_no_history(store: Store) -> str:
+    advice = "Make one with `perfkit run` or `perfkit import`."
+    if not store.entries:
+        return f"{store.path} has no runs. {advice}"
+    bad = store.bad
+    reasons: dict[str, list[str]] = {}
+    for entry in store.entries:
+        reason = _LEFT_OUT.get(entry.header.origin, "a shard holds only a part of a run")
+        reasons.setdefault("it is marked bad" if entry.name in bad else reason, []).append(entry.name)
+    why = "; ".join(f"{listed(names)} ({reason})" for reason, names in reasons.items())
+    return (
+        f"{store.path} has {count(len(store.entries), 'run')}, but a history is made of whole runs, measured or "
+        f"imported, and these do not count: {why}. {advice}"
+    )
 
 
 @takes(MarkBadOptions)
@@ -80,15 +114,18 @@ def history_report(
     opts: HistoryOptions,
 ) -> Path:
     """Write the page of `perfkit.history(source)`, with changes.csv and issue.md beside it, and return its path."""
-    found = history(source, **opts.given)
-    files = {"changes.csv": change_list.write(found, "csv")}
-    if issue:
-        files["issue.md"] = change_list.write(found, "markdown")
-    parameters = {
-        "store": str(Store(opts.store).path),
-        "target": str(source) if source else None,
-        "threshold": opts.threshold,
-        "since": found.since or None,
-    }
-    folder = report_folder(out, "history")
-    return write_page(folder, str(notebook or "history"), parameters, "Performance history", files)
+    return publish_history(history(source, **opts.given), report_folder(out, "history"), notebook, issue)
+
+
+def publish_history(found: History, folder: Path, notebook: Folder = None, issue: bool = True) -> Path:
+    def contents(shown: History) -> Contents:
+        files = {"changes.csv": change_list.write(shown, "csv")}
+        if issue:
+            files["issue.md"] = change_list.write(shown, "markdown")
+        return Contents("Performance history", files)
+
+    parameters = dict(found.asked, since=found.since or None)
+    source = parameters.pop("source", None)
+    parameters["target"] = str(source) if isinstance(source, (str, int, os.PathLike)) else None
+    write_page(folder, str(notebook or "history"), found, parameters, contents)
+    return folder / PAGE

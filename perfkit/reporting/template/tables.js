@@ -1,14 +1,11 @@
 // Sorting and filtering for long tables. The page is whole without it.
 "use strict";
 const LONG = 8;
-const UNITS = { ns: 1e-9, "µs": 1e-6, ms: 1e-3, kB: 1e3, MB: 1e6, GB: 1e9 };
 
-// The number that a cell opens with: 1,234.5, 12 ms, +3.2%, ×12 or ×1/20. The last two are changes, like the third.
-function number(text) {
-  const found = /(×(?:1\/)?)?([-+]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?) ?([a-zA-Zµ]*)/.exec(text);
-  if (!found) return NaN;
-  const value = parseFloat(found[2].replaceAll(",", "")) * (UNITS[found[3]] ?? 1);
-  return !found[1] ? value : 100 * ((found[1] === "×" ? value : 1 / value) - 1);
+// A cell's value, or else the number that its text opens with, as in "▲ +3.2%" or "1,234 ms".
+function number(cell) {
+  const text = cell.dataset.order ?? /[-+]?\d[\d,]*\.?\d*/.exec(cell.firstChild?.textContent ?? "")?.[0] ?? "";
+  return parseFloat(text.replaceAll(",", ""));
 }
 
 function sort(table, column) {
@@ -18,7 +15,7 @@ function sort(table, column) {
   const words = new Intl.Collator(undefined, { numeric: true });
   const keyed = [...body.rows].map((row) => {
     const cell = row.cells[column];
-    return [numeric ? number(cell.firstChild?.textContent ?? "") : cell.textContent, row];
+    return [numeric ? number(cell) : cell.textContent, row];
   });
   keyed.sort(([a], [b]) => (numeric ? isNaN(a) - isNaN(b) || sign * (a - b) || 0 : sign * words.compare(a, b)));
   headings.forEach((other) => other.removeAttribute("aria-sort"));
@@ -28,13 +25,12 @@ function sort(table, column) {
 }
 
 for (const table of document.querySelectorAll(".perfkit .scroll table")) {
-  const rows = [...table.tBodies[0].rows], long = table.closest(".long");
-  if (table.closest(".first-rows") || (rows.length < LONG && !long)) continue;
-  const unfold = () => long && (long.querySelector("details").open = true);
-  for (const heading of (long ?? table).querySelectorAll("th")) {
+  const rows = [...table.tBodies[0].rows];
+  if (rows.length < LONG || table.querySelector("[rowspan], [colspan]")) continue;
+  for (const heading of table.tHead?.rows[0]?.cells ?? []) {
     heading.tabIndex = 0;
     heading.classList.add("sorts");
-    heading.onclick = () => (unfold(), sort(table, heading.cellIndex));
+    heading.onclick = () => sort(table, heading.cellIndex);
     heading.onkeydown = (event) => event.key === "Enter" && heading.click();
   }
   const bar = document.createElement("p"), input = document.createElement("input"), tally = document.createElement("span");
@@ -43,9 +39,8 @@ for (const table of document.querySelectorAll(".perfkit .scroll table")) {
     const words = input.value.toLowerCase().split(/\s+/);
     for (const row of rows) row.hidden = !words.every((word) => row.textContent.toLowerCase().includes(word));
     tally.textContent = input.value ? `${rows.filter((row) => !row.hidden).length} of ${rows.length} rows` : "";
-    unfold();
   };
   bar.className = "filter";
   bar.append(input, tally);
-  (long ?? table.parentElement).before(bar);
+  table.parentElement.before(bar);
 }

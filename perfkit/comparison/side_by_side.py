@@ -1,0 +1,85 @@
+"""Three or more runs side by side, each against the first."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE
+from perfkit.comparison.frames import facts_of
+from perfkit.comparison.results import Comparison
+from perfkit.records import Notice, Run
+
+
+@dataclass(repr=False)
+class SideBySide:
+    comparisons: list[Comparison]  # of each later run against the first
+
+    @property
+    def runs(self) -> list[Run]:
+        return [self.comparisons[0].baseline, *(one.target for one in self.comparisons)]
+
+    @property
+    def names(self) -> list[str]:
+        """The runs' names, with its place after any that occurs twice."""
+        names = [run.name for run in self.runs]
+        return [name if names.count(name) == 1 else f"{name} ({place})" for place, name in enumerate(names, 1)]
+
+    @property
+    def answer(self) -> str:
+        """The worst of the comparisons' answers."""
+        answers = [one.answer for one in self.comparisons]
+        return next(answer for answer in (WORSE, CANNOT_TELL, NOT_WORSE) if answer in answers)
+
+    @property
+    def regressed(self) -> bool:
+        return any(one.regressed for one in self.comparisons)
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """One that only some of the comparisons have names its run."""
+        found = []
+        for name, one in self.by_name().items():
+            for notice in one.warnings:
+                shared = all(notice in other.warnings for other in self.comparisons)
+                found.append(notice if shared else Notice(notice.code, f"{name}: {notice.text}"))
+        return list(dict.fromkeys(found))
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """Every comparison's rows, with its target's name in `run`."""
+        return self._stacked([one.rows for one in self.comparisons])
+
+    def by_name(self) -> dict[str, Comparison]:
+        return dict(zip(self.names[1:], self.comparisons, strict=True))
+
+    def ratios(self) -> pd.DataFrame:
+        """Every comparison's ratios, with its target's name in `run`."""
+        return self._stacked([one.ratios() for one in self.comparisons])
+
+    def software(self) -> pd.DataFrame:
+        """What each run was measured with, in a column of its own."""
+        facts = pd.DataFrame({name: facts_of(run) for name, run in zip(self.names, self.runs, strict=True)})
+        return facts.drop("run").rename_axis("item")
+
+    def where(self, **dimensions: Any) -> SideBySide:
+        """As a comparison's."""
+        return SideBySide([one.where(**dimensions) for one in self.comparisons])
+
+    def headline(self) -> str:
+        wording = {WORSE: "worse", CANNOT_TELL: "cannot tell", NOT_WORSE: "not worse"}
+        answers = "; ".join(f"{name}: {wording[one.answer]}" for name, one in self.by_name().items())
+        return f"Against {self.names[0]}, {answers}."
+
+    def _stacked(self, frames: list[pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat(frames, keys=self.names[1:], names=["run"]).reset_index("run").reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.headline(), *(f"- {name}: {one.headline()}" for name, one in self.by_name().items())])
+
+    def _repr_html_(self) -> str:
+        items = "".join(f"<li>{html.escape(f'{name}: {one.headline()}')}</li>" for name, one in self.by_name().items())
+        return f"<p><b>{html.escape(self.headline())}</b></p><ul>{items}</ul>"

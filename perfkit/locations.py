@@ -1,0 +1,55 @@
+"""Where things are: the root of the workspace, and paths that were typed relative to it."""
+
+from __future__ import annotations
+
+import glob
+import os
+from pathlib import Path
+
+STORE = "data"
+_MARKS = ("nightly.toml", "notebooks/regression.ipynb", f"{STORE}/.unfinished", f"{STORE}/*/samples.parquet")
+
+
+def workspace_root() -> Path:
+    """The nearest folder, from the current one upwards, with perfkit's config, notebooks or runs; else the current one.
+
+    JupyterLab starts a kernel in the notebook's folder, so the current folder is often not the root.
+    """
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if any(next(glob.iglob(mark, root_dir=folder), None) for mark in _MARKS):  # noqa: PTH207 (it never raises)
+            return folder
+    return here
+
+
+def in_root(*parts: str) -> Path:
+    """A path under the workspace's root, as it is reached from the current folder."""
+    return Path(os.path.relpath(workspace_root().joinpath(*parts)))
+
+
+def locate(given: str | os.PathLike[str]) -> Path:
+    """A path or glob as it was typed. What the current folder lacks is looked for in the workspace's root."""
+    path = Path(given).expanduser()
+    if path.is_absolute() or is_there(path):
+        return path
+    from_root = in_root() / path
+    return from_root if is_there(from_root) else path
+
+
+def is_there(path: Path) -> bool:
+    """Whether it exists, or is a glob that matches. Unlike `Path.exists`, this does not raise on an overlong name."""
+    return os.path.exists(path) or bool(glob.glob(str(path), recursive=True))  # noqa: PTH110, PTH207
+
+
+def where_it_looked(given: str | os.PathLike[str]) -> str:
+    """A sentence, with a leading space, for a relative path that `locate` did not find."""
+    if Path(given).expanduser().is_absolute():
+        return ""
+    folders = dict.fromkeys([str(Path.cwd()), str(workspace_root())])
+    return f" perfkit looked in {' and in '.join(folders)}."
+
+
+def hidden_store(store: Path) -> Path | None:
+    """The workspace's own store, if `store` is a `notebooks/data` that stands in front of it."""
+    outer = store.parent.parent / STORE
+    return outer if store.parts[-2:] == ("notebooks", STORE) and outer.is_dir() else None

@@ -1,0 +1,55 @@
+"""What the notebooks call besides `perfkit.style` and `perfkit.plots`.
+
+`load_*` turn a notebook's parameters into a result. `page`, `investigation` and `history` serve copies of the first
+release's notebooks.
+"""
+
+from perfkit.bisection.audit import audit_table as audit
+from perfkit.bisection.search_plot import trail_points
+from perfkit.bisection.search_report import steps_table as trail_steps
+from perfkit.case import CASE
+from perfkit.diagnosis.cause_tables import code_counts, operators, phases, reasons
+from perfkit.notebook.loading import load_comparison, load_history, load_investigation, load_run, load_runs
+from perfkit.notebook.pages import HistoryPage, Investigation, Page, history, investigation, page
+from perfkit.notebook.sections import commands, diffs, logs, verdict
+from perfkit.notebook.sharing import share, traces
+from perfkit.notebook.widgets import browse, pickers
+from perfkit.reporting.breakdowns import outcomes, shared_traits
+from perfkit.reporting.several_runs import table as side_by_side
+from perfkit.reporting.tables import summary
+from perfkit.units import listed
+
+__all__ = [
+    "CASE",
+    "HistoryPage",
+    "Investigation",
+    "Page",
+    "audit",
+    "browse",
+    "code_counts",
+    "commands",
+    "diffs",
+    "history",
+    "investigation",
+    "listed",
+    "load_comparison",
+    "load_history",
+    "load_investigation",
+    "load_run",
+    "load_runs",
+    "logs",
+    "operators",
+    "outcomes",
+    "page",
+    "phases",
+    "pickers",
+    "reasons",
+    "share",
+    "shared_traits",
+    "side_by_side",
+    "summary",
+    "traces",
+    "trail_points",
+    "trail_steps",
+    "verdict",
+]

@@ -1,0 +1,133 @@
+"""From a notebook's parameters to what it shows. With none given, each notebook shows a tracked example."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from perfkit import api
+from perfkit.calling import public
+from perfkit.comparison.results import Comparison
+from perfkit.comparison.side_by_side import SideBySide
+from perfkit.errors import PerfkitError
+from perfkit.notebook import kernel
+from perfkit.options import CompareOptions, takes
+from perfkit.records import Notice
+from perfkit.reporting import handover
+from perfkit.shipped import EXAMPLES
+from perfkit.store import Store
+from perfkit.trends import tracking
+from perfkit.trends.history import History
+
+MODULE = "perfkit.notebook"
+EXAMPLE_HISTORY = EXAMPLES / "example-history.csv"
+EXAMPLE_RUNS = 4  # of the example history, to stand side by side
+SYNTHETIC = Notice("synthetic", "This example is synthetic: random numbers with planted changes. Nothing was measured.")
+
+
+def store_of(store: Any) -> Path:
+    """Outside any workspace, the examples are the store."""
+    path = Store(None if store is None else str(store)).path
+    return path if _is_named(store) or path.is_dir() else EXAMPLES
+
+
+def _is_named(store: Any) -> bool:
+    return store is not None or bool(os.environ.get("PERFKIT_STORE"))
+
+
+def comparison(baseline: Any, target: Any, store: Any, example: str, options: dict[str, Any]) -> Comparison:
+    """With no `target`: the latest run that shares cases with `baseline`; with neither, `example`."""
+    if handed := handover.subject_named(Comparison, {"baseline": baseline, "target": target, "store": store} | options):
+        return handed
+    folder = store_of(store)
+    if baseline is not None:
+        runs = [baseline, api.finder(folder).newest_like(baseline) if target is None else target]
+    elif target is not None or _is_named(store):
+        runs = ["latest" if target is None else target]
+    else:
+        runs, folder = [example], EXAMPLES
+    result = api.compare_or_show_alone(runs, CompareOptions(store=folder, **options, given=options))
+    assert isinstance(result, Comparison)
+    return result
+
+
+def investigated(target: Any, store: Any) -> Comparison:
+    """With no `target`: the latest explanation or bisection in the store that is named, else the example."""
+    if target is None and _is_named(store):
+        runs = (entry.header for entry in reversed(Store(store_of(store)).entries))
+        target = next((run.name for run in runs if run.details.explains or run.details.search), None)
+    return comparison(None, target, store, "example-investigation", {})
+
+
+def past(target: Any, since: Any, store: Any, options: dict[str, Any]) -> History:
+    """With no `target`: the whole of the store that is named, else the example."""
+    found = handover.subject_named(History, {"target": target, "since": since, "store": store} | options)
+    if found is None:
+        source = EXAMPLE_HISTORY if target is None and not _is_named(store) else target
+        found = tracking.history(source, since=since, store=store_of(store), **options)
+    if str(found.asked.get("source")) == str(EXAMPLE_HISTORY) and SYNTHETIC not in found.notices:
+        found.notices.append(SYNTHETIC)
+    return found
+
+
+def entry_point(load: Any) -> Any:
+    return kernel.starts_notebook(public(load, MODULE))
+
+
+@entry_point
+@takes(CompareOptions)
+def load_comparison(
+    baseline: Any = None, target: Any = None, *, example: str = "example-inductor", opts: CompareOptions
+) -> Comparison:
+    """As `perfkit.compare`, but either run may be None, and a run with no baseline is shown on its own."""
+    kernel.dress()
+    options = {name: value for name, value in opts.given.items() if name != "store"}
+    return comparison(baseline, target, opts.store, example, options)
+
+
+@entry_point
+def load_run(target: Any = None, *, store: Any = None, only: Any = None) -> Comparison:
+    """One run on its own, as a comparison with no baseline. With no `target`: the latest, or else the example."""
+    kernel.dress()
+    handed = handover.subject_named(Comparison, {"target": target, "store": store, "only": only})
+    if handed and not handed.has_baseline:
+        return handed
+    folder = store_of(store)
+    if target is None and not _is_named(store):
+        target, folder = "example-inductor", EXAMPLES
+    return api.alone(api.load("latest" if target is None else target, store=folder), Store(folder), only)
+
+
+@entry_point
+@takes(CompareOptions)
+def load_runs(runs: Any = None, *, opts: CompareOptions) -> SideBySide:
+    """Several runs, each against the first. With none: some nights of the synthetic example."""
+    kernel.dress()
+    if handed := handover.subject_named(SideBySide, {"runs": runs, **opts.given}):
+        return handed
+    if runs is None:
+        nights = api.read([str(EXAMPLE_HISTORY)])
+        runs = [nights[place * (len(nights) - 1) // (EXAMPLE_RUNS - 1)] for place in range(EXAMPLE_RUNS)]
+        runs[0] = replace(runs[0], notices=(SYNTHETIC,))
+    if not isinstance(runs, (list, tuple)) or len(runs) < 2:
+        raise PerfkitError(f'`runs` cannot be {runs!r}. Give a list of two or more, such as ["monday", "tuesday"].')
+    result = api.compare(*runs, **{**opts.given, "store": store_of(opts.store)})
+    return result if isinstance(result, SideBySide) else SideBySide([result])
+
+
+@entry_point
+def load_investigation(target: Any = None, *, store: Any = None) -> Comparison:
+    """A run of `explain` or `bisect`. With no `target`: the latest in the store that is named, else the example."""
+    kernel.dress()
+    return investigated(target, store)
+
+
+@entry_point
+def load_history(
+    target: Any = None, *, since: Any = None, store: Any = None, threshold: Any = None, only: Any = None
+) -> History:
+    """As `perfkit.history`. With no `target` and no store, a synthetic example."""
+    kernel.dress()
+    return past(target, since, store, {"threshold": threshold, "only": only})

@@ -1,0 +1,109 @@
+"""`style`: a DataFrame in the reports' dress."""
+
+from __future__ import annotations
+
+import functools
+import html
+import re
+from typing import Any
+
+import pandas as pd
+
+from perfkit.case import Namer, spell
+from perfkit.errors import PerfkitError
+from perfkit.reporting.formatting import Column, cases_of, in_words, is_optional
+from perfkit.reporting.markup import to_html
+from perfkit.reporting.pieces import NONE, TEMPLATE, dressed
+from perfkit.units import count
+
+LONG = 30  # rows; a longer table scrolls within the page, and says how many it has
+WIDE = 12  # columns; a wider table is set more tightly
+_LONG_WORD = 14  # characters; a longer name may be broken after an underscore
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SAFE_LINK = re.compile(r"https?://\S+|[\w%./+-]+")
+
+
+def style(frame: pd.DataFrame | pd.Series, *, unit: str = "", fold: bool = False) -> Any:
+    """A pandas Styler that looks the same in JupyterLab and in a report. Whatever the frame holds stays text.
+
+    perfkit's own columns get their headings and units. `unit` says what the numbers in other columns are: "%" for
+    changes, "ratio", "s", "B", "x", or a format such as "{:.1f}". With `fold`, a report shows the table closed.
+    """
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame()
+    if not isinstance(frame, pd.DataFrame):
+        raise PerfkitError(f"style takes a DataFrame, such as result.ratios(), and not a {type(frame).__name__}.")
+    if "model" in frame.index.names and "model" not in frame.columns:
+        frame = frame.reset_index()
+    columns = [own for own in in_words(frame, unit=unit) if not (own.is_empty and is_optional(frame, own))]
+
+    styler = frame.iloc[:, [column.place for column in columns]].style
+    styler.cell_ids = False
+    styler.format_index(escape="html", axis="index").format_index(escape="html", axis="columns")
+    if frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index):
+        styler.hide(axis="index")
+    if frame.columns.nlevels == 1:
+        styler.relabel_index([_braces_kept(to_html(column.heading)) for column in columns], axis="columns")
+    for place, column in enumerate(columns):
+        _fill(styler, place, column)
+
+    styler.set_caption(to_html(_caption(frame)))
+    styler.set_table_attributes('class="wide"' if len(columns) > WIDE else "")
+    styler.template_html_table = _table_template(styler.env)
+    styler.template_html = _page_template(styler, len(frame), fold)
+    return styler
+
+
+def _fill(styler: Any, place: int, column: Column) -> None:
+    """`Styler.format` sees one value at a time, but a cell here shows its note too, so each gets its own function."""
+    alignment = ""
+    if column.is_figures:
+        alignment = "n" if pd.api.types.is_numeric_dtype(styler.data.iloc[:, place]) else "n text"
+    blank = [""] * len(column.texts)
+    rows = zip(column.texts, column.notes or blank, column.links or blank, column.tones or blank, strict=True)
+    for row, (text, note, link, tone) in enumerate(rows):
+        styler._display_funcs[row, place] = _showing(text, note, link)
+        kind = alignment or ("date" if _DATE.fullmatch(text) else "")
+        if kind or tone:
+            styler.cell_context[row, place] = f"{kind} {tone}"
+
+
+@functools.lru_cache(maxsize=4096)  # most cells of a long table repeat
+def _showing(text: str, note: str, link: str) -> Any:
+    shown = to_html(text)
+    if len(text) > _LONG_WORD:
+        shown = shown.replace("_", "_<wbr/>")
+    if _SAFE_LINK.fullmatch(link):
+        shown = f'<a href="{html.escape(link)}">{shown}</a>'
+    if note:
+        shown += f"<small>{to_html(note)}</small>"
+    return lambda _: shown
+
+
+def _braces_kept(heading: str) -> str:
+    """`relabel_index` takes its labels as format strings."""
+    return heading.replace("{", "{{").replace("}", "}}")
+
+
+def _caption(frame: pd.DataFrame) -> str:
+    """How long the table is, and what all its cases share, since those columns are not shown."""
+    shared = Namer(cases_of(frame)).shared
+    parts = [count(len(frame), "row")] if len(frame) > LONG else []
+    parts.append(", ".join(spell(name, value) for name, value in shared.items() if name != "model"))
+    return " · ".join(filter(None, parts))
+
+
+@functools.cache
+def _table_template(environment: Any) -> Any:
+    return environment.from_string((TEMPLATE / "table.html.j2").read_text("utf-8"))
+
+
+def _page_template(styler: Any, rows: int, fold: bool) -> Any:
+    """What stands around the table. It is written here, so nothing of the frame is ever read as a template."""
+    body = NONE
+    if rows:
+        body = f'<div class="{"scroll long" if rows > LONG else "scroll"}">{{% include html_table_tpl %}}</div>'
+        if fold:
+            body = f"<details><summary>{count(rows, 'row')}</summary>{body}</details>"
+        body = "{% include html_style_tpl %}" + body
+    return styler.env.from_string(dressed(body))

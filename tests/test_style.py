@@ -1,0 +1,101 @@
+"""`perfkit.style` and `perfkit.plots`."""
+
+import io
+import math
+
+import pandas as pd
+import pytest
+from conftest import ROOT, night
+from lxml import html
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from pandas.io.formats.style import Styler
+from test_write import HOSTILE
+
+import perfkit
+from perfkit import notebook, plots
+from perfkit.reporting.drawing import figure_html
+
+
+@pytest.fixture(autouse=True)
+def no_figures_left():
+    yield
+    pyplot.close("all")
+
+
+def parsed(styler):
+    return html.fromstring(f"<div>{styler.to_html()}</div>")
+
+
+def lines(styler):
+    return [[cell.text_content().strip() for cell in row] for row in parsed(styler).iter("tr")]
+
+
+def test_every_part_of_a_users_frame_stays_text():
+    text = HOSTILE + "{0}{{ 7 * 7 }}"
+    frame = pd.DataFrame({text: [text], "n": [1.23456]}, index=pd.Index([text], name=text)).rename_axis(columns=text)
+    shapes = [frame, frame.T, frame[text], pd.concat({text: frame}, axis=1), pd.concat([frame, frame], axis=1)]
+    shapes.append(pd.DataFrame({"model": [text], "suite": [text], "verdict": [text], "model_link": ["javascript:x"]}))
+    for shape in shapes:
+        page = parsed(perfkit.style(shape))
+        assert not page.xpath("//script | //a") and text in page.text_content()
+
+
+def test_it_is_a_styler_of_the_numbers_themselves():
+    styler = perfkit.style(pd.DataFrame({"mine": [1234.5678, math.nan], "empty": None, "n": [2026, 7]}))
+    assert isinstance(styler, Styler) and styler.data["mine"][0] == 1234.5678
+    assert lines(styler) == [["mine", "empty", "n"], ["1,235", "–", "2026"], ["–", "–", "7"]]
+    page = parsed(styler.format("{:.1f}", subset="mine").highlight_max("n"))
+    assert "1234.6" in page.text_content() and f"#{page.xpath('//td/@id')[0]}" in page.text_content()
+    assert lines(perfkit.style(pd.DataFrame({"t": [0.002]}), unit="s"))[1] == ["2.00 ms"]
+
+
+def test_nothing_of_a_case_is_hidden(store):
+    rows = perfkit.compare("example-inductor", store=ROOT / "data").changes("regression")
+    assert lines(perfkit.style(rows))[1][0] == "llamaall threads, static shapes, default wrapper"
+    assert "all threads, static shapes" in parsed(perfkit.style(rows.head(1))).findtext(".//caption")
+
+
+def test_an_empty_frame_says_none_and_anything_else_is_refused():
+    assert parsed(perfkit.style(pd.DataFrame({"a": []}))).find_class("none")[0].text == "none"
+    with pytest.raises(perfkit.PerfkitError, match="takes a DataFrame"):
+        perfkit.style([1, 2])
+
+
+def frames():
+    paired = perfkit.compare("example-investigation", store=ROOT / "data")
+    inductor = perfkit.compare("example-inductor", store=ROOT / "data")
+    optimizers = perfkit.compare("example-optimizers", store=ROOT / "data").rows
+    history = perfkit.history(ROOT / "data" / "example-history.csv")
+    return {
+        plots.changes: inductor.rows,
+        plots.sides: inductor.ratios(),
+        plots.compile_latency: inductor.wide(),
+        plots.bars: inductor.measured(),
+        plots.samples: paired.samples(),
+        plots.operators: notebook.operators(paired),
+        plots.trail: notebook.trail_points(paired),
+        plots.optimizer_changes: optimizers,
+        plots.optimizer_times: optimizers,
+        plots.trend: history.trends(),
+        plots.series: history.levels(0),
+    }
+
+
+def test_a_plot_draws_on_the_axes_that_it_is_given_and_returns_them():
+    for plot, frame in frames().items():
+        _, (mine, other) = pyplot.subplots(2)
+        assert plot(frame, ax=mine) is mine and mine.has_data() and not other.has_data(), plot
+        empty = plot(frame.iloc[:0])
+        assert isinstance(empty, Axes) and figure_html(empty.figure) == "", plot
+        with pytest.raises(perfkit.PerfkitError, match="needs a DataFrame with"):
+            plot(pd.DataFrame({"x": [1]}))
+        pyplot.close("all")
+
+
+def test_a_threshold_is_not_rounded_and_a_name_is_not_mathematics(store):
+    name = r"$\nosuch$"
+    result = perfkit.compare(night("old", **{name: (1, 1)}), night("new", **{name: (1, 2)}), threshold="2.5%")
+    ax = plots.changes(result.rows, threshold=result.thresholds.latency)
+    ax.figure.savefig(io.BytesIO(), format="png")
+    assert "2.5% threshold" in ax.get_xlabel() and "threshold 2.5%" in notebook.verdict(result).data
