@@ -20,7 +20,7 @@ from pandas.io.formats.style import Styler
 from perfkit.errors import PerfkitError
 from perfkit.reporting import drawing, parameters
 from perfkit.reporting.pieces import STYLE, dressed
-from perfkit.reporting.styling import style
+from perfkit.reporting.styling import style, table_template
 
 Result = TypeVar("Result")
 
@@ -123,7 +123,9 @@ def _sortable(styler: Any) -> str:
     import itables
 
     bare = copy.copy(styler)
-    bare.template_html, bare.template_html_table = Styler.template_html, styler.template_html_table
+    bare.template_html = Styler.template_html
+    # itables gives the id to a table of its own. Its copy for viewers without scripts must not have the same one.
+    bare.template_html_table = table_template(styler.env, with_id=False)
     classes = "wide" if "wide" in (styler.table_attributes or "") else "plain"
     looks = {"classes": classes, "style": "width:100%;caption-side:top", "pageLength": 25, "autoWidth": False}
     table = itables.to_html_datatable(bare, allow_html=True, connected=False, showIndex=True, **looks)

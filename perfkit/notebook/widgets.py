@@ -69,7 +69,8 @@ def _list_for(name: str, parameters: Mapping[str, Any], store: Store) -> Any:
 
     stored = [entry.name for entry in reversed(store.entries)]
     if name == "runs":
-        oldest_first = [(one_line(run), run) for run in reversed(stored)]  # so the oldest that is picked is the baseline
+        # So the oldest that is picked is the baseline.
+        oldest_first = [(one_line(run), run) for run in reversed(stored)]
         return ipywidgets.SelectMultiple(options=oldest_first, description="Runs", layout=_LAYOUT)
     if name == "suite":
         options = [("all", None), *((one_line(suite), suite) for suite in _suites(parameters.get("target"), store))]

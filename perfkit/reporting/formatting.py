@@ -61,7 +61,10 @@ _WIDE_LOOKS = {
     "inductor_ratio": Look("{compiled} ratio (old/new)", RATIO),
     "compile_ratio": Look("Compile ratio (old/new)", RATIO),
 }
-_PLAIN = "model backend metric verdict old new value note reason status baseline target item run name date origin cases models"
+_PLAIN = (
+    "model backend metric verdict old new value note reason status baseline target item run name date origin cases "
+    "models"
+)
 _LOOKS = {
     **{name: Look(name.capitalize()) for name in (*CASE, *_PLAIN.split())},
     "change": Look("Change", "%"),

@@ -49,7 +49,7 @@ def style(frame: pd.DataFrame | pd.Series, *, unit: str = "", fold: bool = False
 
     styler.set_caption(to_html(_caption(frame)))
     styler.set_table_attributes('class="wide"' if len(columns) > WIDE else "")
-    styler.template_html_table = _table_template(styler.env)
+    styler.template_html_table = table_template(styler.env)
     styler.template_html = _page_template(styler, len(frame), fold)
     return styler
 
@@ -94,8 +94,8 @@ def _caption(frame: pd.DataFrame) -> str:
 
 
 @functools.cache
-def _table_template(environment: Any) -> Any:
-    return environment.from_string((TEMPLATE / "table.html.j2").read_text("utf-8"))
+def table_template(environment: Any, with_id: bool = True) -> Any:
+    return environment.from_string((TEMPLATE / "table.html.j2").read_text("utf-8"), {"with_id": with_id})
 
 
 def _page_template(styler: Any, rows: int, fold: bool) -> Any:
