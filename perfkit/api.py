@@ -29,7 +29,7 @@ from perfkit.locations import hidden_store
 from perfkit.measuring.repro_commands import ReproCommands
 from perfkit.options import Assignments, CompareOptions, ImportOptions, ReportOptions, ThresholdOptions, takes
 from perfkit.records import Notice, Run, require_date, table
-from perfkit.reporting.publishing import Report, name_of, publish, report_folder
+from perfkit.reporting.publishing import Report, name_of, publish, report_folder, shows_one_run
 from perfkit.store import Store, StoreLike
 from perfkit.trends.recent_runs import RecentRuns
 
@@ -80,7 +80,8 @@ def _compared(named: Sequence[Any], opts: CompareOptions) -> Comparison | SideBy
     if isinstance(first, SideBySide) and not later:
         return SideBySide([_two_compared(one, None, opts) for one in first.comparisons])
     if len(later) > 1:
-        return SideBySide([_two_compared(first, target, opts) for target in later])
+        whole = SideBySide([_two_compared(first, target, replace(opts, only=None)) for target in later])
+        return whole.where(**Only.parse(opts.only).globs)
     return _two_compared(first, later[0] if later else None, opts)
 
 
@@ -143,15 +144,18 @@ def report(baseline: RunLike, target: RunLike | None = None, *more: RunLike, opt
     A run for which there is no baseline gets the page of one run, as any run does with `notebook="overview"`.
     """
     named = _named(baseline, target, more)
-    if opts.notebook == "overview" and len(named) == 1 and not isinstance(baseline, Comparison):
-        result: Any = alone(load(baseline, store=opts.store), Store(opts.store), opts.only)
+    result: Comparison | SideBySide
+    if len(named) == 1 and not isinstance(baseline, (Comparison, SideBySide)) and shows_one_run(opts.notebook):
+        result = alone(load(baseline, store=opts.store), Store(opts.store), opts.only)
+        name = f"{name_of(result)}-overview"  # so it does not replace the run's comparison
     else:
         result = compare_or_show_alone(named, opts)
+        name = name_of(result)
     first = result.comparisons[0] if isinstance(result, SideBySide) else result
     holds_both = len(named) == 1 and first.has_baseline and first.target.baseline is not first.baseline
     if is_across_backends(first.baseline) or (holds_both and Path(opts.notebook or "").stem != "history"):
         named = []  # a path would mean more than the run, and only a history wants all that it holds
-    folder = report_folder(opts.out, name_of(result))
+    folder = report_folder(opts.out, name)
     return publish(result, Store(first.store), folder, opts.notebook, named, own_parameters=opts.parameters)
 
 

@@ -15,6 +15,7 @@ import perfkit
 from perfkit import api
 from perfkit.case import CASE
 from perfkit.records import Run, table
+from perfkit.reporting import several_runs
 from perfkit.store import Store
 
 RATIOS = ["speedup_ratio", "eager_ratio", "inductor_ratio", "compile_ratio"]
@@ -185,3 +186,27 @@ def test_a_history_says_why_the_stored_runs_do_not_count():
     with pytest.raises(perfkit.PerfkitError, match="only the rows that it flagged") as refusal:
         perfkit.history(store=ROOT / "data")
     assert "example-investigation (a paired run" in str(refusal.value) and "has no runs" not in str(refusal.value)
+
+
+def test_several_runs_name_a_case_whose_only_result_fails(store):
+    def checked(name, status):
+        run = suites(name)
+        check = table([{"suite": "hf", "model": "unmeasured", "backend": "inductor", "metric": "accuracy"} | status])
+        return replace(run, samples=pd.concat([run.samples, check], ignore_index=True))
+
+    passes, fails = {"value": 1.0}, {"status": "fail_accuracy"}
+    result = perfkit.compare(checked("a", passes), checked("b", passes), checked("c", fails))
+    assert result.failures()[["run", "model", "verdict"]].to_numpy().tolist() == [["c", "unmeasured", "broke"]]
+    assert several_runs.table(result)["model"][0] == "unmeasured"
+    assert "Failures and coverage" in several_runs.issue_text(result)
+
+
+def test_narrowing_several_runs_names_the_one_that_lacks_the_case(store):
+    runs = night("a", x=(2, 1)), night("b", x=(2, 1)), night("c", x=(2, 1), y=(2, 1))
+    with pytest.raises(perfkit.PerfkitError, match="b against a: No case has model=y"):
+        perfkit.compare(*runs, only={"model": "y"})
+
+
+def test_a_backend_is_not_set_against_itself(store):
+    with pytest.raises(perfkit.PerfkitError, match="jit against itself"):
+        perfkit.compare(suites("a"), baseline_backend="jit", target_backend="jit")

@@ -62,7 +62,7 @@ def test_from_a_git_url_an_edited_notebook_reports_without_torch(source, tmp_pat
     shell("perfkit init space")
     path = tmp_path / "space" / "notebooks" / "regression.ipynb"
     notebook = nbformat.read(path, 4)
-    cell = "import sys\nprint('in', sys.prefix, len(page.comparison.rows), 'rows; torch', 'torch' in sys.modules)"
+    cell = "import sys\nprint('in', sys.prefix, len(result.rows), 'rows; torch', 'torch' in sys.modules)"
     notebook.cells.append(nbformat.v4.new_code_cell(cell))
     nbformat.write(notebook, path)
     assert shell("perfkit init space").strip() == ""

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from urllib.parse import unquote
 
 import nbformat
@@ -243,4 +244,37 @@ def test_the_tutorial(space):
         shown = kernel.run_all()
     page, issue = (path.parent / link for link in links_in(shown[-1]))
     assert "Speedup lost since Monday" in text_of(page) and "resnet50" not in text_of(page)
+    assert "Text(" not in text_of(page) and "None" not in text_of(page)
     assert "1 case regressed" in issue.read_text()
+
+
+@pytest.mark.slow
+def test_a_notebook_that_shows_something_else_writes_no_report(space):
+    for name, seconds in (("mon", 1), ("tue", 1.05), ("wed", 2)):
+        Store().save(night(name, a=(2, seconds)))
+    path = space / "notebooks" / "regression.ipynb"
+    clean = path.read_text()
+
+    path.write_text(clean.replace("result = notebook.load_", "target = 'tue'; result = notebook.load_"))
+    for notebook, shown in ((path, "mon, tue"), ("overview", "wed")):
+        done = cli("report", "mon", "wed", "--notebook", notebook, "--fail-on-regression")
+        assert done.returncode == 2 and f"shows {shown}. No report" in done.stderr
+
+    path.write_text(clean)
+    edit(path, "result = perfkit.compare(result, threshold='3%')")
+    done = cli("report", "mon", "tue", "--notebook", path)
+    assert done.returncode == 2 and "changes `result` below its verdict" in done.stderr
+    assert not (space / "reports").exists()
+
+
+@pytest.mark.slow
+def test_a_notebook_may_judge_the_same_runs_in_its_own_way(space):
+    for day in range(1, 5):
+        Store().save(replace(night(f"n{day}", a=(2, 1 if day < 4 else 1.3)), date=f"2026-01-0{day}"))
+    path = space / "notebooks" / "regression.ipynb"
+    path.write_text(path.read_text().replace("threshold=threshold", "threshold=0.5"))
+    for runs in (("rolling", "n4"), (night("x", a=(2, 1)), night("y", a=(2, 1.3)))):
+        assert perfkit.report(*runs, notebook=path).comparison.thresholds.latency == 0.5
+
+    shutil.copy(space / "notebooks" / "overview.ipynb", space / "mine.ipynb")
+    assert perfkit.report("n4", notebook="mine.ipynb").path.parent.name == "n4-overview"

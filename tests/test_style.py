@@ -99,3 +99,21 @@ def test_a_threshold_is_not_rounded_and_a_name_is_not_mathematics(store):
     ax = plots.changes(result.rows, threshold=result.thresholds.latency)
     ax.figure.savefig(io.BytesIO(), format="png")
     assert "2.5% threshold" in ax.get_xlabel() and "threshold 2.5%" in notebook.verdict(result).data
+
+
+def test_format_changes_only_what_it_names_and_keeps_the_unit_of_the_heading(store):
+    result = perfkit.compare(night("old", **{"<i>": (0.2, 0.1)}), night("new", **{"<i>": (0.2, 0.11)}))
+    ratios = result.ratios()[["model", "compiled_new", "speedup_ratio"]]
+    assert lines(perfkit.style(ratios).format({"speedup_ratio": "{:.4f}"}))[1] == ["<i>", "110", "0.9091"]
+    assert lines(perfkit.style(ratios).format(precision=1))[1] == ["<i>", "110.0", "0.9"]
+    assert lines(perfkit.style(ratios).format("{}", subset="model"))[1][0] == "<i>"
+    rows = result.rows.query("backend == 'inductor' and metric == 'latency'")[["metric", "unit", "verdict", "new"]]
+    assert lines(perfkit.style(rows).format({"new": "{:.1f}"}))[1][::2] == ["latency (ms)", "110.0"]
+
+
+def test_a_users_own_numbers_get_no_unit_and_keep_their_index(store):
+    own = pd.DataFrame({"change": [5], "low": [1], "high": [3], "latency": [12.5]}, index=[64])
+    assert lines(perfkit.style(own)) == [["", "change", "low", "high", "latency"], ["64", "5", "1", "3", "12.5"]]
+    ratios = perfkit.compare(night("old", a=(2, 1)), night("new", a=(2, 1))).ratios()
+    assert lines(perfkit.style(ratios[["compiled_new"]].describe()))[1] == ["count", "1.00"]
+    assert lines(perfkit.style(ratios.groupby("backend")[["compiled_new"]].count()))[-1] == ["inductor", "1"]

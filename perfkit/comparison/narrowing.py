@@ -17,6 +17,10 @@ DIMENSIONS = (*CASE, "backend")
 MOST_VALUES = 8  # that a message lists
 
 
+class NoSuchCase(PerfkitError):
+    """A filter that leaves nothing."""
+
+
 @dataclass(frozen=True)
 class Only:
     """For some dimensions, the globs of which a case must match one."""
@@ -54,7 +58,7 @@ class Only:
         matching = [all(self._matches(name, key) for name in self.globs) for key in keys]
         cases = {key.case for key, matches in zip(keys, matching, strict=True) if matches}
         if not cases:
-            raise PerfkitError(f"No case has {self}. {self._what_there_is(keys)}")
+            raise NoSuchCase(f"No case has {self}. {self._what_there_is(keys)}")
         return [
             matches or (key.backend == EAGER and key.case in cases) for key, matches in zip(keys, matching, strict=True)
         ]

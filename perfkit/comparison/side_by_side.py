@@ -10,7 +10,9 @@ import pandas as pd
 
 from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE
 from perfkit.comparison.frames import facts_of
+from perfkit.comparison.narrowing import NoSuchCase
 from perfkit.comparison.results import Comparison
+from perfkit.errors import PerfkitError
 from perfkit.records import Notice, Run
 
 
@@ -60,14 +62,29 @@ class SideBySide:
         """Every comparison's ratios, with its target's name in `run`."""
         return self._stacked([one.ratios() for one in self.comparisons])
 
+    def failures(self) -> pd.DataFrame:
+        """Every comparison's failures, with its target's name in `run`."""
+        return self._stacked([one.failures() for one in self.comparisons])
+
+    def commands(self) -> dict[str, list[str]]:
+        """For each row that got worse in any run, the shell commands that take it further."""
+        return {f"{run}: {row}": own for run, one in self.by_name().items() for row, own in one.commands().items()}
+
     def software(self) -> pd.DataFrame:
         """What each run was measured with, in a column of its own."""
         facts = pd.DataFrame({name: facts_of(run) for name, run in zip(self.names, self.runs, strict=True)})
-        return facts.drop("run").rename_axis("item")
+        stated = facts.drop("run").fillna("").ne("").any(axis="columns")
+        return facts.drop("run")[stated].rename_axis("item")
 
     def where(self, **dimensions: Any) -> SideBySide:
         """As a comparison's."""
-        return SideBySide([one.where(**dimensions) for one in self.comparisons])
+        parts = []
+        for name, one in self.by_name().items():
+            try:
+                parts.append(one.where(**dimensions))
+            except NoSuchCase as lack:
+                raise PerfkitError(f"{name} against {self.names[0]}: {lack}") from None
+        return SideBySide(parts)
 
     def headline(self) -> str:
         wording = {WORSE: "worse", CANNOT_TELL: "cannot tell", NOT_WORSE: "not worse"}

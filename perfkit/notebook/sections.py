@@ -31,7 +31,7 @@ def verdict(result: Comparison | SideBySide | History) -> HTML:
     return shown(body)
 
 
-def commands(result: Comparison) -> HTML:
+def commands(result: Comparison | SideBySide) -> HTML:
     """For each row that got worse, the commands that measure it again, explain it and bisect it."""
     return shown(pieces.commands(result))
 

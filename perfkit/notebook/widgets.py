@@ -56,7 +56,7 @@ def pickers(*names: str) -> Any:
             others = {key: globs for key, globs in Only.parse(parameters.get("only")).globs.items() if key != "suite"}
             parameters["only"] = others | ({"suite": [glob.escape(value)]} if value else {}) or None
         else:
-            parameters[name] = (list(value) or None) if name == "runs" else value
+            parameters[name] = (list(value) if name == "runs" else value) or None
         said.value = pieces.dressed(_preview(parameters, names) + pieces.quiet(_NEXT))
 
     for name, widget in lists.items():
@@ -73,9 +73,9 @@ def _list_for(name: str, parameters: Mapping[str, Any], store: Store) -> Any:
         oldest_first = [(one_line(run), run) for run in reversed(stored)]
         return ipywidgets.SelectMultiple(options=oldest_first, description="Runs", layout=_LAYOUT)
     if name == "suite":
-        options = [("all", None), *((one_line(suite), suite) for suite in _suites(parameters.get("target"), store))]
+        options = [("all", ""), *((one_line(suite), suite) for suite in _suites(parameters.get("target"), store))]
         return ipywidgets.Dropdown(options=options, description="Suite", layout=_LAYOUT)
-    options = [("the default", None), *((one_line(run), run) for run in stored)]
+    options = [("the default", ""), *((one_line(run), run) for run in stored)]
     if name == "baseline":
         options.insert(1, ("rolling", "rolling"))
     given = parameters.get(name)

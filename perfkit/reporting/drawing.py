@@ -91,7 +91,7 @@ def names(frame: pd.DataFrame) -> pd.Series:
     """A label for each row's case: its model, and whatever tells it from the frame's other cases."""
     cases = cases_of(frame)
     name = Namer(cases)
-    return pd.Series([name(case) for case in cases], index=frame.index, dtype=object)
+    return pd.Series([name(case) for case in cases], index=frame.index, dtype=object, name="model")
 
 
 def labels(texts: Iterable[str]) -> list[str]:

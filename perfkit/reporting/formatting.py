@@ -67,10 +67,13 @@ _PLAIN = (
 )
 _LOOKS = {
     **{name: Look(name.capitalize()) for name in (*CASE, *_PLAIN.split())},
-    "change": Look("Change", "%"),
-    "relative": Look("Against the shift", "%"),
     "old_status": Look("From"),
     "new_status": Look("To"),
+}
+# A user's own columns have these names too, in any unit, so they hold only in a frame that is perfkit's.
+_UNIT_LOOKS = {
+    "change": Look("Change", "%"),
+    "relative": Look("Against the shift", "%"),
     "latency": Look("Latency", "s"),
     "throughput": Look("Throughput (1/s)"),
     "speedup": Look("Speedup", "x"),
@@ -93,6 +96,7 @@ class Column:
     notes: list[str] = field(default_factory=list)  # a second, quieter line
     tones: list[str] = field(default_factory=list)  # bad, good or unsure
     links: list[str] = field(default_factory=list)
+    scales: list[float] = field(default_factory=list)  # from the frame's unit to the one that the table states
 
     @property
     def is_empty(self) -> bool:
@@ -120,7 +124,12 @@ def verdict_text(verdict: str) -> str:
 def is_optional(frame: pd.DataFrame, column: Column) -> bool:
     """Whether a page may leave the column out when it is empty. A user's own column is never left out."""
     name = frame.columns[column.place]
-    return name in _LOOKS or name in frame.attrs.get("looks", {})
+    return name in _looks(frame) and name not in _WIDE_LOOKS
+
+
+def is_perfkits(frame: pd.DataFrame) -> bool:
+    """Whether its rows are perfkit's results, in seconds, bytes and fractions."""
+    return "looks" in frame.attrs or "verdict" in frame.columns or set(CASE) <= set(frame.columns)
 
 
 def cases_of(frame: pd.DataFrame) -> list[Case]:
@@ -139,8 +148,10 @@ def case_columns(frame: pd.DataFrame) -> list[str]:
 def in_words(frame: pd.DataFrame, name: Namer | None = None, unit: str = "") -> list[Column]:
     """The columns to show. `name` words the cases, and `unit` is the format of numbers in unknown columns."""
     data = {label: frame[label].tolist() for label in frame.columns} if _is_simple(frame) else {}
-    looks = _LOOKS | _WIDE_LOOKS | frame.attrs.get("looks", {})
+    looks = _looks(frame)
     compiled = "Inductor" if set(data.get("backend", ())) - {EAGER} == {"inductor"} else "Compiled"
+    if not is_perfkits(frame):
+        data = {label: values for label, values in data.items() if label not in ("low", "high", "unit")}
     beneath = _beneath(frame, data)
     columns = []
     for place, label in enumerate(frame.columns):
@@ -149,9 +160,13 @@ def in_words(frame: pd.DataFrame, name: Namer | None = None, unit: str = "") -> 
         series = frame.iloc[:, place]
         is_number = pd.api.types.is_numeric_dtype(series) and not pd.api.types.is_bool_dtype(series)
         look = Look(*looks.get(label, (str(label), unit if is_number else "")))
+        if look.scale != 1 and pd.api.types.is_integer_dtype(series):  # a count of times, and no time
+            look = Look(str(label))
         heading = look.heading.replace("{compiled}", compiled) if label in _WIDE_LOOKS else look.heading
         column = Column(place, heading, [_text(value, look) for value in series.tolist()])
         column.is_figures = is_number or bool(look.format)
+        if look.scale != 1:
+            column.scales = [look.scale] * len(series)
         _qualify(column, label, data)
         if label == "model" and case_columns(frame):
             _name_cases(column, cases_of(frame), name)
@@ -159,6 +174,13 @@ def in_words(frame: pd.DataFrame, name: Namer | None = None, unit: str = "") -> 
     if data.keys() >= _INDUCTOR_TABLE:
         return _as_inductor_table({frame.columns[column.place]: column for column in columns})
     return columns
+
+
+def _looks(frame: pd.DataFrame) -> dict[Hashable, Any]:
+    if "count" in frame.index:  # what `describe` returns, whose rows differ in their unit
+        return {}
+    with_units = _UNIT_LOOKS if is_perfkits(frame) else {}
+    return {**_LOOKS, **with_units, **_WIDE_LOOKS, **frame.attrs.get("looks", {})}
 
 
 def _as_inductor_table(columns: dict[Hashable, Column]) -> list[Column]:
@@ -240,6 +262,7 @@ def _with_units(column: Column, label: Hashable, data: dict[Hashable, list[Any]]
             data[label], metrics, data.get(f"{label}_status", nothing), data.get("verdict", nothing), strict=True
         )
         column.texts = [value_text(value, *metric, status, verdict) for value, metric, status, verdict in rows]
+        column.scales = [shown_unit(*metric)[0] for metric in metrics]
 
 
 def shown_unit(metric: str, unit: str) -> tuple[float, str]:

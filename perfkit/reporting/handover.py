@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 VARIABLE = "PERFKIT_HANDOVER"  # names a folder that only this user can write to
-_GIVEN, _SHOWN = "given.pickle", "shown.pickle"
+_GIVEN, _SHOWN, _CONTRADICTED = "given.pickle", "shown.pickle", "contradicted.txt"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Handover:
         path = folder / _SHOWN
         other = pickle.loads(path.read_bytes()) if path.exists() else None
         return other if isinstance(other, type(self.subject)) else self.subject
+
+    def contradicting_cell(self, folder: Path) -> str:
+        """The first line of the cell that went on with another result than the verdict's, if one did."""
+        path = folder / _CONTRADICTED
+        return path.read_text("utf-8") if path.exists() else ""
 
 
 @functools.cache
@@ -62,3 +67,20 @@ def tell_shown(subject: Any) -> None:
         path = Path(os.environ[VARIABLE], _SHOWN)
         if not path.exists():
             path.write_bytes(pickle.dumps(None if subject is handover.subject else subject))
+            _watch_result(subject, path.with_name(_CONTRADICTED))
+
+
+def _watch_result(subject: Any, record: Path) -> None:
+    """The cells below a verdict draw the variable `result`, so it must keep that verdict's headline."""
+    from IPython import get_ipython
+
+    shell = get_ipython()
+
+    def check(ran: Any) -> None:
+        now = shell.user_ns.get("result")
+        if isinstance(now, type(subject)) and now is not subject and now.headline() != subject.headline():
+            record.write_text(ran.info.raw_cell.strip().partition("\n")[0][:80], "utf-8")
+            shell.events.unregister("post_run_cell", check)
+
+    if shell and shell.user_ns.get("result") is subject:
+        shell.events.register("post_run_cell", check)

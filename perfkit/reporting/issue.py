@@ -39,6 +39,11 @@ def table_section(title: str, table: pd.DataFrame, name: Namer, share: float, fo
     return [Section(title, lines[:2], lines[2:], share, folded)] if lines else []
 
 
+def commands_section(by_row: dict[str, list[str]]) -> list[Section]:
+    commands = [command for own in by_row.values() for command in own]
+    return [Section("Repro, explain, bisect", [], commands, 0.5, folded=len(commands) > 9)] if commands else []
+
+
 def sentence(text: str) -> str:
     if len(text) > LONGEST_SENTENCE:
         text = text[:LONGEST_SENTENCE] + "…"
@@ -77,8 +82,7 @@ def _sections(result: Comparison) -> list[Section]:
         sections.append(Section(f"Generated code: {unlinked(kernel[:200])}", [], lines, 0.3, True, "diff"))
     sections += table_section("Failures and coverage", result.failures(), name, 0.5)
     sections += table_section("SW info", result.software(), name, 0.5, folded=True)
-    if commands := [command for own in result.commands().values() for command in own]:
-        sections.append(Section("Repro, explain, bisect", [], commands, 0.5, folded=len(commands) > 9))
+    sections += commands_section(result.commands())
     sections += table_section("Pass rate and geomean speedup", tables.summary(result), name, 0.5)
     for title, verdicts in (("Not settled", ("inconclusive", "incomparable")), ("Improvements", ("improvement",))):
         for table in tables.moved(result, *verdicts):

@@ -6,6 +6,7 @@ import base64
 import functools
 import hashlib
 import logging
+import re
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from perfkit.reporting.pieces import NONE, STYLE, TEMPLATE
 from perfkit.shipped import NOTEBOOKS
 
 LAB_ONLY = "lab-only"  # the tag of a cell that a report neither runs nor shows
+_ARTIST = re.compile(r"\[?(Text\(|<matplotlib\.)")  # what a cell returns that ends with `ax.set(...)` or the like
 
 
 class Loaded(NamedTuple):
@@ -129,7 +131,7 @@ def _for_the_page(cells: list[Any]) -> list[Any]:
     before_prose = before_heading = False  # whether a cell shows anything between here and the next of each
     for cell in reversed([cell for cell in cells if LAB_ONLY not in _tags(cell)]):
         if cell.cell_type == "code":
-            outputs = [_without_style(output) for output in cell.outputs if NONE not in _html_of(output)]
+            outputs = [_without_style(output) for output in cell.outputs if _says_something(output)]
             if outputs:
                 before_prose = before_heading = True
             kept.append(nbformat.from_dict({**cell, "outputs": outputs}))
@@ -140,6 +142,11 @@ def _for_the_page(cells: list[Any]) -> list[Any]:
             before_prose = False
             before_heading = before_heading and not is_heading
     return kept[::-1]
+
+
+def _says_something(output: Any) -> bool:
+    is_artist = output.output_type == "execute_result" and _ARTIST.match(output.data.get("text/plain", ""))
+    return not is_artist and NONE not in _html_of(output)
 
 
 def _html_of(output: Any) -> str:

@@ -93,7 +93,7 @@ def logs(result: Comparison) -> str:
     return "".join(folds)
 
 
-def commands(result: Comparison) -> str:
+def commands(result: Comparison | SideBySide) -> str:
     blocks = [heading(name) + code("\n".join(own)) for name, own in result.commands().items()]
     shown = blocks[:UNFOLDED_COMMANDS]
     if rest := blocks[UNFOLDED_COMMANDS:]:

@@ -23,6 +23,7 @@ from perfkit.reporting import handover, several_runs, writers
 from perfkit.reporting.issue import issue_text
 from perfkit.reporting.parameters import own_values
 from perfkit.store import Store
+from perfkit.units import listed
 
 Folder = str | os.PathLike[str] | None
 PAGE = "report.html"
@@ -78,6 +79,7 @@ def publish(
     """`named` is how the user named the runs. If it is shorter than they are, it is of the last ones."""
 
     def contents(shown: Comparison | SideBySide) -> Contents:
+        _require_same_runs(result, shown, notebook)
         title, files = _contents(shown)
         return Contents(title, {name: text for name, text in files.items() if with_issue or name != "issue.md"})
 
@@ -118,11 +120,34 @@ def write_page(
     with tempfile.TemporaryDirectory(prefix="perfkit-") as scratch:
         executed = notebooks.execute(loaded, parameters | own, sent.send(Path(scratch)))
         shown = sent.shown(Path(scratch))
+        if cell := sent.contradicting_cell(Path(scratch)):
+            raise PerfkitError(
+                f"In {path}, the cell `{cell}` changes `result` below its verdict, so the page would contradict "
+                "itself. No report was written. Change it before notebook.verdict, use another name, or tag the cell "
+                f"{notebooks.LAB_ONLY}."
+            )
     title, files = contents(shown)
     files = files | {"report.ipynb": notebooks.to_json(executed), PAGE: notebooks.to_html(executed, title)}
     with locked(folder):  # or two writers could leave a mix of both their reports
         write_all(folder, files)
     return shown
+
+
+def _require_same_runs(asked: Comparison | SideBySide, shown: Comparison | SideBySide, notebook: Folder) -> None:
+    """Or the exit status, which follows the page, would clear runs that the page never looked at."""
+    if shown is asked or [run.fingerprint() for run in _runs(asked)] == [run.fingerprint() for run in _runs(shown)]:
+        return
+    wanted, found = (listed(run.name for run in _runs(result)) for result in (asked, shown))
+    raise PerfkitError(
+        f"This report is of {wanted}, but the notebook {notebook} shows {found}. No report was written. Choose a "
+        "notebook that compares the runs of its parameters; --notebook overview takes one run."
+    )
+
+
+def _runs(result: Comparison | SideBySide) -> list[Run]:
+    if isinstance(result, SideBySide):
+        return result.runs
+    return [result.baseline, result.target] if result.has_baseline else [result.target]
 
 
 def trace_files(result: Comparison) -> dict[str, str]:
@@ -137,6 +162,14 @@ def _contents(result: Comparison | SideBySide) -> Contents:
     files = {"comparison.csv": writers.as_csv(result), "issue.md": issue_text(result)} | trace_files(result)
     against = f" against {result.baseline.name}" if result.has_baseline else ""
     return Contents(result.target.name + against, files)
+
+
+def shows_one_run(notebook: Folder) -> bool:
+    """Whether it is the overview notebook, or a copy of it."""
+    from perfkit.reporting import notebooks
+
+    cells = notebooks.load(notebooks.find(str(notebook))).notebook.cells if notebook else []
+    return any("load_run(" in cell.source for cell in cells)
 
 
 def _suited(result: Comparison | SideBySide) -> str:

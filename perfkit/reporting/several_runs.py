@@ -7,6 +7,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from perfkit.case import CASE, Namer
+from perfkit.comparison.frames import failing
 from perfkit.comparison.results import MOVED
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.reporting import issue, writers
@@ -22,6 +23,7 @@ def table(runs: SideBySide) -> pd.DataFrame:
     urgency: dict[tuple[str, ...], tuple[bool, float]] = {}
     for place, one in enumerate(runs.comparisons, 1):
         timed = any(row.metric in _ALWAYS_SHOWN for row in one.results)
+        failed = {row.key for row in failing(one)}
         for row in one.results:
             key = (*row.case, row.backend, metric_title(row.metric, row.unit))
             line = lines.setdefault(key, {})
@@ -29,7 +31,8 @@ def table(runs: SideBySide) -> pd.DataFrame:
                 line[column] = value_text(value, row.metric, row.unit, level and level.status)
             outcome = row.verdict.replace("_", " ") if row.change is None else percent(row.change)
             line[f"run_{place}_note"] = f"{SIGNS[row.verdict]}\xa0{outcome}"
-            if row.metric in _ALWAYS_SHOWN or not timed or (row.verdict in MOVED and row.metric != "speedup"):
+            is_news = (row.verdict in MOVED and row.metric != "speedup") or row.key in failed
+            if row.metric in _ALWAYS_SHOWN or not timed or is_news:
                 own = row.verdict in ("regression", "broke"), abs(row.harm)
                 urgency[key] = max(own, urgency.get(key, own))
     order = sorted(urgency, key=lambda key: urgency[key], reverse=True)
@@ -66,7 +69,9 @@ def issue_text(runs: SideBySide) -> str:
     ]
     name = _namer(runs)
     sections = issue.table_section("Side by side", table(runs), name, 0.8)
+    sections += issue.table_section("Failures and coverage", runs.failures(), name, 0.5)
     sections += issue.table_section("SW info", runs.software().reset_index(), name, 0.5, folded=True)
+    sections += issue.commands_section(runs.commands())
     return issue.fitted(opening, sections)
 
 

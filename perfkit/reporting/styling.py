@@ -11,10 +11,10 @@ import pandas as pd
 
 from perfkit.case import Namer, spell
 from perfkit.errors import PerfkitError
-from perfkit.reporting.formatting import Column, cases_of, in_words, is_optional
+from perfkit.reporting.formatting import Column, case_columns, cases_of, in_words, is_optional, is_perfkits
 from perfkit.reporting.markup import to_html
 from perfkit.reporting.pieces import NONE, TEMPLATE, dressed
-from perfkit.units import count
+from perfkit.units import MISSING, count
 
 LONG = 30  # rows; a longer table scrolls within the page, and says how many it has
 WIDE = 12  # columns; a wider table is set more tightly
@@ -37,10 +37,11 @@ def style(frame: pd.DataFrame | pd.Series, *, unit: str = "", fold: bool = False
         frame = frame.reset_index()
     columns = [own for own in in_words(frame, unit=unit) if not (own.is_empty and is_optional(frame, own))]
 
-    styler = frame.iloc[:, [column.place for column in columns]].style
+    styler = _in_stated_units(frame, columns).style
+    styler.format = functools.partial(_format, styler)
     styler.cell_ids = False
     styler.format_index(escape="html", axis="index").format_index(escape="html", axis="columns")
-    if frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index):
+    if _only_numbers_rows(frame):
         styler.hide(axis="index")
     if frame.columns.nlevels == 1:
         styler.relabel_index([_braces_kept(to_html(column.heading)) for column in columns], axis="columns")
@@ -52,6 +53,30 @@ def style(frame: pd.DataFrame | pd.Series, *, unit: str = "", fold: bool = False
     styler.template_html_table = table_template(styler.env)
     styler.template_html = _page_template(styler, len(frame), fold)
     return styler
+
+
+def _in_stated_units(frame: pd.DataFrame, columns: list[Column]) -> Any:
+    """The Styler's own methods work on these numbers, so a column whose heading says ms must hold ms."""
+    shown = frame.iloc[:, [column.place for column in columns]].copy()
+    for place, column in enumerate(columns):
+        if column.scales and pd.api.types.is_numeric_dtype(shown.iloc[:, place]):
+            shown.isetitem(place, shown.iloc[:, place].array * pd.array(column.scales, dtype=float))
+    return shown
+
+
+def _format(styler: Any, formatter: Any = None, subset: Any = None, **options: Any) -> Any:
+    """pandas would reset every cell. This keeps to the columns that are named, or else to the numbers, and escapes."""
+    if subset is None:
+        named = formatter if isinstance(formatter, dict) else styler.data.select_dtypes("number").columns
+        subset = [name for name in styler.data.columns if name in named]
+    return type(styler).format(styler, formatter, subset, **{"escape": "html", "na_rep": MISSING, **options})
+
+
+def _only_numbers_rows(frame: pd.DataFrame) -> bool:
+    """Whether the index says nothing: it is the default one, or what filtering has left of it in a table of results."""
+    if frame.index.names != [None] or not pd.api.types.is_integer_dtype(frame.index):
+        return False
+    return is_perfkits(frame) or bool(case_columns(frame)) or sorted(frame.index) == list(range(len(frame)))
 
 
 def _fill(styler: Any, place: int, column: Column) -> None:
