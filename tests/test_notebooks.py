@@ -18,7 +18,7 @@ from jupyter_client.manager import start_new_kernel
 from lxml import html
 
 import perfkit
-from perfkit.reporting import parameters
+from perfkit.reporting import notebooks, parameters
 from perfkit.shipped import NOTEBOOKS
 from perfkit.store import Store
 
@@ -278,3 +278,20 @@ def test_a_notebook_may_judge_the_same_runs_in_its_own_way(space):
 
     shutil.copy(space / "notebooks" / "overview.ipynb", space / "mine.ipynb")
     assert perfkit.report("n4", notebook="mine.ipynb").path.parent.name == "n4-overview"
+
+
+def test_a_page_shows_each_output_in_the_best_form_that_it_can():
+    outputs = [
+        {"text/latex": "$x^2$", "text/plain": "x squared"},
+        {"application/javascript": "draw()", "text/plain": "a drawing"},
+        {"image/jpeg": "/9j/4AAQ", "text/plain": "a photo"},
+    ]
+    cell = nbformat.v4.new_code_cell(outputs=[nbformat.v4.new_output("display_data", data) for data in outputs])
+    page = notebooks.to_html(nbformat.v4.new_notebook(cells=[cell]), "title")
+    assert "x squared" in page and "a drawing" in page and "data:image/jpeg;base64,/9j/4AAQ" in page
+    assert "draw()" not in page and "a photo" not in page
+
+
+def test_a_notebooks_imports_leave_out_what_only_writing_a_report_needs():
+    code = "import sys; from perfkit import notebook, plots; print({'papermill', 'nbformat'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

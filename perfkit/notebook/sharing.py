@@ -16,7 +16,7 @@ from perfkit.comparison.side_by_side import SideBySide
 from perfkit.diagnosis.investigation import trace_links
 from perfkit.disk import write_all
 from perfkit.notebook.sections import shown
-from perfkit.reporting import handover, notebooks, pieces, publishing
+from perfkit.reporting import handover, pieces, publishing
 from perfkit.trends import tracking
 from perfkit.trends.history import History
 
@@ -61,5 +61,7 @@ def _shared_name(result: Any) -> str:
 
 def _this_notebook() -> Path | None:
     """The file that JupyterLab started this kernel for, if a report can run it."""
+    from perfkit.reporting import notebooks  # slow to import, and the kernel of a report never needs it
+
     path = Path(os.environ.get("JPY_SESSION_NAME", ""))
     return path if path.is_file() and notebooks.has_parameters(path) else None

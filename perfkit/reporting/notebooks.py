@@ -26,6 +26,8 @@ from perfkit.shipped import NOTEBOOKS
 
 LAB_ONLY = "lab-only"  # the tag of a cell that a report neither runs nor shows
 _ARTIST = re.compile(r"\[?(Text\(|<matplotlib\.)")  # what a cell returns that ends with `ax.set(...)` or the like
+# What a page can show of an output, the best first. It runs no script of an output's, and typesets no LaTeX.
+_SHOWN_TYPES = ["text/html", "text/markdown", "image/svg+xml", "image/png", "image/jpeg", "text/plain"]
 
 
 class Loaded(NamedTuple):
@@ -107,11 +109,20 @@ def execute(loaded: Loaded, values: dict[str, Any], environment: dict[str, str])
 @functools.cache
 def exporter() -> Any:
     """Slow to make, and a nightly job exports many pages."""
-    from nbconvert import HTMLExporter
+    from nbconvert import HTMLExporter, TemplateExporter
+    from nbconvert.filters import DataTypeFilter
 
-    made = HTMLExporter(template_name="basic", template_file=str(TEMPLATE / "report.html.j2"), exclude_input=True)
-    assert made.template
-    return made
+    class PageExporter(HTMLExporter):
+        """nbconvert would parse the finished page again, to adjust its own templates. With long tables that is slow."""
+
+        from_notebook_node: Any = TemplateExporter.from_notebook_node
+
+    return PageExporter(
+        template_name="basic",
+        template_file=str(TEMPLATE / "report.html.j2"),
+        exclude_input=True,
+        filters={"filter_data_type": DataTypeFilter(display_data_priority=_SHOWN_TYPES)},
+    )
 
 
 def to_json(notebook: Any) -> str:
