@@ -6,6 +6,7 @@ Every field that a release adds must have a default, and keys that are not known
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_type_hints
@@ -37,6 +38,7 @@ class RecordedSide:
     env: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     index_url: str = ""
+    screened: bool = False  # only values known to be harmless are stored; the first release went by their names
 
 
 @dataclass(frozen=True)
@@ -158,8 +160,20 @@ class SourceText:
     cc: str = ""
     location: str = ""
     model_list_changed: list[str] = field(default_factory=list)
+    links: list[tuple[str, str]] = field(default_factory=list)  # a label and an address, of workflows and logs
+    repro_lines: list[str] = field(default_factory=list)  # the source's own commands
     part: str = ""  # while reading: what tells several runs of one file apart
     versions_only: bool = False  # while reading: the file lists packages, and no results
+
+    def main_commits(self) -> dict[str, str]:
+        """Package -> its commit on main, from a table that gives that beside the commit of its nightly branch."""
+        found = {}
+        for header, *lines in filter(None, self.sw_tables):
+            place = next((at for at, name in enumerate(header) if re.search(r"main.commit", name, re.IGNORECASE)), 0)
+            for line in lines if place else ():
+                if len(line) > place and re.fullmatch(r"[0-9a-f]{6,40}", line[place], re.IGNORECASE):
+                    found[line[0].lower().replace("pytorch", "torch")] = line[place].lower()
+        return found
 
 
 Record = TypeVar("Record")

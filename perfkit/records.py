@@ -18,7 +18,8 @@ from perfkit.case import CASE, EAGER, KEY, Case
 from perfkit.details import Details
 from perfkit.errors import PerfkitError
 from perfkit.metrics import INTERLEAVED, OK, metric_info
-from perfkit.values import reduce_samples
+from perfkit.privacy import screen
+from perfkit.values import reduce_run
 
 MOST_COMPILE_THREADS = 32  # a measured run compiles on a thread for each core, up to Inductor's own limit
 
@@ -110,6 +111,13 @@ class Run:
         stated = self.settings.keys() & {"compile_threads", "TORCHINDUCTOR_COMPILE_THREADS"}
         return pinned and not stated and self.machine.get("cores") != "1"
 
+    @property
+    def screened_settings(self) -> dict[str, str]:
+        """Its settings, with a mark for each value that may be a secret. `privacy.shown` makes a mark fit to show."""
+        side = self.details.measurement.side if self.details.measurement else None
+        given = side.env if side and not side.screened else {}
+        return {name: screen(name, value) if name in given else value for name, value in self.settings.items()}
+
     def describe(self) -> dict[str, Any]:
         """Everything but the samples and the files, as JSON values."""
         info = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in ("samples", "files")}
@@ -131,7 +139,7 @@ class Run:
         rows = [
             (*key.case, key.backend, key.metric, *(getattr(level, name) for name in facts))
             + (level.value if level.status == OK else None,)
-            for key, level in reduce_samples(self.samples).items()
+            for key, level in reduce_run(self).items()
             if key.metric not in ("probe", INTERLEAVED)
         ]
         columns = [*KEY, *facts, "value"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,11 +14,17 @@ import pandas as pd
 
 from perfkit.case import CASE, EAGER, Case, Key
 from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, NO_VALUE, OK, SKIPPED, metric_info
+from perfkit.privacy import without_folders
 
 if TYPE_CHECKING:
     from perfkit.records import Run
 
 BLANK = "blank"  # among lost repeats
+# A run's fingerprint holds its reasons, so these two are stored as they always were.
+_PLAINER = {
+    "the harness wrote zeros and no cause": "unknown (its row in the results is all zeros)",
+    "the report gives zeros": "unknown (its row in the report is all zeros)",
+}
 _FACTS = ["status", "reason", "log", "batch_size", "unit", "better", "label", "change", "hardware"]
 
 
@@ -103,6 +110,9 @@ def _reduce_repeats(key: Key, rows: list[int], columns: dict[str, list[Any]]) ->
         last = next(row for row in reversed(rows) if row not in blank)
         lost = [BLANK if row in blank else statuses[row] for row in rows]
     level = Level(key, *(columns[name][last] for name in _FACTS))
+    if level.reason or level.log:  # these are shown and shared; the samples keep the whole text
+        level.reason = without_folders(_PLAINER.get(level.reason, level.reason))
+        level.log = without_folders(level.log)
     level.lost_repeats = [status for status in lost if status not in (OK, SKIPPED, ABSENT)]
     counted = worked or [row for row in rows if statuses[row] == level.status and math.isfinite(values[row])]
     if worked:
@@ -121,9 +131,25 @@ def _is_blank(status: str, reason: str) -> bool:
     return status == OK or reason == NO_VALUE
 
 
+def reduce_run(run: Run) -> dict[Key, Level]:
+    """The dynamo harness writes one line for eager and a backend together, and its reader gives a failure to both.
+
+    Such a line says nothing of eager, unless its status does.
+    """
+    levels = reduce_samples(run.samples)
+    if run.kind != "inductor" or run.origin != "imported":
+        return levels
+    for key, level in list(levels.items()):
+        if key.metric == "speedup" and level.failed and not re.search("eager|load", level.status):
+            eager = levels.get(Key(key.case, EAGER, "latency"))
+            if eager and not eager.usable and (eager.status, eager.reason) == (level.status, level.reason):
+                del levels[eager.key]
+    return levels
+
+
 def levels_of(run: Run) -> dict[Key, Level]:
     """The run's levels, with the speedups that its latencies imply, and each failure in the metrics that it spoils."""
-    levels = reduce_samples(run.samples)
+    levels = reduce_run(run)
     if run.origin != "published":
         levels = _with_speedups(levels)
     failed = failures(levels)

@@ -12,7 +12,7 @@ import warnings
 from dataclasses import replace
 
 import pytest
-from conftest import HEADER, WORKLOADS, as_json, cli, cli_process, command_line, night
+from conftest import HEADER, as_json, cli, cli_process, command_line, night
 
 import perfkit
 from perfkit.formats.writing import FORMATS
@@ -184,21 +184,3 @@ def test_reading_results_runs_no_code(store, write):
         in cli("confirm", old, new, "--baseline-python", sys.executable, "--target-python", sys.executable).stderr
     )
     assert not (store.parent / "ran").exists()
-
-
-@pytest.mark.measures
-def test_a_shared_report_holds_no_secret(store, tmp_path, write, monkeypatch):
-    monkeypatch.setenv("CLOUD_TOKEN", "inherited-secret")
-    monkeypatch.setenv("UNRELATED", "private-value")
-    leak = write(
-        "leak.py",
-        "import os\ndef f():\n    if 'API_KEY' in os.environ:\n        raise OSError(os.environ['API_KEY'] + os.environ['CLOUD_TOKEN'])\n    return abs, (1,)\n",
-    )
-    env = {"API_KEY": "given-secret", "PROXY": "https://me:url-secret@example.org"}
-    result = perfkit.ab(
-        f"{leak}:f", f"{WORKLOADS}:scaled", backends="eager", threads="single", processes=1, target_env=env, quiet=True
-    )
-    folder = perfkit.report(result).path.parent
-    shared = "".join(path.read_text() for path in [*folder.iterdir(), *store.rglob("run.json")])
-    assert "OSError" in shared and "API_KEY" in shared
-    assert not [word for word in ("-secret", "private-value") if word in shared]

@@ -10,8 +10,8 @@ PACKAGE = ROOT / "perfkit"
 SOURCES = {path.relative_to(PACKAGE): path.read_text() for path in sorted(PACKAGE.rglob("*.py"))}
 TREES = {path: ast.parse(text) for path, text in SOURCES.items()}
 CORE = {
-    "case", "comparison", "details", "disk", "errors", "locations", "metrics", "records", "reporting", "shipped",
-    "store", "units", "values",
+    "case", "comparison", "details", "disk", "errors", "locations", "metrics", "privacy", "records", "reporting",
+    "shipped", "store", "units", "values",
 }  # fmt: skip
 
 

@@ -11,7 +11,7 @@ from conftest import PATIENCE, WORKLOADS, cli, new_cache, values
 import perfkit
 from perfkit.measuring import cores
 from perfkit.measuring.catalog import MICRO
-from perfkit.measuring.repro_commands import CommandWriter
+from perfkit.measuring.repro_commands import repro_commands
 
 pytestmark = pytest.mark.measures
 ONCE = {"processes": 1, "threads": "single", "quiet": True}
@@ -211,7 +211,11 @@ def test_real_suites_by_name_and_a_repro_command_that_runs(store, write):
     assert (timed["value"] > 0).all()
     assert timed.loc["toy", "batch_size"] == "5"
     case = next(case for case in run.cases() if case.model == "toy")
-    done = cli(*shlex.split(CommandWriter(run).measure(case, ["eager"], "5"))[1:], "--processes", 1, "--name", "again")
+    result = perfkit.compare(run, run)
+    script = repro_commands(result, [row for row in result.results if row.case == case])
+    assert "git clone https://github.com/pytorch/benchmark" in script
+    checkout.rename("benchmark")
+    done = cli(*shlex.split(script[-1])[1:], "--processes", 1, "--name", "again")
     assert done.returncode == 0, done.stderr
     assert perfkit.load("again").cases() == {case}
 

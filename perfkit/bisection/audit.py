@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeGuard
 
 import pandas as pd
 
-from perfkit.case import CASE
+from perfkit.case import CASE, Case
+from perfkit.comparison.build_names import commit_link
 from perfkit.comparison.findings import FindingRules
 from perfkit.comparison.results import MOVED, Comparison, Finding, Row, Supplement
 from perfkit.records import Notice
@@ -94,6 +95,17 @@ class Audit(Supplement):
     def of(cls, result: Comparison) -> Audit | None:
         return cls(result) if result.target.details.source_text.bisection else None
 
+    def culprit(self) -> str:
+        cases: dict[str, set[Case]] = {}
+        for blame in blames(self.result):
+            if blame.agrees and blame.row.verdict in ("regression", "broke"):
+                cases.setdefault(blame.commit, set()).add(blame.row.case)
+        named = (f"commit {commit} for {count(len(own), 'case')}" for commit, own in cases.items())
+        return f"The bisection blames {listed(named)}." if cases else ""
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"What the bisection shows": audit_table(self.result)}
+
     def findings(self, rules: FindingRules) -> list[Finding]:
         return [finding for finding in self._findings(rules) if finding.rows]
 
@@ -113,24 +125,25 @@ class Audit(Supplement):
                 f"The bisection blames {blame.commit} for {rules.example(blame.row)}, but that commit moves it "
                 f"the other way ({percent(blame.change)}). It is no culprit; the test is probably noisy."
             )
-            short = f"The bisection's commit {blame.commit} moves {rules.name(blame.row.case)} against its signal."
+            short = f"The bisection blames {blame.commit} for {rules.name(blame.row.case)}, probably wrongly."
             self.result.warnings.append(Notice("bisection_contradicts", short))
             yield Finding("bisection_contradicts", text, rules.claim([blame.row]))
         rows = rules.take(lambda row: row.verdict in MOVED)
-        yield Finding("unexplained", f"No commit explains {count(len(rows), 'signal')}: {rules.examples(rows)}.", rows)
+        text = f"No commit is known for {count(len({row.case for row in rows}), 'case')}: {rules.examples(rows)}."
+        yield Finding("unexplained", text, rows)
 
 
 def _culprit(commit: str, explained: list[Blame], rules: FindingRules) -> Finding:
     rows = sorted((blame.row for blame in explained), key=lambda row: -abs(row.harm))
     devices = {row.case.device for row in rows}
-    noun = "signal"
+    noun = "case"
     if len(devices) == 1:
-        noun = f"{devices.pop().upper()} signal".strip()
-    text = f"Commit {commit} explains {count(len(rows), noun)}"
+        noun = f"{devices.pop().upper()} case".strip()
+    text = f"Commit {commit} explains {count(len({row.case for row in rows}), noun)}"
     shares = [round(100 * blame.share) for blame in explained if blame.share is not None]
     if shares:
         extremes = listed([str(min(shares)), str(max(shares))], separator=" to ")
-        text += f", with {extremes}% of the size"
+        text += f", and {extremes}% of the change in each"
     return Finding("culprit", f"{text}: {rules.examples(rows)}.", rules.claim(rows))
 
 
@@ -140,14 +153,16 @@ def audit_table(result: Comparison) -> pd.DataFrame:
     for blame in blames(result):
         audit = signed("✓", "explains it") if blame.agrees else signed("✕", "moves the other way")
         share = blame.share if blame.agrees else None
-        lines.append([blame.commit, *blame.row.case, blame.row.backend, blame.row.change, blame.change, share, audit])
+        figures = [blame.row.change, blame.change, share]
+        lines.append([*blame.row.case, blame.commit, commit_link(blame.commit), blame.row.backend, *figures, audit])
     return table(
         lines,
-        commit="Commit",
         **dict.fromkeys(CASE),
+        commit="Commit",
+        commit_link=None,
         backend=None,
-        signal=Look("Signal", "%"),
+        signal=Look("Whole change", "%"),
         at_commit=Look("At that commit", "%"),
-        share=Look("Share of the signal", "{:.0%}"),
+        share=Look("Its share", "{:.0%}"),
         audit="Audit",
     )

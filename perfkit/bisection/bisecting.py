@@ -8,13 +8,14 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from perfkit import api
-from perfkit.bisection.builds import Repository, of_interpreters
+from perfkit.bisection.builds import BuildSequence, Repository, of_interpreters
 from perfkit.bisection.driver import Bisection, CannotStart
 from perfkit.case import Case, Key
 from perfkit.comparison import comparing
+from perfkit.comparison.build_names import main_commit
 from perfkit.comparison.results import Comparison, Row
 from perfkit.comparison.thresholds import fraction
 from perfkit.details import Recipe
@@ -24,9 +25,10 @@ from perfkit.formats import torchbench_names
 from perfkit.formats.torchbench_bisection_config import DIRECTIONS, Signals, bisection_config
 from perfkit.locations import locate
 from perfkit.measuring import executing, measure
+from perfkit.measuring.dry_run import Preview, cases_table, side_in_words
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again
 from perfkit.measuring.measure import Workloads
-from perfkit.measuring.plan import Side
+from perfkit.measuring.plan import Plan, Side
 from perfkit.measuring.replay import Replay
 from perfkit.metrics import SEARCHABLE
 from perfkit.options import TIMEOUT, BisectOptions, CaseSettings, RowFilters, takes
@@ -42,6 +44,64 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
     the rows that the comparison of `runs` flags. A search that was cut short goes on by itself, without `resume`.
     """
     opened = Store(opts.store)
+    plan, line, repository, wanted, direction = _search_of(workloads, opts)
+    files = [Path(recipe.file).read_bytes().hex() for recipe in plan.recipes if recipe.file]
+    # The same search gets the same folder, and so goes on where it stopped.
+    identity = json.dumps(
+        [
+            asdict(plan),
+            list(map(asdict, line.points)),
+            str(opts.repo),
+            repository and repository.recipe,
+            sorted(wanted),
+            direction,
+            files,
+        ]
+    )
+    folder = opened.workplace("searches", hashlib.sha256(identity.encode()).hexdigest()[:16])
+    with locked(folder):
+        folder.chmod(0o700)
+        metrics = _metrics(opts.metric)
+        only_failures = bool(metrics) and "latency" not in metrics
+        bisection = Bisection(plan, Store(folder), direction, only_failures, opts.quiet, opts.time_limit)
+        try:
+            ends = bisection.search(line, wanted)
+        except CannotStart:
+            shutil.rmtree(folder)  # the next try begins afresh, when the cause may have been mended
+            raise
+        if opts.builds and repository:
+            bisection.look_between(repository, plan.sides[0])
+        run = bisection.run(ends, line, opts.note)
+        name = opts.name or opened.free_name("bisect")
+        if bisection.out_of_time and opts.name:  # the name stays free for the same command to finish the search
+            name = opened.free_name(f"{name}-partial")
+        saved = opened.save(executing.with_name(run, name))
+        if not bisection.out_of_time:
+            shutil.rmtree(folder)
+    return api.compare(saved, store=opts.store)
+
+
+@takes(BisectOptions)
+def preview(*workloads: Workloads, opts: BisectOptions) -> Preview:
+    search = _search_of(workloads, opts)
+    side, points = search.plan.sides[0], search.line.points
+    lines = [f"It would search {len(points)} {search.line.among}, from {points[0].id} to {points[-1].id}."]
+    if search.line.among == "builds":
+        lines += [f"Build: {side_in_words(replace(side, python=one.partition('#')[0]))}" for one in opts.builds]
+    else:
+        lines.append(f"Interpreter: {side_in_words(side)}")
+    return Preview(cases_table(search.plan.recipes), list(filter(None, [*lines, search.line.remark])))
+
+
+class _Request(NamedTuple):
+    plan: Plan
+    line: BuildSequence
+    repository: Repository | None
+    wanted: set[Key]
+    direction: str
+
+
+def _search_of(workloads: Sequence[Workloads], opts: BisectOptions) -> _Request:
     if not (opts.repo or opts.builds):
         raise PerfkitError("Say what to search: --repo DIR with --good and --bad, or --builds, or both.")
     if opts.builds and (opts.good or opts.bad):
@@ -49,7 +109,7 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
     if opts.time_limit is not None and not opts.time_limit > 0:
         raise PerfkitError(f"--time-limit must be above 0 seconds, not {opts.time_limit:g}.")
     if opts.name:
-        opened.require_free(opts.name)
+        Store(opts.store).require_free(opts.name)
     side = measure.side_of(opts.python, opts.index_url, opts.env)
     given = opts.parse_threshold()
     metrics = _metrics(opts.metric)
@@ -65,7 +125,7 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
 
     if opts.runs is not None:
         first, rows = flagged_rows(opts.runs, names, settings, opts.store, given)
-        signals = Signals(first.baseline.commits.get("torch", ""), first.target.commits.get("torch", ""))
+        signals = Signals(main_commit(first.baseline), main_commit(first.target))
         rows = [row for row in rows if row.metric in (metrics or SEARCHABLE) and _moved_in(row, direction)]
         if not rows:
             raise PerfkitError("That comparison flags no row that got worse. --direction both also takes improvements.")
@@ -104,40 +164,7 @@ def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
         line = repository.line(good, bad, side)
     else:
         raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
-
-    files = [Path(recipe.file).read_bytes().hex() for recipe in recipes if recipe.file]
-    # The same search gets the same folder, and so goes on where it stopped.
-    identity = json.dumps(
-        [
-            asdict(plan),
-            list(map(asdict, line.points)),
-            str(opts.repo),
-            repository and repository.recipe,
-            sorted(wanted),
-            direction,
-            files,
-        ]
-    )
-    folder = opened.workplace("searches", hashlib.sha256(identity.encode()).hexdigest()[:16])
-    with locked(folder):
-        folder.chmod(0o700)
-        only_failures = bool(metrics) and "latency" not in metrics
-        bisection = Bisection(plan, Store(folder), direction, only_failures, opts.quiet, opts.time_limit)
-        try:
-            ends = bisection.search(line, wanted)
-        except CannotStart:
-            shutil.rmtree(folder)  # the next try begins afresh, when the cause may have been mended
-            raise
-        if opts.builds and repository:
-            bisection.look_between(repository, side)
-        run = bisection.run(ends, line, opts.note)
-        name = opts.name or opened.free_name("bisect")
-        if bisection.out_of_time and opts.name:  # the name stays free for the same command to finish the search
-            name = opened.free_name(f"{name}-partial")
-        saved = opened.save(executing.with_name(run, name))
-        if not bisection.out_of_time:
-            shutil.rmtree(folder)
-    return api.compare(saved, store=opts.store)
+    return _Request(plan, line, repository, wanted, direction)
 
 
 def _metrics(given: str | Sequence[str] | None) -> list[str]:

@@ -19,9 +19,10 @@ from perfkit.errors import PerfkitError
 from perfkit.locations import locate
 from perfkit.measuring import interpreters
 from perfkit.measuring.plan import Side
-from perfkit.measuring.redact import redact
+from perfkit.privacy import redact
 
 SHORT = 12  # characters of a hash
+LOG_END = 100_000  # characters of a build's log in which to find its last line
 _BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CXX|CPP|LD)FLAGS|DEBUG|REL_WITH_DEB_INFO|BLAS|(USE|CMAKE|TORCH_CUDA)_\w+")
 _OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # in a hook these would aim git at the user's tree
 _TOO_FEW_BUILDS = "--builds needs two or more builds, the oldest first. Give it once for each."
@@ -166,9 +167,9 @@ class Repository:
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         if status:
-            lines = log.read_text(errors="replace").strip().splitlines()
+            lines = redact(log.read_text(errors="replace")[-LOG_END:], env).strip().splitlines()
             last = lines[-1] if lines else "no output"
-            raise Unbuildable(f"its build exited with {status} ({redact(last, env)[:200]}); see {log}")
+            raise Unbuildable(f"its build exited with {status} ({last[:200]}); see {log}")
 
 
 def _point(logged: str) -> Point:
@@ -201,5 +202,5 @@ def _git(folder: Path, *arguments: str) -> str:
     command = ["git", "-C", str(folder), *arguments]
     done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=_environment())
     if done.returncode:
-        raise Unbuildable(redact(done.stderr.decode(errors="replace").strip().rpartition("\n")[2]))
+        raise Unbuildable(redact(done.stderr.decode(errors="replace")).strip().rpartition("\n")[2])
     return done.stdout.decode(errors="replace").strip("\n")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,11 +9,9 @@ import pandas as pd
 
 from perfkit.bisection import search_text
 from perfkit.bisection.result_json import result_json
-from perfkit.case import EAGER
 from perfkit.comparison.findings import FindingRules
 from perfkit.comparison.results import Comparison, Finding, Supplement
 from perfkit.details import SearchRecord
-from perfkit.measuring.repro_commands import leading_rows
 from perfkit.metrics import metric_info
 from perfkit.reporting.formatting import Look, table
 
@@ -48,16 +45,6 @@ class SearchReport(Supplement):
 
     def json_fields(self) -> dict[str, Any]:
         return {"bisection": result_json(self.search, self.result)}
-
-    def commands(self) -> dict[str, list[str]]:
-        """Its sides are checkouts in a cache, so `explain` starts from the stored search."""
-        result = self.result
-        found = {}
-        for row in leading_rows(result):
-            words = ["perfkit", "explain", f"--from={result.target.name}", f"--backends={row.backend or EAGER}"]
-            words += [f"--{name}={getattr(row.case, name)}" for name in result.name.varying if name != "variant"]
-            found[result.name(row.case, row.backend)] = [shlex.join([*words, "--", row.case.model])]
-        return found
 
 
 def steps_table(result: Comparison) -> pd.DataFrame:

@@ -104,6 +104,15 @@ def exit_with(answer: str, regressed: bool, headline: str, fail_on_regression: b
         say(f"perfkit: passing, though the answer is cannot_tell; --gate would exit with 3. {headline}".strip())
 
 
+def print_preview(preview: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+    from perfkit.measuring.interpreters import sparing_installs
+
+    with sparing_installs():
+        cases, lines = preview(*arguments, **options)
+    print_frame(cases, "")
+    say(*lines)
+
+
 def print_frame(frame: Any, if_empty: str) -> None:
     from perfkit.reporting.text_tables import verbatim_text
 

@@ -25,7 +25,7 @@ Format = Annotated[
 ]
 Fail = Annotated[bool, Option("--fail-on-regression", help="Exit with 1 on a regression or a new failure.")]
 Gate = Annotated[bool, Option("--gate", help="Exit with 0 for not worse, 1 for worse, and 3 for cannot tell.")]
-DryRun = Annotated[bool, Option("--dry-run", help="List the cases, and measure nothing.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Check the arguments and list the cases. Measure nothing.")]
 
 
 def flags_of(group: type[Options]) -> list[inspect.Parameter]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 import perfkit
-from perfkit.cli.app import command, comparison_printer, one_or_two, print_frame, say
+from perfkit.cli.app import command, comparison_printer, one_or_two, print_frame, print_preview, say
 from perfkit.cli.flags import DryRun, Fail, Format, Gate, Runs, Texts, Workloads
 from perfkit.options import (
     AbOptions,
@@ -49,7 +49,8 @@ def ab(
 ) -> None:
     """Compare two builds or settings in paired processes."""
     if dry_run:
-        _list_cases(workloads, options | {"python": options.get("target_python") or options.get("python")})
+        target = {name: options.get(f"target_{name}") or options.get(name) for name in ("python", "index_url")}
+        _list_cases(workloads, options | target)
         return
     show = comparison_printer(format, fail_on_regression, gate)
     result = perfkit.ab(*workloads or [], **options)
@@ -63,10 +64,16 @@ def confirm(
     format: Format = "table",
     fail_on_regression: Fail = False,
     gate: Gate = False,
+    dry_run: DryRun = False,
     **options: Any,
 ) -> None:
     """Measure again, paired, the rows that a comparison flags or leaves open."""
     show = comparison_printer(format, fail_on_regression, gate)
+    if dry_run:
+        from perfkit.measuring.confirming import preview
+
+        print_preview(preview, *one_or_two(runs), **options)
+        return
     show(perfkit.confirm(*one_or_two(runs), **options))
 
 
@@ -103,7 +110,10 @@ def demo(**options: Any) -> None:
 
 
 def _list_cases(workloads: Texts, options: dict[str, Any]) -> None:
+    from perfkit.measuring.interpreters import sparing_installs
+
     wanted = {name: value for name, value in options.items() if name in declared(CasesOptions)}
-    found = perfkit.cases(*workloads or [], **wanted)
+    with sparing_installs():
+        found = perfkit.cases(*workloads or [], **wanted)
     print_frame(found, "")
     say(f"{len(found)} in all.")

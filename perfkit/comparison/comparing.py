@@ -81,6 +81,11 @@ def narrowed(result: Comparison, only: Only) -> Comparison:
     return _concluded(part)
 
 
+def with_rows(result: Comparison, rows: list[Row]) -> Comparison:
+    """The comparison with other rows, and the findings of those."""
+    return _concluded(replace(result, results=rows, conclusion="", diagnosis=None, shift=None))
+
+
 def _concluded(result: Comparison) -> Comparison:
     """Add what follows from the rows: what the features have to say, and the findings."""
     result.supplements = [found for source in result.supplement_sources if (found := source(result))]

@@ -6,6 +6,7 @@ import re
 
 from perfkit.comparison.results import Comparison
 from perfkit.metrics import SKIPPED
+from perfkit.privacy import differ, shown, without_folders
 from perfkit.records import Notice, Run, days_between
 from perfkit.units import count, listed
 
@@ -65,7 +66,7 @@ def _settings(run: Run, other: Run) -> dict[str, str]:
         implied["remote_caches"] = "off"
         if run.compiled_serially or run.machine.get("cores") == "1":
             implied["compile_threads"] = "1"
-    return implied | run.settings
+    return implied | run.screened_settings
 
 
 def _companion_differences(baseline: Run, target: Run) -> list[str]:
@@ -87,7 +88,9 @@ def _differences(old: dict[str, str], new: dict[str, str], unset: str = "") -> l
     """A fact that only one run records is a difference only if `unset` says how to read its absence."""
     if not (old and new):
         return []
-    values = {name: (old.get(name, unset), new.get(name, unset)) for name in old | new}
-    return [
-        f"{name} {before} → {after}" for name, (before, after) in values.items() if before != after and before and after
-    ]
+    found = []
+    for name in old | new:
+        before, after = old.get(name, unset), new.get(name, unset)
+        if before and after and differ(before, after):
+            found.append(without_folders(shown(f"{name} {before} → {after}")))
+    return found

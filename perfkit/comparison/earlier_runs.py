@@ -13,6 +13,7 @@ from perfkit.comparison.matching import share_cases
 from perfkit.comparison.rolling import WINDOW, rolling
 from perfkit.errors import PerfkitError
 from perfkit.metrics import OK
+from perfkit.privacy import shown
 from perfkit.records import MOST_COMPILE_THREADS, Run, cases_in
 from perfkit.store import Entry, Store
 
@@ -24,7 +25,7 @@ _INCIDENTAL = ("OMP_PLACES", "CXX")  # these name cores and folders, which diffe
 def settings_of(run: Run, metric: str = "latency") -> str:
     """What a run must share with another for their series to be the same, besides each row's hardware."""
     machine = {} if run.origin in ("measured", "paired") else run.machine
-    facts = {name: value for name, value in (machine | run.settings).items() if name not in _INCIDENTAL}
+    facts = {name: shown(value) for name, value in (machine | run.screened_settings).items() if name not in _INCIDENTAL}
     for name, value in _usual_settings(run).items():
         if facts.get(name) == value:
             del facts[name]

@@ -291,7 +291,7 @@ def _from_pairs(row: Evidence, found: PairedChange) -> Evidence:
 
     forecast = estimate.forecast(found.strict_alpha, settles)
     if forecast.pairs:
-        advice = f"About {forecast.pairs} pairs of processes would settle it; it has {len(changes)}. {more}"
+        advice = f"This result has {len(changes)} pairs of processes; about {forecast.pairs} would settle it. {more}"
     else:
         advice = (
             f"The noise is too large, or the change too near the {100 * row.threshold:.3g}% threshold, for "

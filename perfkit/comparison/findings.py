@@ -63,6 +63,13 @@ def _cases(rows: Iterable[Row]) -> str:
     return count(len({row.case for row in rows}), "case")
 
 
+def _cases_of_models(rows: list[Row]) -> str:
+    """The headline counts cases, and a list after this names models."""
+    if len({row.case for row in rows}) == _models(rows):
+        return _cases(rows)
+    return f"{_cases(rows)} of {count(_models(rows), 'model')}"
+
+
 class FindingRules:
     """Each rule claims some of the rows that are left, and says what they have in common."""
 
@@ -141,7 +148,7 @@ class FindingRules:
         lost = broke + (gone if crashed and not self.result.partial else [])
         least = PUBLISHED_OUTAGE_MODELS if self.result.partial else OUTAGE_MODELS
         if _models(lost) >= least and len(ran & {row.case_and_backend for row in lost}) > len(ran) / 2:
-            cause = f"The cause given is {self.causes(broke)}" if broke else "The run is empty"
+            cause = f"Cause: {self.causes(broke)}" if broke else "The run is empty"
             text = f"One outage: {count(_models(lost), 'model')} stopped working{_on_backends(lost, 5)}."
             yield Finding("outage", f"{text} {cause}. Mend the job before reading any timing.", self.claim(lost))
 
@@ -160,15 +167,15 @@ class FindingRules:
             largest, rest = groups[: MAX_FAILURE_GROUPS - 1], groups[MAX_FAILURE_GROUPS - 1 :]
             groups = [*largest, [row for rows in rest for row in rows]]
         for rows in groups:
-            where = count(_models(rows), "model") + _on_backends(rows)
+            where = _cases_of_models(rows) + _on_backends(rows)
             yield Finding("broke", f"New failure of {where}: {self.models(rows)}. Cause: {self.causes(rows)}.", rows)
 
     def coverage(self) -> Iterator[Finding]:
         def tests(rows: list[Row]) -> str:
             by_model = _grouped(rows, lambda row: self.name.model(row.case))
-            sizes = {model: len({(row.case, row.backend) for row in own}) for model, own in by_model.items()}
+            sizes = {model: len({row.case for row in own}) for model, own in by_model.items()}
             many = len({row.case for row in rows}) > len(by_model)
-            return listed((f"{model} ({count(size, 'test')})" if many else model for model, size in sizes.items()), 5)
+            return listed((f"{model} ({count(size, 'case')})" if many else model for model, size in sizes.items()), 5)
 
         rows = self.take(lambda row: "metric_only" in row.flags)
         yield Finding("metrics_changed", f"Only one run records {listed(row.title for row in rows)}.", rows)
@@ -177,15 +184,15 @@ class FindingRules:
         yield Finding("removed", text, rows)
         rows = self.take(lambda row: row.verdict == "added" and "failing" in row.flags)
         failing, added = ("New and failing", "Newly run") if self.result.has_baseline else ("Failing", "Run")
-        text = f"{failing}, {count(_models(rows), 'model')}: {self.models(rows)}. Cause: {self.causes(rows)}."
+        text = f"{failing}, {_cases_of_models(rows)}: {self.models(rows)}. Cause: {self.causes(rows)}."
         yield Finding("added_failing", text, rows)
         rows = self.take(lambda row: row.verdict == "added")
         yield Finding("added", f"{added}, from {count(_models(rows), 'model')}: {tests(rows)}.", rows)
         rows = self.take(lambda row: row.verdict == "fixed")
-        yield Finding("fixed", f"Fixed, {count(_models(rows), 'model')}: {self.models(rows)}.", rows)
+        yield Finding("fixed", f"Fixed, {_cases_of_models(rows)}: {self.models(rows)}.", rows)
         rows = self.take(lambda row: row.verdict == "still_failing")
         changed = self.models(row for row in rows if "cause_changed" in row.flags)
-        text = f"Still failing, {count(_models(rows), 'model')}: {self.models(rows)}."
+        text = f"Still failing, {_cases_of_models(rows)}: {self.models(rows)}."
         yield Finding("still_failing", text + (f" The cause changed for {changed}." if changed else ""), rows)
 
     def cautions(self) -> Iterator[Finding]:
@@ -198,7 +205,7 @@ class FindingRules:
         rows = self.take(lambda row: "not_reproduced" in row.flags and row.verdict not in (*MOVED, "broke"))
         yield Finding("not_reproduced", f"Not reproduced when paired, {_cases(rows)}: {self.models(rows)}.", rows)
         rows = self.take(lambda row: "implausible" in row.flags and row.verdict == "inconclusive")
-        text = f"Not credible as timings, {count(len(rows), 'change')} of over 100x: {self.examples(rows)}."
+        text = f"Not credible, since they moved by over 100 times, {_cases(rows)}: {self.examples(rows)}."
         yield Finding("implausible", f"{text} Suspect a measuring fault, such as a compilation being timed.", rows)
         if (shift := self.result.shift) is not None:
             rows = self.take(lambda row: "common_shift" in row.flags or self.follows(row, shift))
@@ -271,15 +278,16 @@ class FindingRules:
         rows = self.take(lambda row: "not_slower" in row.flags)
         yield Finding("not_slower", f"Not slower, and perhaps faster, in {_cases(rows)}: {self.examples(rows)}.", rows)
         rows = self.take(lambda row: "usual_noise" in row.flags and row.verdict == "inconclusive")
-        yield Finding(
-            "inconclusive", f"Within their usual noise, {count(len(rows), 'row')}: {self.examples(rows)}.", rows
-        )
+        yield Finding("inconclusive", f"Within their usual noise, {_cases(rows)}: {self.examples(rows)}.", rows)
         rows = self.take(lambda row: row.verdict == "inconclusive")
         if rows:
-            text = f"Inconclusive, {count(len(rows), 'row')} of {listed(row.title for row in rows)}."
+            text = f"Inconclusive {listed(row.title for row in rows)} in {_cases(rows)}."
             yield Finding("inconclusive", f"{text} For {self.example(rows[0])}: {rows[0].note}", rows)
         rows = self.take(lambda row: True)
-        yield Finding("unchanged", f"Nothing moved past its threshold in {count(len(rows), 'row')}.", rows)
+        if len(rows) == len(self.result.results):
+            yield Finding("unchanged", f"Nothing moved past its threshold in {_cases(rows)}.", rows)
+        else:
+            yield Finding("unchanged", "Nothing else moved past its threshold.", rows)
 
 
 def _lacking_sides(row: Row) -> dict[str, str]:
@@ -322,4 +330,4 @@ def _certainty(rows: list[Row]) -> str:
     if all("confirmed" in row.flags for row in rows):
         return " Confirmed by a paired run."
     unconfirmed = any(row.evidence == "threshold" and row.unit != "count" for row in rows)
-    return " Unconfirmed: one number against one." if unconfirmed else ""
+    return " Unconfirmed: there are too few repeats to tell this from noise." if unconfirmed else ""

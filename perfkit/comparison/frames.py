@@ -10,8 +10,10 @@ import pandas as pd
 
 from perfkit.case import CASE, EAGER, Case, Key
 from perfkit.comparison.answer import open_rows
+from perfkit.comparison.build_names import UNNAMED
 from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
 from perfkit.metrics import OK
+from perfkit.privacy import differ, shown, without_folders
 from perfkit.records import Run
 from perfkit.units import show
 from perfkit.values import Level
@@ -71,7 +73,12 @@ def _figures(result: Comparison, lead: Row) -> list[float | None]:
     rows = [result.sibling(lead, EAGER, "latency"), None, None, None]
     if lead.backend != EAGER:
         rows[1:] = [result.sibling(lead, lead.backend, name) for name in ("latency", "speedup", "compile_latency")]
-    return [getattr(row, side, None) for row in rows for side in SIDES]
+    figures = [getattr(row, side, None) for row in rows for side in SIDES]
+    if rows[0] is None:  # as when one side failed, and took eager's time with it
+        figures[:2] = [
+            time and speedup and time * speedup for time, speedup in zip(figures[2:4], figures[4:6], strict=True)
+        ]
+    return figures
 
 
 def _batch_sizes(sizes: list[str]) -> pd.Series:
@@ -104,15 +111,16 @@ def measured_again(result: Comparison) -> list[Row]:
 
 def details(rows: Iterable[Row]) -> pd.DataFrame:
     """Rows of any metric, with the columns that a reader needs."""
-    figures = ["old", "new", "change", "low", "high", "relative"]
+    figures = ["old", "new", "low", "high", "relative"]
     lines = [
-        [*row.case, row.backend, row.metric, row.unit, row.verdict, evidence_in_words(row)]
+        [*row.case, row.change, row.backend, row.metric, row.unit, row.verdict, evidence_in_words(row)]
         + [getattr(row, name) for name in figures]
         + [row.note, *(level.status if level else None for level in (row.before, row.after))]
         for row in rows
     ]
-    columns = [*CASE, "backend", "metric", "unit", "verdict", "evidence", *figures, "note", "old_status", "new_status"]
-    return pd.DataFrame(lines, columns=columns).astype(dict.fromkeys(figures, float))
+    columns = [*CASE, "change", "backend", "metric", "unit", "verdict", "evidence", *figures]  # a phone shows the first
+    frame = pd.DataFrame(lines, columns=[*columns, "note", "old_status", "new_status"])
+    return frame.astype(dict.fromkeys(["change", *figures], float))
 
 
 def evidence_in_words(row: Row) -> str:
@@ -156,18 +164,28 @@ def _outcome(level: Level | None, row: Row) -> str:
 
 def facts_of(run: Run) -> dict[str, str]:
     """What a run was measured with, as far as its source says."""
+    return {name: without_folders(shown(value)) for name, value in _stored_facts(run).items()}
+
+
+def _stored_facts(run: Run) -> dict[str, str]:
     versions = dict(sorted(run.software.items(), key=lambda item: item[0] != "torch"))
     commits = {f"{name} commit": commit for name, commit in run.commits.items()}
-    facts = {"run": run.name, "date": run.date, **versions, **commits, **run.machine, **run.settings}
+    for name, commit in run.details.source_text.main_commits().items():
+        if commit != run.commits.get(name):
+            commits[f"{name} commit on main"] = commit
+    commits = dict(sorted(commits.items(), key=lambda item: (not item[0].startswith("torch "), item[0])))
+    own_name = "" if run.origin == "published" or run.name in UNNAMED else run.name
+    facts = {"run": own_name, "date": run.date, **versions, **commits, **run.machine, **run.screened_settings}
     return {name.replace("instruction_set", "instruction set"): value for name, value in facts.items()}
 
 
 def software(result: Comparison) -> pd.DataFrame:
     old, new = facts_of(result.baseline), facts_of(result.target)
+    stored = _stored_facts(result.baseline), _stored_facts(result.target)
     lines = []
     for name in new | old:
         before, after = old.get(name) or None, new.get(name) or None
-        differs = name not in ("run", "date") and before and after and before != after
+        differs = name not in ("run", "date") and before and after and differ(stored[0][name], stored[1][name])
         if before or after:
             lines.append([name, before, after, "differs" if differs else ""])
     frame = pd.DataFrame(lines, columns=["item", "baseline", "target", "target_note"])

@@ -8,6 +8,8 @@ from perfkit.comparison import answer
 from perfkit.comparison.results import Comparison, Row, geomean
 from perfkit.units import count, digits, listed, percent, show
 
+SETTLE = "To settle it, run: "  # what follows this in a headline is a shell command
+
 
 def headline(result: Comparison) -> str:
     if not result.has_baseline:
@@ -35,7 +37,7 @@ def _one_run(result: Comparison) -> str:
 
 def _worse(result: Comparison) -> str:
     if result.findings and result.findings[0].kind == "outage":
-        return f"The run mostly failed against {result.baseline.name}: this is one outage, not a set of regressions."
+        return f"The run mostly failed against {result.baseline_title}: this is one outage, not a set of regressions."
     worse, broke = result.having("regression"), result.having("broke")
     news = []
     if broke:
@@ -46,14 +48,14 @@ def _worse(result: Comparison) -> str:
     told = {row.case for row in worse + broke}
     if unsure := [row for row in answer.open_rows(result) if row.case not in told]:
         news.append(f"{_cases(unsure)} could not be judged")
-    return f"Against {result.baseline.name}, {'; '.join(news)}."
+    return f"Against {result.baseline_title}, {'; '.join(news)}."
 
 
 def _not_worse(result: Comparison) -> str:
-    opening = f"No regression was found against {result.baseline.name}"
+    opening = f"No regression was found against {result.baseline_title}"
     timings = [row for row in result.results if answer.is_timing(row, result) and row.change is not None]
     if any(row.evidence == "threshold" for row in timings):
-        opening += " (unconfirmed: one number against one)"
+        opening += " (unconfirmed: too few repeats to know the noise)"
     news = _asides(result)
     unsettled = [row for row in result.having("inconclusive") if row.metric != "speedup"]
     if others := [row for row in unsettled if "not_slower" not in row.flags]:
@@ -62,7 +64,7 @@ def _not_worse(result: Comparison) -> str:
 
 
 def _cannot_tell(result: Comparison) -> str:
-    opening = f"Cannot tell whether anything regressed against {result.baseline.name}"
+    opening = f"Cannot tell whether anything regressed against {result.baseline_title}"
     rows = answer.open_rows(result)
     lack = answer.lack_of_results(result)
     if not rows:
@@ -106,11 +108,13 @@ def _doubt(row: Row, result: Comparison) -> str:
 
 def _next_step(result: Comparison, rows: list[Row]) -> str:
     measurable = [row for row in rows if row.verdict == "inconclusive"]
+    if not measurable and all("batch_size_changed" in row.flags for row in rows):
+        return "The batch size changed, so measure both builds at one size."
     if not measurable:
         return "Measure both sides again, in the same way."
     for supplement in result.supplements:
         if command := supplement.settling_command(measurable):
-            return f"To settle it, run: {command}"
+            return SETTLE + command
     return "More repeats on both sides would settle it."
 
 

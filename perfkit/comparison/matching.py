@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from perfkit.case import CASE, Case, Key
+from perfkit.case import CASE, EAGER, Case, Key
 from perfkit.errors import PerfkitError
 from perfkit.metrics import DIAGNOSTICS
 from perfkit.records import Run
@@ -63,6 +63,8 @@ def match(old: dict[Key, Level], new: dict[Key, Level]) -> list[Match]:
     for key in after.levels | before.levels:
         if key.metric in DIAGNOSTICS or not (_ran(before.levels.get(key)) or _ran(after.levels.get(key))):
             continue
+        if key.backend == EAGER and (before.lost_eager(key.case) or after.lost_eager(key.case)):
+            continue
         first, second = before.level(key), after.level(key)
         latest = second or first
         assert latest
@@ -78,7 +80,12 @@ class _Results:
     def __init__(self, levels: dict[Key, Level], rename: dict[Case, Case]) -> None:
         self.levels = {Key(rename.get(k.case, k.case), k.backend, k.metric): level for k, level in levels.items()}
         self.failures = failures(self.levels)
+        self.failing_cases = {case for case, _ in self.failures}
         self.backends = {(key.case, key.backend) for key, level in self.levels.items() if level.ran}
+
+    def lost_eager(self, case: Case) -> bool:
+        """Whether a backend's failure took eager's results with it, so that eager is neither gone nor new."""
+        return case in self.failing_cases and (case, EAGER) not in self.backends
 
     def level(self, key: Key) -> Level | None:
         if key in self.levels:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from perfkit.case import EAGER, Case, Key, Namer
+from perfkit.comparison import build_names
 from perfkit.comparison.narrowing import Only
 from perfkit.comparison.paired_stats import Forecast
 from perfkit.comparison.thresholds import GivenThresholds, Thresholds
@@ -145,6 +146,10 @@ class Supplement:
         """A sentence to stand in place of the headline."""
         return ""
 
+    def culprit(self) -> str:
+        """A sentence to follow the headline, on the commit that is to blame."""
+        return ""
+
     def tables(self) -> dict[str, pd.DataFrame]:
         """Title -> a table for the terminal and the issue."""
         return {}
@@ -160,9 +165,13 @@ class Supplement:
         """The one shell command that would settle these rows, if there is one."""
         return ""
 
-    def commands(self) -> dict[str, list[str]] | None:
-        """A row's name -> the shell commands that take it further. None leaves that to the next supplement."""
-        return None
+    def commands(self, most: int | None = None) -> dict[str, list[str]]:
+        """A row's name -> the lines of a shell script that takes it further, for the worst `most` rows."""
+        return {}
+
+    def why_no_commands(self) -> str:
+        """A sentence, if the worst row has no commands."""
+        return ""
 
 
 def timed_rows(rows: Iterable[Row]) -> list[Row]:
@@ -242,10 +251,18 @@ class Comparison:
         """False for the page of one run, whose every row is `added`."""
         return bool(self.baseline.name) or not self.baseline.samples.empty
 
-    def commands(self) -> dict[str, list[str]]:
-        """For each row that got worse, the shell commands that take it further."""
-        offers = (supplement.commands() for supplement in self.supplements)
-        return next((offer for offer in offers if offer is not None), {})
+    def commands(self, most: int | None = None) -> dict[str, list[str]]:
+        """For each row that got worse, the worst first, the lines of a script that compares its two builds again."""
+        return {name: lines for one in self.supplements for name, lines in one.commands(most).items()}
+
+    @property
+    def baseline_title(self) -> str:
+        """Its name, or else its build in words."""
+        return build_names.baseline_title(self.baseline, self.target)
+
+    @property
+    def target_title(self) -> str:
+        return build_names.target_title(self.baseline, self.target)
 
     @cached_property
     def name(self) -> Namer:
@@ -298,11 +315,10 @@ class Comparison:
 
     def headline(self) -> str:
         """The answer in words."""
-        if self.conclusion:
-            return self.conclusion
         from perfkit.comparison.headline import headline
 
-        return headline(self)
+        culprits = (supplement.culprit() for supplement in self.supplements)
+        return " ".join([self.conclusion or headline(self), *filter(None, culprits)])
 
     def summary(self) -> pd.DataFrame:
         """Pass rate and geomean speedup for each suite, configuration and compiled backend."""

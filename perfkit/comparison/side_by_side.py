@@ -66,9 +66,10 @@ class SideBySide:
         """Every comparison's failures, with its target's name in `run`."""
         return self._stacked([one.failures() for one in self.comparisons])
 
-    def commands(self) -> dict[str, list[str]]:
+    def commands(self, most: int | None = None) -> dict[str, list[str]]:
         """For each row that got worse in any run, the shell commands that take it further."""
-        return {f"{run}: {row}": own for run, one in self.by_name().items() for row, own in one.commands().items()}
+        of_runs = {run: one.commands(most) for run, one in self.by_name().items()}
+        return dict([(f"{run}: {row}", lines) for run, own in of_runs.items() for row, lines in own.items()][:most])
 
     def software(self) -> pd.DataFrame:
         """What each run was measured with, in a column of its own."""

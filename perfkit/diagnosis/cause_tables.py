@@ -124,5 +124,10 @@ class Explanation(Supplement):
     def json_fields(self) -> dict[str, Any]:
         return {"diagnosis": diagnosis_record(self.diagnosis)}
 
-    def commands(self) -> dict[str, list[str]]:
-        return {}  # there is nothing further to ask
+    def culprit(self) -> str:
+        search = self.diagnosis.comparison.target.details.search
+        culprits = [answer for answer in search.answers if answer.kind == "culprit"] if search else []
+        if not culprits:
+            return ""
+        largest = max(culprits, key=lambda answer: answer.share)
+        return f"It came in with {largest.among.removesuffix('s')} {largest.right.id}."

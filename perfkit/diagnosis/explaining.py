@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from perfkit.details import Details, Recipe, SearchRecord, Stretch
 from perfkit.diagnosis.profiling import inspect
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, measure, session
+from perfkit.measuring.dry_run import Preview, paired_preview
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again, replayed_side
 from perfkit.measuring.journal import Journal
 from perfkit.measuring.measure import Workloads
@@ -46,20 +48,8 @@ def explain(*workloads: Workloads, opts: ExplainOptions) -> Comparison:
     `workloads` if any are named. For a bisection, that is between its culprit and the culprit's parent.
     """
     opened = Store(opts.store)
-    names = measure.workload_names(workloads)
-    if opts.name:
-        opened.require_free(opts.name)
     threshold = opts.parse_threshold().threshold
-    if opts.runs is None:
-        sides = measure.sides_of(opts)
-        settings = {"threads": "multiple"} | opts.given_of(CaseSettings, RowFilters)
-        recipe = _only_recipe(measure.recipes_of(names, settings, sides[1]))
-        backend = list(recipe.backends)[-1]
-        details = Details()
-        parent = ""
-    else:
-        recipe, backend, sides, details, parent = _from_runs(names, opts)
-    recipe = replace(recipe, backends={backend: recipe.backends[backend]})  # all the time goes to the one in question
+    recipe, backend, sides, details, parent = _case_to_explain(workloads, opts)
     timeout = opts.timeout or TIMEOUT
     plan = measure.paired_plan((recipe,), sides, threshold, opts.budget, opts.processes, 0, timeout, opts.cores)
     if not opts.quiet:
@@ -86,6 +76,28 @@ def explain(*workloads: Workloads, opts: ExplainOptions) -> Comparison:
     run = replace(run, files=files[1], baseline=baseline)
     saved = opened.save(executing.with_name(run, opts.name or opened.free_name(f"explain-{recipe.case.model}")))
     return api.compare(saved, store=opts.store)
+
+
+@takes(ExplainOptions)
+def preview(*workloads: Workloads, opts: ExplainOptions) -> Preview:
+    opts.parse_threshold()
+    case = _case_to_explain(workloads, opts)
+    return paired_preview([case.recipe], case.sides)
+
+
+def _case_to_explain(workloads: Sequence[Workloads], opts: ExplainOptions) -> _FlaggedCase:
+    names = measure.workload_names(workloads)
+    if opts.name:
+        Store(opts.store).require_free(opts.name)
+    if opts.runs is None:
+        sides = measure.sides_of(opts)
+        settings = {"threads": "multiple"} | opts.given_of(CaseSettings, RowFilters)
+        recipe = _only_recipe(measure.recipes_of(names, settings, sides[1]))
+        case = _FlaggedCase(recipe, list(recipe.backends)[-1], sides, Details(), "")
+    else:
+        case = _from_runs(names, opts)
+    backends = {case.backend: case.recipe.backends[case.backend]}  # all the time goes to the one in question
+    return case._replace(recipe=replace(case.recipe, backends=backends))
 
 
 def _only_recipe(recipes: tuple[Recipe, ...]) -> Recipe:

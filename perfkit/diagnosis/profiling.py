@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 from perfkit.diagnosis.side_profile import OperatorTime
 from perfkit.errors import PerfkitError
 from perfkit.measuring import startup
 from perfkit.measuring.plan import Plan, title_of
-from perfkit.measuring.redact import redact
 from perfkit.measuring.trial import Restart, Trial
-from perfkit.measuring.workers import Worker
+from perfkit.measuring.workers import LONGEST_REASON, Worker
+from perfkit.privacy import redact, without_folders
 
 ROUNDS = 12  # each profiles one block of calls on each side
 TRACE_ROUND = 1  # the single call of the trace. Round 0 pays for starting the profiler, and the later ones are timed
@@ -84,10 +86,24 @@ def _files(seen: dict[str, Any], blocks: list[dict[str, Any]], worker: Worker) -
     seen["outside"] = None
     if timed:
         seen["outside"] = max(statistics.median(_seconds_outside(block) for block in timed), 0.0)
-    files = {"inspection.json": json.dumps(seen)}
+    hide = functools.cache(lambda text: redact(text, worker.env))
+    for name in ("graph_breaks", "recompiles"):
+        if name in seen:
+            seen[name] = [hide(reason)[:LONGEST_REASON] for reason in seen[name]]
+    files = {"inspection.json": json.dumps(_with_texts(seen, hide))}
     if timed and blocks[TRACE_ROUND]["trace"]:
-        files["trace.json"] = blocks[TRACE_ROUND]["trace"]
-    return {name: redact(text, worker.env) for name, text in files.items()}
+        trace = _with_texts(json.loads(blocks[TRACE_ROUND]["trace"]), lambda text: without_folders(hide(text)))
+        files["trace.json"] = json.dumps(trace, separators=(",", ":"))
+    return files
+
+
+def _with_texts(document: Any, change: Callable[[str], str]) -> Any:
+    """A JSON document with each of its texts changed. Its numbers must stay, whatever a variable's value is."""
+    if isinstance(document, dict):
+        return {name: _with_texts(value, change) for name, value in document.items()}
+    if isinstance(document, (list, tuple)):
+        return [_with_texts(item, change) for item in document]
+    return change(document) if isinstance(document, str) else document
 
 
 def _median_time(operator: str, blocks: list[dict[str, Any]]) -> OperatorTime:

@@ -22,7 +22,7 @@ from perfkit.formats import intel_versions, torchbench_names
 from perfkit.formats.common.cells import Columns, outcome
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import Refused
-from perfkit.formats.intel_repro_line import find_repro
+from perfkit.formats.intel_repro_line import find_repro, repro_lines
 from perfkit.measuring.repro_commands import repro_commands
 from perfkit.metrics import ABSENT
 from perfkit.records import Notice, Run, find_date, table
@@ -80,7 +80,7 @@ def read(sheets: list[Sheet], path: Path, after: list[SheetLine] | None = None) 
             report.versions.read(sheet)
     old, new = (report.versions.facts(side) for side in ("old", "new"))
     old["date"], new["date"] = report.dates["old"] or old["date"], report.dates["new"] or new["date"]
-    details = {"sw_tables": report.versions.tables, "inductor_form": report.form}
+    details = {"sw_tables": report.versions.tables, "inductor_form": report.form, "repro_lines": report.commands}
     baseline = Run(table(report.rows["old"]), kind="inductor", origin="published", **old)
     samples, notices = table(report.rows["new"]), tuple(report.notices)
     return [
@@ -128,6 +128,7 @@ class _Report:
         against = re.search(r"(?:compared? (?:with|to)|against)\s+(?:the\s+)?(\S+)", prose, re.IGNORECASE)
         dated = re.search(r"\b(?:in|on)\s+(?:the\s+)?(20\d\d[-_]\d\d[-_]\d\d)", prose)
         self.dates = {"old": find_date(against[1]) if against else "", "new": find_date(dated[1]) if dated else ""}
+        self.commands = repro_lines(prose)
         # A repro line stands before its table, or at the end of a report that has only one.
         self.only_repro = find_repro(prose) if sum(is_results(sheet.header) for sheet in sheets) == 1 else None
         self.seen: dict[tuple[str, ...], list[tuple[str, ...]]] = {}  # a row's cells -> the cases read from them
@@ -252,7 +253,7 @@ def write(result: Comparison, form: str = "") -> str:
     by_verdict = {
         verdict: [row for row in compiled if _upstream_verdict(result, row) == verdict] for verdict in (*MOVED, "")
     }
-    against = f"{result.baseline.date.replace('-', '_')} nightly" if result.baseline.date else result.baseline.name
+    against = f"{result.baseline.date.replace('-', '_')} nightly" if result.baseline.date else result.baseline_title
     found = "perf regression found" if by_verdict["regression"] else "no perf regression found"
     parts = [_paragraph(f"{found} - compare with {against}")]
     if not by_verdict["regression"] and result.answer != NOT_WORSE:  # upstream's rule is not the whole answer

@@ -18,6 +18,15 @@ _LINE = re.compile(
 )
 
 
+def repro_lines(text: str) -> list[str]:
+    """Each repro line as it was published, with the script that stands before it, on one line."""
+    found = []
+    for match in _LINE.finditer(text):
+        script = re.search(r"(?:\b(?:ba)?sh\s+)?\S+\.sh\s+$", text[max(match.start() - 200, 0) : match.start()])
+        found.append(" ".join(f"{script[0] if script else ''}{match[0]}".split()))
+    return list(dict.fromkeys(found))
+
+
 def find_repro(text: str) -> dict[str, str] | None:
     """The arguments that the last repro line in `text` gives, by name; `rest` is what follows them on that line."""
     matches = list(_LINE.finditer(text))

@@ -30,6 +30,7 @@ from perfkit.formats import (
     torchbench_results,
 )
 from perfkit.formats.common import documents, sheets
+from perfkit.formats.common.links import evidence_links
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import NotResults, Refused, json_values, load, yaml_value
 from perfkit.formats.merge import Part, merge
@@ -130,13 +131,17 @@ def _detect(text: str, path: Path) -> list[Run]:
         if re.search(r"^ *(control|treatment)_env:", text, re.MULTILINE):
             return [torchbench_results.regression_yaml(yaml_value(text))]
         if torchbench_issues.recognises(text):
-            return [torchbench_issues.read(text, path.name)]
+            return [_with_links(torchbench_issues.read(text, path.name), text)]
         if found := intel_versions.read_text(text):
             return [found]
         return _tables(text, path)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         raise Refused(f"it is not laid out as its format should be: {cause}. Copy or write the file again.") from None
+
+
+def _with_links(report: Run, text: str) -> Run:
+    return replace(report, details=report.details.adding(links=evidence_links(text) or None))
 
 
 def _json(values: list[Any], path: Path) -> list[Run]:
@@ -171,7 +176,8 @@ def _tables(text: str, path: Path) -> list[Run]:
     if re.search(r"_new\b|\binductor\b", text, re.IGNORECASE) and re.search(r"[|\t<]|_new +\w", text):
         found, after = sheets.split(documents.lines(text), intel_report.recognises, "|", prose=True)
         if any(intel_report.is_results(sheet.header) for sheet in found):
-            return _reported(intel_report.read(found, path, after), found, after, path)
+            runs = [_with_links(run, text) for run in intel_report.read(found, path, after)]
+            return _reported(runs, found, after, path)
     delimiter = next((candidate for candidate in sheets.DELIMITERS if _has_header(text, candidate)), None)
     if delimiter is None:
         return _headless(text, path)

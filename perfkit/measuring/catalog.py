@@ -13,6 +13,7 @@ from perfkit.locations import locate, where_it_looked
 
 SUITES = ("micro", "torchvision", "timm_models", "huggingface", "torchbench")
 MICRO = ["pointwise", "mlp", "conv", "attention"]  # known here, so that naming one starts no interpreter
+PACKAGES = {"torchvision": "torchvision", "timm_models": "timm", "huggingface": "transformers"}  # of each suite
 _SUITE_SYNONYMS = {"timm": "timm_models", "transformers": "huggingface"}
 
 # (suite, TorchBench checkout) -> the names that it lists and the further ones that it accepts

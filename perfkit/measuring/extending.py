@@ -14,6 +14,7 @@ from perfkit.comparison.comparing import compare_runs, unsettled
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, schedule
+from perfkit.measuring.hidden_values import recall
 from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, pairs
 from perfkit.measuring.replay import Replay
@@ -100,7 +101,7 @@ def _side(run: Run, shared_env: Assignments, own_env: Assignments) -> Side:
     assert run.details.measurement
     recorded = run.details.measurement.side
     env = {name: str(value) for name, value in (pairs(shared_env, "--env") | pairs(own_env, "--env")).items()}
-    side = Replay(run).side([], None, env, recorded.index_url, "--python")
+    side = Replay(run).side([], None, env, recall(recorded.index_url) or "", "--python")
     own_interpreter = not recorded.python and side.python == sys.executable
     if own_interpreter or "==" in recorded.python:  # these mean the same from any folder, and on another machine
         side = replace(side, python=recorded.python)

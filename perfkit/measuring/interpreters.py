@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib.util
 import os
 import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.locations import locate
-from perfkit.measuring.redact import redact
+from perfkit.privacy import redact
 
 _REQUIREMENT = re.compile(r"[A-Za-z][\w.\[\],-]*\s*(==|>=|<=|~=|<|>|@)|torch(\s|$)|.*\.whl(\s|$)")
+_sparing = ContextVar("sparing", default=False)
 
 
 class Interpreter(NamedTuple):
@@ -37,7 +41,7 @@ def find(python: str, index_url: str = "") -> Interpreter:
     if path.is_dir() and (path / "bin" / "python").exists():
         path = path / "bin" / "python"
     elif not path.is_file() or path.suffix == ".whl":
-        if _REQUIREMENT.match(python):
+        if is_requirement(python):
             path = _install(python.split(), index_url)
         elif found := shutil.which(python) or _conda_named(python):
             path = Path(found)
@@ -51,6 +55,26 @@ def find(python: str, index_url: str = "") -> Interpreter:
     if (prefix / "conda-meta").is_dir() and os.environ.get("CONDA_PREFIX") != str(prefix):
         env |= _activate(prefix, env)
     return Interpreter(str(path), env)
+
+
+def is_requirement(python: str) -> bool:
+    path = locate(python)
+    return bool(_REQUIREMENT.match(python)) and (path.suffix == ".whl" or not os.path.isfile(path))  # noqa: PTH113
+
+
+@contextlib.contextmanager
+def sparing_installs() -> Iterator[None]:
+    """For a dry run: perfkit's own interpreter stands in for a requirement whose packages it has, in any version."""
+    token = _sparing.set(True)
+    try:
+        yield
+    finally:
+        _sparing.reset(token)
+
+
+def _has_packages(requirements: list[str]) -> bool:
+    names = (re.split(r"\W", requirement)[0] for requirement in requirements)
+    return all(name and importlib.util.find_spec(name) for name in names)
 
 
 def _conda_named(name: str) -> Path | None:
@@ -80,6 +104,8 @@ def _install(requirements: list[str], index_url: str) -> Path:
     folder = cache_folder() / "environments" / key
     python = folder / "bin" / "python"
     finished = folder / "installed"
+    if _sparing.get() and not finished.exists() and _has_packages(requirements):
+        return Path(sys.executable)
     with locked(folder.with_suffix(".installing")):  # not the venv's own folder, which a failure deletes
         if not (finished.exists() and python.exists()):
             print(f"Installing {redact(' '.join(requirements))} into {folder}", file=sys.stderr)

@@ -17,6 +17,7 @@ from perfkit.errors import PerfkitError
 from perfkit.measuring import cores as core_choice
 from perfkit.measuring import executing, extending, startup
 from perfkit.measuring.catalog import SUITES, resolve
+from perfkit.measuring.dry_run import cases_table
 from perfkit.measuring.executing import Distribution
 from perfkit.measuring.matrix import expand
 from perfkit.measuring.plan import Plan, Side, inductor_options, pairs
@@ -92,15 +93,7 @@ def cases(*workloads: Workloads, opts: CasesOptions) -> pd.DataFrame:
     if opts.shard:
         number, of = Shard.parse(opts.shard)
         recipes = recipes[number - 1 :: of]
-    return pd.DataFrame(
-        {
-            **recipe.case._asdict(),
-            "batch_size": recipe.batch_size or "",
-            "freezing": "on" if recipe.freezing else "",
-            "backends": ",".join(recipe.backends),
-        }
-        for recipe in recipes
-    )
+    return cases_table(recipes)
 
 
 @takes(WorkloadsOptions)

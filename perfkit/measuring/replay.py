@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -10,12 +11,15 @@ from perfkit.case import EAGER, Case
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError
 from perfkit.measuring import cores
-from perfkit.measuring.catalog import SUITES, Catalog
+from perfkit.measuring.catalog import PACKAGES, SUITES, Catalog
+from perfkit.measuring.hidden_values import recall_env
 from perfkit.measuring.matrix import AXES, SYNONYMS, expand
 from perfkit.measuring.plan import Side
-from perfkit.measuring.redact import HIDDEN
+from perfkit.privacy import RECORDED
 from perfkit.records import Run
-from perfkit.worker import VARIABLES
+from perfkit.worker.text_models import SHORT_NAMES, UPSTREAM_NAMES, is_class_name
+
+_BUILT_IN_BACKEND = re.compile(r"eager|jit|aot_eager|cudagraphs|aot_inductor|inductor([-_](max|reduce)[-_][a-z_-]+)?")
 
 
 class Replay:
@@ -27,15 +31,48 @@ class Replay:
         recipes = self.measurement.recipes if self.measurement else []
         self.recipes = {recipe.case: recipe for recipe in recipes}
 
-    def knows(self, case: Case) -> bool:
-        """False for a benchmark that perfkit cannot build."""
+    def knows(self, case: Case, backend: str = "") -> bool:
+        return not self.lack(case, backend)
+
+    def lack(self, case: Case, backend: str = "") -> str:
+        """Why perfkit cannot measure the case as its source did. Empty if it can."""
         if case in self.recipes:
-            return True
-        return self.run.kind != "plain" and bool(case.device or case.mode)
+            return ""
+        is_text_model = case.model in SHORT_NAMES or _is_upstream_text_model(case.model)
+        unknown_suite = case.suite not in (*SUITES, "") or (case.suite == "huggingface" and not is_text_model)
+        if self.run.kind == "plain" or not (case.device or case.mode) or unknown_suite:
+            return "it does not have the code of that benchmark"
+        if not _BUILT_IN_BACKEND.fullmatch(backend or EAGER):
+            return f"it cannot install the backend {backend}"
+        for name in ("device", "dtype"):
+            value = getattr(case, name)
+            if value and SYNONYMS.get(value, value) not in AXES[name]:
+                return f"it cannot measure on {value}"
+        if case.mode != "optimizer" and not re.fullmatch(r"(row \d+|batch=\d+)?", case.variant):
+            return f"it does not know how {case.variant} was set up"
+        return ""
+
+    def _suite(self, case: Case) -> str:
+        """Early reports name no suite. The text models are known by their names, and `run` looks for the others."""
+        return case.suite or ("huggingface" if _is_upstream_text_model(case.model) else "")
+
+    def needs_torchbench(self, case: Case) -> bool:
+        if recipe := self.recipes.get(case):
+            return bool(recipe.checkout)
+        return self._suite(case) in ("torchbench", "")
+
+    def packages(self, case: Case) -> list[str]:
+        """What the case needs besides torch. `torchbench` stands for the requirements of one of its models."""
+        if self.needs_torchbench(case):
+            return ["torchbench"]
+        recipe = self.recipes.get(case)
+        package = None if recipe and recipe.file else PACKAGES.get(self._suite(case))
+        return [package] if package else []
 
     def request(self, case: Case, backends: Iterable[str], batch_size: str) -> tuple[str, dict[str, Any]]:
         """The workload and the settings that name `case`, leaving out what is the default."""
-        workload = f"{case.suite}/{case.model}" if case.suite in SUITES else case.model
+        suite = self._suite(case)
+        workload = f"{suite}/{case.model}" if suite in SUITES else case.model
         settings = _axis_settings(case)
         names = _with_eager(backends)
         if recipe := self.recipes.get(case):
@@ -82,19 +119,19 @@ class Replay:
 
     def side(self, cases: Iterable[Case], python: str | None, env: dict[str, str], index_url: str, flag: str) -> Side:
         """The build and the environment that the run had, unless `python` names another build."""
-        variables = self._variables() | env
+        variables = self._variables(env, flag.replace("python", "env")) | env
         if python:
             return Side(python, variables, self.options(cases), index_url)
         if self.measurement is None:
             raise PerfkitError(
                 f"{self.run.name} was not measured by perfkit, so its build is unknown. Name it with {flag}."
             )
-        unset = [name for name in VARIABLES if name not in variables]
+        unset = [name for name in RECORDED if name not in variables]
         expects = self.run.software | {"torch commit": self.run.commits.get("torch", "")}
         return Side(self.measurement.executable, variables, self.options(cases), index_url, unset, expects)
 
-    def _variables(self) -> dict[str, str]:
-        """The run's environment variables, without secrets and those that perfkit sets by itself."""
+    def _variables(self, given: Iterable[str], flag: str) -> dict[str, str]:
+        """The run's environment variables, without credentials, those `given` again, and those that perfkit sets."""
         if self.measurement is None:
             return {}
         usual = cores.steady_environment(self.measurement.cores or cores.physical(), {})
@@ -102,7 +139,12 @@ class Replay:
         if variables.get("OMP_PROC_BIND") == usual.get("OMP_PROC_BIND"):
             variables.pop("OMP_PLACES", None)  # perfkit pins threads to whichever cores it is given
         variables |= self.measurement.side.env
-        return {name: value for name, value in variables.items() if HIDDEN not in value and usual.get(name) != value}
+        own = {name: value for name, value in variables.items() if name not in given and usual.get(name) != value}
+        return recall_env(own, self.run.name, flag)
+
+
+def _is_upstream_text_model(model: str) -> bool:
+    return model in UPSTREAM_NAMES or is_class_name(model)
 
 
 def _axis_settings(case: Case) -> dict[str, Any]:

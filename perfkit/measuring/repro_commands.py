@@ -1,76 +1,102 @@
-"""The shell commands that a report prints, to measure a row again and to look into it."""
+"""The shell commands that a report prints, for a reader who has neither the runs nor the machine that made them."""
 
 from __future__ import annotations
 
-import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from perfkit.case import EAGER, Case
+from perfkit.comparison import build_names
+from perfkit.comparison.answer import open_rows
 from perfkit.comparison.results import Comparison, Row, Supplement
-from perfkit.details import RecordedSide
-from perfkit.measuring.plan import spell_options
-from perfkit.measuring.redact import HIDDEN
+from perfkit.details import SearchAnswer
 from perfkit.measuring.replay import Replay
+from perfkit.measuring.repro_script import Script, side_of
 from perfkit.metrics import SEARCHABLE
 from perfkit.options import ConfirmOptions
 from perfkit.records import Run
 
 MORE_TIME = 5  # times the budget, for rows that a paired run left open
-NIGHTLY_INDEX = "https://download.pytorch.org/whl/nightly/"
-_RELEASE = re.compile(r"\d+\.\d+\.\d+(\.dev\d{8})?(\+(cpu|cu\d+))?")  # a version that pip can install
+BUILD_PYTORCH = "python setup.py build_ext --inplace"
 
 
 def repro_commands(result: Comparison, rows: Iterable[Row]) -> list[str]:
-    """One command for each case, which measures it again."""
-    writer = CommandWriter(result.target)
+    """One script, with a command for each case that compares its two builds."""
+    replay = Replay(result.target)
     by_case: dict[Case, list[Row]] = {}
     for row in rows:
-        if writer.replay.knows(row.case):
+        if replay.knows(row.case, row.backend):
             by_case.setdefault(row.case, []).append(row)
-    commands = []
-    for case, own in by_case.items():
-        commands.append(writer.measure(case, [row.backend for row in own], own[0].level.batch_size))
-    return commands
+    script = Script()
+    for own in by_case.values():
+        script.add("ab", *_paired(script, own, result.baseline, result.target, replay))
+    return script.lines() if by_case else []
 
 
 def leading_rows(result: Comparison) -> list[Row]:
-    """One row for each backend of a case that regressed or broke, if perfkit can build the case."""
-    replay = Replay(result.target)
+    """One row for each backend of a case that got worse or changed its batch size; if none did, of those in doubt."""
+    resized = [row for row in result.having("incomparable") if "batch_size_changed" in row.flags]
+    rows = [*result.having("broke"), *result.having("regression"), *_compiled_first(resized)]
     leads: dict[tuple[Case, str], Row] = {}
-    for row in result.having("regression", "broke"):
-        if replay.knows(row.case):
-            leads.setdefault(row.case_and_backend, row)
-    return list(leads.values())
+    for row in rows or _compiled_first(open_rows(result)):
+        leads.setdefault(row.case_and_backend, row)
+    with_compiled = {case for case, backend in leads if backend != EAGER}  # their commands measure eager too
+    return [row for row in leads.values() if row.backend != EAGER or row.case not in with_compiled]
+
+
+def _compiled_first(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (row.backend == EAGER, row.metric != "latency", -row.harm))
 
 
 class ReproCommands(Supplement):
     def __init__(self, result: Comparison) -> None:
         self.result = result
 
-    def commands(self) -> dict[str, list[str]]:
-        """Those that measure, explain and bisect each row."""
-        writer = CommandWriter(self.result.target)
-        baseline = self.result.baseline
-        found = {}
-        for row in leading_rows(self.result):
-            batch_size = row.level.batch_size
-            backend = row.backend or EAGER
-            metric = row.metric if row.metric in SEARCHABLE and row.verdict != "broke" else "latency"
-            good, bad = self.result.ranges.get(row.key, (baseline, self.result.target))
-            found[self.result.name(row.case, row.backend)] = [
-                writer.measure(row.case, [row.backend], batch_size),
-                writer.explain(baseline, row.case, backend, batch_size),
-                writer.bisect(good, bad, row.case, backend, metric, batch_size),
-            ]
-        return found
+    def commands(self, most: int | None = None) -> dict[str, list[str]]:
+        result = self.result
+        replay = Replay(result.target)
+        rows = [row for row in leading_rows(result) if replay.knows(row.case, row.backend)]
+        blamed = {row.case for found in result.findings if found.kind.startswith("culprit") for row in found.rows}
+        return {result.name(row.case, row.backend): self._script(row, replay, blamed) for row in rows[:most]}
+
+    def why_no_commands(self) -> str:
+        rows = leading_rows(self.result)
+        lack = Replay(self.result.target).lack(rows[0].case, rows[0].backend) if rows else ""
+        return f"perfkit has no command for {self.result.name(rows[0].case)}: {lack}." if lack else ""
+
+    def _script(self, row: Row, replay: Replay, blamed: set[Case]) -> list[str]:
+        good, bad = self.result.ranges.get(row.key, (self.result.baseline, self.result.target))
+        script = Script()
+        if culprit := self._culprit_commit(row):
+            return _check_culprit(script, row, culprit, replay)
+        words = _paired(script, [row], good, bad, replay)
+        if "batch_size_changed" in row.flags:
+            script.comment(f"Compare both builds at one batch size, {row.level.batch_size}")
+            script.add("ab", *words)
+            return script.lines()
+        script.comment("Compare both builds")
+        script.add("ab", *words)
+        if row.verdict in ("regression", "broke"):
+            script.comment("Find what fails" if row.verdict == "broke" else "Find the operator or kernel")
+            script.add("explain", *words)
+            if row.case not in blamed:
+                _bisect(script, row, good, bad, replay)
+        return script.lines()
+
+    def _culprit_commit(self, row: Row) -> SearchAnswer | None:
+        """What a search of a repository's commits blames most for the row."""
+        search = self.result.target.details.search
+        answers = [one for one in search.answers if one.among == "commits"] if search else []
+        own = [one for one in answers if (one.key.case, one.key.backend) == row.case_and_backend]
+        return max(own, key=lambda answer: answer.share, default=None)
 
     def settling_command(self, rows: list[Row]) -> str:
+        """For whoever has the runs."""
         old, new = self.result.baseline, self.result.target
         replay = Replay(new)
-        if not any(replay.knows(row.case) for row in rows):
+        rows = [row for row in rows if replay.knows(row.case, row.backend)]
+        if not rows:
             return ""
         runs = [new] if new.baseline is old else [old, new]
         words = ["perfkit", "confirm", *map(_argument_for, runs)]
@@ -82,12 +108,14 @@ class ReproCommands(Supplement):
         if not extendable and any(row.evidence == "paired" for row in rows):  # pairing was tried, so it takes more time
             spent = max(new.details.measurement.seconds, default=0.0) if new.details.measurement else 0.0
             words += ["--budget", str(round(MORE_TIME * max(spent, ConfirmOptions().budget)))]
-        unknown = [
-            _ask_shell(f"--{end}-python")
+        asked = [
+            f'--{end}-python "${{{end.upper()}_PYTHON:?a python with the {end} build}}"'
             for end, run in (("baseline", old), ("target", new))
             if not run.details.measurement
         ]
-        return " ".join([shlex.join(words), *unknown])
+        if any(replay.needs_torchbench(row.case) and row.case not in replay.recipes for row in rows):
+            asked.append('--torchbench "${TORCHBENCH:?a clone of pytorch/benchmark}"')
+        return " ".join([shlex.join(words), *asked])
 
 
 def _argument_for(run: Run) -> str:
@@ -97,125 +125,53 @@ def _argument_for(run: Run) -> str:
     return run.name if run.created else run.source or run.name
 
 
-class CommandWriter:
-    """Spells the commands for one run's cases. What is not known, a command asks for in a shell variable."""
-
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.replay = Replay(run)
-
-    def measure(self, case: Case, backends: Iterable[str], batch_size: str) -> str:
-        """The command that measures the case again as this run did."""
-        workload, settings = self.replay.request(case, backends, batch_size)
-        flags = _setting_flags(settings)
-        if self.run.origin == "paired" and self.run.baseline:
-            flags += _side_flags("--baseline-", _side_of(self.run.baseline))
-            flags += _side_flags("--target-", _side_of(self.run))
-            return self._line("ab", workload, flags)
-        return self._line("run", workload, flags + _side_flags("--", _side_of(self.run)))
-
-    def explain(self, baseline: Run, case: Case, backend: str, batch_size: str) -> str:
-        workload, settings = self.replay.request(case, [backend], batch_size)
-        if self.run.origin != "paired" and case in self.replay.recipes:  # each side gives its own, below
-            settings.pop("options", None)
-            settings.pop("freezing", None)
-        flags = _setting_flags(settings)
-        unknown = []
-        for end, run in (("baseline", baseline), ("target", self.run)):
-            side = _side_of(run)
-            if run.origin != "paired":
-                side = replace(side, options=Replay(run).options([case]))
-            overwritten = end == "baseline" and _upgraded_in_place(baseline, self.run)
-            if overwritten:
-                side = replace(side, python="", index_url="")
-            flags += _side_flags(f"--{end}-", side)
-            if run.details.measurement and not overwritten:
-                continue
-            version = run.software.get("torch", "")
-            if _RELEASE.fullmatch(version):
-                flags += _install_flags(f"--{end}-", version)
-            else:
-                unknown.append(_ask_shell(f"--{end}-python"))
-        return self._line("explain", workload, flags, unknown)
-
-    def bisect(self, last_good: Run, first_bad: Run, case: Case, backend: str, metric: str, batch_size: str) -> str:
-        workload, settings = self.replay.request(case, [backend], batch_size)
-        flags = _setting_flags(settings)
-        if metric != "latency":
-            flags += ["--metric", metric]
-        unknown = [_ask_shell("--repo"), _ask_shell("--build")]
-        good = last_good.commits.get("torch", "")
-        bad = first_bad.commits.get("torch", "")
-        for flag, commit in (("--good", good), ("--bad", bad)):
-            if commit and good != bad:
-                flags += [flag, commit]
-            else:
-                unknown.append(_ask_shell(flag))
-        return self._line("bisect", workload, flags, unknown)
-
-    def _line(self, verb: str, workload: str, flags: list[str], unquoted: Sequence[str] = ()) -> str:
-        measurement = self.run.details.measurement
-        if measurement and measurement.cores:
-            flags = [*flags, "--cores", ",".join(map(str, measurement.cores))]
-        if workload.startswith("-"):
-            return " ".join([shlex.join(["perfkit", verb, *flags]), *unquoted, "--", shlex.quote(workload)])
-        return " ".join([shlex.join(["perfkit", verb, workload, *flags]), *unquoted])
+def _paired(script: Script, rows: list[Row], good: Run, bad: Run, replay: Replay) -> list[str]:
+    """The arguments with which `ab` and `explain` set one case's two builds against each other."""
+    case = rows[0].case
+    workload, settings = replay.request(case, [row.backend for row in rows], rows[0].level.batch_size)
+    sides = {"baseline": side_of(good), "target": side_of(bad)}
+    if bad.origin != "paired" and case in replay.recipes:  # each run had options of its own
+        settings.pop("options", None)
+        settings.pop("freezing", None)
+        for end, run in (("baseline", good), ("target", bad)):
+            sides[end] = replace(sides[end], options=Replay(run).options([case]))
+    return [
+        *script.settings(replay, case, settings),
+        *script.interpreters(good, bad, replay.packages(case)),
+        *script.variables_and_options(sides["baseline"], sides["target"]),
+        *script.workload(workload),
+    ]
 
 
-def _side_of(run: Run) -> RecordedSide:
-    measurement = run.details.measurement
-    return measurement.side if measurement else RecordedSide()
+def _bisect(script: Script, row: Row, good: Run, bad: Run, replay: Replay) -> None:
+    """Only where both ends are known, and differ."""
+    first, last = _revision(good), _revision(bad)
+    if not (first and last) or first == last:
+        return
+    workload, settings = replay.request(row.case, [row.backend], row.level.batch_size)
+    words = script.settings(replay, row.case, settings)
+    if row.metric in SEARCHABLE and row.metric != "latency" and row.verdict != "broke":
+        words += ["--metric", row.metric]
+    words += script.interpreter("target", bad, replay.packages(row.case), flag_prefix="--")
+    words += script.variables_and_options(side_of(bad), side_of(bad))
+    words += ["--repo", "pytorch", "--good", shlex.quote(first), "--bad", shlex.quote(last)]
+    script.comment("Find the commit. This builds PyTorch several times")
+    script.shell(f"git clone {build_names.PYTORCH}")
+    script.add("bisect", *words, "--build", shlex.quote(BUILD_PYTORCH), *script.workload(workload))
 
 
-def _upgraded_in_place(baseline: Run, target: Run) -> bool:
-    """Whether the baseline's interpreter now holds the target's build."""
-    old = baseline.details.measurement
-    new = target.details.measurement
-    if not (old and new) or old.executable != new.executable:
-        return False
-    same_version = baseline.software.get("torch") == target.software.get("torch")
-    same_commit = baseline.commits.get("torch") == target.commits.get("torch")
-    return not (same_version and same_commit)
+def _revision(run: Run) -> str:
+    """For git. Each commit of PyTorch's nightly branch opens its message with its date."""
+    day = build_names.nightly_date(run)
+    return build_names.main_commit(run) or (f"origin/nightly^{{/^{day} nightly release}}" if day else "")
 
 
-def _setting_flags(settings: dict[str, Any]) -> list[str]:
-    flags = []
-    for name, value in settings.items():
-        if name == "freezing":
-            flags.append("--freezing")
-        elif name == "options":
-            for option in spell_options(value):
-                flags += ["--option", option]
-        elif name == "optimizers":
-            flags += ["--optimizer", value]
-        else:
-            flags += [f"--{name.replace('_', '-')}", str(value)]
-    return flags
-
-
-def _side_flags(prefix: str, side: RecordedSide) -> list[str]:
-    flags = []
-    if side.python:
-        flags += [f"{prefix}python", side.python]
-    if side.index_url:
-        flags += [f"{prefix}index-url", side.index_url]
-    for name, value in side.env.items():
-        if HIDDEN not in value:
-            flags += [f"{prefix}env", f"{name}={value}"]
-    for option in spell_options(side.options):
-        flags += [f"{prefix}option", option]
-    return flags
-
-
-def _install_flags(prefix: str, version: str) -> list[str]:
-    flags = [f"{prefix}python", f"torch=={version}"]
-    if ".dev" in version:
-        platform = version.partition("+")[2] or "cpu"
-        flags += [f"{prefix}index-url", NIGHTLY_INDEX + platform]
-    return flags
-
-
-def _ask_shell(flag: str) -> str:
-    """`--repo "${REPO:?}"`, which stops the shell until the variable is set."""
-    variable = flag.removeprefix("--").replace("-", "_").upper()
-    return f'{flag} "${{{variable}:?}}"'
+def _check_culprit(script: Script, row: Row, culprit: SearchAnswer, replay: Replay) -> list[str]:
+    workload, settings = replay.request(row.case, [row.backend], row.level.batch_size)
+    words = script.settings(replay, row.case, settings)
+    words += ["--repo", script.variable("REPO", "a clone of the repository that was searched")]
+    words += ["--good", shlex.quote(culprit.left.id), "--bad", shlex.quote(culprit.right.id)]
+    words += ["--build", script.variable("BUILD", "the shell command that builds it in place, or to true")]
+    script.comment("Compare what the search blames with the commit before it")
+    script.add("bisect", *words, *script.workload(workload))
+    return script.lines()

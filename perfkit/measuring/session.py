@@ -14,16 +14,17 @@ from typing import Any
 
 from perfkit.comparison.comparing import compare_runs, unsettled
 from perfkit.comparison.results import Comparison, Row
-from perfkit.details import Details, Measurement, Recipe, RecordedSide
+from perfkit.details import Details, Measurement, Recipe
 from perfkit.errors import PerfkitError
 from perfkit.measuring import schedule, startup
+from perfkit.measuring.hidden_values import recall, recorded_side
 from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, title_of
 from perfkit.measuring.progress import ProgressDisplay
-from perfkit.measuring.redact import redact, redact_env
 from perfkit.measuring.schedule import ScheduledTrial
 from perfkit.measuring.trial import SampleRow, Trial
 from perfkit.metrics import OK, SKIPPED, UNSUPPORTED
+from perfkit.privacy import shown
 from perfkit.records import Run, find_date, kind_of, table
 from perfkit.units import count, show
 
@@ -122,10 +123,11 @@ def _require_unchanged(run_name: str, then: dict[str, Any], now: dict[str, Any])
     for group, facts in now.items():
         for name in facts | then[group]:
             unrecorded = name in ("compile_threads", "remote_caches") and name not in then[group]
-            if facts.get(name) != then[group].get(name) and name != "OMP_PLACES" and not unrecorded:
+            before, after = then[group].get(name, "not set"), facts.get(name, "not set")
+            if before != after and recall(before) != recall(after) and name != "OMP_PLACES" and not unrecorded:
                 raise PerfkitError(
-                    f"{run_name} cannot go on: {name} was {then[group].get(name, 'not set')} and "
-                    f"is now {facts.get(name, 'not set')}. Restore it, or start a run with another --name."
+                    f"{run_name} cannot go on: {name} was {shown(before)} and is now {shown(after)}. "
+                    "Restore it, or start a run with another --name."
                 )
 
 
@@ -194,8 +196,3 @@ def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Tria
 
 def _hardware(machine: dict[str, str]) -> str:
     return ", ".join(filter(None, [machine["cpu"], count(int(machine["cores"]), "core"), machine.get("gpu")]))
-
-
-def recorded_side(side: Side) -> RecordedSide:
-    """What may be stored of a side: its secrets are hidden."""
-    return RecordedSide(redact(side.python), redact_env(side.env), side.options, redact(side.index_url))

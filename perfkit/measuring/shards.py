@@ -12,9 +12,8 @@ import pandas as pd
 
 from perfkit.details import Measurement, Recipe, ShardOf
 from perfkit.errors import PerfkitError
-from perfkit.measuring.plan import Plan
-from perfkit.measuring.redact import HIDDEN
-from perfkit.measuring.session import recorded_side
+from perfkit.measuring.hidden_values import recall, recorded_side
+from perfkit.measuring.plan import Plan, Side
 from perfkit.metrics import ABSENT
 from perfkit.records import Notice, Run, kind_of, table
 from perfkit.units import count
@@ -43,10 +42,14 @@ def identity(plan: Plan) -> str:
 
 def part(plan: Plan, shard: Shard, whole: str) -> Plan:
     """Cases are dealt out in turn. Each goes with all its backends and both its sides, so pairs stay on one node."""
-    sides = tuple(replace(side, **asdict(recorded_side(side))) for side in plan.sides)
-    without_secrets = replace(plan, sides=sides)
+    without_secrets = replace(plan, sides=tuple(map(_without_secrets, plan.sides)))
     about = ShardOf(whole, shard.number, shard.of, identity(plan), asdict(without_secrets))
     return replace(plan, recipes=_recipes_of(plan, shard), details=plan.details | {"shard": asdict(about)})
+
+
+def _without_secrets(side: Side) -> Side:
+    recorded = recorded_side(side)
+    return replace(side, python=recorded.python, env=recorded.env, index_url=recorded.index_url)
 
 
 def _recipes_of(plan: Plan, shard: Shard) -> tuple[Recipe, ...]:
@@ -60,11 +63,22 @@ def needed(plan: Plan, of: int) -> list[Shard]:
 
 def whole_plan(about: ShardOf, to_measure: bool = False) -> Plan:
     plan = Plan.from_json(about.plan)
-    if to_measure and any(HIDDEN in repr(side) for side in plan.sides):
-        raise PerfkitError(
-            f"{about.whole} was given a secret, which is not stored. Give its whole command with --resume."
-        )
-    return plan
+    if not to_measure:
+        return plan
+
+    def recalled(stored: str) -> str:
+        value = recall(stored)
+        if value is None:
+            raise PerfkitError(
+                f"{about.whole} was given a secret, which is not stored. Give its whole command with --resume."
+            )
+        return value
+
+    sides = []
+    for side in plan.sides:
+        env = {name: recalled(value) for name, value in side.env.items()}
+        sides.append(replace(side, python=recalled(side.python), env=env, index_url=recalled(side.index_url)))
+    return replace(plan, sides=tuple(sides))
 
 
 def merge(parts: list[Run]) -> Run:

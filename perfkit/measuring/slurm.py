@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError
-from perfkit.measuring.redact import redact
+from perfkit.privacy import redact
 
 DEFAULTS = {"job_name": "perfkit", "time": 24 * 60, "exclusive": True}  # a shared node would disturb the timing
 POLL, LONGEST_POLL = 1.0, 30.0  # seconds

@@ -13,10 +13,11 @@ from typing import Any
 
 from perfkit.errors import PerfkitError, suggest
 from perfkit.measuring.catalog import Catalog
+from perfkit.measuring.hidden_values import recorded_env
 from perfkit.measuring.interpreters import cache_folder
 from perfkit.measuring.plan import Plan, Side, needs_compiler, spell_options
-from perfkit.measuring.redact import redact, redact_env
 from perfkit.measuring.workers import Failure, Worker
+from perfkit.privacy import RECORDED
 from perfkit.worker import REMOTE_CACHES
 
 UNPIN_EVERY = 0.05  # seconds
@@ -108,7 +109,7 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     options = {name: value for recipe in plan.recipes for name, value in recipe.options.items()} | side.options
     with _refusing(worker):
         worker.begin()
-        found = dict(worker.call("describe", cuda=_uses_gpu(plan)))
+        found = dict(worker.call("describe", cuda=_uses_gpu(plan), variables=RECORDED))
         known = worker.call("inductor_options") if options else []
         worker.end()
     torch = f"torch {found['software']['torch']} in {worker.executable}"
@@ -132,7 +133,7 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
 def _settings(plan: Plan, worker: Worker, reported: dict[str, str], options: dict[str, Any]) -> dict[str, str]:
     """What the worker reported and the side was given, with those of `options` that every case has."""
     side = worker.side
-    settings = {name: redact(value) for name, value in reported.items()} | redact_env(side.env)
+    settings = reported | recorded_env({name: reported[name] for name in RECORDED if name in reported} | side.env)
     if "TORCHINDUCTOR_COMPILE_THREADS" in worker.defaults:
         settings["compile_threads"] = settings.pop("TORCHINDUCTOR_COMPILE_THREADS")
     settings["remote_caches"] = "on" if any(worker.env.get(name) == "1" for name in REMOTE_CACHES) else "off"

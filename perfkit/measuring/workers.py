@@ -19,10 +19,11 @@ from perfkit.errors import PerfkitError
 from perfkit.measuring import cores as core_choice
 from perfkit.measuring import interpreters
 from perfkit.measuring.plan import Side
-from perfkit.measuring.redact import redact
+from perfkit.privacy import redact
 from perfkit.worker import REMOTE_CACHES
 
 LOG_TAIL = 6000  # characters of output kept with a failure
+LONGEST_REASON = 400  # characters
 STACK_POLLS = 50  # tenths of a second that a child which timed out gets to write its stack
 START_TIMEOUT = 1200.0  # for imports and the toolchain's one-time work, which are no case's fault
 STOPPING = 0.0001  # seconds
@@ -221,9 +222,10 @@ class Worker:
 
     def _failure(self, status: str, reason: str, fatal: bool) -> Failure:
         with self.log.open("rb") as log:
-            log.seek(max(0, self.log.stat().st_size - 4 * LOG_TAIL))
+            if log.seek(max(0, self.log.stat().st_size - 4 * LOG_TAIL)):
+                log.readline(LOG_TAIL)  # what is left of this line could be the end of a secret
             tail = redact(log.read().decode(errors="replace"), self.env)[-LOG_TAIL:]
-        return Failure(status, redact(reason, self.env), tail, fatal)
+        return Failure(status, redact(reason, self.env)[:LONGEST_REASON], tail, fatal)
 
 
 def _cause_of_death(code: int) -> tuple[str, str]:

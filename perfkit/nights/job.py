@@ -17,6 +17,7 @@ from perfkit import api
 from perfkit.comparison import earlier_runs, selection
 from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE, lack_of_results, open_rows
 from perfkit.comparison.comparing import flagged
+from perfkit.comparison.headline import SETTLE
 from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import RunFinder
 from perfkit.comparison.thresholds import GivenThresholds
@@ -28,9 +29,13 @@ from perfkit.measuring import confirming, measure
 from perfkit.metrics import OK
 from perfkit.nights import ledger, site, triage
 from perfkit.nights.config import DEFAULT, MEASURING, THRESHOLDS, Config, load_config
+from perfkit.nights.finding_page import evidence
+from perfkit.nights.incidents import Incident, incident_of
 from perfkit.nights.ledger_file import editing
+from perfkit.nights.night_issue import night_issue
 from perfkit.nights.triage import Night, Results
 from perfkit.options import ConfirmOptions, NightlyOptions, takes
+from perfkit.privacy import without_folders
 from perfkit.records import Run, days_between, require_date
 from perfkit.reporting import publishing
 from perfkit.reporting.markup import one_line
@@ -69,16 +74,16 @@ def nightly(config: str | os.PathLike[str] = DEFAULT, *, opts: NightlyOptions) -
             issues = ledger.replay(events)
         news = [issue for issue in issues if today in (issue.since, issue.worse) and not issue.accepted]
         news = [issue for issue in news if not issue.fixed]
-        nights = site.read_nights(setup.reports)
-        files = {"index.html": site.index(nights, issues, today)}
+        body = setup.reports / today / "issue.md"
         if news:
-            files[f"{today}/issue.md"] = site.issue(news, issues, nights, today, setup.site_url)
+            incidents = {id: incident for job in jobs for id, incident in job.incidents.items()}
+            write_all(body.parent, {body.name: night_issue(news, issues, incidents, today, setup.site_url)})
         else:
-            (setup.reports / today / "issue.md").unlink(missing_ok=True)
-        written = write_all(setup.reports, files)
+            body.unlink(missing_ok=True)
+        index = site.refresh(setup.reports, issues, today)
     failures = [failure for job in jobs for failure in job.failures]
     answer = next((answer for answer in (WORSE, CANNOT_TELL) if answer in answers), NOT_WORSE)
-    return Nightly(written[0], written[1] if news else None, news, failures, answer)
+    return Nightly(index, body if news else None, news, failures, answer)
 
 
 class _Job:
@@ -89,6 +94,7 @@ class _Job:
         self.thresholds = {name: job[name] for name in THRESHOLDS if name in job}
         self.failures: list[str] = []
         self.remarks: list[str] = []
+        self.incidents: dict[str, Incident] = {}  # by the ID of the finding
 
     @contextlib.contextmanager
     def step(self) -> Any:
@@ -113,16 +119,22 @@ class _Job:
         stamps = self.publish(results.comparison, results.history, folder) if results else {}
         if self.failures:
             conditions["job_failed"] = " ".join(self.failures)
+        conditions = {kind: without_folders(text) for kind, text in conditions.items()}
         with editing(self.setup.ledger) as events:
             events += triage.update(events, Night(self.name, self.today, conditions, results))
-            issues = [issue for issue in ledger.replay(events) if issue.job == self.name and issue.open_watches()]
+            issues = [issue for issue in ledger.replay(events) if issue.job == self.name]
+        if results:
+            with self.step():
+                self.publish_findings(issues, results)
+        issues = [issue for issue in issues if issue.open_watches()]
         answer = _answer(results.comparison if results else None, issues)
-        said = [results.comparison.headline()] if results else []
+        said = [results.comparison.headline().partition(SETTLE)[0].strip()] if results else []
         if not results and not conditions:
             said = ["The first run: there is nothing to compare."]
         if answer == WORSE and not (results and results.comparison.regressed):
             said.append("The ledger has findings that are still open.")
-        record: dict[str, Any] = {"answer": answer, "headline": " ".join([*said, *conditions.values(), *self.remarks])}
+        headline = without_folders(" ".join([*said, *conditions.values(), *self.remarks]))
+        record: dict[str, Any] = {"answer": answer, "headline": headline}
         record |= {"run": run.name if run and not late else "", "stamps": stamps}
         write_all(folder, {site.NIGHT: json.dumps(record, indent=1) + "\n"})
         if not self.quiet:
@@ -142,6 +154,14 @@ class _Job:
                 tracking.history_report(result.target.name, out=past_folder, store=self.store, issue=False)
                 stamps["history"] = stamp
         return stamps
+
+    def publish_findings(self, issues: list[ledger.Issue], results: Results) -> None:
+        """A finding's page follows its series for as long as it is open."""
+        for issue in issues:
+            is_over = "" < issue.fixed < self.today and (self.setup.reports / site.finding_page(issue)).exists()
+            if not is_over and issue.since <= self.today and (incident := incident_of(issue, results)):
+                self.incidents[issue.id] = incident
+                site.write_finding(self.setup.reports, issue, evidence(issue, incident))
 
     def measured(self) -> Run:
         store, name = Store(self.store), f"{self.name}-{self.today}"

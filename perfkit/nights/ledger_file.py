@@ -33,7 +33,7 @@ def ledger(*, opts: LedgerOptions) -> pd.DataFrame:
 
 @takes(LedgerOptions)
 def accept(id: str, why: str, link: str = "", *, opts: LedgerOptions) -> Issue:
-    """Keep a finding out of the nightly issue until it gets worse. The start of its ID is enough."""
+    """Keep a finding out of the nightly issue until it gets worse, and update the site. Its ID may be cut short."""
     if not why.strip():
         raise PerfkitError("--why is empty. Say why the finding can stay, for whoever reads the ledger later.")
     with editing(path := _existing(opts.ledger)) as events:
@@ -48,7 +48,23 @@ def accept(id: str, why: str, link: str = "", *, opts: LedgerOptions) -> Issue:
         # On the day of its last event, so that it counts from what was seen, whatever this machine's clock says.
         day = max(event.date for event in events if event.id == issue.id)
         events.append(Event(issue.id, day, "accepted", {"why": why, "link": link, "on": str(datetime.date.today())}))
+    setup = _config_of(opts.ledger, path)
+    if setup and setup.reports.is_dir():
+        from perfkit.nights import site  # slow to import
+
+        # While a night is at work it holds the lock, and will bring the site up to date at its end.
+        with contextlib.suppress(BlockingIOError), locked(setup.store / ".nightly", wait=False):
+            site.refresh(setup.reports, replay(_events(path)))
     return next(other for other in replay(events) if other.id == issue.id)
+
+
+def _config_of(given: PathLike, ledger: Path) -> config.Config | None:
+    """The config whose ledger this is: the one that was named, the workspace's, or one beside the ledger."""
+    for path in [locate(given or config.DEFAULT), locate(config.DEFAULT), *sorted(ledger.parent.glob("*.toml"))]:
+        with contextlib.suppress(PerfkitError):  # a TOML file of another kind
+            if path.suffix == ".toml" and (setup := config.load_config(path)).ledger.resolve() == ledger.resolve():
+                return setup
+    return None
 
 
 @contextlib.contextmanager

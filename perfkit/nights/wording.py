@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
 from statistics import median
 
 from perfkit.case import Namer
+from perfkit.comparison.build_names import main_commit
 from perfkit.metrics import metric_info
 from perfkit.nights.ledger import Watch
 from perfkit.records import Run
@@ -44,8 +46,14 @@ def describe(kind: str, watches: list[Watch], name: Namer) -> str:
 def between(last_good: Run, first_bad: Run) -> str:
     """The sentence that gives the range to bisect."""
     text = f"It came after {last_good.day or last_good.name}, and by {first_bad.day or first_bad.name}"
-    good, bad = last_good.commits.get("torch", ""), first_bad.commits.get("torch", "")
+    good, bad = main_commit(last_good), main_commit(first_bad)
     return f"{text}: commits {good[:10]}..{bad[:10]}." if good and bad and good != bad else f"{text}."
+
+
+def days_in(text: str) -> tuple[str, str]:
+    """The last good day and the first bad one, as a finding's text gives them. Either may be empty."""
+    days = re.search(r"It (?:came after|has crept up since) (\d{4}-\d\d-\d\d)(?:, and by (\d{4}-\d\d-\d\d))?", text)
+    return (days[1], days[2] or "") if days else ("", "")
 
 
 def _named(watch: Watch, name: Namer) -> str:

@@ -11,7 +11,7 @@ from perfkit.case import CASE
 from perfkit.diagnosis.cause_tables import code_counts, operators, phases, reasons
 from perfkit.notebook.loading import load_comparison, load_history, load_investigation, load_run, load_runs
 from perfkit.notebook.pages import HistoryPage, Investigation, Page, history, investigation, page
-from perfkit.notebook.sections import commands, diffs, logs, verdict
+from perfkit.notebook.sections import builds, commands, diffs, logs, verdict
 from perfkit.notebook.sharing import share, traces
 from perfkit.notebook.widgets import browse, pickers
 from perfkit.reporting.breakdowns import outcomes, shared_traits
@@ -26,6 +26,7 @@ __all__ = [
     "Page",
     "audit",
     "browse",
+    "builds",
     "code_counts",
     "commands",
     "diffs",

@@ -18,7 +18,7 @@ from matplotlib_inline.backend_inline import set_matplotlib_formats
 from pandas.io.formats.style import Styler
 
 from perfkit.errors import PerfkitError
-from perfkit.reporting import drawing, parameters
+from perfkit.reporting import drawing, handover, parameters
 from perfkit.reporting.pieces import STYLE, dressed
 from perfkit.reporting.styling import style, table_template
 
@@ -90,7 +90,8 @@ def dress() -> None:
     pd.set_option("styler.render.max_elements", _MOST_CELLS)
     set_matplotlib_formats()
     as_html = shell.display_formatter.formatters["text/html"]
-    as_html.for_type(Figure, lambda figure: dressed(drawing.figure_html(figure)))
+    in_report = handover.received() is not None
+    as_html.for_type(Figure, lambda figure: dressed(drawing.figure_html(figure, for_phones_too=in_report)))
     as_html.for_type(pd.DataFrame, _bare_frame)
     as_html.for_type(Styler, table_html)
     shell.display_formatter.ipython_display_formatter.for_type(Axes, lambda _: None)  # its figure is shown anyway

@@ -7,8 +7,9 @@ from IPython.display import HTML
 from perfkit.comparison.results import Comparison
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.diagnosis import investigation
-from perfkit.reporting import handover, pieces
+from perfkit.reporting import circumstances, handover, pieces
 from perfkit.reporting.markup import to_html
+from perfkit.reporting.styling import fixed_html
 from perfkit.trends.history import History
 from perfkit.units import count
 
@@ -31,8 +32,15 @@ def verdict(result: Comparison | SideBySide | History) -> HTML:
     return shown(body)
 
 
+def builds(result: Comparison) -> HTML:
+    """Both builds, the commits between them, the machine, the configuration, and the links that the source gives."""
+    table = fixed_html(circumstances.builds(result.baseline, result.target), "builds")
+    links = circumstances.links(result.baseline, result.target) + circumstances.narrower_range(result)
+    return shown(table + pieces.facts(links + circumstances.conditions(result)))
+
+
 def commands(result: Comparison | SideBySide) -> HTML:
-    """For each row that got worse, the commands that measure it again, explain it and bisect it."""
+    """For each row that got worse, the commands that compare both builds, explain it and bisect it."""
     return shown(pieces.commands(result))
 
 

@@ -17,6 +17,7 @@ from matplotlib import pyplot, ticker
 
 from perfkit.case import EAGER, Namer
 from perfkit.errors import PerfkitError
+from perfkit.reporting import phone
 from perfkit.reporting.formatting import cases_of
 from perfkit.reporting.markup import one_line
 from perfkit.units import percent
@@ -24,6 +25,7 @@ from perfkit.units import percent
 LONGEST_LABEL = 64
 MOST_VECTOR_POINTS = 5000  # of one scatter; more are drawn as an image, or the page would be too large
 WIDTH = 10.0  # inches
+_TICKS_IN_A_DECADE = ((300, (1, 2, 5)), (10_000, (1, 3)), (math.inf, (1,)))  # for an axis of up to this span
 _INK = "#010203"  # becomes currentColor
 # Mid tones of the Okabe-Ito palette: they show on white and on black. Marker shapes repeat what they say.
 GREY, ORANGE, BLUE, GREEN, PINK, YELLOW = "#8a919c", "#e06c1f", "#2f8fd0", "#1aa179", "#cc79a7", "#c9a400"
@@ -125,10 +127,11 @@ def ratio_axis(axis: Any, ratios: Iterable[float], at_least: float, in_percent: 
     low, high = math.exp(min(logs) - pad), math.exp(max(logs) + pad)
     if high / low < 3:
         ticks = 1 + ticker.MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(low - 1, high - 1)
-    elif high / low < 40:
-        ticks = [0.02, 0.05, 0.1, 0.2, 1 / 3, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10, 20, 50]
+    elif high / low < 12:
+        ticks = [0.1, 0.2, 1 / 3, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10]
     else:
-        ticks = [10.0**power for power in range(-12, 13)]
+        steps = next(steps for widest, steps in _TICKS_IN_A_DECADE if high / low < widest)
+        ticks = [step * 10.0**power for power in range(-12, 13) for step in steps]
     axis.set_major_locator(ticker.FixedLocator([tick for tick in ticks if low <= tick <= high]))
     axis.set_minor_locator(ticker.NullLocator())
     if in_percent:
@@ -143,7 +146,7 @@ def threshold_band(span: Any, threshold: float) -> None:
     span(1 / (1 + threshold), 1 + threshold, color=GREY, alpha=0.14, linewidth=0)
 
 
-def figure_html(figure: Any) -> str:
+def figure_html(figure: Any, for_phones_too: bool = False) -> str:
     """Empty if the figure shows no data."""
     drawn = [ax for ax in figure.axes if _shows_data(ax)]
     if not drawn:
@@ -151,15 +154,22 @@ def figure_html(figure: Any) -> str:
     for collection in (collection for ax in drawn for collection in ax.collections):
         if len(collection.get_offsets()) > MOST_VECTOR_POINTS:
             collection.set_rasterized(True)
+    label = drawn[0].get_title("left") or drawn[0].get_xlabel() or drawn[0].get_ylabel() or "A plot"
+    narrow = phone.narrow_copy(figure) if for_phones_too else None
+    body = _svg(figure, label, "wide") + _svg(narrow, label, "narrow") if narrow else _svg(figure, label, "only")
+    return f'<figure style="--inches: {figure.get_figwidth():g}">{body}</figure>'
+
+
+def _svg(figure: Any, label: str, kind: str) -> str:
+    """`kind` is its class. It also keeps the IDs of a hidden drawing apart from those of one that is shown."""
     text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "perfkit"}), warnings.catch_warnings():
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": kind}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text, format="svg", dpi=150, facecolor=figure.get_facecolor(), metadata=metadata)
     drawing = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
     drawing = re.sub(r"font-family: [^;\"]+", "font-family: inherit", drawing)
-    label = drawn[0].get_title("left") or drawn[0].get_xlabel() or drawn[0].get_ylabel() or "A plot"
-    return "<figure>" + drawing.replace("<svg", f'<svg role="img" aria-label="{html.escape(label)}"', 1) + "</figure>"
+    return drawing.replace("<svg", f'<svg class="{kind}" role="img" aria-label="{html.escape(label)}"', 1)
 
 
 def _shows_data(ax: Any) -> bool:

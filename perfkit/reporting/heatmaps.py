@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib import colors
@@ -18,16 +19,17 @@ FULL_COLOUR = 0.5  # the change, either way, at which a cell's colour stops gett
 
 
 def optimizer_changes(rows: pd.DataFrame, ax: Any = None) -> Any:
-    """The change in step time. Where several rows fall in one cell, it shows the largest."""
+    """The change in step time. Of several rows in one cell, it shows the largest slowdown, if there is one."""
     require(rows, "model variant backend metric verdict change", "result.rows")
     rows = rows[(rows["metric"] == "latency") & rows["verdict"].isin(COMPARED) & (rows["change"] > -1)]
     if rows.empty:
         return nothing(ax)
-    rows = rows.sort_values("change", key=lambda change: (1 + change).combine(1 / (1 + change), max))
+    slower = (rows["change"] > 0) & (rows["verdict"] != "unchanged")
+    rows = rows.assign(slower=slower, size=np.abs(np.log1p(rows["change"]))).sort_values(["slower", "size"])
     cells = _cells(rows, rows["change"])
     title = f"Change in step time, {listed(rows['backend'])}. Plus is slower."
     if len(rows) > cells.count().sum():
-        title += " Where several models have a cell, it shows the largest change."
+        title += "\nOf several models, a cell shows the largest slowdown, or else the largest change."
     norm = colors.Normalize(-1.8 * FULL_COLOUR, 1.8 * FULL_COLOUR)
     return _heatmap(ax, cells, cells.clip(-FULL_COLOUR, FULL_COLOUR), percent, "vlag", norm, title)
 

@@ -1,15 +1,20 @@
-"""The comparison as the body of a GitHub issue, which always fits."""
+"""The comparison as the body of a GitHub issue, on which a stranger can act. It always fits."""
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import pandas as pd
 
-from perfkit.case import Namer
-from perfkit.comparison.results import Comparison
-from perfkit.reporting import tables
-from perfkit.reporting.markup import fenced, to_markdown, unlinked
+from perfkit.case import EAGER, Namer
+from perfkit.comparison import frames
+from perfkit.comparison.headline import SETTLE
+from perfkit.comparison.results import Comparison, Row
+from perfkit.privacy import without_folders
+from perfkit.reporting import circumstances, tables
+from perfkit.reporting.circumstances import Fact
+from perfkit.reporting.markup import fenced, markdown_link, to_markdown, unlinked
 from perfkit.reporting.text_tables import markdown_lines
 from perfkit.units import count
 
@@ -17,34 +22,39 @@ LIMIT = 65_536  # characters; counted here in UTF-8 bytes, which is never fewer
 LONGEST_SENTENCE = 700
 MOST_SENTENCES = 30
 LONGEST_ROW = 2000
+ROWS_OF_A_FINDING = 20  # in one table, so that the issue grows with the findings and not with the suite
+MOST_ROWS = 40  # of a table that is not divided into findings
+MOST_SOURCE_LINES = 4
+RATIOS_KEY = "Below 1 is worse in all four ratios."
 _OVERHEAD = 400  # bytes for a section's title, markup and the line that says what was left out
 
 
 class Section(NamedTuple):
     title: str
-    head: list[str]
+    head: list[str]  # always shown
     rows: list[str]  # the worst first
-    share: float  # of the room that is left, the most that it may take if the sections after it need some
+    share: float = 0.5  # of the room that is left, the most that it may take if the sections after it need some
     folded: bool = False
-    language: str = "sh"  # of its rows, if it has no head
+    language: str = ""  # of its rows, if they are code
+    more: int = 0  # rows that are left out whatever room there is
+    level: int = 3  # of its heading
 
 
 def _size(lines: list[str]) -> int:
     return sum(len(line.encode()) + 1 for line in lines)
 
 
-def table_section(title: str, table: pd.DataFrame, name: Namer, share: float, folded: bool = False) -> list[Section]:
-    """None if the table is empty."""
+def table_section(
+    title: str, table: pd.DataFrame, name: Namer | None, share: float = 0.5, folded: bool = False, intro: str = ""
+) -> list[Section]:
+    """No section if the table is empty."""
     lines = markdown_lines(table, name)
-    return [Section(title, lines[:2], lines[2:], share, folded)] if lines else []
-
-
-def commands_section(by_row: dict[str, list[str]]) -> list[Section]:
-    commands = [command for own in by_row.values() for command in own]
-    return [Section("Repro, explain, bisect", [], commands, 0.5, folded=len(commands) > 9)] if commands else []
+    head = [intro, "", *lines[:2]] if intro else lines[:2]
+    return [Section(title, head, lines[2:], share, folded)] if lines else []
 
 
 def sentence(text: str) -> str:
+    text = without_folders(text)
     if len(text) > LONGEST_SENTENCE:
         text = text[:LONGEST_SENTENCE] + "…"
     return to_markdown(text)
@@ -58,46 +68,139 @@ def sentences(texts: list[str], prefix: str) -> list[str]:
     return kept
 
 
-def _opening(result: Comparison) -> list[list[str]]:
-    """The paragraphs above the tables, each as its lines."""
-    findings = []
-    if result.findings:
-        findings = ["### Findings", "", *sentences([finding.text for finding in result.findings], "1. ")]
-    return [
-        sentences([result.headline()], "## "),
-        sentences([f"Target: {result.target.name}."], ""),
+def issue_text(result: Comparison) -> str:
+    headline = result.headline().partition(SETTLE)[0].strip()  # that command needs the runs, which a reader lacks
+    findings = [found.text for found in result.findings if found.kind != "unchanged"]
+    opening = [
+        sentences([headline], "## "),
+        sentences(findings if result.has_baseline else [], "- "),
         sentences([notice.text for notice in result.warnings], "> - "),
-        findings,
+    ]
+    sections = [*circumstance_sections(result), *_news(result), *repro_sections(result)]
+    return fitted(opening, sections + _appendix(result))
+
+
+def circumstance_sections(result: Comparison, headings: tuple[str, str] = ("Baseline", "Target")) -> list[Section]:
+    builds = circumstances.builds(result.baseline, result.target, headings)
+    links = circumstances.links(result.baseline, result.target) + circumstances.narrower_range(result)
+    sections = table_section("Builds", builds, None) + fact_section("Builds", links)
+    return sections + fact_section("Machine and configuration", circumstances.conditions(result))
+
+
+def fact_section(title: str, facts: list[Fact]) -> list[Section]:
+    bullets = [f"- {sentence(fact.label)}: {markdown_link(fact.text[:LONGEST_SENTENCE], fact.link)}" for fact in facts]
+    return [Section(title, [], bullets)] if facts else []
+
+
+def _news(result: Comparison) -> list[Section]:
+    if not result.has_baseline:
+        return _capped("Results", result.measured(), result) + failure_sections(result)
+    failures = failure_sections(result) if result.having("broke") or result.outage else []
+    sections = row_sections("Regressions", result, frames.moved(result, "regression"))
+    for title, table in tables.of_supplements(result).items():
+        sections += _capped(title, table, result)
+    if result.answer == "cannot_tell":
+        sections += row_sections("Not settled", result, frames.moved(result, "inconclusive", "incomparable"))
+    if not result.regressed:
+        compiled = [row for row in result.timed() if row.backend != EAGER and row.unit == "s"]
+        worst = sorted(compiled or result.timed(), key=lambda row: -row.harm)
+        sections += _latency_section("Latencies, the worst first", result, worst)
+    return failures + sections
+
+
+def _appendix(result: Comparison) -> list[Section]:
+    """What few readers need, folded."""
+    sections = []
+    for kernel, lines in filter(None, (supplement.code_diff() for supplement in result.supplements)):
+        sections.append(Section(f"Generated code: {unlinked(kernel[:200])}", [], lines, 0.3, language="diff"))
+    if result.has_baseline and not (result.having("broke") or result.outage):
+        sections += failure_sections(result)
+    if result.answer != "cannot_tell":
+        sections += row_sections("Not settled", result, frames.moved(result, "inconclusive", "incomparable"))
+    sections += row_sections("Improvements", result, frames.moved(result, "improvement"))
+    sections += _capped("Pass rate and geomean speedup", tables.summary(result), result)
+    sections += table_section("SW info", result.software(), result.name)
+    return [section._replace(folded=True) for section in sections]
+
+
+def _capped(title: str, table: pd.DataFrame, result: Comparison) -> list[Section]:
+    shown = table_section(title, table.head(MOST_ROWS), result.name)
+    return [section._replace(more=max(len(table) - MOST_ROWS, 0)) for section in shown]
+
+
+def row_sections(title: str, result: Comparison, rows: list[Row]) -> list[Section]:
+    """Latencies that moved, with their four ratios, and then the other rows."""
+    latencies = [row for row in rows if frames.is_moved_latency(row)]
+    others = [row for row in rows if not frames.is_moved_latency(row)]
+    kept = _first_of_each_finding(result, others)
+    of_others = table_section(title, _without_repeats(frames.details(kept)), result.name, 0.6)
+    return _latency_section(title, result, latencies) + [
+        one._replace(more=len(others) - len(kept)) for one in of_others
     ]
 
 
-def _sections(result: Comparison) -> list[Section]:
-    name = result.name
-    sections = [] if result.has_baseline else table_section("Results", result.measured(), name, 0.6)
-    for table in tables.moved(result, "regression"):
-        sections += table_section("Regressions", table, name, 0.6)
-    for title, table in tables.of_supplements(result).items():
-        sections += table_section(title, table, name, 0.3, folded=len(table) > 15)
-    for kernel, lines in filter(None, (supplement.code_diff() for supplement in result.supplements)):
-        sections.append(Section(f"Generated code: {unlinked(kernel[:200])}", [], lines, 0.3, True, "diff"))
-    sections += table_section("Failures and coverage", result.failures(), name, 0.5)
-    sections += table_section("SW info", result.software(), name, 0.5, folded=True)
-    sections += commands_section(result.commands())
-    sections += table_section("Pass rate and geomean speedup", tables.summary(result), name, 0.5)
-    for title, verdicts in (("Not settled", ("inconclusive", "incomparable")), ("Improvements", ("improvement",))):
-        for table in tables.moved(result, *verdicts):
-            sections += table_section(title, table, name, 0.5, folded=True)
-    return sections
+def _latency_section(title: str, result: Comparison, rows: list[Row]) -> list[Section]:
+    if not rows:
+        return []
+    kept = _first_of_each_finding(result, rows)
+    table = _without_repeats(tables.latencies(result, kept))
+    intro = "Change is that of the latency, so plus is slower."
+    if table["inductor_ratio"].notna().any():
+        intro += f" {RATIOS_KEY}"
+    return [
+        one._replace(more=len(rows) - len(kept)) for one in table_section(title, table, result.name, 0.6, intro=intro)
+    ]
 
 
-def issue_text(result: Comparison) -> str:
-    return fitted(_opening(result), _sections(result))
+def _first_of_each_finding(result: Comparison, rows: list[Row]) -> list[Row]:
+    finding_of = {row.key: place for place, finding in enumerate(result.findings) for row in finding.rows}
+    seen: Counter[int | None] = Counter()
+    kept = []
+    for row in rows:
+        seen[finding_of.get(row.key)] += 1
+        if seen[finding_of.get(row.key)] <= ROWS_OF_A_FINDING:
+            kept.append(row)
+    return kept
 
 
-def fitted(opening: list[list[str]], sections: list[Section]) -> str:
+def _without_repeats(table: pd.DataFrame) -> pd.DataFrame:
+    """A phone shows few columns, so one that only repeats its section's title and the findings goes."""
+    table.attrs.setdefault("looks", {})  # it stays one of perfkit's tables
+    verdicts = table[["verdict", "evidence"]].drop_duplicates()
+    if len(verdicts) == 1 and verdicts["verdict"].iloc[0] in ("regression", "improvement"):
+        return table.drop(columns=["verdict", "evidence"])
+    return table
+
+
+def failure_sections(result: Comparison) -> list[Section]:
+    """Many failures are grouped by their cause."""
+    failures = result.failures()
+    if len(failures) > ROWS_OF_A_FINDING:
+        failures = tables.grouped_failures(failures)
+    return _capped("Failures and missing results", failures, result)
+
+
+def repro_sections(result: Comparison) -> list[Section]:
+    """One script, for the worst row that perfkit can measure, and the source's own commands."""
+    head = [sentence(text) for one in result.supplements if (text := one.why_no_commands())]
+    sections = script_section(result.commands(most=1), head) or [Section("How to reproduce", head, [])]
+    if own := result.target.details.source_text.repro_lines[:MOST_SOURCE_LINES]:
+        sections.append(Section("How to reproduce", ["The source's own commands:", ""], own, language="text"))
+    return [section for section in sections if section.head]
+
+
+def script_section(by_row: dict[str, list[str]], head: list[str] | None = None) -> list[Section]:
+    """Of the first row alone."""
+    for name, lines in by_row.items():
+        intro = " ".join([*(head or []), f"For {sentence(name)}:"])
+        return [Section("How to reproduce", [intro, ""], lines, 1.0, language="sh")]
+    return []
+
+
+def fitted(opening: list[list[str]], sections: list[Section], limit: int = LIMIT) -> str:
     """The opening's paragraphs, and as much of each section as fits."""
     parts = list(opening)
-    room = LIMIT - sum(_size(part) + 1 for part in parts) - sum(_OVERHEAD + _size(s.head) for s in sections)
+    room = limit - sum(_size(part) + 1 for part in parts) - sum(_OVERHEAD + _size(s.head) for s in sections)
     for index, own in enumerate(sections):
         later = sum(_size(other.rows) for other in sections[index + 1 :])
         kept = fitting(own.rows, max(room - later, int(room * own.share)))
@@ -109,7 +212,7 @@ def fitted(opening: list[list[str]], sections: list[Section]) -> str:
 
 def fitting(lines: list[str], room: int) -> list[str]:
     kept = []
-    for line in (line for line in lines if len(line) <= LONGEST_ROW or line.startswith(("#", ">", "1.", "- "))):
+    for line in (line for line in lines if len(line) <= LONGEST_ROW or line.startswith(("#", ">", "- "))):
         room -= _size([line])
         if room < 0:
             break
@@ -118,17 +221,11 @@ def fitting(lines: list[str], room: int) -> list[str]:
 
 
 def _written(section: Section, kept: list[str], titled: bool) -> list[str]:
-    if not kept:
-        body = []
-    elif section.head:
-        body = section.head + kept
-    else:
-        body = [fenced("\n".join(kept).replace("`" * 20, ""), section.language)]
-    if left_out := len(section.rows) - len(kept):
-        body += [
-            "",
-            f"_{count(left_out, 'more row')} left out to fit GitHub's size limit; the HTML report has them all._",
-        ]
+    body = section.head + kept
+    if section.language and kept:
+        body = [*section.head, fenced("\n".join(kept).replace("`" * 20, ""), section.language)]
+    if left_out := len(section.rows) - len(kept) + section.more:
+        body += ["", f"_{count(left_out, 'more row')} left out; the HTML report has them all._"]
     if section.folded:
-        return [f"<details><summary>{section.title} ({len(section.rows)})</summary>", "", *body, "", "</details>"]
-    return [f"### {section.title}", "", *body] if titled else body
+        return [f"<details><summary>{section.title}</summary>", "", *body, "", "</details>"]
+    return [f"{'#' * section.level} {section.title}", "", *body] if titled else body

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import html
 import re
+from urllib.parse import quote
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _OWN_COMMAND = re.compile(r"\\?`(perfkit [a-z]+(?: --[a-z]+)?)\\?`")  # the only markup in perfkit's sentences
+_AUTOLINK = re.compile(r"(?:@|(?<!&)#)(?=\w)|(?:https?|ftp):(?=//)|\bwww(?=\.)", re.IGNORECASE)
+_SAFE_ADDRESS = re.compile(r"https?://[^\s/@]+(/\S*)?|(?!//)[\w%./+#-]+")  # none holds a password
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -23,8 +26,25 @@ def to_html(text: str) -> str:
 
 
 def unlinked(text: str) -> str:
-    """HTML that GitHub will not turn into a mention or a link to an issue: a word joiner follows `@` and `#`."""
-    return re.sub(r"(@|(?<!&)#)(?=\w)", r"\1&#8288;", html.escape(one_line(text), quote=False))
+    """HTML that GitHub will not turn into a mention or a link."""
+    return without_autolinks(html.escape(one_line(text), quote=False))
+
+
+def without_autolinks(escaped: str) -> str:
+    """A word joiner follows what would begin a mention, the number of an issue or an address."""
+    return _AUTOLINK.sub(r"\g<0>&#8288;", escaped)
+
+
+def linked(shown: str, address: str) -> str:
+    """`shown` is HTML. It becomes a link only if the address is that of a web page, or is relative."""
+    return f'<a href="{html.escape(address)}">{shown}</a>' if _SAFE_ADDRESS.fullmatch(address) else shown
+
+
+def markdown_link(text: str, address: str) -> str:
+    if not (address.startswith("http") and _SAFE_ADDRESS.fullmatch(address)):
+        return to_markdown(text)
+    quoted = quote(address, safe=":/?=&%#+,;@")
+    return f"<{quoted}>" if text == address else f"[{to_markdown(text)}]({quoted})"
 
 
 def to_markdown(text: str) -> str:

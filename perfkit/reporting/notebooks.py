@@ -21,6 +21,7 @@ import perfkit
 from perfkit.errors import PerfkitError
 from perfkit.locations import locate, where_it_looked
 from perfkit.reporting import parameters
+from perfkit.reporting.anchors import with_anchors
 from perfkit.reporting.pieces import NONE, STYLE, TEMPLATE
 from perfkit.shipped import NOTEBOOKS
 
@@ -172,15 +173,15 @@ def _without_style(output: Any) -> Any:
 
 
 def to_html(notebook: Any, title: str) -> str:
-    script = (TEMPLATE / "tables.js").read_text("utf-8")
+    script = (TEMPLATE / "page.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     resources = {"title": title, "version": perfkit.__version__, "style": STYLE, "script": script, "digest": digest}
     shown = nbformat.v4.new_notebook(cells=_for_the_page(notebook.cells), metadata=notebook.metadata)
-    return str(exporter().from_notebook_node(shown, resources)[0])
+    return with_anchors(str(exporter().from_notebook_node(shown, resources)[0]))
 
 
 def plain_page(title: str, body: str) -> str:
     """A page in the reports' dress, for HTML that needs no kernel."""
-    output = nbformat.v4.new_output("display_data", {"text/html": body})
+    output = nbformat.v4.new_output("display_data", {"text/html": STYLE + body})
     cells = [nbformat.v4.new_markdown_cell(f"# {title}"), nbformat.v4.new_code_cell(outputs=[output])]
     return to_html(nbformat.v4.new_notebook(cells=cells), title)

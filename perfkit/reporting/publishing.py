@@ -160,8 +160,8 @@ def _contents(result: Comparison | SideBySide) -> Contents:
         files = {"comparison.csv": several_runs.as_csv(result), "issue.md": several_runs.issue_text(result)}
         return Contents(f"{len(result.runs)} runs against {result.names[0]}", files)
     files = {"comparison.csv": writers.as_csv(result), "issue.md": issue_text(result)} | trace_files(result)
-    against = f" against {result.baseline.name}" if result.has_baseline else ""
-    return Contents(result.target.name + against, files)
+    against = f" against {result.baseline_title}" if result.has_baseline else ""
+    return Contents(result.target_title + against, files)
 
 
 def shows_one_run(notebook: Folder) -> bool:

@@ -7,10 +7,13 @@ from collections.abc import Callable
 import pandas as pd
 
 from perfkit.case import CASE, Namer
+from perfkit.comparison.build_names import commit_range
 from perfkit.comparison.frames import failing
+from perfkit.comparison.headline import SETTLE
 from perfkit.comparison.results import MOVED
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.reporting import issue, writers
+from perfkit.reporting.circumstances import Fact, conditions
 from perfkit.reporting.formatting import SIGNS, Look, metric_title, value_text
 from perfkit.units import percent
 
@@ -65,13 +68,21 @@ def issue_text(runs: SideBySide) -> str:
     opening = [
         issue.sentences([runs.headline()], "## "),
         issue.sentences([notice.text for notice in runs.warnings], "> - "),
-        issue.sentences(_headlines(runs), "- "),
+        issue.sentences([text.partition(SETTLE)[0] for text in _headlines(runs)], "- "),
     ]
     name = _namer(runs)
-    sections = issue.table_section("Side by side", table(runs), name, 0.8)
-    sections += issue.table_section("Failures and coverage", runs.failures(), name, 0.5)
-    sections += issue.table_section("SW info", runs.software().reset_index(), name, 0.5, folded=True)
-    sections += issue.commands_section(runs.commands())
+    software = runs.software().reset_index()
+    builds = software[software["item"].isin(["torch", "date", "torch commit", "torch commit on main"])]
+    ranges = [
+        Fact(f"Commits up to {run}", *commit_range(one.baseline, one.target)) for run, one in runs.by_name().items()
+    ]
+    sections = issue.table_section("Builds", builds, name)
+    sections += issue.fact_section("Builds", [fact for fact in ranges if fact.text])
+    sections += issue.fact_section("Machine and configuration", conditions(runs.comparisons[-1]))
+    sections += issue.table_section("Side by side", table(runs), name, 0.8)
+    sections += issue.table_section("Failures and missing results", runs.failures(), name)
+    sections += issue.script_section(runs.commands(most=1))
+    sections += issue.table_section("SW info", software, name, folded=True)
     return issue.fitted(opening, sections)
 
 

@@ -9,18 +9,19 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.case import Namer, spell
+from perfkit.case import Key, Namer, spell
 from perfkit.errors import PerfkitError
+from perfkit.reporting.anchors import row_name, slug
 from perfkit.reporting.formatting import Column, case_columns, cases_of, in_words, is_optional, is_perfkits
-from perfkit.reporting.markup import to_html
-from perfkit.reporting.pieces import NONE, TEMPLATE, dressed
+from perfkit.reporting.markup import linked, to_html
+from perfkit.reporting.pieces import NONE, STYLE, TEMPLATE, dressed
 from perfkit.units import MISSING, count
 
 LONG = 30  # rows; a longer table scrolls within the page, and says how many it has
 WIDE = 12  # columns; a wider table is set more tightly
 _LONG_WORD = 14  # characters; a longer name may be broken after an underscore
+_PROSE = 50  # characters; a longer text keeps a column wide enough to read it in
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_SAFE_LINK = re.compile(r"https?://\S+|[\w%./+-]+")
 
 
 def style(frame: pd.DataFrame | pd.Series, *, unit: str = "", fold: bool = False) -> Any:
@@ -51,8 +52,13 @@ def style(frame: pd.DataFrame | pd.Series, *, unit: str = "", fold: bool = False
     styler.set_caption(to_html(_caption(frame)))
     styler.set_table_attributes('class="wide"' if len(columns) > WIDE else "")
     styler.template_html_table = table_template(styler.env)
-    styler.template_html = _page_template(styler, len(frame), fold)
+    styler.template_html = _page_template(styler, _row_attributes(frame, columns), fold)
     return styler
+
+
+def fixed_html(frame: pd.DataFrame, name: str) -> str:
+    """For a page that has the style already. A table's ID is otherwise random, and the same page would differ."""
+    return str(style(frame).to_html(table_uuid=name)).replace(STYLE, "")
 
 
 def _in_stated_units(frame: pd.DataFrame, columns: list[Column]) -> Any:
@@ -88,9 +94,15 @@ def _fill(styler: Any, place: int, column: Column) -> None:
     rows = zip(column.texts, column.notes or blank, column.links or blank, column.tones or blank, strict=True)
     for row, (text, note, link, tone) in enumerate(rows):
         styler._display_funcs[row, place] = _showing(text, note, link)
-        kind = alignment or ("date" if _DATE.fullmatch(text) else "")
+        kind = alignment or _kind_of(text)
         if kind or tone:
             styler.cell_context[row, place] = f"{kind} {tone}"
+
+
+def _kind_of(text: str) -> str:
+    if len(text) > _PROSE and " " in text:
+        return "prose"
+    return "date" if _DATE.fullmatch(text) else ""
 
 
 @functools.lru_cache(maxsize=4096)  # most cells of a long table repeat
@@ -98,8 +110,7 @@ def _showing(text: str, note: str, link: str) -> Any:
     shown = to_html(text)
     if len(text) > _LONG_WORD:
         shown = shown.replace("_", "_<wbr/>")
-    if _SAFE_LINK.fullmatch(link):
-        shown = f'<a href="{html.escape(link)}">{shown}</a>'
+    shown = linked(shown, link)
     if note:
         shown += f"<small>{to_html(note)}</small>"
     return lambda _: shown
@@ -112,8 +123,11 @@ def _braces_kept(heading: str) -> str:
 
 def _caption(frame: pd.DataFrame) -> str:
     """How long the table is, and what all its cases share, since those columns are not shown."""
-    shared = Namer(cases_of(frame)).shared
+    cases = set(cases_of(frame))
+    shared = Namer(cases).shared
     parts = [count(len(frame), "row")] if len(frame) > LONG else []
+    if case_columns(frame) and 1 < len(cases) < len(frame):  # the headline counts cases
+        parts = [f"{count(len(cases), 'case')} in {count(len(frame), 'row')}"]
     parts.append(", ".join(spell(name, value) for name, value in shared.items() if name != "model"))
     return " · ".join(filter(None, parts))
 
@@ -123,12 +137,27 @@ def table_template(environment: Any, with_id: bool = True) -> Any:
     return environment.from_string((TEMPLATE / "table.html.j2").read_text("utf-8"), {"with_id": with_id})
 
 
-def _page_template(styler: Any, rows: int, fold: bool) -> Any:
+def _row_attributes(frame: pd.DataFrame, columns: list[Column]) -> list[str]:
+    """For each row, the name that its address ends in, and what a reader can filter it by."""
+    if not case_columns(frame):
+        firsts = columns[0].texts if columns else [""] * len(frame)
+        names = frame["id"] if "id" in frame.columns and frame.columns.is_unique else firsts
+        return [f' data-row="{slug(str(name))}"' for name in names]
+    others = [frame[name].tolist() if name in frame else [""] * len(frame) for name in ("backend", "metric", "verdict")]
+    found = []
+    for case, backend, metric, verdict in zip(cases_of(frame), *others, strict=True):
+        facts = {"row": row_name(Key(case, str(backend), str(metric))), "suite": case.suite, "threads": case.threads}
+        facts["verdict"] = verdict if isinstance(verdict, str) else ""
+        found.append("".join(f' data-{name}="{html.escape(value)}"' for name, value in facts.items() if value))
+    return found
+
+
+def _page_template(styler: Any, row_attributes: list[str], fold: bool) -> Any:
     """What stands around the table. It is written here, so nothing of the frame is ever read as a template."""
     body = NONE
-    if rows:
+    if rows := len(row_attributes):
         body = f'<div class="{"scroll long" if rows > LONG else "scroll"}">{{% include html_table_tpl %}}</div>'
         if fold:
             body = f"<details><summary>{count(rows, 'row')}</summary>{body}</details>"
         body = "{% include html_style_tpl %}" + body
-    return styler.env.from_string(dressed(body))
+    return styler.env.from_string(dressed(body), {"row_attributes": row_attributes})

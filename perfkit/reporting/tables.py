@@ -6,13 +6,14 @@ import math
 
 import pandas as pd
 
-from perfkit.case import EAGER
+from perfkit.case import CASE, EAGER
 from perfkit.comparison import frames
 from perfkit.comparison.results import Comparison, Row
 from perfkit.reporting.formatting import Look, table
-from perfkit.units import MISSING
+from perfkit.units import MISSING, listed
 
-_RATIOS = ["inductor_ratio", "eager_ratio", "speedup_ratio", "compile_ratio"]
+_RATIOS = ["speedup_ratio", "eager_ratio", "inductor_ratio", "compile_ratio"]
+MOST_MODELS = 12  # that are named in one cell
 
 
 def moved(result: Comparison, *verdicts: str) -> list[pd.DataFrame]:
@@ -33,8 +34,19 @@ def latencies(result: Comparison, rows: list[Row]) -> pd.DataFrame:
     ratios = frames.with_ratios(frames.wide(result, rows))[_RATIOS]
     ratios[[row.backend == EAGER or not result.sibling(row, row.backend, "speedup") for row in rows]] = math.nan
     frame = frames.details(rows).drop(columns=["metric", "unit", "note"]).join(ratios)
+    frame = frame[list(dict.fromkeys([*CASE, "change", "backend", *_RATIOS, *frame.columns]))]
     frame.attrs["looks"] = {side: Look(f"{side.capitalize()} (ms)", scale=1e3) for side in frames.SIDES}
     return frame
+
+
+def grouped_failures(failures: pd.DataFrame) -> pd.DataFrame:
+    """A line for each verdict and cause among `result.failures()`."""
+    causes = failures["reason"].where(failures["reason"] != "", failures["new_status"])
+    lines = []
+    for (verdict, cause), own in failures.groupby([failures["verdict"], causes], sort=False):
+        cases = len(own[CASE].drop_duplicates())
+        lines.append([verdict, cases, listed(own["model"], MOST_MODELS), listed(own["backend"], 6), cause])
+    return table(lines, verdict=None, cases=None, models=None, backends="Backends", cause="Cause or status")
 
 
 def summary(result: Comparison) -> pd.DataFrame:

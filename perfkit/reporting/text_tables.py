@@ -6,7 +6,7 @@ import pandas as pd
 
 from perfkit.case import Namer
 from perfkit.reporting.formatting import Column, in_words
-from perfkit.reporting.markup import one_line, to_markdown
+from perfkit.reporting.markup import markdown_link, one_line
 
 LONGEST_RULE = 60
 
@@ -16,9 +16,14 @@ def markdown_lines(frame: pd.DataFrame, name: Namer | None = None) -> list[str]:
     columns = filled_columns(frame, name)
     if not columns:
         return []
-    lines = [list(map(to_markdown, line)) for line in zip(*map(_cells, columns), strict=True)]
+    lines = [list(line) for line in zip(*map(_markdown_cells, columns), strict=True)]
     lines.insert(1, ["--:" if column.is_figures else "---" for column in columns])
     return [f"| {' | '.join(cells)} |" for cells in lines]
+
+
+def _markdown_cells(column: Column) -> list[str]:
+    links = ["", *(column.links or [""] * len(column.texts))]
+    return list(map(markdown_link, _cells(column), links))
 
 
 def terminal_text(frame: pd.DataFrame, name: Namer | None = None) -> str:

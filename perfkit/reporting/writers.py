@@ -15,6 +15,7 @@ import pandas as pd
 from perfkit.case import Namer
 from perfkit.comparison import frames
 from perfkit.comparison.results import Comparison
+from perfkit.privacy import shown
 from perfkit.records import Run
 from perfkit.reporting import tables
 from perfkit.reporting.markup import one_line
@@ -43,7 +44,7 @@ def as_table(result: Comparison) -> str:
     sections = {
         "Regressions": tables.moved(result, "regression"),
         **{title: [table] for title, table in tables.of_supplements(result).items()},
-        "Failures and coverage": [result.failures()],
+        "Failures and missing results": [result.failures()],
         "Not settled": tables.moved(result, "inconclusive", "incomparable"),
         "Improvements": tables.moved(result, "improvement"),
         "Other latencies": [frames.details(steady)],
@@ -51,8 +52,8 @@ def as_table(result: Comparison) -> str:
     }
     if not result.has_baseline:
         sections["Other latencies"] = [result.measured()]
-    for title, shown in sections.items():
-        texts = [shortened(table, result.name) for table in shown if len(table)]
+    for title, own in sections.items():
+        texts = [shortened(table, result.name) for table in own if len(table)]
         if texts:
             parts.append(f"{title}\n" + "\n\n".join(texts))
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -65,8 +66,10 @@ def shortened(table: pd.DataFrame, name: Namer | None = None) -> str:
 
 
 def _about(run: Run) -> dict[str, Any]:
-    names = ("name", "date", "origin", "source", "software", "commits", "machine", "settings")
-    return {name: getattr(run, name) for name in names}
+    names = ("name", "date", "origin", "source", "software", "commits", "machine")
+    on_main = run.details.source_text.main_commits()
+    settings = {name: shown(value) for name, value in run.screened_settings.items()}
+    return {name: getattr(run, name) for name in names} | {"settings": settings, "main_commits": on_main}
 
 
 def finite(record: dict[Any, Any]) -> dict[Any, Any]:

@@ -40,7 +40,7 @@ def trend(trends: pd.DataFrame, ax: Any = None, *, y: str = "geomean_speedup") -
 
     ax = axes_for(ax, 2.4)
     sns.lineplot(frame, x="date", y=y, hue="group", style="group", estimator=None, legend=kinds > 1, ax=ax, **looks)
-    _date_axis(ax, frame["date"])
+    date_axis(ax, frame["date"])
     ax.set(ylabel=title, xlabel=f"It shows {kinds} of {len(groups)} configurations." if kinds < len(groups) else None)
     ax.yaxis.set_major_formatter(form)
     if y == "pass_rate":
@@ -68,13 +68,13 @@ def series(levels: pd.DataFrame, ax: Any = None) -> Any:
     unit, title, changes = levels.iloc[0][["unit", "title", "changes"]]
     ax.yaxis.set_major_locator(ticker.MaxNLocator(4))
     ax.yaxis.set_major_formatter(lambda value, _: drawing.literal(show(value, unit)))
-    _date_axis(ax, levels["date"])
+    date_axis(ax, levels["date"])
     ax.set_title(labels([title])[0], loc="left")
     ax.set_xlabel(drawing.literal(textwrap.fill(changes, PANEL_CHARACTERS)), loc="left", fontsize=8.5)
     return ax
 
 
-def _date_axis(ax: Any, days: pd.Series) -> None:
+def date_axis(ax: Any, days: pd.Series) -> None:
     first, last = days.min(), days.max()
     pad = max((last - first) / 50, pd.Timedelta(hours=12))
     ax.set_xlim(first - pad, last + pad)

@@ -14,12 +14,10 @@ from typing import Any
 
 import torch
 
-from . import VARIABLES
-
 COMPANIONS = ("torchvision", "torchaudio", "triton", "numpy", "timm", "transformers", "openvino")
 
 
-def describe(cuda: bool) -> dict[str, Any]:
+def describe(cuda: bool, variables: list[str]) -> dict[str, Any]:
     software = {"torch": str(torch.__version__), "python": platform.python_version()}
     for name in COMPANIONS:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
@@ -36,7 +34,7 @@ def describe(cuda: bool) -> dict[str, Any]:
         software["cuda"] = str(torch.version.cuda)
         software["cudnn"] = str(torch.backends.cudnn.version())
         software["gpu_driver"] = _first_line("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
-    settings = {name: os.environ[name] for name in VARIABLES if name in os.environ}
+    settings = {name: os.environ[name] for name in variables if name in os.environ}
     settings["float32_matmul_precision"] = torch.get_float32_matmul_precision()
     settings["mkldnn"] = str(torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
     return {

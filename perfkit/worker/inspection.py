@@ -84,7 +84,7 @@ def reasons() -> dict[str, list[str]]:
 
 
 def _first_line(text: str) -> str:
-    return text.strip().partition("\n")[0][:300]
+    return text.strip().partition("\n")[0]
 
 
 def generated(cache: str) -> list[str]:

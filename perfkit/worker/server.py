@@ -127,7 +127,7 @@ def classify(error: BaseException) -> dict[str, str]:
         return {"status": error.status, "reason": str(error)}
     error = getattr(error, "inner_exception", error)  # Dynamo wraps what a backend raises
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-    reason = ": ".join([type(error).__name__, *lines[:1]])[:400]
+    reason = ": ".join([type(error).__name__, *lines[:1]])  # perfkit shortens it, once its secrets are hidden
     full = isinstance(error, MemoryError) or "OutOfMemory" in reason or "can't allocate memory" in reason
     return {"status": "out_of_memory" if full else "error", "reason": reason}
 

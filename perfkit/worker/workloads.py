@@ -13,31 +13,9 @@ from typing import Any
 import torch
 
 from . import Refusal, micro
+from .text_models import SHORT_NAMES, UPSTREAM_NAMES, is_class_name
 
 IMAGE_BATCH, TEXT_BATCH, TOKENS = 4, 1, 128
-
-# Short name -> the transformers class, and where its configuration differs from that class's default.
-_GPT2: tuple[str, dict[str, int]] = ("GPT2LMHeadModel", {})
-_T5: tuple[str, dict[str, int]] = ("T5ForConditionalGeneration", {})
-_BART_BASE = {"d_model": 768} | {
-    f"{half}_{name}": size
-    for half in ("encoder", "decoder")
-    for name, size in (("layers", 6), ("attention_heads", 12), ("ffn_dim", 3072))
-}
-TRANSFORMERS: dict[str, tuple[str, dict[str, int]]] = {
-    "bert": ("BertForMaskedLM", {}),
-    "albert": ("AlbertForMaskedLM", {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072}),
-    "distilbert": ("DistilBertForMaskedLM", {}),
-    "gpt2": _GPT2,
-    "t5": _T5,
-    "bart": ("BartForConditionalGeneration", _BART_BASE),
-    "llama": (
-        "LlamaForCausalLM",
-        {"hidden_size": 512, "intermediate_size": 1376, "num_hidden_layers": 4, "num_attention_heads": 8},
-    ),
-}
-# The names in PyTorch's own huggingface suite that are not class names.
-_UPSTREAM_NAMES = {"T5Small": _T5, "DistillGPT2": (_GPT2[0], {"n_layer": 6}), "CamemBert": ("CamembertForMaskedLM", {})}
 
 
 def require(package: str) -> Any:
@@ -80,10 +58,12 @@ def catalog(suite: str, checkout: str) -> dict[str, list[str]]:
         models = require("torchvision").models
         return {"listed": models.list_models(models), "accepted": models.list_models()}
     if suite == "timm_models":
-        return {"listed": require("timm").list_models(), "accepted": []}
+        timm = require("timm")
+        renamed: dict[str, str] = getattr(timm.models, "get_deprecated_models", dict)()  # PyTorch's suite uses them
+        return {"listed": timm.list_models(), "accepted": [*renamed, "SelecSls42b"]}
     if suite == "huggingface":
-        classes = [name for name in dir(require("transformers")) if "For" in name or name.endswith("Model")]
-        return {"listed": list(TRANSFORMERS), "accepted": [*_UPSTREAM_NAMES, *classes]}
+        classes = [name for name in dir(require("transformers")) if is_class_name(name)]
+        return {"listed": list(SHORT_NAMES), "accepted": [*UPSTREAM_NAMES, *classes]}
     folders = Path(checkout, "torchbenchmark", "models").glob("*/__init__.py")
     return {"listed": sorted(path.parent.name for path in folders), "accepted": []}
 
@@ -142,14 +122,14 @@ def _torchvision(case: dict[str, Any]) -> Any:
 
 
 def _timm(case: dict[str, Any]) -> Any:
-    model = require("timm").create_model(case["model"], pretrained=False)
+    model = require("timm").create_model(case["model"].replace("SelecSls", "selecsls"), pretrained=False)
     size = model.pretrained_cfg.get("input_size", (3, 224, 224))
     return model, (torch.randn(case["batch_size"] or IMAGE_BATCH, *size),)
 
 
 def _huggingface(case: dict[str, Any]) -> Any:
     transformers = require("transformers")
-    class_name, sizes = {**TRANSFORMERS, **_UPSTREAM_NAMES}.get(case["model"], (case["model"], {}))
+    class_name, sizes = {**SHORT_NAMES, **UPSTREAM_NAMES}.get(case["model"], (case["model"], {}))
     model_class = getattr(transformers, class_name)
     config = model_class.config_class(**sizes)
     config.use_cache = False

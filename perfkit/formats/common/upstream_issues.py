@@ -6,13 +6,13 @@ import html
 import re
 
 from perfkit.comparison.results import MOVED, Comparison, Row
-from perfkit.reporting.markup import one_line
+from perfkit.reporting.markup import one_line, without_autolinks
 
 
 def escape(text: str) -> str:
     """Scripts read these lines as well as people, so only what could act is escaped."""
     escaped = html.escape(one_line(text), quote=False).replace("-&gt;", "->")
-    return re.sub(r"(@|#)(?=\w)", r"\1&#8288;", re.sub(r"[`*$~]|(?<=\])\((?=\w+:|/)", r"\\\g<0>", escaped))
+    return without_autolinks(re.sub(r"[`*$~\\]|(?<=\])\(", r"\\\g<0>", escaped))
 
 
 def is_signal(result: Comparison, row: Row, threshold: float, inclusive: bool = False) -> bool:

@@ -1,0 +1,87 @@
+"""What to call a run's build for a reader who has never seen the run, and where its commits are."""
+
+from __future__ import annotations
+
+import datetime
+import re
+
+from perfkit.privacy import differ, shown, without_folders
+from perfkit.records import Run, find_date
+from perfkit.units import listed
+
+PYTORCH = "https://github.com/pytorch/pytorch"
+UNNAMED = ("the baseline side", "its baseline")  # how a baseline that has no name of its own is stored
+_HASH = re.compile(r"[0-9a-f]{6,40}")
+_INCIDENTAL = ("OMP_PLACES", "CXX", "compile_threads", "remote_caches")
+
+
+def baseline_title(baseline: Run, target: Run) -> str:
+    if baseline.name in UNNAMED:
+        return build_title(baseline, target) or "the baseline"
+    return baseline.name
+
+
+def target_title(baseline: Run, target: Run) -> str:
+    """A published report is stored under the name of its file, which says nothing."""
+    if target.origin == "published":
+        return build_title(target, baseline) or "the new build"
+    return target.name
+
+
+def build_title(run: Run, other: Run) -> str:
+    """Such as `the 2023-08-22 nightly`, or `torch 2.13.0 with cpp.simdlen=1`. Empty if nothing is known."""
+    version = run.software.get("torch", "")
+    if version and version == other.software.get("torch") and main_commit(run) == main_commit(other):
+        if own := own_settings(run, other):
+            return f"torch {version} with {listed(own)}"
+        if lacking := own_settings(other, run):
+            return f"torch {version} without {listed(lacking)}"
+        return f"torch {version}"
+    if day := nightly_date(run):
+        return f"the {day} nightly"
+    if version and version != other.software.get("torch"):
+        return f"torch {version}"
+    return f"commit {main_commit(run)[:10]}" if main_commit(run) else ""
+
+
+def own_settings(run: Run, other: Run) -> list[str]:
+    """As NAME=VALUE, the settings of `run` that `other` lacks or has another value for."""
+    others = other.screened_settings
+    return [
+        without_folders(shown(f"{name}={value}"))
+        for name, value in run.screened_settings.items()
+        if name not in _INCIDENTAL and (name not in others or differ(value, others[name]))
+    ]
+
+
+def nightly_date(run: Run) -> str:
+    """Empty unless its build is known to be a nightly. The date of a measured run may be only that of measuring."""
+    version = run.software.get("torch", "")
+    if ".dev" in version:
+        return find_date(version)
+    return run.date if run.origin == "published" and run.kind != "blade" and not version else ""
+
+
+def main_commit(run: Run) -> str:
+    """PyTorch's commit on main, where the source gives it beside the nightly branch's. A bisection needs that one."""
+    return run.details.source_text.main_commits().get("torch") or run.commits.get("torch", "")
+
+
+def commit_link(commit: str) -> str:
+    return f"{PYTORCH}/commit/{commit}" if _HASH.fullmatch(commit) else ""
+
+
+def commit_range(good: Run, bad: Run) -> tuple[str, str]:
+    """The text and the address of PyTorch's commits between two runs. Both are empty if there are none to show."""
+    first, last = main_commit(good), main_commit(bad)
+    if _HASH.fullmatch(first) and _HASH.fullmatch(last):
+        if first.startswith(last) or last.startswith(first):
+            return "", ""
+        return f"{first[:10]}...{last[:10]}", f"{PYTORCH}/compare/{first}...{last}"
+    since, until = nightly_date(good), nightly_date(bad)
+    if not since or not (until or _HASH.fullmatch(last)):
+        return "", ""
+    day_before = datetime.date.fromisoformat(since) - datetime.timedelta(1)  # a nightly is cut from the day before
+    if _HASH.fullmatch(last):
+        return f"main from {day_before} to {last[:10]}", f"{PYTORCH}/commits/{last}?since={day_before}"
+    return f"main from {day_before} to {until}", f"{PYTORCH}/commits/main?since={day_before}&until={until}"

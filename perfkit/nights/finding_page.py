@@ -1,0 +1,95 @@
+"""The evidence on a finding's own page. Its state and its links are the site's, which keeps them up to date."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from perfkit.case import Key
+from perfkit.comparison import frames
+from perfkit.nights.failures import KINDS
+from perfkit.nights.incidents import Incident
+from perfkit.nights.ledger import Issue
+from perfkit.reporting import circumstances, drawing, pieces, tables
+from perfkit.reporting.drawing import GREY, ORANGE
+from perfkit.reporting.styling import fixed_html
+from perfkit.trends.history import FAILED, History
+from perfkit.trends.history_plots import date_axis
+from perfkit.units import show
+
+MOST_PLOTS = 4
+PLOT_SIZE = (8.0, 2.4)  # inches
+NIGHTS_BEFORE = 45  # that a plot shows of the time before a finding
+
+
+def evidence(issue: Issue, incident: Incident) -> str:
+    result = incident.comparison
+    links = circumstances.links(result.baseline, result.target) + circumstances.conditions(result)
+    builds = circumstances.builds(result.baseline, result.target, incident.headings)
+    sections = {
+        "Rows": "".join(fixed_html(frame, f"rows{at}") for at, frame in enumerate(_tables(issue, incident))),
+        "Night by night": pieces.dressed(_plots(incident)),
+        "Builds and commit range": fixed_html(builds, "builds") + pieces.dressed(pieces.facts(links)),
+        "How to reproduce": pieces.dressed(pieces.commands(result)),
+    }
+    return "".join(f"<h2>{title}</h2>{body}" for title, body in sections.items() if body and pieces.NONE not in body)
+
+
+def _tables(issue: Issue, incident: Incident) -> list[pd.DataFrame]:
+    result = incident.comparison
+    if issue.kind in KINDS:
+        return [result.failures()]
+    latencies = [row for row in incident.rows if frames.is_moved_latency(row)]
+    others = [row for row in incident.rows if not frames.is_moved_latency(row)]
+    found = []
+    for rows, frame in ((latencies, tables.latencies(result, latencies)), (others, frames.details(others))):
+        recovered = [issue.recovered.get(row.key, "") for row in rows]
+        if any(recovered):
+            frame["Recovered on"] = recovered
+        if rows:
+            found.append(frame)
+    return found
+
+
+def _plots(incident: Incident) -> str:
+    history = incident.history
+    places = {key: place for place, key in enumerate(history.keys)}  # of a key's series, the latest
+    leads = {(row.case_and_backend if row.verdict != "regression" else row.key): row for row in incident.rows}
+    keys = [row.key if row.verdict == "regression" else row.key._replace(metric="latency") for row in leads.values()]
+    keys = [key for key in keys if key in places]
+    with matplotlib.rc_context(drawing.THEME):
+        plots = (_plot(history, places[key], key, incident) for key in keys[:MOST_PLOTS])
+        figures = [drawing.figure_html(plot, for_phones_too=True) for plot in plots]
+    if len(keys) > MOST_PLOTS:
+        figures.append(pieces.quiet(f"These are the first {MOST_PLOTS} of {len(keys)} series."))
+    return "".join(figures)
+
+
+def _plot(history: History, series: int, key: Key, incident: Incident) -> Any:
+    """Each night's value, a cross for a night on which it failed, and a band for the commit range."""
+    result = incident.comparison
+    days = pd.to_datetime(history.runs["date"], errors="coerce")
+    good, bad = (pd.to_datetime(run.day, errors="coerce") for run in (result.baseline, result.target))
+    shown = (days.notna() & ~(days < good - pd.Timedelta(days=NIGHTS_BEFORE))).to_numpy()
+    failed = shown & (history.states[series] == FAILED)
+
+    figure = Figure(figsize=PLOT_SIZE, layout="constrained")
+    ax = figure.subplots()
+    if not shown.any():
+        return figure
+    ax.plot(days[shown], history.values[series][shown], ".-", color=GREY, linewidth=0.8)
+    ax.plot(days[failed], np.full(failed.sum(), 0.06), "x", color=ORANGE, transform=ax.get_xaxis_transform())
+    notes = ["A cross is a failure."] if failed.any() else []
+    if good < bad:
+        ax.axvspan(good, bad, color=ORANGE, alpha=0.2, linewidth=0)
+        notes.insert(0, "The change came within the band.")
+    unit = history.series["unit"][series]
+    ax.yaxis.set_major_formatter(lambda value, _: show(value, unit))
+    date_axis(ax, days[shown])
+    ax.set_title(drawing.labels([history.title(series, key.metric)])[0], loc="left")
+    ax.set_xlabel(" ".join(notes), loc="left")
+    return figure

@@ -1,0 +1,121 @@
+"""Keep secrets and local folders out of what is shared.
+
+A name cannot tell whether a variable holds a secret, so a value is shown only if it is known to be harmless.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+HIDDEN = "<hidden>"
+SHOW = "PERFKIT_SHOW_ENV"  # more variables whose values may be shown, with commas between their names
+
+# The inherited variables that a run records, since they change how fast it is.
+RECORDED = """
+    ATEN_CPU_CAPABILITY CUDA_LAUNCH_BLOCKING CXX DNNL_MAX_CPU_ISA GLIBC_TUNABLES GOMP_CPU_AFFINITY GOMP_SPINCOUNT
+    KMP_AFFINITY KMP_BLOCKTIME LD_PRELOAD MALLOC_ARENA_MAX MALLOC_CONF MALLOC_MMAP_THRESHOLD_ MALLOC_TRIM_THRESHOLD_
+    MKL_CBWR MKL_ENABLE_INSTRUCTIONS MKL_NUM_THREADS NVIDIA_TF32_OVERRIDE OMP_NUM_THREADS OMP_PLACES OMP_PROC_BIND
+    OMP_WAIT_POLICY ONEDNN_MAX_CPU_ISA OPENBLAS_CORETYPE OPENBLAS_NUM_THREADS PYTORCH_CUDA_ALLOC_CONF
+    THP_MEM_ALLOC_ENABLE TORCHDYNAMO_DISABLE TORCH_COMPILE_DISABLE TORCHINDUCTOR_COMPILE_THREADS
+    TORCHINDUCTOR_CPP_WRAPPER TORCHINDUCTOR_FORCE_DISABLE_CACHES TORCHINDUCTOR_FREEZING TORCHINDUCTOR_MAX_AUTOTUNE
+""".split()  # noqa: SIM905
+_ALSO_HARMLESS = """
+    CC CONDA_DEFAULT_ENV CUDA_VISIBLE_DEVICES LANG LC_ALL LD_LIBRARY_PATH PATH PERFKIT_PADDING PERFKIT_SHOW_ENV
+    PYTHONPATH PYTORCH_ALLOC_CONF TERM TORCH_CUDA_ARCH_LIST TORCH_LOGS VIRTUAL_ENV_PROMPT
+""".split()  # noqa: SIM905
+_SWITCH = re.compile(r"|-?\d{1,3}(\.\d{1,6})?|true|false|yes|no|on|off|none", re.IGNORECASE)  # too small for a secret
+_PUBLIC_INDEX = re.compile(r"https://(download\.pytorch\.org|pypi\.org)(/[\w./%+-]*)?")
+_URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
+# As a run stores it: maybe with a key for the machine that hid it, and a keyed hash of the value.
+_STORED = re.compile(r"<hidden(?: (?P<machine>[0-9a-f]+)\.(?P<digest>[0-9a-f]+))?>")
+
+_SHORTEST_INHERITED, _SHORTEST_GIVEN = 6, 3  # characters; hiding every `main` or `x` would only garble a log
+_PIECE = 12  # characters; so much of a token is hidden even where the rest is cut off
+_TOKEN = re.compile(r"[\w+/=.-]{20,}")
+_FOLDERS = re.compile(r"(?:(?<![\w.:/~…*)\]}-])|(?<=-[IL])|(?<=:)(?!//)|(?<=file://))~?/(?:[\w.@+=%-]+/)+")
+_PACKAGES = re.compile(r".*/(?:site|dist)-packages/")
+
+
+def is_harmless(name: str, value: str) -> bool:
+    if _URL_PASSWORD.search(value):
+        return False
+    if name in (*RECORDED, *_ALSO_HARMLESS, *os.environ.get(SHOW, "").replace(",", " ").split()):
+        return True
+    return bool(_SWITCH.fullmatch(value) or _PUBLIC_INDEX.fullmatch(value))
+
+
+def screen(name: str, value: str) -> str:
+    """The value, or else a mark like those that runs store. It is for runs that were stored with all their values."""
+    if is_harmless(name, value) or is_hidden(value):
+        return value
+    return f"<hidden 0.{hashlib.sha256(os.fsencode(value)).hexdigest()}>"
+
+
+def is_hidden(stored: str) -> bool:
+    return bool(_STORED.search(stored))
+
+
+def shown(stored: str) -> str:
+    """A stored value as a reader sees it."""
+    return _STORED.sub(HIDDEN, stored)
+
+
+def differ(one: str, other: str) -> bool:
+    """Whether two stored values are known to differ. Of hidden ones, only those of one machine can be compared."""
+    marks = _STORED.fullmatch(one), _STORED.fullmatch(other)
+    if marks[0] and marks[1]:
+        return marks[0]["machine"] == marks[1]["machine"] and one != other
+    return shown(one) != shown(other)
+
+
+def redact(text: str, env: Mapping[str, str] | None = None) -> str:
+    """`text` without passwords in URLs, or any value of `env` or of perfkit's own environment that may be a secret.
+
+    Call it before the text is cut.
+    """
+    variables = frozenset([*os.environ.items(), *(env or {}).items()])
+    parts: list[str] = []
+    end = 0
+    for match in _secrets_pattern(variables).finditer(text):
+        if match.start() > end or not parts:  # matches may overlap, and then make one mark
+            parts += [text[end : match.start()], HIDDEN]
+        end = max(end, match.end(1))
+    return _URL_PASSWORD.sub(HIDDEN, "".join(parts) + text[end:])
+
+
+@functools.lru_cache(maxsize=8)
+def _secrets_pattern(variables: frozenset[tuple[str, str]]) -> re.Pattern[str]:
+    texts = {text for name, value in variables for text in _telling_texts(name, value)}
+    choices = []
+    for text in sorted(texts, key=len, reverse=True):
+        is_word = len(text) < _PIECE and text.isalnum()  # which may well be a part of a longer one
+        choices.append(rf"\b{text}\b" if is_word else re.escape(text))
+    return re.compile(f"(?=({'|'.join(choices) or '(?!)'}))")
+
+
+def _telling_texts(name: str, value: str) -> Iterator[str]:
+    """Each line of a value, since a log may indent or escape them, and the pieces of those that look like tokens."""
+    if is_harmless(name, value) or (value.startswith("/") and os.path.exists(value)):  # noqa: PTH110
+        return
+    shortest = _SHORTEST_INHERITED if os.environ.get(name) == value else _SHORTEST_GIVEN
+    for line in map(str.strip, value.splitlines()):
+        if len(line) >= shortest:
+            yield line
+        if _TOKEN.fullmatch(line) and (line != value or not line.startswith("/")):
+            yield from (line[start : start + _PIECE] for start in range(len(line) - _PIECE + 1))
+
+
+def without_folders(text: str) -> str:
+    """`/home/me/work/bench.py` becomes `…/bench.py`. A file of an installed package keeps its place in the package."""
+    if "/" not in text:
+        return text
+
+    def shortened(folders: re.Match[str]) -> str:
+        packages = _PACKAGES.match(folders[0])
+        return "…/" + (folders[0][packages.end() :] if packages else "")
+
+    return _FOLDERS.sub(shortened, text)

@@ -1,0 +1,135 @@
+"""What a stranger must know to read a comparison: both builds, the machine, the configuration and the thresholds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from perfkit.case import CASE, spell
+from perfkit.comparison import build_names
+from perfkit.comparison.results import Comparison
+from perfkit.comparison.thresholds import BEYOND_NOISE
+from perfkit.records import Run
+from perfkit.reporting.formatting import table
+from perfkit.units import count, listed, threshold_text
+
+NOT_GIVEN = "not given"
+MOST_VALUES = 4  # that are named of one dimension
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+    link: str = ""
+
+
+def builds(baseline: Run, target: Run, headings: tuple[str, str] = ("Baseline", "Target")) -> pd.DataFrame:
+    """The version, date and commit of each, and the settings in which they differ."""
+    old, new = _build(baseline, target), _build(target, baseline)
+    lines = []
+    for item in new | old:
+        sides = [own.get(item) or Fact(item, "") for own in (old, new)]
+        if item in ("PyTorch", "Date", "Commit") or any(side.text for side in sides):
+            missing = "none" if item == "Own settings" else NOT_GIVEN
+            lines.append([item, *(part for side in sides for part in (side.text or missing, side.link))])
+    frame = table(lines, item=" ", before=headings[0], before_link=None, after=headings[1], after_link=None)
+    is_alone = baseline.samples.empty and not baseline.name
+    return frame.drop(columns=["before", "before_link"]) if is_alone else frame
+
+
+def _build(run: Run, other: Run) -> dict[str, Fact]:
+    nightly = build_names.nightly_date(run)
+    commit, on_main = run.commits.get("torch", ""), build_names.main_commit(run)
+    date = run.date
+    if date and not nightly and run.details.measurement:
+        date = f"measured on {date}"
+    facts = [
+        Fact("PyTorch", run.software.get("torch") or ("nightly" if nightly else "")),
+        Fact("Date", date),
+        Fact("Commit", commit[:10], build_names.commit_link(commit)),
+        Fact("Commit on main", on_main[:10] if on_main != commit else "", build_names.commit_link(on_main)),
+        Fact("Commit of the searched repository", run.commits.get("searched", "")[:12]),
+    ]
+    if run.settings and other.settings:
+        facts.append(Fact("Own settings", listed(build_names.own_settings(run, other), 6)))
+    if run.details.nights > 1:
+        facts.append(Fact("Figures", f"{run.name}; the build above is the middle one's"))
+    return {fact.label: fact if fact.text else Fact(fact.label, "") for fact in facts}
+
+
+def links(baseline: Run, target: Run) -> list[Fact]:
+    """The commits between the builds, and the workflows and logs that the source points to."""
+    text, address = build_names.commit_range(baseline, target)
+    found = [Fact("Commit range", text, address)] if text else []
+    source = target.details.source_text
+    addresses = {address: label for label, address in source.links}
+    if source.workflow:
+        addresses.setdefault(source.workflow, "Workflow")
+    found += [Fact(label, address, address) for address, label in addresses.items()]
+    if source.location:
+        found.append(Fact("Data", source.location, source.location))
+    return found
+
+
+def narrower_range(result: Comparison) -> list[Fact]:
+    """Earlier nights may place the worst row's change more closely than the two builds do."""
+    for row in result.having("broke", "regression"):
+        if ends := result.ranges.get(row.key):
+            if ends[0].created == result.baseline.created and ends[1].created == result.target.created:
+                return []
+            text, address = build_names.commit_range(*ends)
+            nights = f"{ends[0].day or ends[0].name} and {ends[1].day or ends[1].name}"
+            label = f"{result.name(row.case, row.backend)} changed between"
+            return [Fact(label, f"{nights} ({text})" if text else nights, address)]
+    return []
+
+
+def conditions(result: Comparison) -> list[Fact]:
+    machines = [_machine(run) for run in (result.baseline, result.target)]
+    machine = machines[1] or "not given by the source"
+    if all(machines) and machines[0] != machines[1]:
+        machine = f"{machines[0]} for the baseline; {machines[1]} for the target"
+    found = [Fact("Machine", machine), Fact("Configuration", configuration(result) or "not given by the source")]
+    if result.has_baseline:
+        found.append(Fact("Threshold", thresholds(result)))
+    return found
+
+
+def _machine(run: Run) -> str:
+    facts = run.machine
+    cores = count(int(facts["cores"]), "core") if str(facts.get("cores", "")).isdecimal() else ""
+    parts = [facts.get("gpu"), facts.get("cpu"), facts.get("instruction_set"), cores, facts.get("system")]
+    return ", ".join(filter(None, parts))
+
+
+def configuration(result: Comparison) -> str:
+    """What all cases share, and each value of what they do not: `CPU; float32; 1 thread or all threads`."""
+    cases = dict.fromkeys(row.case for row in result.results)
+    parts = []
+    for name in ("device", "dtype", "mode", *CASE[5:-1]):
+        values = [spell(name, value) for value in dict.fromkeys(getattr(case, name) for case in cases) if value]
+        if values:
+            text = listed(values, MOST_VALUES, " or ")
+            parts.append(text.upper().replace(" OR ", " or ") if name == "device" else text)
+    if result.target.settings.get("freezing") == "on":
+        parts.append("frozen weights")
+    return ("; " if any(" or " in part for part in parts) else ", ").join(parts)
+
+
+def latency_threshold(result: Comparison) -> str:
+    text = threshold_text(result.thresholds.latency)
+    noise_known = any(row.evidence == "history" for row in result.results)
+    if result.asked is None and noise_known and result.thresholds.latency > BEYOND_NOISE:
+        text += f" ({threshold_text(BEYOND_NOISE)} for a case that was steady on earlier nights)"
+    return text
+
+
+def thresholds(result: Comparison) -> str:
+    limits = result.thresholds
+    text = f"{latency_threshold(result)} for latency"
+    if any(row.metric == "compile_latency" for row in result.results):
+        text += f", {threshold_text(limits.compile)} for compile latency"
+    if any(row.unit == "B" for row in result.results):
+        text += f", {threshold_text(limits.memory)} for memory"
+    return text
