@@ -202,5 +202,6 @@ def runs(*, store: StoreLike = None) -> pd.DataFrame:
     rows += [(name, "", "", "", "", "Unfinished; go on with --resume, or resume=True.") for name in opened.unfinished()]
     rows += [(name, "", "", "", "", problem) for name, problem in opened.problems.items()]
     if hidden := hidden_store(opened.path):
-        rows.append(("", "", "", "", "", f"{opened.path} hides {hidden}. Move its folders there, and delete it."))
+        note = f"{opened.path} is used instead of {hidden}. Move its folders into {hidden}, then delete it."
+        rows.append(("", "", "", "", "", note))
     return pd.DataFrame(rows, columns=["name", "date", "torch", "origin", "cases", "note"])

@@ -62,10 +62,10 @@ Torchbench = Annotated[
 RunName = Annotated[str | None, Flag("The name to store the run under.")]
 Resume = Annotated[bool, Flag("Go on with an interrupted run.")]
 LatencyThreshold = Annotated[thresholds.Threshold, Flag("The smallest change in latency that matters, as 0.05 or 5%.")]
-Budget = Annotated[float, Flag("Seconds for each case, compilation aside. The cases pool them.")]
+Budget = Annotated[float, Flag("Seconds per case, not counting compilation. Cases share unused time.")]
 _TIMEOUT_FLAG = Flag("Seconds that one case may take in one process.", otherwise=f"{TIMEOUT:g}")
-Processes = Annotated[int, Flag("Processes for each case and side. Paired ones stop sooner when the answer is sure.")]
-_COMPILES_FLAG = Flag("How many of the processes compile cold.", otherwise=f"{AB_COMPILES} if compiling seems slower")
+Processes = Annotated[int, Flag("Processes per case and build. A paired run stops early once the verdict is clear.")]
+_COMPILES_FLAG = Flag("How many processes time a cold compile.", otherwise=f"{AB_COMPILES} if compiling seems slower")
 ShardNumber = Annotated[str | None, Flag("Measure only this part, from 1/N to N/N. Needs --name.", metavar="I/N")]
 
 
@@ -87,7 +87,7 @@ class Options:
 @dataclass(frozen=True, kw_only=True)
 class StoreOptions(Options):
     store: Annotated[
-        Location, Flag("The store.", metavar="DIR", otherwise="$PERFKIT_STORE, or the workspace's data/")
+        Location, Flag("Where runs are stored.", metavar="DIR", otherwise="$PERFKIT_STORE, or the workspace's data/")
     ] = None
 
 
@@ -100,13 +100,13 @@ class OutOptions(Options):
 class ThresholdOptions(Options):
     threshold: LatencyThreshold = None
     compile_threshold: Annotated[
-        thresholds.Threshold, Flag("The same for compile latency.", otherwise=_percent(thresholds.COMPILE))
+        thresholds.Threshold, Flag("The threshold for compile latency.", otherwise=_percent(thresholds.COMPILE))
     ] = None
     memory_threshold: Annotated[
-        thresholds.Threshold, Flag("The same for memory.", otherwise=_percent(thresholds.MEMORY))
+        thresholds.Threshold, Flag("The threshold for memory.", otherwise=_percent(thresholds.MEMORY))
     ] = None
     count_threshold: Annotated[
-        thresholds.Threshold, Flag("The same for graph counts.", otherwise=f"{thresholds.COUNTS:g}")
+        thresholds.Threshold, Flag("The threshold for graph counts.", otherwise=f"{thresholds.COUNTS:g}")
     ] = None
 
 
@@ -120,8 +120,8 @@ class OnlyOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class BackendOptions(Options):
-    baseline_backend: Annotated[str | None, Flag("Set another backend against this one.", metavar="NAME")] = None
-    target_backend: Annotated[str | None, Flag("Set this backend against another one.", metavar="NAME")] = None
+    baseline_backend: Annotated[str | None, Flag("Compare backends: the baseline one.", metavar="NAME")] = None
+    target_backend: Annotated[str | None, Flag("Compare backends: the target one.", metavar="NAME")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +134,7 @@ class CaseSettings(Options):
     mode: Annotated[
         Values,
         Flag(
-            "inference, training or optimizer. Here and below, a list gives each.",
+            "inference, training or optimizer. Here and below, a comma-separated list measures each value.",
             choices=("inference", "training", "optimizer"),
         ),
     ] = None
@@ -143,18 +143,18 @@ class CaseSettings(Options):
         Values, Flag("float32, or autocast to bfloat16 or float16.", choices=("float32", "bfloat16", "float16"))
     ] = None
     threads: Annotated[
-        Values, Flag("single, multiple or all, which is both.", choices=("all", "multiple", "single"))
+        Values, Flag("single, multiple, or all to measure both.", choices=("all", "multiple", "single"))
     ] = None
     shape: Annotated[Values, Flag("static or dynamic.", choices=("static", "dynamic"))] = None
-    wrapper: Annotated[Values, Flag("default or cpp.", choices=("default", "cpp"))] = None
+    wrapper: Annotated[Values, Flag("Inductor's wrapper: default or cpp.", choices=("default", "cpp"))] = None
     layout: Annotated[Values, Flag("Channels first or last.", choices=("first", "last"))] = None
     freezing: Annotated[
         Values, Flag("Freeze the weights for inference.", "--freezing/--no-freezing", choices=("off", "on"))
     ] = None
-    batch_size: Annotated[Values, Flag("0 keeps the model's own.")] = None
+    batch_size: Annotated[Values, Flag("Batch sizes; 0 keeps the model's default.")] = None
     options: Annotated[Values, _inductor_flag("--option")] = None
     optimizers: Annotated[
-        Values, Flag("Time step() of: all, Adam, 'Adam, fused' or file.py:Class.", "--optimizer", repeats=True)
+        Values, Flag("Optimizers to time: all, Adam, 'Adam, fused' or file.py:Class.", "--optimizer", repeats=True)
     ] = None
     torchbench: Torchbench = None
 
@@ -244,7 +244,7 @@ class FromOptions(RowFilters):
     runs: Annotated[
         Any,
         Flag(
-            "Start from what a comparison flags. Once for the target; twice for the baseline and the target.",
+            "Take the cases that a comparison flags. Give it once (target) or twice (baseline, then target).",
             "--from",
             metavar="RUN",
             repeats=True,
@@ -283,27 +283,27 @@ class ImportOptions(StoreOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryOptions(StoreOptions, OnlyOptions):
-    since: Annotated[Any, Flag("Leave out earlier changes.", metavar="DATE")] = None
+    since: Annotated[Any, Flag("Show only changes from this date on.", metavar="DATE")] = None
     threshold: Annotated[
-        thresholds.Threshold, Flag("The smallest step that matters.", otherwise=_percent(thresholds.STEP))
+        thresholds.Threshold, Flag("The smallest lasting change to report.", otherwise=_percent(thresholds.STEP))
     ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class MarkBadOptions(StoreOptions):
-    undo: Annotated[bool, Flag("Take the mark off.")] = False
+    undo: Annotated[bool, Flag("No longer mark the run as bad.")] = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class NightlyOptions(QuietOptions):
-    date: Annotated[str | None, Flag("The night.", otherwise="today")] = None
+    date: Annotated[str | None, Flag("The date of the nightly run.", otherwise="today")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class LedgerOptions(Options):
-    ledger: Annotated[Location, Flag("A ledger or its config.", metavar="FILE", otherwise="that of nightly.toml")] = (
-        None
-    )
+    ledger: Annotated[
+        Location, Flag("The file of nightly findings, or its config.", metavar="FILE", otherwise="that of nightly.toml")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -327,7 +327,7 @@ class RunOptions(DistributionOptions, SessionOptions, EffortOptions, BuildOption
 @dataclass(frozen=True, kw_only=True)
 class AbOptions(DistributionOptions, SessionOptions, PairedEffortOptions, CaseSettings, SideOptions):
     resume: Resume = False
-    extend: Annotated[Any, Flag("Add pairs to this stored run, where it is not settled.", metavar="RUN")] = None
+    extend: Annotated[Any, Flag("Measure more of this stored run's inconclusive cases.", metavar="RUN")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -340,12 +340,12 @@ class ConfirmOptions(SessionOptions, PairingOptions, SideBuilds):
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(Options):
     repo: Annotated[Location, Flag("The git repository. It is only read.", metavar="DIR")] = None
-    good: Annotated[str | None, Flag("The older end.", metavar="REV")] = None
-    bad: Annotated[str | None, Flag("The newer end.", metavar="REV")] = None
+    good: Annotated[str | None, Flag("The older commit, before the change.", metavar="REV")] = None
+    bad: Annotated[str | None, Flag("The newer commit, after the change.", metavar="REV")] = None
     build: Annotated[str, Flag("A shell command, run in each commit's own checkout.", metavar="CMD")] = ""
     build_timeout: Annotated[float, Flag("Seconds for one build.")] = 4 * 3600.0
     time_limit: Annotated[
-        float | None, Flag("Seconds for the whole search. The same command then goes on.", otherwise="none")
+        float | None, Flag("Seconds for the whole search. Run it again to resume.", otherwise="none")
     ] = None
     builds: Annotated[
         Sequence[str], Flag("A build to search, as --python; repeat it, oldest first.", metavar="PYTHON", repeats=True)

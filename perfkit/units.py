@@ -33,13 +33,13 @@ def show(value: float | None, unit: str) -> str:
 
 
 def percent(change: float | None) -> str:
-    """A change with its sign. Past ten times either way, a factor is easier to read."""
+    """A change with its sign. Past ten times as much or a hundredth, a factor is easier to read."""
     if change is None or math.isnan(change):
         return MISSING
     if change >= 9:
         return f"×{digits(1 + change)}"
-    if -1 < change <= -0.9:
-        return f"×1/{digits(1 / (1 + change))}"
+    if -1 < change <= -0.99:
+        return f"÷{digits(1 / (1 + change))}"
     return f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
 
 

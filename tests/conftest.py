@@ -50,7 +50,8 @@ def private_folders(tmp_path_factory):
     """No test touches the user's store or cache."""
     os.environ["PERFKIT_CACHE"] = str(new_cache(tmp_path_factory))
     os.environ["PERFKIT_STORE"] = str(tmp_path_factory.mktemp("unused") / "store")
-    os.environ.pop("PERFKIT_TORCHBENCH", None)
+    for name in ("PERFKIT_TORCHBENCH", "PERFKIT_INSTALL", "PERFKIT_SHOW_ENV"):
+        os.environ.pop(name, None)
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def everything(level):
             {"a": [10], "b": [10]},
             {"a": [80_000], "b": [10]},
             "cannot_tell",
-            "1 of 2 cases is clear; 1 case moved too far",
+            "1 of 2 cases is not worse; 1 case moved too far",
         ),
         ({"a": [10]}, {"a": [80_000, 81_000]}, "worse", "1 case regressed"),
         ({"a": [10] * 4}, {"a": [30, 30, 30, "", 10]}, "worse", "slower by 200%"),
@@ -59,7 +59,7 @@ def everything(level):
         ({"a": [10] * 3}, {"a": [10, 10, "OOM"]}, "worse", "newly failed"),
         ({"a": [100, 10, 10]}, {"a": [100, 20, 20]}, "worse", "slower by 100%"),
         ({"a": [10]}, {"a": [10.5]}, "not_worse", "unconfirmed"),
-        ({"a": [10]}, {"a": [10, 10, 10, 30, 30]}, "cannot_tell", "0 of 1 case is clear"),
+        ({"a": [10]}, {"a": [10, 10, 10, 30, 30]}, "cannot_tell", "0 of 1 case is not worse"),
         ({"a": [10]}, {"a": [0]}, "cannot_tell", "Cannot tell"),
         ({"a": ["OOM"], "b": ["OOM"]}, {"a": ["OOM"], "b": ["OOM"]}, "cannot_tell", "every case fails on both sides"),
         ({"a": ["OOM"]}, {"a": [10]}, "cannot_tell", "no timing could be compared"),
@@ -161,7 +161,7 @@ def test_cannot_tell_gives_one_command_that_parses(store):
     Store().save(measured("old night", {"a": tight(1), "b": [1, 1.1, 0.9]}))
     Store().save(measured("new", {"a": tight(1), "b": [1, 1.1, 0.9]}))
     headline = perfkit.compare("old night", "new").headline()
-    assert "1 of 2 cases is clear; 1 case may be up to 26% slower" in headline
+    assert "1 of 2 cases is not worse; 1 case may be up to 26% slower" in headline
     _, verb, *words = shlex.split(headline.partition("run: ")[2])
     assert list(typer.main.get_command(app).commands[verb].make_context(verb, words).params["runs"]) == [
         "old night",

@@ -1,14 +1,11 @@
 """Explanations of faults planted in a small block, with real compilation."""
 
-import shlex
 from dataclasses import replace
 
 import pytest
-import typer
-from conftest import HEADER, ROOT, as_json, night
+from conftest import ROOT, as_json, night
 
 import perfkit
-from perfkit.cli import app
 from perfkit.diagnosis import kernels
 from perfkit.diagnosis.causes import Diagnosis
 
@@ -19,27 +16,6 @@ ONCE = {"threads": "single", "compiles": 0, "processes": 1, "quiet": True}
 def as_if_sure(result):
     """One pair of processes proves no slowdown, and more are slow. So the diagnosis is asked as if it were proven."""
     return replace(result.diagnosis, row=replace(result.diagnosis.row, verdict="regression"))
-
-
-def test_a_report_gives_commands_that_name_both_builds(store, write):
-    def nightly(day, latency):
-        run = perfkit.load(
-            write(
-                f"{day}/inductor_huggingface_float32_inference_cpu_performance.csv",
-                f"{HEADER}cpu,bert,2,1,{latency},1,1",
-            )
-        )
-        return replace(run, software={"torch": f"2.9.0.dev202508{day}+cpu"}, commits={"torch": f"abc{day}"})
-
-    lines = perfkit.write(perfkit.compare(nightly(10, 1), nightly(11, 2)), "markdown").splitlines()
-    explain, bisect = (
-        next(line for line in lines if line.startswith(f"perfkit {verb}")) for verb in ("explain", "bisect")
-    )
-    assert "--baseline-python torch==2.9.0.dev20250810+cpu --baseline-index-url https://" in explain
-    assert "huggingface/bert" in bisect and '--good abc10 --bad abc11 --repo "${REPO:?}"' in bisect
-    for line in (explain, bisect):
-        verb, *words = shlex.split(line)[1:]
-        assert typer.main.get_command(app).commands[verb].make_context(verb, words).params["batch_size"] == "2"
 
 
 @pytest.mark.slow

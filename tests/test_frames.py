@@ -68,7 +68,7 @@ def test_where_keeps_dates_and_commits_and_has_its_own_findings(store):
     assert (whole.answer, quiet.answer, loud.answer) == ("worse", "not_worse", "worse")
     assert quiet.target.commits == whole.target.commits and quiet.baseline.date == "2026-01-01"
     assert [finding.kind for finding in quiet.findings] == ["unchanged"]
-    assert "narrowed to suite=timm, which is 1 case" in quiet.warnings[0].text
+    assert "covers only suite=timm (1 case)" in quiet.warnings[0].text
     assert set(loud.rows["backend"]) == {"eager", "inductor"} and list(loud.ratios()["eager_ratio"]) == [1, 1]
     assert all("timm" not in command for own in loud.commands().values() for command in own)
     assert len(whole.rows) == 15 and not whole.only
@@ -208,5 +208,5 @@ def test_narrowing_several_runs_names_the_one_that_lacks_the_case(store):
 
 
 def test_a_backend_is_not_set_against_itself(store):
-    with pytest.raises(perfkit.PerfkitError, match="jit against itself"):
+    with pytest.raises(perfkit.PerfkitError, match="jit with itself"):
         perfkit.compare(suites("a"), baseline_backend="jit", target_backend="jit")

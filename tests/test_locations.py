@@ -30,7 +30,7 @@ def test_every_folder_has_the_same_store_and_reports(space, monkeypatch, folder)
 def test_a_store_in_the_current_folder_keeps_working_and_says_what_it_hides(space):
     Store(space / "notebooks" / "data").save(night("earlier", a=(1, 1)))
     runs = perfkit.runs()
-    assert runs["name"][0] == "earlier" and f"hides {space / 'data'}" in runs["note"][1]
+    assert runs["name"][0] == "earlier" and f"instead of {space / 'data'}" in runs["note"][1]
 
 
 def test_outside_a_workspace_the_store_is_here_and_is_named_in_full(tmp_path, monkeypatch):

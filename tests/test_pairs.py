@@ -105,7 +105,7 @@ def test_extending_adds_pairs_to_the_open_rows_and_keeps_the_old_ones(store, wri
     assert perfkit.load("first").fingerprint() == first.target.fingerprint()
     assert longer.target.details.measurement.side == first.target.details.measurement.side
 
-    assert "needs more pairs" in cli("ab", "--extend", "first-extended").stderr
+    assert "needs more measuring" in cli("ab", "--extend", "first-extended").stderr
     assert list(perfkit.runs()["name"]) == ["first", "first-extended"]
     workload.write_text(workload.read_text() + "# edited")
     assert "load.py was" in cli("ab", "--extend", "first", *secret).stderr
@@ -126,7 +126,7 @@ def test_a_stored_side_is_pinned_to_the_cores_that_it_is_given_next(long_calls):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["micro"], "Leave out the workloads"), (["--threads", "single"], "--threads has no place"), ([], "not a paired")],
+    [(["micro"], "Leave out the workloads"), (["--threads", "single"], "Leave out --threads"), ([], "not a paired")],
 )
 def test_what_extending_refuses(store, write, arguments, message):
     done = cli("ab", "--extend", write("old.csv", "name,value,unit\na,1,ms\n"), *arguments)

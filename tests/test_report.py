@@ -135,7 +135,7 @@ def sorts_and_filters(browser, path):
     [
         ("example-backends", "Model by backend"),
         ("example-optimizers", "Optimizer by flags"),
-        ("example-investigation", "The bisection's trail"),
+        ("example-investigation", "The bisection's steps"),
     ],
 )
 def test_report_picks_the_notebook_that_suits_the_data(tmp_path, browser, run, section):

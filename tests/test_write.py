@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import shlex
 from dataclasses import replace
 
 import pytest
@@ -113,24 +112,12 @@ def test_json_has_the_documented_fields():
     assert [row["new"] for row in document["rows"] if row["verdict"] == "broke"] == [None, None]
 
 
-def test_the_issue_fits_and_keeps_the_worst_rows():
-    names = [f"模型_{n:04}" for n in range(1500)]
-    new = night(**{name: (1, 1.2 + n / 100) for n, name in enumerate(names)})
-    text = perfkit.write(perfkit.compare(night(**dict.fromkeys(names, (1, 1))), new), "markdown")
-    shown = re.findall(r"^\| (模型_\d+)", text, re.MULTILINE)
-    assert 50_000 < len(text.encode()) <= 65_536
-    assert shown == names[::-1][: len(shown)]
-    assert f"{1500 - len(shown):,} more rows left out" in text
-
-
 def test_users_text_stays_text(write):
     result = perfkit.compare(night(HOSTILE, **{HOSTILE: (1, 1)}), night(HOSTILE, **{HOSTILE: (1, 2)}))
     for format in ("markdown", "inductor", "torchbench", "optim", "blade"):
         prose, _, code = perfkit.write(result, format).partition("```sh\n")
         assert not re.search(r"<script|@name|#12", prose), format
-        assert not code or shlex.split(code.partition("\n")[0])[2] == HOSTILE
-    table_lines = [line for line in perfkit.write(result, "markdown").splitlines() if "alert" in line and "▲" in line]
-    assert len(re.findall(r"(?<!\\)\|", table_lines[0])) == 10
+        assert "```" not in prose.replace("\\`", "") and not code, format  # perfkit has no such benchmark
     text = perfkit.write(result, "csv")
     assert {row["model"] for row in csv.DictReader(io.StringIO(text))} == {f"'{HOSTILE}"}
     assert {row.case.model for row in perfkit.compare(write("c.csv", text)).results} == {HOSTILE}

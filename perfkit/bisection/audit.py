@@ -123,7 +123,7 @@ class Audit(Supplement):
                 continue
             text = (
                 f"The bisection blames {blame.commit} for {rules.example(blame.row)}, but that commit moves it "
-                f"the other way ({percent(blame.change)}). It is no culprit; the test is probably noisy."
+                f"the other way ({percent(blame.change)}). So it is not the cause; the test is probably noisy."
             )
             short = f"The bisection blames {blame.commit} for {rules.name(blame.row.case)}, probably wrongly."
             self.result.warnings.append(Notice("bisection_contradicts", short))
@@ -143,7 +143,7 @@ def _culprit(commit: str, explained: list[Blame], rules: FindingRules) -> Findin
     shares = [round(100 * blame.share) for blame in explained if blame.share is not None]
     if shares:
         extremes = listed([str(min(shares)), str(max(shares))], separator=" to ")
-        text += f", and {extremes}% of the change in each"
+        text += f", and accounts for {extremes}% of the change in each"
     return Finding("culprit", f"{text}: {rules.examples(rows)}.", rules.claim(rows))
 
 
@@ -163,6 +163,6 @@ def audit_table(result: Comparison) -> pd.DataFrame:
         backend=None,
         signal=Look("Whole change", "%"),
         at_commit=Look("At that commit", "%"),
-        share=Look("Its share", "{:.0%}"),
+        share=Look("Share of the change", "{:.0%}"),
         audit="Audit",
     )

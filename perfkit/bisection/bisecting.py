@@ -105,7 +105,7 @@ def _search_of(workloads: Sequence[Workloads], opts: BisectOptions) -> _Request:
     if not (opts.repo or opts.builds):
         raise PerfkitError("Say what to search: --repo DIR with --good and --bad, or --builds, or both.")
     if opts.builds and (opts.good or opts.bad):
-        raise PerfkitError("With --builds, the first and the last are the ends. Leave out --good and --bad.")
+        raise PerfkitError("--builds searches from the first build to the last. Leave out --good and --bad.")
     if opts.time_limit is not None and not opts.time_limit > 0:
         raise PerfkitError(f"--time-limit must be above 0 seconds, not {opts.time_limit:g}.")
     if opts.name:
@@ -133,7 +133,7 @@ def _search_of(workloads: Sequence[Workloads], opts: BisectOptions) -> _Request:
     elif signals.tests and not names:
         if extra := sorted(settings.keys() - {"torchbench", "threads"}):
             raise PerfkitError(
-                f"{config} names its own tests, so {extra[0]} has no place. Or name workloads beside it."
+                f"{config} names its own tests, so {extra[0]} cannot be set. Leave it out, or name workloads too."
             )
         replay, rows = _tests_as_rows(signals.tests, settings.get("threads", ""))
         recipes, wanted = _from_rows(replay, rows, settings, lister)

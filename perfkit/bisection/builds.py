@@ -112,7 +112,7 @@ class Repository:
         points = [start, *later_points]
         remark = ""
         if start.commit != first:
-            remark = f"{good} is on another branch, so the search starts at {start.id}, where that parts from {bad}."
+            remark = f"{good} is on another branch, so the search starts at {start.id}, its merge base with {bad}."
         return BuildSequence("commits", points, lambda place: self.build(points[place].commit, side), remark)
 
     def build(self, commit: str, side: Side) -> Side:

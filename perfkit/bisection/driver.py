@@ -149,7 +149,7 @@ class Bisection:
         search = Search(partial(self._measure_in_time, sequence), partial(self._usable_in_time, sequence))
         search.run(last, [TrackedTest.of(row, ends) for row in signals])
         for place in set().union(*search.unfit.values()):
-            self.skipped.setdefault(sequence.points[place].id, "a test fails there for a reason of its own")
+            self.skipped.setdefault(sequence.points[place].id, "a test fails there for an unrelated reason")
         at_ends = [Observation(0, last, "ends", row) for row in signals or rows]
         self.steps += [step_record(seen, sequence) for seen in at_ends + search.observations]
         self.answers += [answer_record(answer, sequence) for answer in search.answers]

@@ -10,20 +10,20 @@ from perfkit.details import SearchAnswer, SearchRecord, Stretch
 from perfkit.units import count, percent, percent_range, show
 
 MOST_TESTS_NAMED = 4  # in one finding
-_GO_ON = "It stopped at --time-limit; the same command goes on from there."
+_GO_ON = "It stopped at --time-limit; run the same command to resume."
 _FINDING_KINDS = {"culprit": "culprit", "range": "culprit_range", "drift": "drift", "unsettled": "unexplained"}
 
 
 def headline(search: SearchRecord) -> str:
     start, end = search.start.id, search.end.id
     if search.outcome == "not reproduced":
-        return f"Not reproduced: {start} and {end} do not differ in what was asked, so nobody is blamed."
+        return f"Not reproduced: {start} and {end} do not show the change searched for, so nothing is blamed."
     if search.outcome == "inconclusive":
         advice = _GO_ON if search.out_of_time else "Raise --budget."
-        return f"Inconclusive: {start} and {end} could not be told apart, so nobody is blamed. {advice}"
+        return f"Inconclusive: {start} and {end} could not be told apart, so nothing is blamed. {advice}"
     answers = sorted(search.answers, key=lambda answer: -answer.share)
     blamed = dict.fromkeys(_short_name(answer) for answer in answers)
-    text = f"From {start} to {end}, the search blames {' and '.join(blamed) or 'nobody'}."
+    text = f"From {start} to {end}, the search blames {' and '.join(blamed) or 'nothing'}."
     return f"{text} {_GO_ON}" if search.out_of_time else text
 
 
@@ -34,7 +34,7 @@ def _short_name(answer: SearchAnswer) -> str:
         return f"a range, {answer.left.id}..{answer.right.id}"
     if answer.kind == "drift":
         return "gradual drift"
-    return f"a stretch that is not settled, {answer.left.id}..{answer.right.id}"
+    return f"a range that it could not narrow, {answer.left.id}..{answer.right.id}"
 
 
 def findings(search: SearchRecord, result: Comparison) -> Iterator[Finding]:
@@ -69,10 +69,10 @@ def _opening(answer: SearchAnswer, out_of_time: bool) -> str:
     if answer.kind == "drift":
         return f"Gradual drift over the {many} from {left} to {right}, with none to blame"
     if out_of_time:
-        return f"Time ran out before the {many} from {left} to {right} were narrowed, so none is blamed. They hold"
+        return f"Time ran out before the {many} from {left} to {right} were narrowed, so none is blamed. They affect"
     return (
         f"Noise kept the search from narrowing the {many} from {left} to {right}, so none is blamed. "
-        "Raise --budget, or use a quieter machine. They hold"
+        "Raise --budget, or use a quieter machine. They affect"
     )
 
 

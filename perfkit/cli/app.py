@@ -101,7 +101,7 @@ def exit_with(answer: str, regressed: bool, headline: str, fail_on_regression: b
     if fail_on_regression and regressed:
         raise typer.Exit(1)
     if fail_on_regression and answer == "cannot_tell":
-        say(f"perfkit: passing, though the answer is cannot_tell; --gate would exit with 3. {headline}".strip())
+        say(f"perfkit: exiting with 0, though the answer is cannot_tell; --gate would exit with 3. {headline}".strip())
 
 
 def print_preview(preview: Callable[..., Any], *arguments: Any, **options: Any) -> None:

@@ -17,11 +17,11 @@ def history(
         Text,
         Argument(
             metavar="[RUN]",
-            help="A run and those like it before it, or files of dated results.  [default: the whole store]",
+            help="A run (with earlier runs like it), or files of dated results.  [default: the whole store]",
         ),
     ] = None,
     format: Annotated[str, Option("--format", help="table, json, csv or markdown.")] = "table",
-    out: Annotated[Text, Option(metavar="DIR", help="Also write the page of history.ipynb there.")] = None,
+    out: Annotated[Text, Option(metavar="DIR", help="Also write an HTML report to this folder.")] = None,
     **options: Any,
 ) -> None:
     """List the steps and drifts in many runs."""
@@ -42,7 +42,7 @@ def mark_bad(
 ) -> None:
     """Leave a run out of histories and baselines."""
     name = perfkit.mark_bad(run, why, **options)
-    say(f"{name} counts again." if options.get("undo") else f"{name} is marked bad.")
+    say(f"{name} is no longer marked bad." if options.get("undo") else f"{name} is marked bad.")
 
 
 @command(NightlyOptions)
@@ -72,7 +72,7 @@ def ledger(**options: Any) -> None:
 @command(LedgerOptions)
 def accept(
     id: Annotated[str, Argument(metavar="ID", help="A finding's ID, or the start of it.")],
-    why: Annotated[str, Option(help="Why it can stay.")],
+    why: Annotated[str, Option(help="Why the finding is acceptable.")],
     link: Annotated[str, Option(help="Where that was decided.", show_default=False)] = "",
     **options: Any,
 ) -> None:

@@ -28,7 +28,7 @@ def across_backends(old: Run, new: Run, old_backend: str | None, new_backend: st
     if chosen_new == EAGER:
         raise PerfkitError("Eager is the reference, so it cannot be the target. Give it as --baseline-backend.")
     if old is new and chosen_old == chosen_new:
-        raise PerfkitError(f"That would set {chosen_new} against itself. Name two backends of {new.name}, or two runs.")
+        raise PerfkitError(f"That compares {chosen_new} with itself. Name two backends of {new.name}, or two runs.")
     text = f"This sets one backend against another: the old figures are {chosen_old}'s, and the new are {chosen_new}'s."
     baseline = _side(old, chosen_old, chosen_new)
     return replace(baseline, notices=(*old.notices, Notice(OTHER_BACKEND, text))), _side(new, chosen_new, chosen_new)

@@ -32,11 +32,11 @@ class Shift(NamedTuple):
 
     def notice(self) -> Notice:
         if self.paired:
-            cause = "it is real, as both sides shared the machine"
+            cause = "it is not machine drift, as both sides took turns on one machine"
         elif self.could_be_drift:
             cause = "suspect the machine or a setting"
         else:
-            cause = "that is more than a machine drifts, so look for one cause in the build or a setting"
+            cause = "that is too large for machine drift, so look for one cause in the build or a setting"
         text = f"{self.along} of {self.of} latencies moved together, by {percent(self.change)} at the median: {cause}."
         return Notice("common_shift", text)
 

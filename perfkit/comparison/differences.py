@@ -19,7 +19,7 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
     if baseline.date and target.date and not paired:
         age = days_between(baseline.date, target.date)
         if age > STALE_DAYS:
-            text = f"The baseline is {age} days older than the target, so these changes may be old news. Refresh it."
+            text = f"The baseline is {age} days older than the target, so these changes may be old. Use a newer one."
             found.append(Notice("stale_baseline", text))
         elif age < 0:
             text = f"The baseline is {count(-age, 'day')} newer than the target. Were the two swapped?"

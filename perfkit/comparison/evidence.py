@@ -30,7 +30,7 @@ SLOW_REPEAT = 1.5  # times the next slowest
 
 _PAIRING = "`perfkit confirm` or `perfkit ab` would settle it."
 _MORE_PAIRS = "`perfkit ab --extend` adds more."
-_LONGER_RUN = "Sampling stops with the latencies; a lower --threshold keeps it going."
+_LONGER_RUN = "Measuring stops once every latency has a verdict; a lower --threshold makes it measure longer."
 
 
 class Noise(NamedTuple):
@@ -269,7 +269,7 @@ def _from_settled_level(row: Evidence, settled: SettledLevel, given: GivenThresh
         strict=settled.interval,
         repeated=True,
         absorbed=row.old is not None and abs(row.old - row.new) < abs(row.old - settled.value),
-        remark=f"Against its last settled level, which it left on {settled.since}.",
+        remark=f"Compared with its stable value before it changed on {settled.since}.",
         advice=_PAIRING,
     )
 
@@ -281,7 +281,7 @@ def _from_pairs(row: Evidence, found: PairedChange) -> Evidence:
     estimate = found.estimate
     more = _MORE_PAIRS if row.key.metric in ("latency", "compile_latency") else _LONGER_RUN
     if estimate is None:
-        advice = f"One pair of processes gives no interval. {more}"
+        advice = f"One pair of processes is too few for a confidence interval. {more}"
         return replace(row, change=changes[0], new=row.old * (1 + changes[0]), pairs=changes, advice=advice)
 
     def settles(interval: Interval, strict: Interval) -> bool:

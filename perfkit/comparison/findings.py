@@ -150,7 +150,7 @@ class FindingRules:
         if _models(lost) >= least and len(ran & {row.case_and_backend for row in lost}) > len(ran) / 2:
             cause = f"Cause: {self.causes(broke)}" if broke else "The run is empty"
             text = f"One outage: {count(_models(lost), 'model')} stopped working{_on_backends(lost, 5)}."
-            yield Finding("outage", f"{text} {cause}. Mend the job before reading any timing.", self.claim(lost))
+            yield Finding("outage", f"{text} {cause}. Fix the job before trusting any timing.", self.claim(lost))
 
     def failures(self) -> Iterator[Finding]:
         working = {row.backend for row in self.result.results if row.after and row.after.value is not None}
@@ -180,7 +180,7 @@ class FindingRules:
         rows = self.take(lambda row: "metric_only" in row.flags)
         yield Finding("metrics_changed", f"Only one run records {listed(row.title for row in rows)}.", rows)
         rows = self.take(lambda row: row.verdict == "removed")
-        text = f"No longer run, from {count(_models(rows), 'model')}: {tests(rows)}. A crash can look like this too."
+        text = f"No longer run, from {count(_models(rows), 'model')}: {tests(rows)}. They may have crashed."
         yield Finding("removed", text, rows)
         rows = self.take(lambda row: row.verdict == "added" and "failing" in row.flags)
         failing, added = ("New and failing", "Newly run") if self.result.has_baseline else ("Failing", "Run")
@@ -203,7 +203,8 @@ class FindingRules:
             first = f"For {self.name(lead.case)}: " if len({row.case for row in rows}) > 1 else ""
             yield Finding("incomparable", f"Not comparable, {_cases(rows)}: {names}. {first}{lead.note}", rows)
         rows = self.take(lambda row: "not_reproduced" in row.flags and row.verdict not in (*MOVED, "broke"))
-        yield Finding("not_reproduced", f"Not reproduced when paired, {_cases(rows)}: {self.models(rows)}.", rows)
+        text = f"Not reproduced when measured again side by side, {_cases(rows)}: {self.models(rows)}."
+        yield Finding("not_reproduced", text, rows)
         rows = self.take(lambda row: "implausible" in row.flags and row.verdict == "inconclusive")
         text = f"Not credible, since they moved by over 100 times, {_cases(rows)}: {self.examples(rows)}."
         yield Finding("implausible", f"{text} Suspect a measuring fault, such as a compilation being timed.", rows)
@@ -211,14 +212,15 @@ class FindingRules:
             rows = self.take(lambda row: "common_shift" in row.flags or self.follows(row, shift))
             way = "slower" if shift > 0 else "faster"
             text = f"Nearly everything got {way} together, by {percent(shift)} at the median."
-            yield Finding("common_shift", f"{text} Look for one cause. The furthest: {self.examples(rows)}.", rows)
+            yield Finding("common_shift", f"{text} Look for one cause. The largest: {self.examples(rows)}.", rows)
         rows = self.with_speedups(self.take(lambda row: "tiny" in row.flags and row.verdict in MOVED))
         gaps = (
             f"{self.example(row)} ({show(abs((row.new or 0) - (row.old or 0)), 's')})"
             for row in rows
             if row.unit == "s"
         )
-        yield Finding("tiny", f"Only microseconds a call, in {_cases(rows)}: {listed(gaps, separator='; ')}.", rows)
+        text = f"The change is only microseconds per call in {_cases(rows)}: {listed(gaps, separator='; ')}."
+        yield Finding("tiny", text, rows)
 
     def follows(self, row: Row, shift: float) -> bool:
         """Whether a speedup or compile latency needs no cause but the common shift."""
@@ -265,7 +267,7 @@ class FindingRules:
             compiled = listed(row.backend for row in rows if row.backend != EAGER) or "compiled"
             return f"Both eager and {compiled} got {way} in {_cases(rows)}; look outside the compiler"
         if side == "eager_only":
-            return f"Only eager got {way} in {_cases(rows)}, which is no change in the compiler"
+            return f"Only eager got {way} in {_cases(rows)}, so the compiler is not the cause"
         where = _on_backends(rows) if len(self.backends) > 1 else ""
         return f"{_cases(rows)} got {way}{where}"
 

@@ -59,7 +59,7 @@ def _not_worse(result: Comparison) -> str:
     news = _asides(result)
     unsettled = [row for row in result.having("inconclusive") if row.metric != "speedup"]
     if others := [row for row in unsettled if "not_slower" not in row.flags]:
-        news.append(f"not settled in {_cases(others)}: {listed(row.title for row in others)}")
+        news.append(f"inconclusive in {_cases(others)}: {listed(row.title for row in others)}")
     return "; ".join([opening, *news]) + "."
 
 
@@ -68,12 +68,12 @@ def _cannot_tell(result: Comparison) -> str:
     rows = answer.open_rows(result)
     lack = answer.lack_of_results(result)
     if not rows:
-        return f"{opening}: {lack}. Mend the job, or choose another baseline."
+        return f"{opening}: {lack}. Fix the benchmark job, or choose another baseline."
     open_cases = {row.case for row in rows}
     cases = {row.case for row in result.results if row.change is not None} | open_cases
     clear = len(cases - open_cases)
     news = [
-        f"{clear} of {count(len(cases), 'case')} {'is' if 1 in (clear, len(cases)) else 'are'} clear",
+        f"{clear} of {count(len(cases), 'case')} {'is' if 1 in (clear, len(cases)) else 'are'} not worse",
         *_doubts(result, rows),
     ]
     return f"{opening}: {'; '.join(news + _asides(result))}. {_next_step(result, rows)}"
@@ -102,7 +102,7 @@ def _doubt(row: Row, result: Comparison) -> str:
     if not answer.is_timing(row, result):
         return "may have worse {titles}"
     if math.isinf(answer.worst_possible(row)):
-        return "may be slower by any amount"
+        return "may be slower by an unknown amount"
     return "may be up to {size} slower"
 
 

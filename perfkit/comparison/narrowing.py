@@ -73,7 +73,7 @@ class Only:
 
     def notice(self, kept: Iterable[Key]) -> Notice:
         cases = count(len({key.case for key in kept}), "case")
-        return Notice("narrowed", f"This is narrowed to {self}, which is {cases}. It says nothing of the others.")
+        return Notice("narrowed", f"This covers only {self} ({cases}). It says nothing of other cases.")
 
     def _matches(self, name: str, key: Key) -> bool:
         value = _value(name, key)
@@ -82,7 +82,7 @@ class Only:
     def _what_there_is(self, keys: list[Key]) -> str:
         unmatched = [name for name in self.globs if not any(self._matches(name, key) for key in keys)]
         if not unmatched:
-            return "Each matches some case, but no case matches them all."
+            return "Each filter matches some case, but no case matches them all."
         name = unmatched[0]
         values = sorted({_value(name, key) for key in keys} - {""})
         if not values:

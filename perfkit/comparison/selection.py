@@ -64,7 +64,7 @@ class RunFinder:
                     "Name each: `perfkit compare BASELINE TARGET`."
                 )
             if old.date == new.date:
-                text = f"{old.name} and {new.name} have one date, so their order is that of their files."
+                text = f"{old.name} and {new.name} have the same date, so they are taken in file order."
                 new = replace(new, notices=(*new.notices, Notice("order_assumed", text)))
             return old, new
         if chosen := previous(new, self.store):
@@ -91,14 +91,14 @@ class RunFinder:
             return self.read([given])
         if isinstance(given, float):
             raise PerfkitError(
-                f"A run was named by the number {given}. papermill's -p converts text; use -r to keep it."
+                f"A run was named by the number {given}. papermill's -p turns names into numbers; use -r instead."
             )
         text, store, is_path = str(given), self.store, isinstance(given, os.PathLike)
         if not is_path and (entry := store.find(text)):
             return [entry.open()]
         if not is_path and earlier_runs.ROLLING.fullmatch(text):
             if like is None:
-                raise PerfkitError(f"{text} is a baseline. Name the target after it, as in `{text} latest`.")
+                raise PerfkitError(f"{text} can only be a baseline. Name the target after it, as in `{text} latest`.")
             return [earlier_runs.rolling_baseline(text, like, store)]
         if is_results(given if is_path else text, store):
             return self.read([text])

@@ -136,7 +136,7 @@ def _by_values(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | Non
     if eager_moved:
         verdict, note = eager_moved.verdict, eager_moved.note
     elif shift and with_shift and _shift_explains(own, alone.verdict, shift):
-        verdict, note = "inconclusive", "It moved with everything else. `perfkit confirm` would settle it."
+        verdict, note = "inconclusive", "Most other cases changed by as much. Check it with `perfkit confirm`."
     else:
         verdict, note = alone.verdict, alone.note
 
@@ -172,7 +172,7 @@ def _not_slower_note(own: Evidence) -> str:
     size = percent(low) if low == high else f"between {percent(low)} and {percent(high)}"
     if (high <= 0) if own.level.better == "lower" else (low >= 0):
         return f"The change is {size}, so it is not slower."
-    return f"The change is {size}, so it is not {100 * own.threshold:.3g}% slower."
+    return f"The change is {size}, so any slowdown is within the {100 * own.threshold:.3g}% threshold."
 
 
 def _with_repeats(own: Evidence, ruling: Ruling) -> Ruling:
@@ -239,7 +239,7 @@ def _eager_explains(speedup: Evidence, others: Mapping[Key, Evidence]) -> Ruling
     if not ((speedup.drift or 0.0) - eager.harm) / speedup.harm > 0.5:
         return None
     direction = "faster" if verdict == "regression" else "slower"
-    note = f"Eager got {direction} ({percent(eager.change)}), so this says nothing of {speedup.key.backend}."
+    note = f"Eager got {direction} ({percent(eager.change)}), so this may not be due to {speedup.key.backend}."
     return Ruling("inconclusive", note, (f"eager_{direction}",))
 
 
@@ -279,7 +279,7 @@ def _confirmed(first: Row, again: Row) -> Row:
     claimed = first.verdict
     if claimed == "inconclusive" and worth_confirming(first):
         claimed = "improvement" if first.harm < 0 else "regression"
-    stored = "" if first.change is None else f"The stored runs gave {percent(first.change)}."
+    stored = "" if first.change is None else f"The first comparison gave {percent(first.change)}."
     note = f"{stored} {again.note}".strip()
     if claimed in ("inconclusive", "unchanged"):  # there was no claim to bear out
         return replace(again, note=note)

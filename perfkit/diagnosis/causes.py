@@ -125,7 +125,7 @@ class Diagnosis:
                 yield CodeDiff(name, lines)
         lines = kernels.diff(kernels.calls(self.old_profile.code), kernels.calls(self.new_profile.code))
         if lines:
-            yield CodeDiff("The calls", lines)
+            yield CodeDiff("The code that calls the kernels", lines)
 
     @cached_property
     def causes(self) -> list[Cause]:
@@ -202,7 +202,7 @@ class Diagnosis:
             return Cause("none", f"{opening} It could not be profiled: {problem.rstrip('.')}.")
         text = f"{opening} No single cause stands out."
         if largest:
-            text += f" At most, {largest.text}"
+            text += f" The largest part: {largest.text}"
         return Cause("none", text)
 
     def _why_slower_to_compile(self, opening: str) -> Cause:

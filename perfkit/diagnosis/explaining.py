@@ -152,7 +152,7 @@ def _worst(rows: list[Row]) -> Row:
     """Latency comes before other metrics, and a compiled backend before eager."""
     worse = [row for row in rows if row.metric != "speedup" and (row.harm > 0 or row.verdict == "broke")]
     if not worse:
-        raise PerfkitError("That comparison flags no such row that got worse. Name a workload and two sides instead.")
+        raise PerfkitError("No matching case got worse in that comparison. Name a workload and two builds instead.")
     return min(worse, key=lambda row: (row.metric != "latency", row.backend == EAGER, -row.harm))
 
 

@@ -25,7 +25,7 @@ def operators(costs: pd.DataFrame, ax: Any = None, *, most: int = MOST_BARS) -> 
     looks = {"palette": [GREY, ORANGE], "errorbar": None, "saturation": 1}
     sns.barplot(bars, x="seconds", y="line", hue="run", orient="y", ax=ax, **looks)
     ax.set_yticks(range(len(shown)), labels(shown["name"]))
-    note = "Those that changed most. In each pair the baseline is above the target."
+    note = "The operators that changed most. In each pair the baseline is above the target."
     ax.set(xlabel=f"time in one call, under the profiler\n{note}", ylabel=None)
     ax.xaxis.set_major_formatter(lambda value, _: show(value, "s"))
     legend_above(ax)

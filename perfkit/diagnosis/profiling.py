@@ -75,7 +75,7 @@ class _Inspection(Trial):
                 if side == "baseline" or failure["status"] == "not_installed":
                     raise PerfkitError(
                         f"The {side} cannot build {title_of(self.recipe)} in {worker.executable}: "
-                        f"{failure['reason'].rstrip('.')}. Mend that, or name another build with --{side}-python."
+                        f"{failure['reason'].rstrip('.')}. Fix that, or name another build with --{side}-python."
                     )
 
 

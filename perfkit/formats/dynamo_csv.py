@@ -114,7 +114,7 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
                 earlier.append(record)
     notices = []
     if repeated := [key[0] for key, records in seen.items() if len(records) > 1]:
-        rule = "The last row gives the status and batch size, and the median of the rows like it gives the value."
+        rule = "The last row's status and batch size are used, with the median of the rows that match them."
         notices.append(Notice("repeated_rows", f"{path.name} has several rows for {', '.join(repeated[:5])}. {rule}"))
     return [Run(table(rows), kind="inductor", notices=tuple(notices))]
 

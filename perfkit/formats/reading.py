@@ -91,7 +91,7 @@ def _parts(source: str | pd.DataFrame) -> list[Part]:
     if not parts:
         why = passed_over[0] if passed_over else _ALWAYS_WORKS
         raise PerfkitError(f"{source} holds no results that perfkit reads. {why}")
-    notices = tuple(Notice("unread_file", f"Passed over {reason}") for reason in passed_over)
+    notices = tuple(Notice("unread_file", f"Skipped {reason}") for reason in passed_over)
     return [part._replace(run=replace(part.run, notices=part.run.notices + notices)) for part in parts]
 
 

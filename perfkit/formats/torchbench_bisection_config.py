@@ -49,5 +49,5 @@ def _number(name: str, value: object) -> float:
     except ValueError:
         number = math.nan
     if not 0 < number < math.inf:
-        raise text.Refused(f"{name} cannot be {value!r}. Give a number above 0: percent, or for timeout minutes.")
+        raise text.Refused(f"{name} cannot be {value!r}. Give a number above 0 (threshold in %, timeout in minutes).")
     return number

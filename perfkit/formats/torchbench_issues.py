@@ -199,7 +199,7 @@ class _Issue:
         if nightly and sizes and min(sizes) < LOWEST_THRESHOLD and all(row["change"] >= -0.01 for row in changes):
             for row in changes:
                 row["change"] *= 100
-            text = "its percentages are below the job's own threshold, so they are read as early reports' fractions."
+            text = "its percentages are too small to have been flagged, so they are read as fractions (0.3% as 30%)."
             self.notices.append(Notice("fractions", f"{self.source}: {text}"))
 
 

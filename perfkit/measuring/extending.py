@@ -40,14 +40,14 @@ def extend(opts: AbOptions) -> Run:
     open_rows = schedule.open_rows(result, unsettled(result))
     if not open_rows:
         if not opts.quiet:
-            print(f"No row of {run.name} needs more pairs. A lower threshold would ask for some.", file=sys.stderr)
+            print(f"No result of {run.name} needs more measuring, unless you lower the threshold.", file=sys.stderr)
         return run
     records = _records(run.baseline, run)
     plan = _plan(run.baseline, run, records, opts)
     if not schedule.trials_of_pass(plan, records, open_rows):
         raise PerfkitError(
-            f"Only compile latencies of {run.name} are open, and these cannot get more pairs with --compiles 0, or "
-            "if the run compiled on a single thread. Start a new `perfkit ab`."
+            f"Only compile latencies of {run.name} are inconclusive, and these cannot be measured further with "
+            "--compiles 0, or if the run compiled on a single thread. Start a new `perfkit ab`."
         )
     if given.threshold is not None:
         plan.details["threshold"] = given.threshold
@@ -72,7 +72,7 @@ def _refuse_other_settings(opts: AbOptions) -> None:
     for name in fixed:
         if name not in _MAY_BE_GIVEN and opts.given.get(name) not in (None, [], ()):
             flag = "--" + name.replace("_", "-")
-            raise PerfkitError(f"With --extend, the run says what is measured and how, so {flag} has no place.")
+            raise PerfkitError(f"--extend uses the stored run's workloads and settings. Leave out {flag}.")
 
 
 def _plan(baseline: Run, target: Run, records: list[TrialRecord], opts: AbOptions) -> Plan:

@@ -39,7 +39,7 @@ def flagged_rows(
         raise PerfkitError("Give --from once, for the target, or twice, for the baseline and then the target.")
     if extra := sorted(settings.keys() - {*CASE, "backends", "torchbench"}):
         flag = "--" + extra[0].replace("_", "-").replace("options", "option")
-        raise PerfkitError(f"With --from, the runs say how each side is set up, so {flag} has no place. Leave it out.")
+        raise PerfkitError(f"--from takes each side's settings from the stored runs. Leave out {flag}.")
     finder = api.finder(store)
     old, new = finder.pair(named[0], named[1] if len(named) == 2 else None)
     require_one_backend(old)

@@ -68,7 +68,7 @@ def ab(*workloads: Workloads, opts: AbOptions) -> Comparison:
     says all that, and gets more pairs.
     """
     if opts.extend is not None and workloads:
-        raise PerfkitError("With --extend, the run says what is measured. Leave out the workloads.")
+        raise PerfkitError("--extend measures the stored run's cases. Leave out the workloads.")
     if opts.extend is not None and not opts.resume:
         return api.compare(extending.extend(opts), store=opts.store, threshold=opts.threshold)
     sides = sides_of(opts)

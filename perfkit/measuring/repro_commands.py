@@ -45,6 +45,11 @@ def leading_rows(result: Comparison) -> list[Row]:
     return [row for row in leads.values() if row.backend != EAGER or row.case not in with_compiled]
 
 
+def _batch_size(row: Row) -> str:
+    """The target's. A failure may have lost it."""
+    return row.level.batch_size or (row.before.batch_size if row.before else "")
+
+
 def _compiled_first(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: (row.backend == EAGER, row.metric != "latency", -row.harm))
 
@@ -128,7 +133,7 @@ def _argument_for(run: Run) -> str:
 def _paired(script: Script, rows: list[Row], good: Run, bad: Run, replay: Replay) -> list[str]:
     """The arguments with which `ab` and `explain` set one case's two builds against each other."""
     case = rows[0].case
-    workload, settings = replay.request(case, [row.backend for row in rows], rows[0].level.batch_size)
+    workload, settings = replay.request(case, [row.backend for row in rows], _batch_size(rows[0]))
     sides = {"baseline": side_of(good), "target": side_of(bad)}
     if bad.origin != "paired" and case in replay.recipes:  # each run had options of its own
         settings.pop("options", None)
@@ -148,7 +153,7 @@ def _bisect(script: Script, row: Row, good: Run, bad: Run, replay: Replay) -> No
     first, last = _revision(good), _revision(bad)
     if not (first and last) or first == last:
         return
-    workload, settings = replay.request(row.case, [row.backend], row.level.batch_size)
+    workload, settings = replay.request(row.case, [row.backend], _batch_size(row))
     words = script.settings(replay, row.case, settings)
     if row.metric in SEARCHABLE and row.metric != "latency" and row.verdict != "broke":
         words += ["--metric", row.metric]
@@ -167,11 +172,11 @@ def _revision(run: Run) -> str:
 
 
 def _check_culprit(script: Script, row: Row, culprit: SearchAnswer, replay: Replay) -> list[str]:
-    workload, settings = replay.request(row.case, [row.backend], row.level.batch_size)
+    workload, settings = replay.request(row.case, [row.backend], _batch_size(row))
     words = script.settings(replay, row.case, settings)
     words += ["--repo", script.variable("REPO", "a clone of the repository that was searched")]
     words += ["--good", shlex.quote(culprit.left.id), "--bad", shlex.quote(culprit.right.id)]
-    words += ["--build", script.variable("BUILD", "the shell command that builds it in place, or to true")]
+    words += ["--build", script.variable("BUILD", "the shell command that builds it in place, or to true for no build")]
     script.comment("Compare what the search blames with the commit before it")
     script.add("bisect", *words, *script.workload(workload))
     return script.lines()

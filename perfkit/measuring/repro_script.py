@@ -83,7 +83,7 @@ class Script:
         def relative(match: re.Match[str]) -> str:
             path, root = Path(match[1]), workspace_root().resolve()
             name = str(path.relative_to(root)) if path.is_relative_to(root) and root != root.parent else path.name
-            self.remarks[f"{name} is a file of whoever measured this, and is needed here"] = None
+            self.remarks[f"You need {name}: get it from whoever measured this"] = None
             return name
 
         return _FILE.sub(relative, text)

@@ -64,7 +64,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                 start_up = time.monotonic() - started
                 if not described:
                     _begin(plan, journal, [startup.describe(plan, worker) for worker in workers])
-                progress.doing("priming the toolchain")
+                progress.doing("warming up the compiler")
                 startup.warm_toolchain(needed, workers)
                 if described:
                     start_up = time.monotonic() - started

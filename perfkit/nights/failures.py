@@ -116,7 +116,7 @@ class FailureRules:
         if kind == "removed":
             said.append("A crash can look like this too.")
         if kind == "outage":
-            said.append("Mend the job before reading any timing.")
+            said.append("Fix the job before trusting any timing.")
         elif ends := self.recent.failure_range((keys[0].case, keys[0].backend)):
             said.append(between(*ends))
         return " ".join(said)

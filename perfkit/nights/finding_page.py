@@ -31,7 +31,9 @@ def evidence(issue: Issue, incident: Incident) -> str:
     links = circumstances.links(result.baseline, result.target) + circumstances.conditions(result)
     builds = circumstances.builds(result.baseline, result.target, incident.headings)
     sections = {
-        "Rows": "".join(fixed_html(frame, f"rows{at}") for at, frame in enumerate(_tables(issue, incident))),
+        "Rows, before and after": "".join(
+            fixed_html(frame, f"rows{at}") for at, frame in enumerate(_tables(issue, incident))
+        ),
         "Night by night": pieces.dressed(_plots(incident)),
         "Builds and commit range": fixed_html(builds, "builds") + pieces.dressed(pieces.facts(links)),
         "How to reproduce": pieces.dressed(pieces.commands(result)),
@@ -57,7 +59,9 @@ def _tables(issue: Issue, incident: Incident) -> list[pd.DataFrame]:
 
 def _plots(incident: Incident) -> str:
     history = incident.history
-    places = {key: place for place, key in enumerate(history.keys)}  # of a key's series, the latest
+    places: dict[Key, list[int]] = {}  # a new batch size or machine starts a new series of the same key
+    for place, key in enumerate(history.keys):
+        places.setdefault(key, []).append(place)
     leads = {(row.case_and_backend if row.verdict != "regression" else row.key): row for row in incident.rows}
     keys = [row.key if row.verdict == "regression" else row.key._replace(metric="latency") for row in leads.values()]
     keys = [key for key in keys if key in places]
@@ -69,27 +73,27 @@ def _plots(incident: Incident) -> str:
     return "".join(figures)
 
 
-def _plot(history: History, series: int, key: Key, incident: Incident) -> Any:
+def _plot(history: History, series: list[int], key: Key, incident: Incident) -> Any:
     """Each night's value, a cross for a night on which it failed, and a band for the commit range."""
     result = incident.comparison
     days = pd.to_datetime(history.runs["date"], errors="coerce")
     good, bad = (pd.to_datetime(run.day, errors="coerce") for run in (result.baseline, result.target))
     shown = (days.notna() & ~(days < good - pd.Timedelta(days=NIGHTS_BEFORE))).to_numpy()
-    failed = shown & (history.states[series] == FAILED)
+    failed = shown & (history.states[series] == FAILED).any(axis=0)
 
     figure = Figure(figsize=PLOT_SIZE, layout="constrained")
     ax = figure.subplots()
     if not shown.any():
         return figure
-    ax.plot(days[shown], history.values[series][shown], ".-", color=GREY, linewidth=0.8)
+    ax.plot(days[shown], history.values[series][:, shown].T, ".-", color=GREY, linewidth=0.8)
     ax.plot(days[failed], np.full(failed.sum(), 0.06), "x", color=ORANGE, transform=ax.get_xaxis_transform())
     notes = ["A cross is a failure."] if failed.any() else []
     if good < bad:
         ax.axvspan(good, bad, color=ORANGE, alpha=0.2, linewidth=0)
-        notes.insert(0, "The change came within the band.")
-    unit = history.series["unit"][series]
+        notes.insert(0, "The change happened in the shaded period.")
+    unit = history.series["unit"][series[0]]
     ax.yaxis.set_major_formatter(lambda value, _: show(value, unit))
     date_axis(ax, days[shown])
-    ax.set_title(drawing.labels([history.title(series, key.metric)])[0], loc="left")
+    ax.set_title(drawing.labels([history.title(series[0], key.metric)])[0], loc="left")
     ax.set_xlabel(" ".join(notes), loc="left")
     return figure

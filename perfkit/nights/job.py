@@ -195,14 +195,14 @@ class _Job:
     def conditions(self, run: Run | None) -> dict[str, str]:
         grace = self.job.get("grace_days", 0)
         if run is None or days_between(run.date, self.today) > grace:
-            newest = f"its newest is of {run.date}" if run else "it has none at all"
+            newest = f"its newest is from {run.date}" if run else "it has none at all"
             return {
                 "missing_night": f"{self.name} has no run for {self.today}; {newest}. Check what makes its results."
             }
         if not ((run.samples["status"] == OK) & (run.samples["metric"] != "probe")).any():
             reasons = run.samples["reason"][run.samples["reason"] != ""]
-            cause = f" The cause given is {reasons.mode()[0]}." if len(reasons) else ""
-            return {"empty_run": f"The run {run.name} holds no result.{cause} Mend the job."}
+            cause = f" Cause: {reasons.mode()[0]}." if len(reasons) else ""
+            return {"empty_run": f"The run {run.name} holds no result.{cause} Fix the job."}
         own = [e for e in Store(self.store).newest_first(with_bad=True) if earlier_runs.same_job(e, self.name)]
         days = [entry.header.date for entry in own if entry.header.date < run.date]
         if (last := next(filter(None, days), "")) and (gap := days_between(last, run.date) - 1) > grace:
@@ -240,7 +240,7 @@ class _Job:
         try:
             confirming.measure_again(result, rows, store, ConfirmOptions(resume=True, quiet=self.quiet, **limits))
         except PerfkitError as error:
-            self.remarks.append(f"It was not confirmed: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
+            self.remarks.append(f"It could not be measured again: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
             return False
         return True
 

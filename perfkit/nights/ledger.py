@@ -138,7 +138,7 @@ def parse(text: str, where: str) -> list[Event]:
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise PerfkitError(
                 f"{where}, line {number}, cannot be read ({type(error).__name__}: {error}). "
-                "Mend the line, or restore the file from git."
+                "Fix the line, or restore the file from git."
             ) from None
         events[_line(event)] = event
     return list(events.values())

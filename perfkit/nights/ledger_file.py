@@ -35,7 +35,7 @@ def ledger(*, opts: LedgerOptions) -> pd.DataFrame:
 def accept(id: str, why: str, link: str = "", *, opts: LedgerOptions) -> Issue:
     """Keep a finding out of the nightly issue until it gets worse, and update the site. Its ID may be cut short."""
     if not why.strip():
-        raise PerfkitError("--why is empty. Say why the finding can stay, for whoever reads the ledger later.")
+        raise PerfkitError("--why is empty. Say why the finding is acceptable, for whoever reads the ledger later.")
     with editing(path := _existing(opts.ledger)) as events:
         issues = {issue.id: issue for issue in replay(events)}
         matches = [issue for known, issue in issues.items() if id and known.startswith(id.lower())]

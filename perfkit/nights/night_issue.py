@@ -60,6 +60,6 @@ def _in_full(item: Issue, incident: Incident | None, today: str, site_url: str, 
     if item.kind in KINDS:
         sections += text.failure_sections(result)
     else:
-        sections += text.row_sections("Its rows, on those two nights", result, incident.rows)
+        sections += text.row_sections("Results on the last good and first bad night", result, incident.rows)
     sections += text.repro_sections(result)
     return text.fitted(opening, [section._replace(level=4) for section in sections], room).rstrip()

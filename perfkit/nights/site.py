@@ -146,7 +146,7 @@ def _state(issue: Issue, today: str) -> str:
     if issue.fixed:
         about.append(f"fixed on {issue.fixed}")
     if issue.why:
-        why = f"{'accepted' if issue.accepted else 'was accepted'}: {to_html(issue.why)}"
+        why = f"{'reason' if issue.accepted else 'it was accepted'}: {to_html(issue.why)}"
         about.append(f"{why} {linked(to_html(issue.link), _web_address(issue.link))}")
     colour = {"fixed": "not_worse", "accepted": "one_run"}.get(state, "worse")
     first, _, rest = without_folders(issue.text).partition(": ")

@@ -187,7 +187,7 @@ class SlowdownRules:
             if paired or not series or len(series.harms) < 2 or (own_baseline and _lasts(row, series)):
                 groups.setdefault(_KINDS[family(row.metric, row.unit)], []).append(row)
         for kind, rows in groups.items():
-            said = [f"That is against {self.result.baseline.name}."]
+            said = [f"The baseline is {self.result.baseline.name}."]
             if ends := self.result.ranges.get(rows[0].key):
                 said.append(between(*ends))
             if all("confirmed" in row.flags for row in rows):
@@ -207,7 +207,7 @@ class SlowdownRules:
                     day = self.result.target.day
                     watches.append(Watch(row.level.key, explained, row.new, sizes[1], row.level.hardware, day))
         if watches:
-            yield NewFinding("regression", watches, "The batch size changed too, and that is beyond what it explains.")
+            yield NewFinding("regression", watches, "The batch size changed too; this is the slowdown beyond that.")
 
     def _watch_of_row(self, row: Row) -> Watch:
         """Its values are at the level of tonight's run, even where a paired run gave the size of the change."""

@@ -27,9 +27,7 @@ from perfkit.store import Store
 PICKERS = ("baseline", "target", "runs", "suite")
 RECENT = 20  # runs whose suites are offered
 _LAYOUT = {"width": "max-content", "max_width": "100%"}
-_NEXT = (
-    "To show it, choose Run > Run Selected Cell and All Below in the next cell. Run All goes back to the parameters."
-)
+_NEXT = "To show your choice, use Run > Run Selected Cell and All Below in the next cell. Run All discards your choice."
 
 
 @loading.entry_point

@@ -51,9 +51,9 @@ def shared_traits(result: Comparison) -> pd.DataFrame:
         lines,
         shared="Shared",
         kind="Kind",
-        of_changed=Look("Changed steps that have it", "{}"),
-        implausible=Look("Of those, over 100x", "{:.0f}"),
-        of_all=Look("Steps with it that changed", "{}"),
+        of_changed=Look("Changed cases with this", "{}"),
+        implausible=Look("Of those, changed over 100x", "{:.0f}"),
+        of_all=Look("Cases with this that changed", "{}"),
     )
 
 

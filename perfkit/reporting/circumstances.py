@@ -31,7 +31,7 @@ def builds(baseline: Run, target: Run, headings: tuple[str, str] = ("Baseline", 
     for item in new | old:
         sides = [own.get(item) or Fact(item, "") for own in (old, new)]
         if item in ("PyTorch", "Date", "Commit") or any(side.text for side in sides):
-            missing = "none" if item == "Own settings" else NOT_GIVEN
+            missing = "none" if item == "Settings that differ" else NOT_GIVEN
             lines.append([item, *(part for side in sides for part in (side.text or missing, side.link))])
     frame = table(lines, item=" ", before=headings[0], before_link=None, after=headings[1], after_link=None)
     is_alone = baseline.samples.empty and not baseline.name
@@ -52,9 +52,9 @@ def _build(run: Run, other: Run) -> dict[str, Fact]:
         Fact("Commit of the searched repository", run.commits.get("searched", "")[:12]),
     ]
     if run.settings and other.settings:
-        facts.append(Fact("Own settings", listed(build_names.own_settings(run, other), 6)))
+        facts.append(Fact("Settings that differ", listed(build_names.own_settings(run, other), 6)))
     if run.details.nights > 1:
-        facts.append(Fact("Figures", f"{run.name}; the build above is the middle one's"))
+        facts.append(Fact("Figures", f"{run.name}; the build above is that of the middle run"))
     return {fact.label: fact if fact.text else Fact(fact.label, "") for fact in facts}
 
 

@@ -64,7 +64,7 @@ def changes(
         notes.append("Bars are 95% intervals.")
     if shift is not None:
         ax.axvline(1 + shift, color=BLUE, linestyle="--", linewidth=1)
-        notes.append("The dashed line is the common shift.")
+        notes.append("The dashed line is the median change.")
     sns.scatterplot(rows, x="ratio", y="line", hue="backend", style="backend", s=48, linewidth=0, ax=ax, **looks)
     ax.set_xlim(ratio_axis(ax.xaxis, [*rows["ratio"], *lows, *highs], threshold))
     worse = "right" if lower_is_better else "left"
@@ -173,8 +173,8 @@ def samples(blocks: pd.DataFrame, ax: Any = None, *, most: int = MOST_SAMPLED) -
         looks = {"color": colour, "markersize": 3, "alpha": 0.55, "markeredgewidth": 0, "label": run}
         ax.plot(own["ratio"], own["line"] + offset, marker, **looks)
     ax.set_xlim(ratio_axis(ax.xaxis, blocks["ratio"], 0.02))
-    note = "Thinned evenly: the baseline's above the target's, a line for each process."
-    _finish(ax, shown, "time of a block, against the baseline's median", note, _cut(len(shown), len(every)))
+    note = "An even subset of samples: one row per process, baseline above target."
+    _finish(ax, shown, "time of each sample, against the baseline's median", note, _cut(len(shown), len(every)))
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, markerscale=2.4, handletextpad=0.1)
     return ax
 

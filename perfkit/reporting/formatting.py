@@ -73,7 +73,7 @@ _LOOKS = {
 # A user's own columns have these names too, in any unit, so they hold only in a frame that is perfkit's.
 _UNIT_LOOKS = {
     "change": Look("Change", "%"),
-    "relative": Look("Against the shift", "%"),
+    "relative": Look("Beyond the median change", "%"),
     "latency": Look("Latency", "s"),
     "throughput": Look("Throughput (1/s)"),
     "speedup": Look("Speedup", "x"),

@@ -29,7 +29,7 @@ def optimizer_changes(rows: pd.DataFrame, ax: Any = None) -> Any:
     cells = _cells(rows, rows["change"])
     title = f"Change in step time, {listed(rows['backend'])}. Plus is slower."
     if len(rows) > cells.count().sum():
-        title += "\nOf several models, a cell shows the largest slowdown, or else the largest change."
+        title += "\nWith several models, a cell shows the largest slowdown, or else the largest change."
     norm = colors.Normalize(-1.8 * FULL_COLOUR, 1.8 * FULL_COLOUR)
     return _heatmap(ax, cells, cells.clip(-FULL_COLOUR, FULL_COLOUR), percent, "vlag", norm, title)
 

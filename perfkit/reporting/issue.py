@@ -144,7 +144,7 @@ def _latency_section(title: str, result: Comparison, rows: list[Row]) -> list[Se
         return []
     kept = _first_of_each_finding(result, rows)
     table = _without_repeats(tables.latencies(result, kept))
-    intro = "Change is that of the latency, so plus is slower."
+    intro = "Change is in latency: positive means slower."
     if table["inductor_ratio"].notna().any():
         intro += f" {RATIOS_KEY}"
     return [

@@ -100,7 +100,7 @@ def execute(loaded: Loaded, values: dict[str, Any], environment: dict[str, str])
     except papermill.PapermillExecutionError as error:
         line = error.source.strip().partition("\n")[0][:80]
         raise PerfkitError(
-            f"{path} failed in the cell `{line}`: {error.ename}: {error.evalue}. No report was written. Mend the cell "
+            f"{path} failed in the cell `{line}`: {error.ename}: {error.evalue}. No report was written. Fix the cell "
             f"in JupyterLab, or give it the tag {LAB_ONLY} to keep it out of reports."
         ) from None
     except (DeadKernelError, RuntimeError) as error:

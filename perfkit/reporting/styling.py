@@ -19,8 +19,8 @@ from perfkit.units import MISSING, count
 
 LONG = 30  # rows; a longer table scrolls within the page, and says how many it has
 WIDE = 12  # columns; a wider table is set more tightly
-_LONG_WORD = 14  # characters; a longer name may be broken after an underscore
-_PROSE = 50  # characters; a longer text keeps a column wide enough to read it in
+_LONG_WORD = 14  # characters; a longer name may be broken after an underscore, and a version between its parts
+_PROSE = 36  # characters; a longer text keeps a column wide enough to read it in
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -109,7 +109,7 @@ def _kind_of(text: str) -> str:
 def _showing(text: str, note: str, link: str) -> Any:
     shown = to_html(text)
     if len(text) > _LONG_WORD:
-        shown = shown.replace("_", "_<wbr/>")
+        shown = shown.replace("_", "_<wbr/>").replace(".dev", "<wbr/>.dev").replace("+", "<wbr/>+")
     shown = linked(shown, link)
     if note:
         shown += f"<small>{to_html(note)}</small>"

@@ -311,7 +311,7 @@ class History:
             names = listed(sorted(map(self._namer, failing)))
             said.append(f"{count(len(failing), 'case')} worked before, and failed in the last run: {names}.")
         if len(self.runs) < ENOUGH_RUNS:
-            said.append(f"{count(len(self.runs), 'run')} cannot show what is noise yet; that takes {ENOUGH_RUNS}.")
+            said.append(f"{count(len(self.runs), 'run')} cannot separate changes from noise; that takes {ENOUGH_RUNS}.")
         return " ".join(said) or f"Nothing regressed {span}."
 
     def __repr__(self) -> str:

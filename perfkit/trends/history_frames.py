@@ -60,7 +60,7 @@ def usual_noise(history: History) -> pd.DataFrame:
         logs = history.logs[row][~np.isnan(history.logs[row])]
         jumps = int((np.abs(np.diff(logs)) > np.log1p(rule)).sum())
         lines.append([history.title(row), np.expm1(2 * history.spreads[row]), jumps, len(logs)])
-    jumps_title = f"Runs over {threshold_text(rule)} from the one before"
+    jumps_title = f"Run-to-run jumps over {threshold_text(rule)}"
     frame = table(lines, series="Series", noise=Look("Usual noise", "±{:.1%}"), jumps=jumps_title, runs="Runs")
     return frame.astype({"noise": float})
 

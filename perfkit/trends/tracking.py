@@ -26,7 +26,7 @@ from perfkit.units import count, listed
 
 _LEFT_OUT = {  # a run's origin -> why a history leaves it out
     "published": "a published report lists only the rows that it flagged",
-    "paired": "a paired run compares two builds or settings, and is no night",
+    "paired": "a paired run compares two builds or settings, and is not a nightly run",
 }
 
 

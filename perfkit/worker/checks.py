@@ -91,5 +91,5 @@ def judge(results: list[Any], eager: list[Any], exact: list[Any] | None, tol: fl
         )
         multiplier = 3 if lenient else 2
         if not (close or error <= multiplier * eager_error + tol / 10):
-            problem = problem or f"output {index} is off float64 by {error:.3g} (RMSE); eager by {eager_error:.3g}"
+            problem = problem or f"output {index} has RMSE {error:.3g} against float64; eager has {eager_error:.3g}"
     return {"problem": problem, "rmse": max(filter(math.isfinite, errors), default=None)}

@@ -21,6 +21,7 @@ def evidence_links(text: str) -> list[tuple[str, str]]:
     for line in (line for line in text.split("\n") if "http" in line):
         for match in (match for form in _FORMS for match in re.finditer(form, line)):
             label, address = html.unescape(match["label"] or "Link").strip(), html.unescape(match["address"])
-            if _EVIDENCE.search(f"{label} {address}"):
+            has_password = "@" in address.split("/")[2]
+            if _EVIDENCE.search(f"{label} {address}") and not has_password:
                 found.setdefault(address.rstrip(".,;"), label)
     return [(label, address) for address, label in found.items()][:MOST_LINKS]
