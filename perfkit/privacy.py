@@ -10,6 +10,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 HIDDEN = "<hidden>"
 SHOW = "PERFKIT_SHOW_ENV"  # more variables whose values may be shown, with commas between their names
@@ -59,17 +60,17 @@ def is_hidden(stored: str) -> bool:
     return bool(_STORED.search(stored))
 
 
-def shown(stored: str) -> str:
-    """A stored value as a reader sees it."""
-    return _STORED.sub(HIDDEN, stored)
+def shown(stored: Any) -> Any:
+    """A stored value as a reader sees it. A program may have stored a number."""
+    return _STORED.sub(HIDDEN, stored) if isinstance(stored, str) else stored
 
 
-def differ(one: str, other: str) -> bool:
+def differ(one: Any, other: Any) -> bool:
     """Whether two stored values are known to differ. Of hidden ones, only those of one machine can be compared."""
-    marks = _STORED.fullmatch(one), _STORED.fullmatch(other)
+    marks = _STORED.fullmatch(str(one)), _STORED.fullmatch(str(other))
     if marks[0] and marks[1]:
-        return marks[0]["machine"] == marks[1]["machine"] and one != other
-    return shown(one) != shown(other)
+        return bool(marks[0]["machine"] == marks[1]["machine"] and one != other)
+    return bool(shown(one) != shown(other))
 
 
 def redact(text: str, env: Mapping[str, str] | None = None) -> str:

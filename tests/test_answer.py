@@ -193,6 +193,7 @@ def nights(store, times, probes=None):
         if isinstance(time, (int, float)):
             models["a"] = (1, time * rng.gauss(1, 0.003))
         run = night(f"n{number}", **models)
+        run = replace(run, samples=run.samples.assign(suite="timm_models"))  # one that perfkit has commands for
         if probes:
             probe = run.samples.iloc[:1].assign(backend="", metric="probe", value=probes[number])
             run = replace(run, samples=table([*run.samples.to_dict("records"), *probe.to_dict("records")]))

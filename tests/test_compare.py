@@ -205,7 +205,10 @@ def test_pairing_removes_drift_and_an_uncertain_change_stays_visible():
     assert (clear.verdict, clear.evidence) == ("regression", "paired")
     assert clear.low < clear.change == pytest.approx(clear.new / clear.old - 1) and clear.high < 0.06
     noisy = paired([0.1, 0.5, 0.3])
-    assert kinds(noisy) == ["uncertain"] and "pairs of processes would settle it" in noisy.findings[0].text
+    assert (
+        kinds(noisy) == ["uncertain"]
+        and "This result has 3 pairs of processes; about 11 would" in noisy.findings[0].text
+    )
 
 
 def test_runs_with_nothing_in_common_are_refused():

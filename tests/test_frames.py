@@ -198,7 +198,7 @@ def test_several_runs_name_a_case_whose_only_result_fails(store):
     result = perfkit.compare(checked("a", passes), checked("b", passes), checked("c", fails))
     assert result.failures()[["run", "model", "verdict"]].to_numpy().tolist() == [["c", "unmeasured", "broke"]]
     assert several_runs.table(result)["model"][0] == "unmeasured"
-    assert "Failures and coverage" in several_runs.issue_text(result)
+    assert "Failures and missing results" in several_runs.issue_text(result)
 
 
 def test_narrowing_several_runs_names_the_one_that_lacks_the_case(store):

@@ -15,6 +15,7 @@ from evaluation.nights import simulate
 from evaluation.synthetic import day
 
 import perfkit
+from perfkit.nights import finding_page
 from perfkit.reporting import publishing
 from perfkit.trends import tracking
 
@@ -51,6 +52,7 @@ def without_notebooks(monkeypatch):
     """For tests of many nights. Others below run the real notebooks."""
     monkeypatch.setattr(publishing, "publish", lambda *arguments, **options: None)
     monkeypatch.setattr(tracking, "history_report", lambda *arguments, **options: None)
+    monkeypatch.setattr(finding_page, "MOST_PLOTS", 0)
 
 
 def states():

@@ -51,13 +51,13 @@ def test_a_short_value_is_hidden_only_as_a_word_and_a_switch_not_at_all():
 
 def test_only_what_is_known_to_be_harmless_is_stored(monkeypatch):
     monkeypatch.setenv("PERFKIT_SHOW_ENV", "MODE,OTHER")
-    env = {"MODE": "fast", "EXTRA": "0.05", "OMP_NUM_THREADS": "1024", "PIN": "4821", "HF_TOKEN": TOKEN}
+    env = {"MODE": "fast", "EXTRA": "0.05", "OMP_NUM_THREADS": "1024", "PIN": "4821", "HF_TOKEN": "a-credential"}
     stored = recorded_env(env)
     assert [name for name in env if stored[name] == env[name]] == ["MODE", "EXTRA", "OMP_NUM_THREADS"]
     assert (recall(stored["PIN"]), recall(stored["HF_TOKEN"])) == ("4821", None)
     kept = cache_folder() / "hidden-values"
     assert kept.stat().st_mode & 0o077 == 0
-    assert not any(TOKEN.encode() in path.read_bytes() for path in kept.iterdir())
+    assert not any(b"a-credential" in path.read_bytes() for path in kept.iterdir())
 
 
 @pytest.mark.measures

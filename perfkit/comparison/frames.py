@@ -164,7 +164,7 @@ def _outcome(level: Level | None, row: Row) -> str:
 
 def facts_of(run: Run) -> dict[str, str]:
     """What a run was measured with, as far as its source says."""
-    return {name: without_folders(shown(value)) for name, value in _stored_facts(run).items()}
+    return {name: without_folders(str(shown(value))) for name, value in _stored_facts(run).items()}
 
 
 def _stored_facts(run: Run) -> dict[str, str]:

@@ -19,7 +19,7 @@ from unittest import mock
 import numpy as np
 
 import perfkit
-from perfkit.nights import failures, ledger, site
+from perfkit.nights import failures, job, ledger, site
 from perfkit.reporting import publishing
 from perfkit.store import Entry
 from perfkit.trends import tracking
@@ -107,7 +107,8 @@ def run_job(sequence, folder):
     with (
         mock.patch.object(publishing, "publish"),
         mock.patch.object(tracking, "history_report"),
-        mock.patch.object(site, "index", return_value=""),
+        mock.patch.object(site, "refresh"),
+        mock.patch.object(job, "incident_of", return_value=None),  # which makes a finding's page
         mock.patch.object(Entry, "summary", read_once),
     ):
         for night in range(NIGHTS):
