@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import quote
 
 HIDDEN = "<hidden>"
 SHOW = "PERFKIT_SHOW_ENV"  # more variables whose values may be shown, with commas between their names
@@ -36,6 +38,7 @@ _STORED = re.compile(r"<hidden(?: (?P<machine>[0-9a-f]+)\.(?P<digest>[0-9a-f]+))
 
 _SHORTEST_INHERITED, _SHORTEST_GIVEN = 6, 3  # characters; hiding every `main` or `x` would only garble a log
 _PIECE = 12  # characters; so much of a token is hidden even where the rest is cut off
+_FIELD = re.compile(r"""[^\s=:;,&@"'{}]{6,}""")
 _TOKEN = re.compile(r"[\w+/=.-]{20,}")
 _FOLDERS = re.compile(r"(?:(?<![\w.:/~…*)\]}-])|(?<=-[IL])|(?<=:)(?!//)|(?<=file://))~?/(?:[\w.@+=%-]+/)+")
 _PACKAGES = re.compile(r".*/(?:site|dist)-packages/")
@@ -99,15 +102,22 @@ def _secrets_pattern(variables: frozenset[tuple[str, str]]) -> re.Pattern[str]:
 
 
 def _telling_texts(name: str, value: str) -> Iterator[str]:
-    """Each line of a value, since a log may indent or escape them, and the pieces of those that look like tokens."""
+    """Each line of a value, as it is and as a log may escape it; its fields; and the pieces of a token."""
     if is_harmless(name, value) or (value.startswith("/") and os.path.exists(value)):  # noqa: PTH110
         return
-    shortest = _SHORTEST_INHERITED if os.environ.get(name) == value else _SHORTEST_GIVEN
+    is_inherited = os.environ.get(name) == value
+    shortest = _SHORTEST_INHERITED if is_inherited else _SHORTEST_GIVEN
     for line in map(str.strip, value.splitlines()):
         if len(line) >= shortest:
-            yield line
-        if _TOKEN.fullmatch(line) and (line != value or not line.startswith("/")):
-            yield from (line[start : start + _PIECE] for start in range(len(line) - _PIECE + 1))
+            yield from (line, repr(line)[1:-1], json.dumps(line)[1:-1], quote(line, safe="", errors="replace"))
+        for field in _FIELD.findall(line):  # such as the password in `host=db password=...`
+            is_plain = field.isalpha() or field.isdigit() or "/" in field
+            if not (is_inherited and is_plain):
+                yield field
+        for token in _TOKEN.findall(line):
+            is_path = line == value and (token.startswith("/") or (token != line and "/" in token))
+            if not is_path:
+                yield from (token[start : start + _PIECE] for start in range(len(token) - _PIECE + 1))
 
 
 def without_folders(text: str) -> str:

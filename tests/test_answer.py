@@ -59,7 +59,7 @@ def everything(level):
         ({"a": [10] * 3}, {"a": [10, 10, "OOM"]}, "worse", "newly failed"),
         ({"a": [100, 10, 10]}, {"a": [100, 20, 20]}, "worse", "slower by 100%"),
         ({"a": [10]}, {"a": [10.5]}, "not_worse", "unconfirmed"),
-        ({"a": [10]}, {"a": [10, 10, 10, 30, 30]}, "cannot_tell", "0 of 1 case is not worse"),
+        ({"a": [10]}, {"a": [10, 10, 10, 30, 30]}, "cannot_tell", "old: 1 case may be up to"),
         ({"a": [10]}, {"a": [0]}, "cannot_tell", "Cannot tell"),
         ({"a": ["OOM"], "b": ["OOM"]}, {"a": ["OOM"], "b": ["OOM"]}, "cannot_tell", "every case fails on both sides"),
         ({"a": ["OOM"]}, {"a": [10]}, "cannot_tell", "no timing could be compared"),

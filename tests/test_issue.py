@@ -55,11 +55,17 @@ def test_it_has_the_answer_the_builds_the_configuration_the_ratios_and_the_repro
 def test_a_known_culprit_is_in_the_headline_and_is_not_searched_for_again(shared):
     page = pasted(shared, "v2-1350")
     assert "14 cases regressed" in page[0].text and "commit ba7aeac37be for 12 cases" in page[0].text
-    assert "explains 12 CUDA cases" in page[1].text_content()
+    assert re.search(r"explains 12 CUDA cases.*(;.*){2} and 9 more", page[1].text_content())
     assert "What the bisection shows" in page.xpath("h3/text()") and "perfkit bisect" not in page.text_content()
     links = page.xpath("//a/@href")
     assert "https://github.com/pytorch/benchmark/actions/runs/3725850873" in links
     assert any(re.fullmatch(r".*/compare/e689c509\w+\.\.\.e2377c83\w+", link) for link in links)
+
+
+def test_a_commit_that_the_source_blames_is_kept(shared):
+    assert "bad commit: https://github.com/pytorch/pytorch/commit/90ddb33141b8" in (
+        issue(shared / "reports" / "inductor-152108.md").text_content()
+    )
 
 
 def test_one_outage_is_a_short_issue(shared):

@@ -97,6 +97,15 @@ def test_failures_outages_missing_nights_and_empty_runs_are_each_one_finding(nig
         assert states()[0] == (kind, "fixed")
 
 
+def test_a_finding_across_two_batch_sizes_says_so_and_measures_at_one(nights, without_notebooks, tmp_path):
+    [nights() for _ in range(3)]
+    date = nights(only_write=True, model_a=4)
+    path = tmp_path / "results" / f"{date}.csv"
+    path.write_text(path.read_text().replace("model_a,8", "model_a,16"))
+    body = perfkit.nightly(date=date, quiet=True).issue.read_text()
+    assert "The batch size went from 8 to 16" in body and "at one batch size, 16" in body
+
+
 def test_a_night_on_which_the_job_never_ran_is_told_on_the_next(nights, without_notebooks):
     nights(), nights(), nights(written=False, only_write=True)
     (issue,) = nights().news

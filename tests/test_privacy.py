@@ -49,11 +49,16 @@ def test_a_short_value_is_hidden_only_as_a_word_and_a_switch_not_at_all():
     assert redact("fast breakfast 1 true", {"MODE": "fast", "N": "1", "ON": "true"}) == "<hidden> breakfast 1 true"
 
 
+def test_an_escaped_value_and_a_field_of_one_are_hidden():
+    env = {"DB_PASS": "Zq9\\tr!xy", "DSN": "host=db user=me password=Hunter2Fake"}
+    assert redact(f"{[env['DB_PASS']]} pw Hunter2Fake at db", env) == "['<hidden>'] pw <hidden> at db"
+
+
 def test_only_what_is_known_to_be_harmless_is_stored(monkeypatch):
     monkeypatch.setenv("PERFKIT_SHOW_ENV", "MODE,OTHER")
-    env = {"MODE": "fast", "EXTRA": "0.05", "OMP_NUM_THREADS": "1024", "PIN": "4821", "HF_TOKEN": "a-credential"}
+    env = {"MODE": "fast", "SORT_KEYS": "0.05", "OMP_NUM_THREADS": "1024", "PIN": "4821", "HF_TOKEN": "a-credential"}
     stored = recorded_env(env)
-    assert [name for name in env if stored[name] == env[name]] == ["MODE", "EXTRA", "OMP_NUM_THREADS"]
+    assert [name for name in env if stored[name] == env[name]] == ["MODE", "SORT_KEYS", "OMP_NUM_THREADS"]
     assert (recall(stored["PIN"]), recall(stored["HF_TOKEN"])) == ("4821", None)
     kept = cache_folder() / "hidden-values"
     assert kept.stat().st_mode & 0o077 == 0

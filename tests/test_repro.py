@@ -128,6 +128,12 @@ def test_a_changed_batch_size_gets_the_command_for_one_size(store, write):
     assert verb == "ab" and arguments[arguments.index("--batch-size") + 1] == "4" and "one size" in result.headline()
 
 
+def test_the_script_is_for_the_row_that_the_headline_names_or_else_for_one_that_is_gone(shared):
+    result = perfkit.compare(shared / "inputs" / "outside" / "regression-20260402000000.yaml")
+    assert "resnet50, eager slower" in result.headline() and "eager" in next(iter(result.commands()))
+    assert "alexnet" in next(iter(result.where(model="alexnet").commands()))
+
+
 def test_a_name_reaches_the_command_as_it_is_and_an_unknown_one_gets_no_command(store, write):
     def result(suite):
         return perfkit.compare(*(nightly(write, 20250810 + n, HOSTILE, 1 + n, suite=suite) for n in (0, 1)))

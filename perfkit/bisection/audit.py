@@ -143,7 +143,7 @@ def _culprit(commit: str, explained: list[Blame], rules: FindingRules) -> Findin
     shares = [round(100 * blame.share) for blame in explained if blame.share is not None]
     if shares:
         extremes = listed([str(min(shares)), str(max(shares))], separator=" to ")
-        text += f", and accounts for {extremes}% of the change in each"
+        text += f". The change at that commit is {extremes}% of the whole"
     return Finding("culprit", f"{text}: {rules.examples(rows)}.", rules.claim(rows))
 
 

@@ -13,6 +13,7 @@ from perfkit.units import count, listed, percent, show
 
 OUTAGE_MODELS, PUBLISHED_OUTAGE_MODELS = 3, 10  # a published report hides how many models passed
 MAX_FAILURE_GROUPS = 5
+MOST_EXAMPLES = 4  # that `listed` names in full
 
 # Most urgent first.
 RANKING = (
@@ -109,6 +110,8 @@ class FindingRules:
     def examples(self, rows: list[Row], with_metric: bool = True) -> str:
         """The largest changes; a speedup is only its latencies again."""
         chosen = [row for row in rows if row.metric != "speedup"] or rows
+        if len(chosen) > MOST_EXAMPLES:  # "and 9 more" then counts cases, as the finding does
+            chosen = [own[0] for own in _grouped(chosen, lambda row: row.case).values()]
         return listed((self.example(row, with_metric) for row in chosen), separator="; ")
 
     def unavailable(self) -> Iterator[Finding]:
@@ -180,7 +183,7 @@ class FindingRules:
         rows = self.take(lambda row: "metric_only" in row.flags)
         yield Finding("metrics_changed", f"Only one run records {listed(row.title for row in rows)}.", rows)
         rows = self.take(lambda row: row.verdict == "removed")
-        text = f"No longer run, from {count(_models(rows), 'model')}: {tests(rows)}. They may have crashed."
+        text = f"No longer run, from {count(_models(rows), 'model')}: {tests(rows)}. A crash may be why."
         yield Finding("removed", text, rows)
         rows = self.take(lambda row: row.verdict == "added" and "failing" in row.flags)
         failing, added = ("New and failing", "Newly run") if self.result.has_baseline else ("Failing", "Run")

@@ -72,10 +72,9 @@ def _cannot_tell(result: Comparison) -> str:
     open_cases = {row.case for row in rows}
     cases = {row.case for row in result.results if row.change is not None} | open_cases
     clear = len(cases - open_cases)
-    news = [
-        f"{clear} of {count(len(cases), 'case')} {'is' if 1 in (clear, len(cases)) else 'are'} not worse",
-        *_doubts(result, rows),
-    ]
+    news = _doubts(result, rows)
+    if clear:
+        news.insert(0, f"{clear} of {count(len(cases), 'case')} {'is' if clear == 1 else 'are'} not worse")
     return f"{opening}: {'; '.join(news + _asides(result))}. {_next_step(result, rows)}"
 
 
@@ -133,6 +132,8 @@ def _cases(rows: list[Row]) -> str:
 
 def _worst(result: Comparison, worse: list[Row]) -> str:
     worst = worse[0]
-    what = f"slower by {math.expm1(abs(worst.harm)):,.0%}" if worst.metric == "latency" else worst.title
+    what = f"{worst.title} {percent(worst.change)}" if worst.change is not None else worst.title
+    if worst.metric == "latency":
+        what = f"slower by {math.expm1(abs(worst.harm)):,.0%}"
     text = f"{result.name.model(worst.case)}, " + f"{worst.backend} {what}".strip()
     return f"worst: {text}" if len({row.case for row in worse}) > 1 else text

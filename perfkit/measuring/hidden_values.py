@@ -36,10 +36,10 @@ def recorded_env(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _hide(name: str, value: str) -> str:
-    if _CREDENTIAL.search(name) or re.search(r"://[^/\s@]+@", value):
-        return HIDDEN
     if is_harmless(name, value):
         return value
+    if _CREDENTIAL.search(name) or re.search(r"://[^/\s@]+@", value):
+        return HIDDEN
     folder = _folder()
     with locked(folder):
         folder.chmod(0o700)

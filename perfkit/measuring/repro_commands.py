@@ -35,13 +35,15 @@ def repro_commands(result: Comparison, rows: Iterable[Row]) -> list[str]:
 
 
 def leading_rows(result: Comparison) -> list[Row]:
-    """One row for each backend of a case that got worse or changed its batch size; if none did, of those in doubt."""
+    """One row for each backend of a case that got worse or changed its batch size; else, of those in doubt or gone."""
     resized = [row for row in result.having("incomparable") if "batch_size_changed" in row.flags]
     rows = [*result.having("broke"), *result.having("regression"), *_compiled_first(resized)]
     leads: dict[tuple[Case, str], Row] = {}
-    for row in rows or _compiled_first(open_rows(result)):
+    gone = [row for row in result.having("removed") if "metric_only" not in row.flags]  # which may have crashed
+    for row in rows or _compiled_first(open_rows(result)) or _compiled_first(gone):
         leads.setdefault(row.case_and_backend, row)
-    with_compiled = {case for case, backend in leads if backend != EAGER}  # their commands measure eager too
+    # The commands for a compiled latency follow eager's too.
+    with_compiled = {row.case for row in leads.values() if row.backend != EAGER and row.metric == "latency"}
     return [row for row in leads.values() if row.backend != EAGER or row.case not in with_compiled]
 
 

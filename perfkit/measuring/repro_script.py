@@ -19,7 +19,7 @@ from perfkit.details import RecordedSide
 from perfkit.locations import workspace_root
 from perfkit.measuring.plan import spell_options
 from perfkit.measuring.replay import Replay
-from perfkit.privacy import HIDDEN, is_hidden, screen, without_folders
+from perfkit.privacy import is_hidden, screen, without_folders
 from perfkit.records import Run, days_between
 from perfkit.reporting.markup import one_line
 
@@ -144,7 +144,7 @@ class Script:
         return words
 
     def _env(self, end: str, name: str, side: RecordedSide) -> list[str]:
-        if name not in side.env or HIDDEN in side.env[name]:  # a credential, which the command inherits
+        if name not in side.env:
             return []
         value = side.env[name] if side.screened else screen(name, side.env[name])
         if not is_hidden(value) and without_folders(value) == value:

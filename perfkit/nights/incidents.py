@@ -39,10 +39,8 @@ def incident_of(issue: Issue, results: Results) -> Incident | None:
     if issue.kind in failures.KINDS:
         backends = {(key.case, key.backend) for key in keys}
         own = [row for row in whole.results if row.case_and_backend in backends and row.verdict not in COMPARED]
-    else:  # the ledger has judged them, by more than these two nights
-        own = [
-            replace(row, verdict="regression", evidence="history", note="") for row in whole.results if row.key in keys
-        ]
+    else:
+        own = [_as_told(row) for row in whole.results if row.key in keys]
     by_key = {row.key: row for row in own}
     cases = {row.case for row in own}
     # The other rows of those cases give the ratios, and are no news here.
@@ -50,6 +48,11 @@ def incident_of(issue: Issue, results: Results) -> Incident | None:
     comparison = with_rows(whole, rows)
     worst_first = sorted(own, key=lambda row: -row.harm)
     return Incident(comparison, worst_first, NIGHTS if ends else ("Baseline", "Target"), results.history)
+
+
+def _as_told(row: Row) -> Row:
+    """The ledger has judged it, by more than these two nights. One of two batch sizes keeps the note that says so."""
+    return row if row.verdict == "incomparable" else replace(row, verdict="regression", evidence="history", note="")
 
 
 def _ends(issue: Issue, results: Results) -> tuple[Run, Run] | None:

@@ -27,7 +27,9 @@ NIGHT = "night.json"
 INDEX = "index.html"
 _SIGNS = {"new": "▲", "worse": "▲", "ongoing": "•", "accepted": "=", "fixed": "✓"}  # of each state, in order
 _INSERTED = re.compile(r"<!--site-->.*?<!--/site-->", re.DOTALL)
-_TOP, _BELOW_VERDICT = re.compile("<main>"), re.compile(r'(?=<nav class="contents"|<h2|</main>)')
+_TOP = re.compile("(?<=<main>)")
+_BEFORE_CONTENTS = re.compile(r'(?=<nav class="contents"|<h2|</main>)')
+_BEFORE_SECTIONS = re.compile("(?=<h2|</main>)")
 NightPage = dict[str, Any]
 
 
@@ -76,7 +78,7 @@ def refresh(site: Path, issues: list[Issue], today: str = "") -> Path:
     for night in nights:
         if page := night["report"]:
             below = _findings_of_night(issues, night, page)
-            _insert(site / page, _navigation(page, nights, night["job"], night["date"]), below)
+            _insert(site / page, _navigation(page, nights, night["job"], night["date"]), below, _BEFORE_SECTIONS)
     for job, page in {night["job"]: night["history"] for night in nights if night["history"]}.items():
         _insert(site / page, _navigation(page, nights, job, ""))
     for issue in issues:
@@ -88,13 +90,13 @@ def refresh(site: Path, issues: list[Issue], today: str = "") -> Path:
     return write_all(site, {INDEX: _index(nights, issues, today)})[0]
 
 
-def _insert(path: Path, top: str, below_verdict: str = "") -> None:
+def _insert(path: Path, top: str, below: str = "", place: re.Pattern[str] = _BEFORE_CONTENTS) -> None:
     page = path.read_text("utf-8", "replace")
     if "<!--site-->" not in page:
         _leave_out_folders(path.with_suffix(".ipynb"))
     page = _INSERTED.sub("", page)
-    page = _BELOW_VERDICT.sub(lambda _: f"<!--site-->{below_verdict}<!--/site-->", page, count=1)
-    page = _TOP.sub(lambda _: f"<main><!--site-->{top}<!--/site-->", page, count=1)
+    page = place.sub(lambda _: f"<!--site-->{below}<!--/site-->", page, count=1)
+    page = _TOP.sub(lambda _: f"<!--site-->{top}<!--/site-->", page, count=1)
     write_all(path.parent, {path.name: page})
 
 
@@ -146,8 +148,8 @@ def _state(issue: Issue, today: str) -> str:
     if issue.fixed:
         about.append(f"fixed on {issue.fixed}")
     if issue.why:
-        why = f"{'reason' if issue.accepted else 'it was accepted'}: {to_html(issue.why)}"
-        about.append(f"{why} {linked(to_html(issue.link), _web_address(issue.link))}")
+        why = f"{'reason' if issue.accepted else 'it was accepted'}: {to_html(without_folders(issue.why))}"
+        about.append(f"{why} {linked(to_html(without_folders(issue.link)), _web_address(issue.link))}")
     colour = {"fixed": "not_worse", "accepted": "one_run"}.get(state, "worse")
     first, _, rest = without_folders(issue.text).partition(": ")
     body = opening(first, colour, " · ".join(about)) + (f"<p>{to_html(rest)}</p>" if rest else "")
@@ -185,7 +187,9 @@ def _ledger_table(issues: list[Issue], states: dict[str, str], page: str) -> pd.
             remaining = ""
             if len(issue.watches) < issue.size and not issue.fixed:
                 remaining = f"{len(issue.watches)} of its {issue.size} results have not recovered"
-            accepted = [issue.why, issue.link, _web_address(issue.link)] if issue.accepted else ["", "", ""]
+            accepted = ["", "", ""]
+            if issue.accepted:
+                accepted = [without_folders(issue.why), without_folders(issue.link), _web_address(issue.link)]
             identity = [issue.id, _address(finding_page(issue), page), signed(sign, state)]
             since = [issue.since, f"fixed on {issue.fixed}" if issue.fixed else ""]
             lines.append([*identity, without_folders(issue.text), remaining, issue.job, *since, *accepted])

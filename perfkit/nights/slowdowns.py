@@ -207,7 +207,11 @@ class SlowdownRules:
                     day = self.result.target.day
                     watches.append(Watch(row.level.key, explained, row.new, sizes[1], row.level.hardware, day))
         if watches:
-            yield NewFinding("regression", watches, "The batch size changed too; this is the slowdown beyond that.")
+            yield NewFinding(
+                "regression",
+                watches,
+                "The batch size changed too; this is only the part of the slowdown that it cannot explain.",
+            )
 
     def _watch_of_row(self, row: Row) -> Watch:
         """Its values are at the level of tonight's run, even where a paired run gave the size of the change."""

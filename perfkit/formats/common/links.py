@@ -1,9 +1,11 @@
-"""The links of a published report that lead to more evidence: its workflows, logs and scripts."""
+"""The links of a published report that lead to more evidence: its workflows, logs, scripts and blamed commits."""
 
 from __future__ import annotations
 
 import html
 import re
+
+from perfkit.comparison.build_names import commit_link
 
 MOST_LINKS = 12
 _ADDRESS = r"(?P<address>https?://[^\s<>\"'()\[\]]{1,500})"
@@ -12,6 +14,7 @@ _FORMS = (
     rf"<a\s[^<>]{{0,200}}?href=[\"']{_ADDRESS}[\"'][^<>]{{0,200}}>(?P<label>[^<>]{{1,100}})<",
     rf"(?:(?P<label>[A-Za-z][\w ]{{0,60}}): {{0,3}}|\s|^){_ADDRESS}",
 )
+_BLAMED = re.compile(r"\b(bad|last good|guilty) commit\W{1,9}([0-9a-f]{7,40})\b", re.IGNORECASE)
 _EVIDENCE = re.compile(r"workflow|actions/runs|jenkins|artifact|(?<![a-z])(logs?|jobs?|report)\b|\.(sh|xlsx)\b", re.I)
 
 
@@ -24,4 +27,6 @@ def evidence_links(text: str) -> list[tuple[str, str]]:
             has_password = "@" in address.split("/")[2]
             if _EVIDENCE.search(f"{label} {address}") and not has_password:
                 found.setdefault(address.rstrip(".,;"), label)
+    for label, commit in _BLAMED.findall(text):
+        found[commit_link(commit)] = f"The source's {label.lower()} commit"
     return [(label, address) for address, label in found.items()][:MOST_LINKS]
