@@ -22,6 +22,7 @@ dependencies:
   - rich
   - lxml
   - pyyaml
+  - cloudpickle
   - filelock>=3.30
   - msgspec
   - pip

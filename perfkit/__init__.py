@@ -51,5 +51,12 @@ def _checked(member: Any) -> Any:
     return member if isinstance(member, type) else public(member, "perfkit")
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext perfkit` gives the cell magic `%%perfkit`."""
+    from perfkit.notebook.magic import perfkit_magic
+
+    shell.register_magic_function(perfkit_magic, "cell", "perfkit")
+
+
 def __dir__() -> list[str]:
     return __all__ + _MODULES

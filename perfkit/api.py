@@ -5,6 +5,7 @@ The core imports no feature. It is handed the readers, what earlier runs say and
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -41,7 +42,10 @@ def finder(store: StoreLike) -> RunFinder:
 
 
 def load(run: RunLike = "latest", *, store: StoreLike = None) -> Run:
-    """One run: by name, date, version or `latest` from the store, or from a file, folder, glob or DataFrame."""
+    """One run: by name, date, version or `latest` from the store, or from a file, folder, glob or DataFrame.
+
+    It also takes what `torch.utils.benchmark` gives: a Measurement, a list of them, or a Compare.
+    """
     return finder(store).one(run)
 
 
@@ -164,9 +168,7 @@ def import_runs(*sources: RunLike, opts: ImportOptions) -> list[Run]:
     """Store results made elsewhere. Results that are stored already are returned as they are, not stored again."""
     opened = Store(opts.store)
     day = require_date(opts.date, "--date")
-    found = read(
-        [source if isinstance(source, pd.DataFrame) else str(source) for source in sources], one_date=bool(day)
-    )
+    found = read([str(one) if isinstance(one, (int, os.PathLike)) else one for one in sources], one_date=bool(day))
     if len(found) > 1 and (opts.name or day):
         raise PerfkitError(
             f"That holds {len(found)} runs ({names_of(found)}), so one --name or --date cannot fit them. "

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 EAGER = "eager"
+AS_IS = "as-is"  # the backend that calls a workload as it stands
 
 
 class Case(NamedTuple):

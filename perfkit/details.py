@@ -22,12 +22,29 @@ class Recipe:
 
     case: Case
     backends: dict[str, str]  # name in the results -> what the worker is asked for
-    file: str = ""  # a user's workload file
+    file: str = ""  # a user's workload file, or the pickle of a function or module
     checkout: str = ""  # a checkout of pytorch/benchmark
     batch_size: int | None = None  # None keeps the workload's own
     freezing: bool = False
     options: dict[str, Any] = field(default_factory=dict)  # Inductor's
     optimizer: str = ""  # `Adam, foreach`, for the optimizer mode
+    stmt: str = ""  # a workload in timeit's form
+    setup: str = ""
+    reset: str = ""
+    cycle: str = ""
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The commit of a user's repository that one side ran."""
+
+    title: str  # such as `main at 1a2b3c4d5e6f`
+    commit: str
+    edited: bool = False  # with the working tree's uncommitted edits
+    repo: str = ""  # its top folder
+    folder: str = ""  # within that, the one that was named
+    build: str = ""  # the command
+    files: dict[str, str] = field(default_factory=dict)  # a workload's file -> its copy in the side's checkout
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,8 @@ class RecordedSide:
     options: dict[str, Any] = field(default_factory=dict)
     index_url: str = ""
     screened: bool = False  # only values known to be harmless are stored; the first release went by their names
+    workload: dict[str, str] = field(default_factory=dict)  # if each side had its own: its `title`, and how to build it
+    revision: Revision | None = None
 
 
 @dataclass(frozen=True)
@@ -194,6 +213,7 @@ class Details(dict[str, Any]):
         self.shard: ShardOf | None = self._field("shard", ShardOf)
         self.search: SearchRecord | None = self._field("search", SearchRecord)
         self.note = str(self.get("note", ""))  # a sentence that every report shows
+        self.same_sides = str(self.get("same_sides", ""))  # for an A/B run of a side against itself, what to do instead
         self.job = str(self.get("job", ""))  # the nightly job that made or imported it
         self.stands_for = str(self.get("stands_for", ""))  # the run that a merge with missing shards is short of
         self.explains = str(self.get("explains", ""))  # the backend that `explain` looked into

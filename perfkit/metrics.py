@@ -12,6 +12,7 @@ ABSENT = "absent"  # the source says that this side has no such result
 
 UNSUPPORTED = "unsupported"  # the failure of a backend or metric that the build under test lacks
 INTERLEAVED = "interleaved_latency"  # a metric: CPU time for a call, while the two sides ran in short turns
+DOUBT = "doubt"  # a metric: its reason says why the times may mislead, and its label is the kind
 NO_VALUE = "the source gives no value"  # the reason of a blank cell
 
 
@@ -42,7 +43,7 @@ SEARCHABLE = (  # what a bisection can follow
     "latency", "compile_latency", "accuracy", "graph_breaks", "graphs", "recompiles", "peak_memory", "gpu_peak_memory",
 )  # fmt: skip
 DECISIVE = ("latency", "speedup", "throughput", "accuracy")  # a failure of one of these is a failure of the backend
-DIAGNOSTICS = ("probe", "rmse", INTERLEAVED)  # kept with a run, never given a verdict
+DIAGNOSTICS = ("probe", "rmse", INTERLEAVED, DOUBT)  # kept with a run, never given a verdict
 _HIGHER_IS_BETTER = re.compile(
     r"throughput|speed.?up|per.?sec|/ ?(s|sec|seconds?)\b|flops|bandwidth|\b(ops|qps|fps|hz)\b|score|accuracy"
 )

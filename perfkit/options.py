@@ -21,6 +21,7 @@ from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import GivenThresholds
 
 TIMEOUT = 1800.0  # seconds
+BUILD_TIMEOUT = 4 * 3600.0
 AB_COMPILES = 6
 BACKENDS = "eager,inductor"
 
@@ -48,7 +49,12 @@ def _percent(fraction: float) -> str:
 
 
 def _inductor_flag(spelling: str) -> Flag:
-    return Flag("An Inductor option, such as cpp.simdlen=1; may be repeated.", spelling, "NAME=VALUE", repeats=True)
+    examples = "cpp.simdlen=1 for Inductor, dynamo.specialize_float=True, dynamic=True or fullgraph=True"
+    return Flag(f"A compiler option, such as {examples}; may be repeated.", spelling, "NAME=VALUE", repeats=True)
+
+
+def _code_flag(help: str) -> Flag:
+    return Flag(help, metavar="TEXT", repeats=True)
 
 
 # Options that several groups have, not always with the same default.
@@ -66,6 +72,9 @@ Budget = Annotated[float, Flag("Seconds per case, not counting compilation. Case
 _TIMEOUT_FLAG = Flag("Seconds that one case may take in one process.", otherwise=f"{TIMEOUT:g}")
 Processes = Annotated[int, Flag("Processes per case and build. A paired run stops early once the verdict is clear.")]
 _COMPILES_FLAG = Flag("How many processes time a cold compile.", otherwise=f"{AB_COMPILES} if compiling seems slower")
+Repo = Annotated[Location, Flag("The git repository. It is only read.", metavar="DIR")]
+BuildCommand = Annotated[str, Flag("A shell command, run in each commit's own checkout.", metavar="CMD")]
+BuildTimeout = Annotated[float, Flag("Seconds for one build.")]
 ShardNumber = Annotated[str | None, Flag("Measure only this part, from 1/N to N/N. Needs --name.", metavar="I/N")]
 
 
@@ -129,7 +138,8 @@ class CaseSettings(Options):
     """What workloads are crossed with. A suite file takes these too, so None means "as it says, or the default"."""
 
     backends: Annotated[
-        Values, Flag("Such as eager,jit,inductor,aot_inductor,module:function.", otherwise=BACKENDS)
+        Values,
+        Flag("Such as as-is,eager,jit,inductor,module:function.", otherwise=f"{BACKENDS}; as-is for a statement"),
     ] = None
     mode: Annotated[
         Values,
@@ -182,6 +192,41 @@ class SideOptions(SideBuilds, BuildOptions):
     target_index_url: IndexUrl = None
     baseline_options: Annotated[Assignments, _inductor_flag("--baseline-option")] = None
     target_options: Annotated[Assignments, _inductor_flag("--target-option")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeOptions(Options):
+    """A workload as code, in place of a name."""
+
+    stmt: Annotated[Values, _code_flag("A statement to time, as in timeit. Given again, it is one more line.")] = None
+    setup: Annotated[Values, _code_flag("What runs once before the statement; may be repeated.")] = None
+    reset: Annotated[Values, Flag("What runs before each call, untimed.", metavar="TEXT")] = None
+    cycle: Annotated[
+        Values, Flag("A list in the set-up. In the statement, its name is each of its items in turn.", metavar="NAME")
+    ] = None
+    inputs: Annotated[Values, Flag("The arguments of a function or module that is given.", python_only=True)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RevisionOptions(Options):
+    baseline_rev: Annotated[
+        str | None,
+        Flag("A git revision. Against the working tree, its merge base is used.", metavar="REV"),
+    ] = None
+    target_rev: Annotated[str | None, Flag("A git revision.", metavar="REV", otherwise="the working tree")] = None
+    repo: Repo = None
+    build: BuildCommand = ""
+    build_timeout: BuildTimeout = BUILD_TIMEOUT
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairOptions(RevisionOptions, CodeOptions, SideOptions):
+    """All the ways in which two sides can differ."""
+
+    baseline: Annotated[Values, Flag("The baseline's own workload.", metavar="WORKLOAD")] = None
+    target: Annotated[Values, Flag("The target's own workload.", metavar="WORKLOAD")] = None
+    baseline_stmt: Annotated[Values, _code_flag("The baseline's own statement.")] = None
+    target_stmt: Annotated[Values, _code_flag("The target's own statement.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -313,19 +358,19 @@ class WorkloadsOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CasesOptions(CaseSettings):
+class CasesOptions(CaseSettings, CodeOptions):
     python: Python = None
     index_url: IndexUrl = None
     shard: ShardNumber = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(DistributionOptions, SessionOptions, EffortOptions, BuildOptions, CaseSettings):
+class RunOptions(DistributionOptions, SessionOptions, EffortOptions, BuildOptions, CaseSettings, CodeOptions):
     resume: Resume = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class AbOptions(DistributionOptions, SessionOptions, PairedEffortOptions, CaseSettings, SideOptions):
+class AbOptions(DistributionOptions, SessionOptions, PairedEffortOptions, CaseSettings, PairOptions):
     resume: Resume = False
     extend: Annotated[Any, Flag("Measure more of this stored run's inconclusive cases.", metavar="RUN")] = None
 
@@ -339,11 +384,11 @@ class ConfirmOptions(SessionOptions, PairingOptions, SideBuilds):
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(Options):
-    repo: Annotated[Location, Flag("The git repository. It is only read.", metavar="DIR")] = None
+    repo: Repo = None
     good: Annotated[str | None, Flag("The older commit, before the change.", metavar="REV")] = None
     bad: Annotated[str | None, Flag("The newer commit, after the change.", metavar="REV")] = None
-    build: Annotated[str, Flag("A shell command, run in each commit's own checkout.", metavar="CMD")] = ""
-    build_timeout: Annotated[float, Flag("Seconds for one build.")] = 4 * 3600.0
+    build: BuildCommand = ""
+    build_timeout: BuildTimeout = BUILD_TIMEOUT
     time_limit: Annotated[
         float | None, Flag("Seconds for the whole search. Run it again to resume.", otherwise="none")
     ] = None
@@ -357,14 +402,16 @@ class SearchOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BisectOptions(SessionOptions, PairedEffortOptions, BuildOptions, CaseSettings, SearchOptions, FromOptions):
+class BisectOptions(
+    SessionOptions, PairedEffortOptions, BuildOptions, CaseSettings, CodeOptions, SearchOptions, FromOptions
+):
     # None, because a bisection YAML may give one.
     timeout: Annotated[float | None, _TIMEOUT_FLAG] = None  # type: ignore[assignment]
     resume: Resume = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainOptions(SessionOptions, PairedEffortOptions, CaseSettings, SideOptions, FromOptions):
+class ExplainOptions(SessionOptions, PairedEffortOptions, CaseSettings, PairOptions, FromOptions):
     threads: Annotated[Values, Flag("single or multiple.", otherwise="multiple")] = None
     budget: Budget = 300.0
     compiles: Annotated[int | None, _COMPILES_FLAG] = None  # type: ignore[assignment]

@@ -17,9 +17,9 @@ import pandas as pd
 from perfkit.case import CASE, EAGER, KEY, Case
 from perfkit.details import Details
 from perfkit.errors import PerfkitError
-from perfkit.metrics import INTERLEAVED, OK, metric_info
+from perfkit.metrics import DOUBT, INTERLEAVED, OK, metric_info
 from perfkit.privacy import screen
-from perfkit.values import reduce_run
+from perfkit.values import levels_of, reduce_run
 
 MOST_COMPILE_THREADS = 32  # a measured run compiles on a thread for each core, up to Inductor's own limit
 
@@ -140,13 +140,20 @@ class Run:
             (*key.case, key.backend, key.metric, *(getattr(level, name) for name in facts))
             + (level.value if level.status == OK else None,)
             for key, level in reduce_run(self).items()
-            if key.metric not in ("probe", INTERLEAVED)
+            if key.metric not in ("probe", INTERLEAVED, DOUBT)
         ]
         columns = [*KEY, *facts, "value"]
         return pd.DataFrame(rows, columns=columns).astype({name: type(COLUMNS[name]) for name in columns})
 
     def _repr_html_(self) -> str:
         about = ", ".join(filter(None, [self.date, self.software.get("torch"), self.machine.get("cpu")]))
+        if self.origin == "measured":
+            from perfkit.comparison.frames import measured  # these import the records
+            from perfkit.reporting.styling import style
+
+            notices = "".join(f"<p>{html.escape(notice.text)}</p>" for notice in self.notices)
+            times = style(measured(levels_of(self))).to_html()
+            return f"<p><b>{html.escape(self.name)}</b> {html.escape(about)}</p>{notices}{times}"
         shown = self.summary().drop(columns=["better", "hardware"])
         shown = shown.loc[:, (shown != "").any()]
         return f"<p><b>{html.escape(self.name)}</b> {html.escape(about)}</p>{shown.to_html(index=False, na_rep='')}"

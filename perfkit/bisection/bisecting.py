@@ -27,9 +27,9 @@ from perfkit.locations import locate
 from perfkit.measuring import executing, measure
 from perfkit.measuring.dry_run import Preview, cases_table, side_in_words
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again
-from perfkit.measuring.measure import Workloads
 from perfkit.measuring.plan import Plan, Side
 from perfkit.measuring.replay import Replay
+from perfkit.measuring.sides import Workloads, named_workloads, recipes_of, side_of
 from perfkit.metrics import SEARCHABLE
 from perfkit.options import TIMEOUT, BisectOptions, CaseSettings, RowFilters, takes
 from perfkit.records import Run, table
@@ -110,12 +110,12 @@ def _search_of(workloads: Sequence[Workloads], opts: BisectOptions) -> _Request:
         raise PerfkitError(f"--time-limit must be above 0 seconds, not {opts.time_limit:g}.")
     if opts.name:
         Store(opts.store).require_free(opts.name)
-    side = measure.side_of(opts.python, opts.index_url, opts.env)
+    side = side_of(opts.python, opts.index_url, opts.env)
     given = opts.parse_threshold()
     metrics = _metrics(opts.metric)
     settings = opts.given_of(CaseSettings, RowFilters)
-    names = measure.workload_names(workloads)
-    config = next((item for item in names if item.lower().endswith((".yaml", ".yml"))), None)
+    names = named_workloads(workloads, opts)
+    config = next((item for item in names if isinstance(item, str) and item.lower().endswith((".yaml", ".yml"))), None)
     names = [item for item in names if item != config]
     signals = bisection_config(locate(config)) if config else Signals()
     direction = choose("--direction", opts.direction or signals.direction or "increase", DIRECTIONS)
@@ -138,7 +138,7 @@ def _search_of(workloads: Sequence[Workloads], opts: BisectOptions) -> _Request:
         replay, rows = _tests_as_rows(signals.tests, settings.get("threads", ""))
         recipes, wanted = _from_rows(replay, rows, settings, lister)
     else:
-        recipes = measure.recipes_of(names, settings, lister)
+        recipes = recipes_of(names, settings, lister)
         rows = []
         if signals.tests:
             _, rows = _tests_as_rows(signals.tests)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -78,9 +79,13 @@ class Repository:
             raise PerfkitError("--repo needs git, and it is not on the PATH. Install it.")
         try:
             self.objects = _git(self.path, "rev-parse", "--path-format=absolute", "--git-common-dir")
+            self.top = Path(_git(self.path, "rev-parse", "--show-toplevel")) if self._has_tree() else self.path
             self.within = _git(self.path, "rev-parse", "--show-prefix")
         except Unbuildable as error:
             raise PerfkitError(f"{path} is not a git repository ({error}). Name a clone with --repo.") from None
+
+    def _has_tree(self) -> bool:
+        return _git(self.path, "rev-parse", "--is-inside-work-tree") == "true"
 
     def look_beside(self, file: str) -> None:
         """A workload file in the repository imports its neighbours from the checkout, not from the working tree."""
@@ -115,22 +120,85 @@ class Repository:
             remark = f"{good} is on another branch, so the search starts at {start.id}, its merge base with {bad}."
         return BuildSequence("commits", points, lambda place: self.build(points[place].commit, side), remark)
 
+    def branch(self) -> str:
+        """Empty if HEAD is detached."""
+        return _git(self.path, "branch", "--show-current")
+
+    def default_branch(self) -> str:
+        for name in ("origin/HEAD", "main", "master", "origin/main", "origin/master"):
+            with contextlib.suppress(Unbuildable):
+                return _git(self.path, "rev-parse", "--abbrev-ref", "--verify", "--quiet", name)
+        raise PerfkitError(f"{self.path} has no branch main or master. Name the baseline with --baseline-rev.")
+
+    def merge_base(self, name: str, commit: str, other: str) -> str:
+        try:
+            return _git(self.path, "merge-base", commit, other)
+        except Unbuildable:
+            raise PerfkitError(
+                f"{name} shares no history with the target in {self.path}. In a shallow clone, run "
+                "`git fetch --unshallow`. Or name both commits, with --target-rev."
+            ) from None
+
+    def edits(self, but_for: Sequence[Path]) -> list[str]:
+        """The files that differ from HEAD, and new ones that git does not ignore and no environment holds."""
+        status = _git(self.top, "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uall")
+        results = [folder.resolve() for folder in but_for]
+
+        @functools.cache
+        def is_no_code(folder: Path) -> bool:
+            if folder == self.top:
+                return False
+            is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+            return folder in results or folder.name == "__pycache__" or is_environment or is_no_code(folder.parent)
+
+        entries = [(entry[:2], entry[3:]) for entry in status.split("\0") if entry]
+        return sorted({name for state, name in entries if state != "??" or not is_no_code((self.top / name).parent)})
+
     def build(self, commit: str, side: Side) -> Side:
+        return self.side_in(self.checkout(commit, side), side)
+
+    def checkout(self, commit: str, side: Side, edits: Sequence[str] = ()) -> Path:
+        """The top folder of the commit, built, with the working tree's copy of the files `edits`."""
         interpreter = interpreters.find(side.python, side.index_url)
         key = repr([self.objects, self.recipe, interpreter.executable, sorted(side.env.items())])
         digest = hashlib.sha256(key.encode()).hexdigest()[:SHORT]
-        home = interpreters.cache_folder() / "builds" / digest / commit[:SHORT]
+        name = f"{commit[:SHORT]}-{self._digest(edits)}" if edits else commit[:SHORT]
+        home = interpreters.cache_folder() / "builds" / digest / name
         checkout = home / "checkout"
         with locked(home) as lock:  # a build that outlived a killed search still holds this
             if not (home / "built").exists():
                 shutil.rmtree(checkout, ignore_errors=True)
                 self._check_out(commit, checkout)
+                self._copy(edits, checkout)
                 self._run(checkout / self.within, _environment() | interpreter.env | side.env, home / "build.log", lock)
                 (home / "built").touch()
-        return self._side_in(checkout / self.within, side)
+        return checkout
 
-    def _side_in(self, top: Path, side: Side) -> Side:
+    def _digest(self, edits: Sequence[str]) -> str:
+        digest = hashlib.sha256()
+        for name in edits:
+            path = self.top / name
+            for file in sorted(path.rglob("*")) if path.is_dir() and not path.is_symlink() else [path]:
+                content = file.read_bytes() if file.is_file() else b"absent"
+                digest.update(os.fsencode(file) + hashlib.sha256(content).digest())
+        return digest.hexdigest()[:SHORT]
+
+    def _copy(self, edits: Sequence[str], checkout: Path) -> None:
+        """An edit that is a folder is a submodule, or another repository within this one."""
+        for name in edits:
+            shutil.rmtree(checkout / name, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                (checkout / name).unlink()
+        for source, copy in ((self.top / name, checkout / name) for name in edits):
+            if source.is_dir() and not source.is_symlink():
+                shutil.copytree(source, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"), dirs_exist_ok=True)
+            elif source.exists() or source.is_symlink():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(source, copy, follow_symlinks=False)
+
+    def side_in(self, checkout: Path, side: Side) -> Side:
         """`side`, importing from a checkout, and with the checkout's own environment if its build made one."""
+        top = checkout / self.within
         folders = dict.fromkeys(top / name for name in [*self.folders, "src", "python"])
         path = [str(folder) for folder in folders if folder.is_dir()]
         inherited = side.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))

@@ -47,10 +47,11 @@ def ab(
     dry_run: DryRun = False,
     **options: Any,
 ) -> None:
-    """Compare two builds or settings in paired processes."""
+    """Compare two builds, settings, workloads or git revisions in paired processes."""
     if dry_run:
-        target = {name: options.get(f"target_{name}") or options.get(name) for name in ("python", "index_url")}
-        _list_cases(workloads, options | target)
+        from perfkit.measuring.measure import preview
+
+        print_preview(preview, *workloads or [], **options)
         return
     show = comparison_printer(format, fail_on_regression, gate)
     result = perfkit.ab(*workloads or [], **options)

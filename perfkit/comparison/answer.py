@@ -10,6 +10,11 @@ from perfkit.metrics import is_speed
 from perfkit.units import count
 
 WORSE, NOT_WORSE, CANNOT_TELL = "worse", "not_worse", "cannot_tell"
+# The warnings after which equal times clear nothing.
+MISLEADING = {
+    "growing": "a time keeps growing, so the two were not timed on the same work",
+    "wrong_checkout": "some code was imported from the working tree on both sides",
+}
 
 
 def answer_of(result: Comparison) -> str:
@@ -27,6 +32,9 @@ def lack_of_results(result: Comparison) -> str:
         return f"results are missing for {len(gone)} of {count(len(models), 'model')}"
     if any(notice.code == "missing_cases" for notice in result.warnings):
         return "a shard's cases were not measured"
+    for notice in result.warnings:
+        if notice.code in MISLEADING:
+            return MISLEADING[notice.code]
     if any(_compared(row) for row in tested):
         return ""
     if tested and all(row.verdict == "still_failing" for row in tested):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+from typing import Any
 
 from perfkit.privacy import differ, shown, without_folders
 from perfkit.records import Run, find_date
@@ -23,9 +24,21 @@ def baseline_title(baseline: Run, target: Run) -> str:
 
 def target_title(baseline: Run, target: Run) -> str:
     """A published report is stored under the name of its file, which says nothing."""
+    if code := code_of(target):
+        return code
     if target.origin == "published":
         return build_title(target, baseline) or "the new build"
     return target.name
+
+
+def code_title(side: Any) -> str:
+    """The workload or the revision that a side had for its own. Empty if both sides ran the same code."""
+    parts = [side.workload.get("title"), side.revision and side.revision.title]
+    return " in ".join(filter(None, parts))
+
+
+def code_of(run: Run) -> str:
+    return code_title(run.details.measurement.side) if run.details.measurement else ""
 
 
 def build_title(run: Run, other: Run) -> str:

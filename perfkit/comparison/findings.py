@@ -196,6 +196,8 @@ class FindingRules:
         rows = self.take(lambda row: row.verdict == "still_failing")
         changed = self.models(row for row in rows if "cause_changed" in row.flags)
         text = f"Still failing, {_cases_of_models(rows)}: {self.models(rows)}."
+        if self.result.target.origin == "paired":  # there is no earlier report that gave the cause
+            text += f" Cause: {self.causes(rows)}."
         yield Finding("still_failing", text + (f" The cause changed for {changed}." if changed else ""), rows)
 
     def cautions(self) -> Iterator[Finding]:

@@ -8,10 +8,17 @@ from perfkit.comparison import answer
 from perfkit.comparison.results import Comparison, Row, geomean
 from perfkit.units import count, digits, listed, percent, show
 
+SAME_SIDES = "Both sides are the same, so this only checks the noise."
 SETTLE = "To settle it, run: "  # what follows this in a headline is a shell command
 
 
 def headline(result: Comparison) -> str:
+    if result.target.details.same_sides and result.target.baseline is result.baseline:
+        return f"{SAME_SIDES} {_answer(result)}"
+    return _answer(result)
+
+
+def _answer(result: Comparison) -> str:
     if not result.has_baseline:
         return _one_run(result)
     if result.answer == answer.WORSE:
@@ -68,6 +75,8 @@ def _cannot_tell(result: Comparison) -> str:
     rows = answer.open_rows(result)
     lack = answer.lack_of_results(result)
     if not rows:
+        if any(notice.code in answer.MISLEADING for notice in result.warnings):
+            return f"{opening}: {lack}."
         return f"{opening}: {lack}. Fix the benchmark job, or choose another baseline."
     open_cases = {row.case for row in rows}
     cases = {row.case for row in result.results if row.change is not None} | open_cases

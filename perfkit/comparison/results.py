@@ -23,6 +23,7 @@ from perfkit.values import Level
 
 MOVED = ("regression", "improvement")
 COMPARED = (*MOVED, "unchanged", "inconclusive")
+FEW_TIMES = 6  # a paired comparison of no more shows them when it is displayed
 SIDES = ("compiled_only", "eager_only", "both_sides")  # the flags that say which latencies of a case moved
 
 
@@ -341,7 +342,13 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         items = "".join(f"<li>{html.escape(item.text)}</li>" for item in self._story())
-        return f"<p><b>{html.escape(self.headline())}</b></p><ul>{items}</ul>"
+        page = f"<p><b>{html.escape(self.headline())}</b></p><ul>{items}</ul>"
+        timed = self.timed()
+        if self.target.origin == "paired" and 0 < len(timed) <= FEW_TIMES:
+            from perfkit.reporting.styling import style
+
+            page += style(_frames().details(timed)).to_html()
+        return page
 
     def _story(self) -> list[Notice | Finding]:
         return [*self.warnings, *self.findings]

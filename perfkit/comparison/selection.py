@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import numbers
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -87,7 +88,7 @@ class RunFinder:
         """Oldest first. Of several stored runs with one date or version, the latest that suits `like` is meant."""
         if isinstance(given, (Run, Comparison)):
             return [given if isinstance(given, Run) else given.target]
-        if isinstance(given, pd.DataFrame):
+        if not isinstance(given, (str, numbers.Number, datetime.date, os.PathLike)):
             return self.read([given])
         if isinstance(given, float):
             raise PerfkitError(

@@ -22,10 +22,20 @@ from perfkit.measuring import executing, measure, session
 from perfkit.measuring.dry_run import Preview, paired_preview
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again, replayed_side
 from perfkit.measuring.journal import Journal
-from perfkit.measuring.measure import Workloads
 from perfkit.measuring.plan import Side, title_of
 from perfkit.measuring.replay import Replay
-from perfkit.options import AB_COMPILES, TIMEOUT, CaseSettings, ExplainOptions, RowFilters, SideOptions, takes
+from perfkit.measuring.sides import Named, Workloads, named_workloads, pairing_of
+from perfkit.options import (
+    AB_COMPILES,
+    TIMEOUT,
+    CaseSettings,
+    CodeOptions,
+    ExplainOptions,
+    PairOptions,
+    RowFilters,
+    declared,
+    takes,
+)
 from perfkit.records import Run
 from perfkit.store import Store
 
@@ -81,21 +91,23 @@ def explain(*workloads: Workloads, opts: ExplainOptions) -> Comparison:
 @takes(ExplainOptions)
 def preview(*workloads: Workloads, opts: ExplainOptions) -> Preview:
     opts.parse_threshold()
-    case = _case_to_explain(workloads, opts)
+    case = _case_to_explain(workloads, opts, build=False)
     return paired_preview([case.recipe], case.sides)
 
 
-def _case_to_explain(workloads: Sequence[Workloads], opts: ExplainOptions) -> _FlaggedCase:
-    names = measure.workload_names(workloads)
+def _case_to_explain(workloads: Sequence[Workloads], opts: ExplainOptions, build: bool = True) -> _FlaggedCase:
     if opts.name:
         Store(opts.store).require_free(opts.name)
     if opts.runs is None:
-        sides = measure.sides_of(opts)
-        settings = {"threads": "multiple"} | opts.given_of(CaseSettings, RowFilters)
-        recipe = _only_recipe(measure.recipes_of(names, settings, sides[1]))
+        recipes, sides, _ = pairing_of(
+            workloads, opts, opts.given_of(CaseSettings, RowFilters), Store(opts.store), build
+        )
+        if opts.threads is None and any(recipe.case.threads == "multiple" for recipe in recipes):
+            recipes = tuple(recipe for recipe in recipes if recipe.case.threads == "multiple")
+        recipe = _only_recipe(recipes)
         case = _FlaggedCase(recipe, list(recipe.backends)[-1], sides, Details(), "")
     else:
-        case = _from_runs(names, opts)
+        case = _from_runs(named_workloads(workloads, opts), opts)
     backends = {case.backend: case.recipe.backends[case.backend]}  # all the time goes to the one in question
     return case._replace(recipe=replace(case.recipe, backends=backends))
 
@@ -118,9 +130,9 @@ class _FlaggedCase(NamedTuple):
     parent: str  # the ID of the point before a bisection's culprit, or empty
 
 
-def _from_runs(names: list[str], opts: ExplainOptions) -> _FlaggedCase:
-    given = opts.given_of(CaseSettings, RowFilters, SideOptions)
-    settings = {name: value for name, value in given.items() if name not in _REPLACEABLE}
+def _from_runs(names: list[Named], opts: ExplainOptions) -> _FlaggedCase:
+    given = opts.given_of(CaseSettings, RowFilters, PairOptions)
+    settings = {name: value for name, value in given.items() if name not in (*_REPLACEABLE, *declared(CodeOptions))}
     first, rows = flagged_rows(opts.runs, names, settings, opts.store, thresholds.GivenThresholds())
     row = _worst(rows)
     old, new = first.baseline, first.target

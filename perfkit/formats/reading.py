@@ -26,6 +26,7 @@ from perfkit.formats import (
     intel_report,
     intel_versions,
     perfkit_csv,
+    torch_benchmark,
     torchbench_issues,
     torchbench_results,
 )
@@ -62,6 +63,14 @@ def read(sources: Sequence[str | pd.DataFrame], one_date: bool = False) -> list[
     """The runs that `sources` hold, oldest first. With `one_date`, dates in file names do not tell runs apart."""
     if not sources:
         raise PerfkitError("Nothing was named to read. Give a file, a folder or a glob.")
+    if measurements := [one for source in sources for one in torch_benchmark.measurements_in(source)]:
+        return [torch_benchmark.read(measurements)]
+    for source in sources:
+        if not isinstance(source, (str, os.PathLike, pd.DataFrame)):
+            raise PerfkitError(
+                f"A {type(source).__name__} is not a run. Give a name, a path, a DataFrame, or Measurements of "
+                "torch.utils.benchmark."
+            )
     parts = [part for source in sources for part in _parts(source)]
     runs = merge(parts, one_date)
     if not runs:

@@ -25,6 +25,21 @@ class Workload(NamedTuple):
     model: str
     file: str = ""
     checkout: str = ""
+    stmt: str = ""
+    setup: str = ""
+    reset: str = ""
+    cycle: str = ""
+
+    @property
+    def is_code(self) -> bool:
+        """Whether it was given as a statement, or as an object in Python."""
+        return bool(self.stmt) or self.file.endswith(".pickle")
+
+    @property
+    def title(self) -> str:
+        if self.is_code:
+            return self.model
+        return f"{Path(self.file).name}:{self.model}" if self.file else f"{self.suite}/{self.model}"
 
 
 def absolute(reference: str, folder: Path | None = None) -> str:
@@ -42,7 +57,14 @@ def absolute(reference: str, folder: Path | None = None) -> str:
     return f"{path}:{name}"
 
 
-def resolve(name: str, checkout: str, catalog: Catalog) -> list[Workload]:
+def resolve(name: str | Workload, checkout: str, catalog: Catalog) -> list[Workload]:
+    if isinstance(name, Workload):
+        return [name]
+    if re.search(r"\w\(.*\)$", name):
+        raise PerfkitError(
+            f"{name!r} is a call, and a workload is a name. Time a call with --stmt and --setup, or name a function "
+            "that returns (model, inputs), as in bench.py:build."
+        )
     if ".py:" in name:
         file, _, function = absolute(name).rpartition(":")
         return [Workload(Path(file).stem, function, file)]

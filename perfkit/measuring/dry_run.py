@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from perfkit.comparison.build_names import code_title
 from perfkit.details import Recipe
 from perfkit.measuring import interpreters
 from perfkit.measuring.plan import Side, spell_options
@@ -42,4 +43,6 @@ def side_in_words(side: Side) -> str:
     else:
         build = interpreters.find(side.python).executable
     settings = [*side.env, *spell_options(side.options)]
+    if code := code_title(side):
+        build = f"{code}, in {build}"
     return f"{build}, with {', '.join(settings)}" if settings else build

@@ -13,7 +13,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from perfkit.case import Namer
+from perfkit.comparison.build_names import code_of
 from perfkit.comparison.comparing import unsettled
+from perfkit.comparison.headline import SAME_SIDES
 from perfkit.details import ShardOf
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError, choose
@@ -22,8 +27,11 @@ from perfkit.measuring.journal import Journal
 from perfkit.measuring.plan import Plan
 from perfkit.measuring.session import StoppingRule
 from perfkit.measuring.shards import Shard
+from perfkit.metrics import DOUBT
 from perfkit.records import Notice, Run
 from perfkit.store import Entry, Store
+from perfkit.units import listed
+from perfkit.values import keys_in
 
 MOST_JOBS = 16
 
@@ -239,14 +247,31 @@ def _explaining_interruption(name: str, journal: Journal) -> Iterator[None]:
 
 def with_name(run: Run, name: str) -> Run:
     """A run that has just been measured, with its name, its note, and a name for its baseline side."""
-    notices = (Notice("note", run.details.note),) if run.details.note else ()
+    notices: tuple[Notice, ...] = (Notice("note", run.details.note),) if run.details.note else ()
+    if run.details.same_sides:
+        notices = (Notice("same_sides", f"{SAME_SIDES} {run.details.same_sides}"), *notices)
+    notices += doubts(run)
     baseline = run.baseline
+    if baseline and not baseline.name and (code := code_of(baseline)):
+        baseline = replace(baseline, name=code)
     if baseline and not baseline.name:
         version = baseline.software["torch"]
         baseline = replace(
             baseline, name="the baseline side" if version == run.software["torch"] else f"torch {version}"
         )
     return replace(run, name=name, notices=notices, baseline=baseline)
+
+
+def doubts(run: Run) -> tuple[Notice, ...]:
+    """One for each kind of doubt that the workers had, with the first case that it is about."""
+    rows = pd.concat([side.samples for side in (run, run.baseline) if side])
+    name = Namer(run.cases())
+    found = []
+    for kind, own in rows[rows["metric"] == DOUBT].groupby("label", sort=False):
+        first, *others = dict.fromkeys(name(key.case, key.backend) for key in keys_in(own))
+        text = f"For {first}, {own['reason'].iloc[0].rstrip('.')}."
+        found.append(Notice(kind, f"{text} Likewise for {listed(others)}." if others else text))
+    return tuple(found)
 
 
 def _same_work(plan: Plan, other: Plan) -> bool:

@@ -18,11 +18,11 @@ from perfkit.measuring.hidden_values import recall
 from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, pairs
 from perfkit.measuring.replay import Replay
-from perfkit.options import AbOptions, Assignments, CaseSettings, DistributionOptions, SideOptions, declared
+from perfkit.options import AbOptions, Assignments, CaseSettings, DistributionOptions, PairOptions, declared
 from perfkit.records import Run
 from perfkit.store import Store
 
-_INHERITED = ("note", "threshold", "confirms")  # details
+_INHERITED = ("note", "threshold", "confirms", "same_sides")  # details
 _MAY_BE_GIVEN = ("env", "baseline_env", "target_env")  # a secret is not stored, so it must be given again
 
 
@@ -68,7 +68,7 @@ def extend(opts: AbOptions) -> Run:
 
 
 def _refuse_other_settings(opts: AbOptions) -> None:
-    fixed = [*declared(CaseSettings), *declared(SideOptions), *declared(DistributionOptions), "cores"]
+    fixed = [*declared(CaseSettings), *declared(PairOptions), *declared(DistributionOptions), "cores"]
     for name in fixed:
         if name not in _MAY_BE_GIVEN and opts.given.get(name) not in (None, [], ()):
             flag = "--" + name.replace("_", "-")

@@ -18,6 +18,7 @@ from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError
 from perfkit.measuring import startup
+from perfkit.measuring.catalog import Workload
 from perfkit.measuring.matrix import words_of
 from perfkit.measuring.plan import Side, pairs
 from perfkit.measuring.replay import Replay
@@ -28,7 +29,7 @@ from perfkit.store import StoreLike
 
 def flagged_rows(
     runs: RunLike | Sequence[RunLike],
-    among: list[str],
+    among: Sequence[str | Workload],
     settings: Mapping[str, Any],
     store: StoreLike,
     given: GivenThresholds,
@@ -52,7 +53,9 @@ def flagged_rows(
     return result, rows
 
 
-def _is_workload(case: Case, name: str) -> bool:
+def _is_workload(case: Case, name: str | Workload) -> bool:
+    if isinstance(name, Workload):
+        return (case.suite, case.model) == (name.suite, name.model)
     pattern = re.sub(r".*/(?=.*\.py:)", "", name)  # a case does not say which folder its file is in
     spellings = (case.suite, case.model, f"{case.suite}/{case.model}", f"{case.suite}.py:{case.model}")
     return any(fnmatch.fnmatch(spelling, pattern) for spelling in spellings)

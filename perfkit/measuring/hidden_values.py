@@ -28,7 +28,7 @@ _CREDENTIAL = re.compile(r"TOKEN(?!IZER|S\b)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|
 def recorded_side(side: Side) -> RecordedSide:
     """What may be stored of a side."""
     python, index_url = (_hide("", text) if "://" in text else text for text in (side.python, side.index_url))
-    return RecordedSide(python, recorded_env(side.env), side.options, index_url, screened=True)
+    return RecordedSide(python, recorded_env(side.env), side.options, index_url, True, side.workload, side.revision)
 
 
 def recorded_env(env: Mapping[str, str]) -> dict[str, str]:

@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from perfkit.case import EAGER, Case, split_variant
+from perfkit.case import AS_IS, EAGER, Case, split_variant
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError, choose, suggest
 from perfkit.formats.intel_repro_line import find_repro
 from perfkit.locations import locate
-from perfkit.measuring.catalog import Catalog, absolute, resolve
+from perfkit.measuring.catalog import Catalog, Workload, absolute, resolve
 from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options
 from perfkit.options import BACKENDS, CaseSettings, declared
@@ -38,10 +38,11 @@ SYNONYMS = {
     "true": "on",
     "false": "off",
 }
+CODE_DEFAULTS = {"backends": AS_IS, "threads": "single"}  # as torch.utils.benchmark times a statement
 INDUCTOR_MODES = ("max-autotune", "max-autotune-no-cudagraphs", "reduce-overhead")
 
 
-def expand(workloads: Sequence[str], settings: Mapping[str, Any], catalog: Catalog) -> tuple[Recipe, ...]:
+def expand(workloads: Sequence[str | Workload], settings: Mapping[str, Any], catalog: Catalog) -> tuple[Recipe, ...]:
     """Every case that `workloads` and `settings` name. A setting given here overrides a suite file's."""
     for name in settings:
         if name not in SETTINGS:
@@ -56,14 +57,17 @@ def expand(workloads: Sequence[str], settings: Mapping[str, Any], catalog: Catal
     return _tell_apart(recipes)
 
 
-def _groups(workloads: Sequence[str]) -> Iterator[tuple[list[str], dict[str, Any], str]]:
+def _groups(workloads: Sequence[str | Workload]) -> Iterator[tuple[Sequence[str | Workload], dict[str, Any], str]]:
     """(workloads, their settings, where they come from) for plain names, suite files and a repro line."""
     if not workloads:
         raise PerfkitError("No workload was named. Try `micro`; `perfkit workloads` lists the others.")
-    if repro := find_repro(" ".join(workloads)):
+    if repro := find_repro(" ".join(name for name in workloads if isinstance(name, str))):
         yield from _repro_groups(repro)
         return
     for workload in workloads:
+        if isinstance(workload, Workload):
+            yield [workload], dict(CODE_DEFAULTS) if workload.is_code else {}, ""
+            continue
         shipped = SUITE_FILES / f"{workload}.toml"
         if workload.endswith(".toml"):
             yield from _suite_file(locate(workload))
@@ -122,13 +126,15 @@ def _axis(name: str, settings: Mapping[str, Any]) -> list[str]:
     return ["multiple", "single"] if "all" in chosen else chosen
 
 
-def _cross(names: list[str], settings: Mapping[str, Any], catalog: Catalog) -> Iterator[Recipe]:
+def _cross(names: Sequence[str | Workload], settings: Mapping[str, Any], catalog: Catalog) -> Iterator[Recipe]:
     checkout = str(settings.get("torchbench") or os.environ.get("PERFKIT_TORCHBENCH", ""))
     found = [workload for name in names for workload in resolve(name, checkout, catalog)]
     backends = _backends(words_of(settings.get("backends", BACKENDS)))
     sizes = [_batch_size(word) for word in words_of(settings.get("batch_size", 0))] or [None]
     option_sets = _option_sets(settings.get("options"))
     axes = [_axis(name, settings) for name in AXES]
+    if list(backends) == [AS_IS]:
+        axes = [_as_it_stands(name, values) for name, values in zip(AXES, axes, strict=True)]
     for workload, values, size, chosen in itertools.product(found, itertools.product(*axes), sizes, option_sets):
         config = dict(zip(AXES, values, strict=True))
         freezing = config.pop("freezing") == "on" and config["mode"] == "inference"
@@ -137,7 +143,24 @@ def _cross(names: list[str], settings: Mapping[str, Any], catalog: Catalog) -> I
             optimizers = list(_optimizers(settings.get("optimizers", "all")))
         for optimizer in optimizers:
             case = Case(workload.suite, workload.model, variant=_without_path(optimizer), **config)
-            yield Recipe(case, backends, workload.file, workload.checkout, size, freezing, chosen, optimizer)
+            code = workload.stmt, workload.setup, workload.reset, workload.cycle
+            if size and workload.is_code:
+                raise PerfkitError(
+                    f"{workload.model} brings its own inputs, so --batch-size has no effect. Leave it out."
+                )
+            yield Recipe(case, backends, workload.file, workload.checkout, size, freezing, chosen, optimizer, *code)
+
+
+def _as_it_stands(axis: str, values: list[str]) -> list[str]:
+    """perfkit does not know whether such a workload trains, or in which precision, so its case does not say."""
+    if axis in ("device", "threads"):
+        return values
+    if values != [AXES[axis][0]]:
+        raise PerfkitError(
+            f"The backend as-is calls a workload as it stands, so --{axis} has no effect. "
+            "Leave it out, or add --backends eager,inductor."
+        )
+    return [""]
 
 
 def _option_sets(given: Any) -> list[dict[str, Any]]:
@@ -176,9 +199,9 @@ def _backends(words: list[str]) -> dict[str, str]:
         prefix = "jit+" if reference.startswith("jit+") else ""
         if mode := re.fullmatch(r"inductor[-_]([^:]*)", reference):
             reference = "inductor-" + choose("An Inductor mode", mode[1].replace("_", "-"), INDUCTOR_MODES)
-        reference = {"torchscript": "jit", "aoti": "aot_inductor"}.get(reference, reference)
+        reference = {"torchscript": "jit", "aoti": "aot_inductor", "as_is": AS_IS}.get(reference, reference)
         name = name or prefix + _without_path(reference)
-        if name in backends or (name == EAGER) != (reference == EAGER):
+        if name in backends or any((name == own) != (reference == own) for own in (EAGER, AS_IS)):
             raise PerfkitError(f"The backend name {name!r} is taken. Give {word!r} another with NAME=...")
         backends[name] = prefix + absolute(reference.removeprefix(prefix))
     if not backends:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ import pandas as pd
 
 from perfkit import api
 from perfkit.case import EAGER
+from perfkit.comparison.build_names import code_title
+from perfkit.comparison.headline import SAME_SIDES
 from perfkit.comparison.results import Comparison
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.details import Recipe
@@ -17,32 +20,27 @@ from perfkit.errors import PerfkitError
 from perfkit.measuring import cores as core_choice
 from perfkit.measuring import executing, extending, startup
 from perfkit.measuring.catalog import SUITES, resolve
-from perfkit.measuring.dry_run import cases_table
+from perfkit.measuring.dry_run import Preview, cases_table
 from perfkit.measuring.executing import Distribution
-from perfkit.measuring.matrix import expand
-from perfkit.measuring.plan import Plan, Side, inductor_options, pairs
+from perfkit.measuring.plan import Plan, Side, inductor_options
 from perfkit.measuring.shards import Shard
+from perfkit.measuring.sides import Workloads, named_workloads, pairing_of, recipes_of, side_of
 from perfkit.options import (
     AbOptions,
-    Assignments,
     CaseSettings,
     CasesOptions,
     DistributionOptions,
-    Location,
     RunOptions,
-    SideOptions,
     WorkloadsOptions,
     takes,
 )
 from perfkit.records import Run
 from perfkit.store import Store
 
-Workloads = str | Sequence[str]
-
 
 @takes(RunOptions)
 def run(*workloads: Workloads, details: Mapping[str, Any] | None = None, opts: RunOptions) -> Run:
-    """Measure workloads and store the run.
+    """Measure workloads and store the run. A workload is a name, a function or module with its `inputs`, or `stmt`.
 
     The options from `backends` to `optimizers` each take a value or a list, and every combination is measured.
     `shard`, `executor`, `jobs` and `slurm` spread the work over machines. `details` are stored with the run.
@@ -50,8 +48,8 @@ def run(*workloads: Workloads, details: Mapping[str, Any] | None = None, opts: R
     side = side_of(opts.python, opts.index_url, opts.env)
     distribution = _distribution(opts)
     plan = None
-    if workloads or not opts.resume:
-        recipes = recipes_of(workloads, opts.given_of(CaseSettings), side)
+    if workloads or opts.stmt or not opts.resume:
+        recipes = recipes_of(named_workloads(workloads, opts), opts.given_of(CaseSettings), side)
         cores = core_choice.parse(opts.cores)
         plan = Plan(recipes, (side,), opts.processes, opts.compiles, opts.timeout, cores, details=dict(details or {}))
         if opts.note:
@@ -61,35 +59,55 @@ def run(*workloads: Workloads, details: Mapping[str, Any] | None = None, opts: R
 
 @takes(AbOptions)
 def ab(*workloads: Workloads, opts: AbOptions) -> Comparison:
-    """Compare two builds or settings in paired processes, store the result as one run, and return the comparison.
+    """Compare two sides in paired processes, store the result as one run, and return the comparison.
 
-    Each side may have its own `python`, `index_url`, `env` and `options`, as `baseline_python`, `target_env` and so
-    on. Without that prefix they hold for both, as the other settings of `run` do. With `extend`, a stored run
-    says all that, and gets more pairs.
+    Each side may have its own `python`, `index_url`, `env`, `options`, `stmt` and git `rev`, as `baseline_python`,
+    `target_env` and so on. `baseline` and `target` give each its own workload, which may be a function or a module.
+    The other settings are those of `run`, and hold for both. With `extend`, a stored run gets more pairs.
     """
     if opts.extend is not None and workloads:
         raise PerfkitError("--extend measures the stored run's cases. Leave out the workloads.")
     if opts.extend is not None and not opts.resume:
         return api.compare(extending.extend(opts), store=opts.store, threshold=opts.threshold)
-    sides = sides_of(opts)
     distribution = _distribution(opts)
     plan = None
-    if workloads or not opts.resume:
+    if workloads or opts.stmt or opts.target or opts.target_stmt or not opts.resume:
         threshold = opts.parse_threshold().threshold
-        recipes = recipes_of(workloads, opts.given_of(CaseSettings), sides[1])
+        recipes, sides, same_sides = pairing_of(workloads, opts, opts.given_of(CaseSettings), Store(opts.store))
         plan = paired_plan(
             recipes, sides, threshold, opts.budget, opts.processes, opts.compiles, opts.timeout, opts.cores
         )
         if opts.note:
             plan.details["note"] = opts.note
+        if same_sides:
+            plan.details["same_sides"] = same_sides
+            if not opts.quiet:
+                print(f"{SAME_SIDES} {same_sides}", file=sys.stderr)
     stored = executing.execute_plan(plan, Store(opts.store), opts.name, opts.resume, opts.quiet, distribution)
     return api.compare(stored, store=opts.store)
+
+
+@takes(AbOptions)
+def preview(*workloads: Workloads, opts: AbOptions) -> Preview:
+    recipes, sides, same_sides = pairing_of(
+        workloads, opts, opts.given_of(CaseSettings), Store(opts.store), build=False
+    )
+    if opts.shard:
+        number, of = Shard.parse(opts.shard)
+        recipes = recipes[number - 1 :: of]
+    lines = [
+        f"{end}: {code}" for end, side in zip(("Baseline", "Target"), sides, strict=True) if (code := code_title(side))
+    ]
+    warning = [f"{SAME_SIDES} {same_sides}"] if same_sides else []
+    return Preview(cases_table(recipes), [*warning, *lines, f"{len(recipes)} in all."])
 
 
 @takes(CasesOptions)
 def cases(*workloads: Workloads, opts: CasesOptions) -> pd.DataFrame:
     """What `run` would measure, one row for each case."""
-    recipes = recipes_of(workloads, opts.given_of(CaseSettings), side_of(opts.python, opts.index_url))
+    recipes = recipes_of(
+        named_workloads(workloads, opts), opts.given_of(CaseSettings), side_of(opts.python, opts.index_url)
+    )
     if opts.shard:
         number, of = Shard.parse(opts.shard)
         recipes = recipes[number - 1 :: of]
@@ -113,56 +131,9 @@ def workloads(pattern: str = "*", *, opts: WorkloadsOptions) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["suite", "model", "note"])
 
 
-def side_of(
-    python: Location,
-    index_url: str | None = None,
-    env: Assignments = None,
-    options: Assignments = None,
-    flag_prefix: str = "--",
-) -> Side:
-    variables = {name: str(value) for name, value in pairs(env, f"{flag_prefix}env").items()}
-    return Side(str(python or ""), variables, inductor_options(options, f"{flag_prefix}option"), index_url or "")
-
-
-def sides_of(opts: SideOptions) -> tuple[Side, ...]:
-    """The baseline and the target."""
-    shared_env = pairs(opts.env, "--env")
-    baseline = side_of(
-        opts.baseline_python or opts.python,
-        opts.baseline_index_url or opts.index_url,
-        shared_env | pairs(opts.baseline_env, "--baseline-env"),
-        opts.baseline_options,
-        "--baseline-",
-    )
-    target = side_of(
-        opts.target_python or opts.python,
-        opts.target_index_url or opts.index_url,
-        shared_env | pairs(opts.target_env, "--target-env"),
-        opts.target_options,
-        "--target-",
-    )
-    return baseline, target
-
-
 def _distribution(opts: DistributionOptions) -> Distribution:
     executor = "local" if opts.executor is None else opts.executor
     return Distribution(opts.shard, executor, opts.jobs, inductor_options(opts.slurm, "--slurm"))
-
-
-def workload_names(workloads: Sequence[Workloads]) -> list[str]:
-    """Arguments that are names or lists of names, as one list."""
-    names: list[str] = []
-    for item in workloads:
-        if isinstance(item, (list, tuple)):
-            names.extend(map(str, item))
-        else:
-            names.append(str(item))
-    return names
-
-
-def recipes_of(given: Sequence[Workloads], settings: Mapping[str, Any], side: Side) -> tuple[Recipe, ...]:
-    with startup.catalog_of(side) as catalog:
-        return expand(workload_names(given), settings, catalog)
 
 
 def paired_plan(

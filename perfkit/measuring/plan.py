@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from perfkit.case import split_variant
-from perfkit.details import Recipe
+from perfkit.details import Recipe, Revision
 from perfkit.errors import PerfkitError
 from perfkit.measuring.optimizers import arguments
 
@@ -22,11 +22,20 @@ def needs_compiler(recipe: Recipe) -> bool:
     return any(_NEEDS_COMPILER.fullmatch(backend) for backend in recipe.backends.values())
 
 
+def file_of(recipe: Recipe, side: Side) -> str:
+    """The workload's file, as that side has it."""
+    file = side.workload.get("file", recipe.file)
+    return side.revision.files.get(file, file) if side.revision else file
+
+
 def for_worker(recipe: Recipe, side: Side) -> dict[str, Any]:
     optimizer, flags = split_variant(recipe.optimizer)
     return {
         **asdict(recipe),
         **recipe.case._asdict(),
+        **side.workload,
+        "file": file_of(recipe, side),
+        "repo": side.revision.repo if side.revision else "",
         "options": recipe.options | side.options,
         "optimizer": optimizer,
         "flags": arguments(flags or "default"),
@@ -46,7 +55,8 @@ def title_of(recipe: Recipe) -> str:
             words.append("single thread")
         else:
             words.append(f"{value} threads")
-    return f"{case.suite}/{case.model} ({', '.join(words)})"
+    name = case.model if recipe.stmt else f"{case.suite}/{case.model}"
+    return f"{name} ({', '.join(words)})"
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,8 @@ class Side:
     index_url: str = ""
     unset: list[str] = field(default_factory=list)  # variables that it must not inherit
     expects: dict[str, str] = field(default_factory=dict)  # versions that it must have, to stand for an earlier run
+    workload: dict[str, str] = field(default_factory=dict)  # what it builds in place of the recipe's
+    revision: Revision | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +96,7 @@ class Plan:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Plan:
         recipes = msgspec.convert(data["recipes"], tuple[Recipe, ...])
-        sides = tuple(Side(**side) for side in data["sides"])
+        sides = msgspec.convert(data["sides"], tuple[Side, ...])
         return cls(**{**data, "recipes": recipes, "sides": sides, "cores": tuple(data["cores"])})
 
 

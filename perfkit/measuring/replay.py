@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from perfkit.case import EAGER, Case
-from perfkit.details import Recipe
+from perfkit.details import Recipe, RecordedSide
 from perfkit.errors import PerfkitError
 from perfkit.measuring import cores
 from perfkit.measuring.catalog import PACKAGES, SUITES, Catalog
@@ -32,12 +32,15 @@ class Replay:
         self.recipes = {recipe.case: recipe for recipe in recipes}
 
     def knows(self, case: Case, backend: str = "") -> bool:
+        """Whether commands can measure it on another machine."""
         return not self.lack(case, backend)
 
     def lack(self, case: Case, backend: str = "") -> str:
         """Why perfkit cannot measure the case as its source did. Empty if it can."""
         if case in self.recipes:
-            return ""
+            sides = [run.details.measurement for run in (self.run, self.run.baseline) if run]
+            files = [self.recipes[case].file, *(one.side.workload.get("file", "") for one in sides if one)]
+            return "it was given as an object in Python" if any(file.endswith(".pickle") for file in files) else ""
         is_text_model = case.model in SHORT_NAMES or _is_upstream_text_model(case.model)
         unknown_suite = case.suite not in (*SUITES, "") or (case.suite == "huggingface" and not is_text_model)
         if self.run.kind == "plain" or not (case.device or case.mode) or unknown_suite:
@@ -78,6 +81,12 @@ class Replay:
         if recipe := self.recipes.get(case):
             if recipe.file:
                 workload = f"{recipe.file}:{case.model}"
+            if recipe.stmt:  # which has other defaults
+                workload = ""
+                settings |= {
+                    "threads": case.threads,
+                    "backends": ",".join(name for name in names if name in recipe.backends),
+                }
             names = [_spell_backend(name, recipe) for name in names if name in recipe.backends]
             settings["batch_size"] = recipe.batch_size
             settings["freezing"] = "on" if recipe.freezing else ""
@@ -120,15 +129,18 @@ class Replay:
     def side(self, cases: Iterable[Case], python: str | None, env: dict[str, str], index_url: str, flag: str) -> Side:
         """The build and the environment that the run had, unless `python` names another build."""
         variables = self._variables(env, flag.replace("python", "env")) | env
+        recorded = self.measurement.side if self.measurement else RecordedSide()
+        side = Side(python or "", variables, self.options(cases), index_url)
+        side = replace(side, workload=recorded.workload, revision=recorded.revision)
         if python:
-            return Side(python, variables, self.options(cases), index_url)
+            return side
         if self.measurement is None:
             raise PerfkitError(
                 f"{self.run.name} was not measured by perfkit, so its build is unknown. Name it with {flag}."
             )
         unset = [name for name in RECORDED if name not in variables]
         expects = self.run.software | {"torch commit": self.run.commits.get("torch", "")}
-        return Side(self.measurement.executable, variables, self.options(cases), index_url, unset, expects)
+        return replace(side, python=self.measurement.executable, unset=unset, expects=expects)
 
     def _variables(self, given: Iterable[str], flag: str) -> dict[str, str]:
         """The run's environment variables, without credentials, those `given` again, and those that perfkit sets."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 
 from perfkit.case import EAGER, Case
 from perfkit.comparison import build_names
 from perfkit.comparison.answer import open_rows
 from perfkit.comparison.results import Comparison, Row, Supplement
-from perfkit.details import SearchAnswer
+from perfkit.details import Recipe, RecordedSide, SearchAnswer
 from perfkit.measuring.replay import Replay
 from perfkit.measuring.repro_script import Script, side_of
 from perfkit.metrics import SEARCHABLE
@@ -82,7 +83,7 @@ class ReproCommands(Supplement):
             script.comment(f"Compare both builds at one batch size, {row.level.batch_size}")
             script.add("ab", *words)
             return script.lines()
-        script.comment("Compare both builds")
+        script.comment("Compare both sides" if build_names.code_title(side_of(bad)) else "Compare both builds")
         script.add("ab", *words)
         if row.verdict in ("regression", "broke"):
             script.comment("Find what fails" if row.verdict == "broke" else "Find the operator or kernel")
@@ -102,7 +103,7 @@ class ReproCommands(Supplement):
         """For whoever has the runs."""
         old, new = self.result.baseline, self.result.target
         replay = Replay(new)
-        rows = [row for row in rows if replay.knows(row.case, row.backend)]
+        rows = [row for row in rows if row.case in replay.recipes or replay.knows(row.case, row.backend)]
         if not rows:
             return ""
         runs = [new] if new.baseline is old else [old, new]
@@ -142,29 +143,54 @@ def _paired(script: Script, rows: list[Row], good: Run, bad: Run, replay: Replay
         settings.pop("freezing", None)
         for end, run in (("baseline", good), ("target", bad)):
             sides[end] = replace(sides[end], options=Replay(run).options([case]))
+    if revision := sides["target"].revision:
+        script.root = Path(revision.repo)
     return [
         *script.settings(replay, case, settings),
         *script.interpreters(good, bad, replay.packages(case)),
         *script.variables_and_options(sides["baseline"], sides["target"]),
-        *script.workload(workload),
+        *script.revisions(sides["baseline"].revision, sides["target"].revision),
+        *_workloads(script, workload, replay.recipes.get(case), sides),
     ]
+
+
+def _workloads(script: Script, name: str, recipe: Recipe | None, sides: dict[str, RecordedSide]) -> list[str]:
+    """The words that name what is measured: one workload, or one for each side."""
+    own = {f"--{end}": side.workload for end, side in sides.items() if side.workload}
+    if not own:
+        return script.statement(asdict(recipe)) if recipe and recipe.stmt else script.workload(name)
+    words = []
+    for flag, workload in own.items():
+        if workload["stmt"]:
+            words += [f"{flag}-stmt", shlex.quote(workload["stmt"])]
+        else:
+            path = f"{workload['file']}:{workload['model']}" if workload["file"] else workload["title"]
+            words += [flag, script.workload(path)[-1]]
+    shared = next((workload for workload in own.values() if workload["stmt"]), None)
+    return words + (script.statement(shared | {"stmt": ""}) if shared else [])
 
 
 def _bisect(script: Script, row: Row, good: Run, bad: Run, replay: Replay) -> None:
     """Only where both ends are known, and differ."""
-    first, last = _revision(good), _revision(bad)
-    if not (first and last) or first == last:
+    older, newer = side_of(good).revision, side_of(bad).revision
+    first, last = (older.commit, newer.commit) if older and newer else (_revision(good), _revision(bad))
+    if not (first and last) or first == last or side_of(bad).workload:
         return
     workload, settings = replay.request(row.case, [row.backend], _batch_size(row))
     words = script.settings(replay, row.case, settings)
     if row.metric in SEARCHABLE and row.metric != "latency" and row.verdict != "broke":
         words += ["--metric", row.metric]
-    words += script.interpreter("target", bad, replay.packages(row.case), flag_prefix="--")
-    words += script.variables_and_options(side_of(bad), side_of(bad))
-    words += ["--repo", "pytorch", "--good", shlex.quote(first), "--bad", shlex.quote(last)]
-    script.comment("Find the commit. This builds PyTorch several times")
-    script.shell(f"git clone {build_names.PYTORCH}")
-    script.add("bisect", *words, "--build", shlex.quote(BUILD_PYTORCH), *script.workload(workload))
+    ends = ["--good", shlex.quote(first), "--bad", shlex.quote(last)]
+    if newer:
+        words += [*script.variables_and_options(side_of(bad), side_of(bad)), *script.repository(newer), *ends]
+        script.comment("Find the commit")
+    else:
+        words += script.interpreter("target", bad, replay.packages(row.case), flag_prefix="--")
+        words += script.variables_and_options(side_of(bad), side_of(bad))
+        words += ["--repo", "pytorch", *ends, "--build", shlex.quote(BUILD_PYTORCH)]
+        script.comment("Find the commit. This builds PyTorch several times")
+        script.shell(f"git clone {build_names.PYTORCH}")
+    script.add("bisect", *words, *_workloads(script, workload, replay.recipes.get(row.case), {}))
 
 
 def _revision(run: Run) -> str:
@@ -177,8 +203,8 @@ def _check_culprit(script: Script, row: Row, culprit: SearchAnswer, replay: Repl
     workload, settings = replay.request(row.case, [row.backend], _batch_size(row))
     words = script.settings(replay, row.case, settings)
     words += ["--repo", script.variable("REPO", "a clone of the repository that was searched")]
-    words += ["--good", shlex.quote(culprit.left.id), "--bad", shlex.quote(culprit.right.id)]
+    words += ["--baseline-rev", shlex.quote(culprit.left.id), "--target-rev", shlex.quote(culprit.right.id)]
     words += ["--build", script.variable("BUILD", "the shell command that builds it in place, or to true for no build")]
     script.comment("Compare what the search blames with the commit before it")
-    script.add("bisect", *words, *script.workload(workload))
+    script.add("ab", *words, *_workloads(script, workload, replay.recipes.get(row.case), {}))
     return script.lines()

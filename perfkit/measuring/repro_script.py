@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from perfkit import __version__
+from perfkit.bisection.builds import SHORT
 from perfkit.case import Case
 from perfkit.comparison import build_names
-from perfkit.details import RecordedSide
+from perfkit.details import RecordedSide, Revision
 from perfkit.locations import workspace_root
 from perfkit.measuring.plan import spell_options
 from perfkit.measuring.replay import Replay
@@ -39,6 +40,7 @@ class Script:
         self.packages: dict[str, None] = {}  # to install beside perfkit
         self.preparations: dict[str, None] = {}
         self.body: list[str] = []
+        self.root: Path | None = None  # the repository in which the script is run, if it compares revisions
 
     def lines(self) -> list[str]:
         opening = "# Get perfkit"
@@ -63,8 +65,8 @@ class Script:
         self.body.append(command)
 
     def add(self, verb: str, *words: str) -> None:
-        """`words` end with those of `workload`, which go first where they can."""
-        if "--" not in words:
+        """If `words` end with the name of a workload, that goes first where it can."""
+        if "--" not in words and not (len(words) > 1 and _takes_value(words[-2])):
             words = (words[-1], *words[:-1])
         self.body.append(" ".join(["perfkit", verb, *words]))
 
@@ -77,13 +79,35 @@ class Script:
         word = shlex.quote(self._portable(name))
         return ["--", word] if name.startswith("-") else [word]
 
+    def statement(self, code: dict[str, Any]) -> list[str]:
+        parts = [name for name in ("stmt", "setup", "reset", "cycle") if code[name]]
+        return [word for name in parts for word in (f"--{name}", shlex.quote(code[name]))]
+
+    def revisions(self, baseline: Revision | None, target: Revision | None) -> list[str]:
+        if not (baseline and target):
+            return []
+        words = ["--baseline-rev", baseline.commit[:SHORT]]
+        if target.edited:
+            self.remarks[f"The target was the working tree: {target.title}"] = None
+        else:
+            words += ["--target-rev", target.commit[:SHORT]]
+        return words + self.repository(target)
+
+    def repository(self, revision: Revision) -> list[str]:
+        self.remarks["Run this at the top of a clone of the repository"] = None
+        words = ["--repo", shlex.quote(revision.folder or ".")]
+        if is_hidden(revision.build) or without_folders(revision.build) != revision.build:
+            return [*words, "--build", self.variable("BUILD", f"the build command, {without_folders(revision.build)}")]
+        return [*words, "--build", shlex.quote(revision.build)] if revision.build else words
+
     def _portable(self, text: str) -> str:
         """With each of the user's files as it is reached from the workspace, or else by its name alone."""
 
         def relative(match: re.Match[str]) -> str:
-            path, root = Path(match[1]), workspace_root().resolve()
+            path, root = Path(match[1]), self.root or workspace_root().resolve()
             name = str(path.relative_to(root)) if path.is_relative_to(root) and root != root.parent else path.name
-            self.remarks[f"You need {name}: get it from whoever measured this"] = None
+            if not (self.root and path.is_relative_to(root)):
+                self.remarks[f"You need {name}: get it from whoever measured this"] = None
             return name
 
         return _FILE.sub(relative, text)
@@ -131,6 +155,8 @@ class Script:
     def variables_and_options(self, baseline: RecordedSide, target: RecordedSide) -> list[str]:
         words = []
         for name in baseline.env | target.env:
+            if name == "PYTHONPATH" and target.revision:  # that of its checkout
+                continue
             if baseline.env.get(name) == target.env.get(name):
                 words += self._env("", name, target)
             else:
@@ -152,6 +178,10 @@ class Script:
         was = "is not shared" if is_hidden(value) else f"was {without_folders(value)}"
         variable = re.sub(r"\W", "_", f"{end or 'shared-'}{name}", flags=re.ASCII).upper()
         return [f"--{end}env", shlex.quote(f"{name}=") + self.variable(variable, f"the value of {name}, which {was}")]
+
+
+def _takes_value(word: str) -> bool:
+    return word.startswith("--") and word != "--freezing"
 
 
 def side_of(run: Run) -> RecordedSide:
@@ -183,7 +213,11 @@ def _installed_from() -> str:
 
 def _same_interpreter(baseline: Run, target: Run) -> bool:
     old, new = baseline.details.measurement, target.details.measurement
-    if not (old and new) or old.executable != new.executable:
+    if not (old and new):
+        return False
+    if old.side.revision and new.side.revision and old.side.revision.build:  # which may make an interpreter for each
+        return True
+    if old.executable != new.executable:
         return False
     same_version = baseline.software.get("torch") == target.software.get("torch")
     return same_version and baseline.commits.get("torch") == target.commits.get("torch")

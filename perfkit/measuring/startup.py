@@ -15,7 +15,7 @@ from perfkit.errors import PerfkitError, suggest
 from perfkit.measuring.catalog import Catalog
 from perfkit.measuring.hidden_values import recorded_env
 from perfkit.measuring.interpreters import cache_folder
-from perfkit.measuring.plan import Plan, Side, needs_compiler, spell_options
+from perfkit.measuring.plan import Plan, Side, file_of, needs_compiler, spell_options
 from perfkit.measuring.workers import Failure, Worker
 from perfkit.privacy import RECORDED
 from perfkit.worker import REMOTE_CACHES
@@ -110,7 +110,11 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     with _refusing(worker):
         worker.begin()
         found = dict(worker.call("describe", cuda=_uses_gpu(plan), variables=RECORDED))
-        known = worker.call("inductor_options") if options else []
+        known = worker.call("option_names") if options else []
+        files = {file_of(recipe, side): side.workload.get("model", recipe.case.model) for recipe in plan.recipes}
+        for file, name in files.items():
+            if file.endswith(".pickle"):
+                worker.call("unpickle", file=file, name=name)
         worker.end()
     torch = f"torch {found['software']['torch']} in {worker.executable}"
     if _uses_gpu(plan) and "gpu" not in found["machine"]:
@@ -122,9 +126,9 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
         )
     for name in options:
         if name not in known:
-            raise PerfkitError(f"{torch} has no Inductor option {name!r}.{suggest(name, known)}")
-    for file in sorted({Path(recipe.file) for recipe in plan.recipes if recipe.file}):
-        found["software"][file.name] = "sha256:" + hashlib.sha256(file.read_bytes()).hexdigest()[:10]
+            raise PerfkitError(f"{torch} has no compiler option {name!r}.{suggest(name, known)}")
+    for path in sorted(Path(file) for file in files if file.endswith(".py")):
+        found["software"][path.name] = "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()[:10]
     found["machine"]["cores"] = str(len(worker.cores))
     settings = _settings(plan, worker, found["settings"], options)
     return found | {"settings": settings, "details": {"executable": worker.executable}}
@@ -134,6 +138,8 @@ def _settings(plan: Plan, worker: Worker, reported: dict[str, str], options: dic
     """What the worker reported and the side was given, with those of `options` that every case has."""
     side = worker.side
     settings = reported | recorded_env({name: reported[name] for name in RECORDED if name in reported} | side.env)
+    if side.revision:  # that each has a checkout of its own is no difference in settings
+        del settings["PYTHONPATH"]
     if "TORCHINDUCTOR_COMPILE_THREADS" in worker.defaults:
         settings["compile_threads"] = settings.pop("TORCHINDUCTOR_COMPILE_THREADS")
     settings["remote_caches"] = "on" if any(worker.env.get(name) == "1" for name in REMOTE_CACHES) else "off"

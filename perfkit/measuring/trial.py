@@ -11,17 +11,18 @@ import random
 import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from perfkit.case import EAGER
+from perfkit.case import AS_IS, EAGER
 from perfkit.comparison.paired_stats import Forecast, pair
 from perfkit.details import Recipe
 from perfkit.measuring import interleaving, rounds
 from perfkit.measuring.interpreters import cache_folder
 from perfkit.measuring.plan import Plan, for_worker, needs_compiler
 from perfkit.measuring.workers import START_TIMEOUT, Failure, Worker
-from perfkit.metrics import INTERLEAVED, SKIPPED, UNSUPPORTED
+from perfkit.metrics import DOUBT, INTERLEAVED, SKIPPED, UNSUPPORTED
 
 PROBE_EVERY = 4  # rounds
 HEAP_SHIFT = 1 << 20  # bytes; a block of one to two times this is larger than any hole in the heap
@@ -58,12 +59,15 @@ class Trial:
         while True:
             self.rows = {worker: [] for worker in self.workers}
             try:
-                self._load()
+                self._load(comparing=first and len(self.workers) == 2)
                 opening = self._compile(cold)
                 steady = self._warm_up()
                 self._sample(steady, self.seconds() + overhead, forecasts)
                 self._finish(opening, cold, first)
-                if first and set(self.recipe.backends) != {EAGER}:
+                self._note_doubts()
+                if first:
+                    self._compare_outputs()
+                if first and set(self.recipe.backends) - {EAGER, AS_IS}:
                     self._check_accuracy()
                 return [self._result(worker) for worker in self.workers]
             except Restart:
@@ -96,11 +100,13 @@ class Trial:
 
     @contextlib.contextmanager
     def _asking(self, worker: Worker, backend: str) -> Iterator[None]:
-        """Turn a failure into a status for `backend`, or for all of them if it is the workload's own."""
+        """Turn a failure into a status for `backend`, or for all that it spoils. With no backend, it spoils all."""
         try:
             yield
         except Failure as failure:
-            affected = list(self.alive[worker]) if backend == EAGER else [backend]
+            affected = [backend] if backend else list(self.alive[worker])
+            if backend == EAGER:  # the others compile the same call, but for as-is
+                affected = [name for name in self.alive[worker] if name != AS_IS]
             for lost in affected:
                 self.alive[worker].remove(lost)
                 cause = {"status": failure.status, "reason": failure.reason}
@@ -123,7 +129,7 @@ class Trial:
             return [sides]
         return [[side] for side in sides]
 
-    def _load(self, inspecting: bool = False) -> None:
+    def _load(self, inspecting: bool = False, comparing: bool = False) -> None:
         sides = [worker for worker in self.workers if self.alive[worker]]
         # Where tensors lie changes a time by several percent. It differs between pairs, so that they share no luck,
         # and not between the sides of one, so that it cancels as far as they are alike.
@@ -138,16 +144,17 @@ class Trial:
                 threads = 1
                 turn = self.process if len(self.workers) > 1 else 0  # pairs must not all share one core's quirks
                 main_cores = [cores[-1 - turn % len(cores)]]
-            case = for_worker(self.recipe, worker.side) | {"inspecting": inspecting, "heap_shift": heap_shift}
+            case = for_worker(self.recipe, worker.side)
+            case |= {"inspecting": inspecting, "comparing": comparing, "heap_shift": heap_shift}
             worker.send("load", case=case, threads=threads, all_cores=cores, main_cores=main_cores)
         for worker in sides:
-            with self._asking(worker, EAGER):
+            with self._asking(worker, ""):
                 self.batch_sizes[worker] = worker.receive()
 
     def _cache(self, worker: Worker, *key: Any) -> Path:
         """A compile cache that no other side or case shares. If no compilation is timed, it outlives the run."""
         twins = [other for other in self.workers if other.side == worker.side]
-        text = json.dumps([twins.index(worker), worker.executable, vars(worker.side), *key], sort_keys=True)
+        text = json.dumps([twins.index(worker), worker.executable, asdict(worker.side), *key], sort_keys=True)
         lasting = not self.plan.compiles and "aot_inductor" not in key  # its package does not know when it is stale
         folder = cache_folder() / "kernels" if lasting else worker.scratch
         return folder / hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -160,7 +167,7 @@ class Trial:
         for backend, reference in self.recipe.backends.items():
             caches = {worker: self._cache(worker, self.recipe.case, reference) for worker in self._sides(backend)}
             compiling = backend != EAGER and not all(cache.exists() for cache in caches.values())
-            if backend == EAGER:
+            if backend == EAGER or (backend == AS_IS and not cold):
                 groups = self._untimed_groups(backend)
             elif cold:
                 groups = [[worker] for worker in caches]
@@ -304,7 +311,7 @@ class Trial:
     def _probe(self, number: int) -> None:
         for worker in self.workers:
             if self.alive[worker]:
-                with self._asking(worker, EAGER):
+                with self._asking(worker, ""):
                     self._add(worker, "", "probe", worker.call("probe"), round=number)
 
     def _finish(self, opening: dict[tuple[Worker, str], Any], cold: bool, first: bool) -> None:
@@ -324,15 +331,45 @@ class Trial:
         else:
             self._add(worker, backend, memory, found["peak_memory"])
         metrics = {}
-        if cold and backend != EAGER:
+        if cold and backend != EAGER and (backend != AS_IS or found["counts"]):
             metrics["compile_latency"] = max(found["seconds"] - found["calls"] * found["steady"], 0.0)
         if first and found["counts"]:
             metrics |= found["counts"]
             metrics["recompiles"] = found["recompiles"]
         self._add_supported(worker, backend, metrics, found["unsupported"])
 
+    def _note_doubts(self) -> None:
+        for backend, reference in self.recipe.backends.items():
+            for worker in self._sides(backend):
+                with self._asking(worker, backend):
+                    for kind, text in worker.call("doubts", backend=reference).items():
+                        self._add(worker, backend, DOUBT, 1.0, label=kind, reason=text)
+
+    def _compare_outputs(self) -> None:
+        """The times are in by now, so a comparison that cannot be made costs only itself."""
+        for backend, reference in self.recipe.backends.items():
+            if len(self._sides(backend)) < 2:
+                continue
+            baseline, target = self.workers
+            path = target.scratch / "outputs.pt"
+            try:
+                baseline.call("save_outputs", backend=reference, path=str(path))
+                text = target.call("compare_outputs", backend=reference, path=str(path))
+            except Failure as failure:
+                text = f"the two sides' results could not be compared ({failure.reason})"
+            finally:
+                path.unlink(missing_ok=True)
+                for worker in self.workers:
+                    worker.suspend()
+            if text:
+                self._add(target, backend, DOUBT, 1.0, label="outputs_differ", reason=text)
+            if not (baseline.child and target.child):
+                return
+
     def _check_accuracy(self) -> None:
         for backend, reference in self.recipe.backends.items():
+            if backend == AS_IS:  # it has no eager form to be checked against
+                continue
             for together in self._untimed_groups(backend):
                 for worker in together:
                     if worker.child:

@@ -15,7 +15,7 @@ from perfkit.toml_settings import read_toml, require_tables, require_type
 DEFAULT = "nightly.toml"
 LEDGER = "ledger.txt"
 _PLACES = {"store": "data", "reports": "reports", "ledger": LEDGER, "site_url": ""}  # with their defaults
-_SET_BY_THE_JOB = ("name", "store", "resume", "quiet", "shard")
+_SET_BY_THE_JOB = ("name", "store", "resume", "quiet", "shard", "inputs")
 
 THRESHOLDS = tuple(declared(ThresholdOptions))
 MEASURING = tuple(name for name in declared(RunOptions) if name not in _SET_BY_THE_JOB)
@@ -65,7 +65,7 @@ def load_config(path: Path) -> Config:
                 f"{path}: a job cannot be called {job['name']!r}. Give each its own, "
                 "with no spaces or slashes, as in cpu-fp32."
             )
-        if ("workloads" in job) == ("import" in job):
+        if ("workloads" in job or "stmt" in job) == ("import" in job):
             raise PerfkitError(f"{path}: the job {job['name']} needs either `workloads` or `import`, and not both.")
     folder = path.absolute().parent
     return Config(

@@ -170,7 +170,13 @@ class _Job:
         options = {key: value for key, value in self.job.items() if key in MEASURING}
         tags = {"job": self.name, "night": self.today}
         return measure.run(
-            self.job["workloads"], name=name, store=self.store, resume=True, quiet=self.quiet, details=tags, **options
+            self.job.get("workloads", []),
+            name=name,
+            store=self.store,
+            resume=True,
+            quiet=self.quiet,
+            details=tags,
+            **options,
         )
 
     def imported(self) -> Run | None:

@@ -45,6 +45,7 @@ def _build(run: Run, other: Run) -> dict[str, Fact]:
     if date and not nightly and run.details.measurement:
         date = f"measured on {date}"
     facts = [
+        Fact("Code", build_names.code_of(run)),
         Fact("PyTorch", run.software.get("torch") or (f"the {nightly} nightly" if nightly else "")),
         Fact("Date", date),
         Fact("Commit", commit[:10], build_names.commit_link(commit)),

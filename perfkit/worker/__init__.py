@@ -6,6 +6,10 @@ perfkit: that interpreter loads this folder as a package of its own.
 
 from __future__ import annotations
 
+AS_IS = "as-is"  # the backend that calls a workload as it stands
+COMPILE_ARGUMENTS = ("dynamic", "fullgraph")  # the options that are torch.compile's own
+DYNAMO = "dynamo."  # what the name of an option of Dynamo's starts with
+
 # Each turns on a compile cache that is shared between machines, and would make a cold compilation warm.
 REMOTE_CACHES = """
     TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE

@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from . import Refusal, capabilities
+from . import AS_IS, COMPILE_ARGUMENTS, DYNAMO, Refusal, capabilities
 from .tensors import tensors
-from .workloads import import_object
+from .workloads import Built, import_object
 
 
 def is_inductor(backend: str) -> bool:
@@ -21,12 +21,12 @@ def is_inductor(backend: str) -> bool:
 
 
 def uses_dynamo(backend: str) -> bool:
-    return backend not in ("eager", "jit", "aot_inductor") and not backend.startswith("jit+")
+    return backend not in ("eager", AS_IS, "jit", "aot_inductor") and not backend.startswith("jit+")
 
 
 def configure(case: dict[str, Any]) -> None:
-    """Set Inductor's options for the whole process: Dynamo reads some of them before Inductor is called."""
-    options = dict(case["options"])
+    """Set Dynamo's and Inductor's options for the whole process: Dynamo reads some of Inductor's too."""
+    options = {name: value for name, value in case["options"].items() if name not in COMPILE_ARGUMENTS}
     if case["wrapper"] == "cpp":
         options["cpp_wrapper"] = True
         if case.get("inspecting"):  # there is no Python call for the profiler to see
@@ -34,10 +34,11 @@ def configure(case: dict[str, Any]) -> None:
     if case["freezing"] and case["mode"] == "inference":
         options["freezing"] = True
     for name, value in options.items():
+        module = "torch._dynamo.config" if name.startswith(DYNAMO) else "torch._inductor.config"
         try:
-            setattr(importlib.import_module("torch._inductor.config"), name, value)
+            setattr(importlib.import_module(module), name.removeprefix(DYNAMO), value)
         except (AttributeError, ImportError) as error:
-            raise capabilities.Unsupported(f"this build of PyTorch has no Inductor option {name}") from error
+            raise capabilities.Unsupported(f"this build of PyTorch has no option {name}") from error
 
 
 def use_cache(folder: str) -> None:
@@ -50,9 +51,9 @@ def use_cache(folder: str) -> None:
         clear_caches()
 
 
-def primer() -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+def primer() -> Built:
     """A model whose odd sizes keep its kernels apart from those of any workload."""
-    return torch.nn.Sequential(torch.nn.Linear(7, 13), torch.nn.Softsign()), (torch.ones(3, 7),), {}
+    return Built(torch.nn.Sequential(torch.nn.Linear(7, 13), torch.nn.Softsign()), [((torch.ones(3, 7),), {})])
 
 
 def warm_toolchain(folder: str) -> None:
@@ -63,9 +64,9 @@ def warm_toolchain(folder: str) -> None:
     torch.set_num_threads(1)
     config = importlib.import_module("torch._inductor.config")
     use_cache(folder)
-    model, inputs, _ = primer()
+    toy = primer()
     with contextlib.suppress(Exception), config.patch(compile_threads=1), torch.no_grad():
-        torch.compile(model)(*inputs)  # a broken compiler is reported by each case that needs it
+        torch.compile(toy.model)(*toy.inputs[0][0])  # a broken compiler is reported by each case that needs it
     torch._dynamo.reset()
     torch.set_num_threads(threads)
 
@@ -88,14 +89,15 @@ def compile_model(backend: str, model: Any, args: tuple[Any, ...], kwargs: dict[
         for tensor in tensors((args, kwargs)):
             if tensor.dim():
                 importlib.import_module("torch._dynamo").maybe_mark_dynamic(tensor, 0)
+    arguments = {name: value for name, value in case["options"].items() if name in COMPILE_ARGUMENTS}
     if ":" in backend:
-        return torch.compile(model, backend=_user_backend(backend))
+        return torch.compile(model, backend=_user_backend(backend), **arguments)
     if is_inductor(backend):
         mode = backend[len("inductor-") :].replace("_", "-")
         if mode:
             capabilities.require_mode(mode)
-        return torch.compile(model, mode=mode or None)
-    return torch.compile(model, backend=_registered(backend))
+        return torch.compile(model, mode=mode or None, **arguments)
+    return torch.compile(model, backend=_registered(backend), **arguments)
 
 
 def _user_backend(reference: str) -> Any:

@@ -8,16 +8,16 @@ import importlib
 import os
 import statistics
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import torch
 
-from . import Refusal, backends, capabilities, checks, environment, inspection, workloads
-from .stopwatch import Reading, Stopwatch
-from .subject import Subject, TimedCall
+from . import AS_IS, Refusal, backends, capabilities, checks, environment, growth, inspection, outputs, workloads
+from .stopwatch import Reading, Stopwatch, total
+from .subject import USE_AS_IS, Subject, TimedCall
 from .tensors import tensors
 
 OPENING_CALLS = 3  # Dynamo and TorchScript's profiling executor may compile on any of these
@@ -29,16 +29,23 @@ LONG_CALL = 0.05  # seconds; such a call is warm once it takes as long as the on
 LONG_TOLERANCE = 0.1  # give or take this share
 REFILL = 0.001  # untimed work before a block, which refills the caches and wakes the threads
 BUSY = 0.985  # a call that spends less of its time than this on the CPU waits for something
+GROWTH_BLOCKS, GROWTH_LIMIT = 12, 3.0  # and seconds, for a second look at a time that seems to grow
 MAX_RECOMPILES = 5  # below Dynamo's limit of 8, past which it silently runs eager
 
 
 @dataclass
 class Runner:
     subject: Subject
-    step: TimedCall
+    calls: list[TimedCall]
+    step: TimedCall  # all the calls once, with their resets
     cache: str
+    traced: bool = False  # Dynamo compiled something of it
+    given: list[float] = field(default_factory=list)  # a digest of its inputs and weights, before any call
+    is_random: bool = False
+    blocks: list[float] = field(default_factory=list)  # the seconds of a call in each
+    steps: int = 0  # that those blocks have made
     recompiles: int = 0
-    seconds: float = 0.0  # one steady call
+    seconds: float = 0.0  # one steady step
     results: Any = None
     # Of the blocks that were timed on the wall clock:
     busy: float = 0.0  # the largest share of any one that its thread spent on the CPU
@@ -48,13 +55,16 @@ class Runner:
 
 class Bench:
     describe = staticmethod(environment.describe)
-    inductor_options = staticmethod(environment.inductor_options)
+    option_names = staticmethod(environment.option_names)
     catalog = staticmethod(workloads.catalog)
 
     def __init__(self) -> None:
         self.runners: dict[str, Runner] = {}
         self.references: tuple[list[Any], list[Any] | None, bool] | None = None
         self.probe_buffers = bytearray(1 << 20), bytearray(1 << 20)
+
+    def unpickle(self, file: str, name: str) -> None:
+        workloads.unpickle(file, name)
 
     def load(self, case: dict[str, Any], threads: int, all_cores: list[int], main_cores: list[int]) -> str:
         """Build the workload and return its batch size. The main thread is timed on `main_cores`."""
@@ -65,9 +75,10 @@ class Bench:
         backends.configure(case)
         self.padding = bytearray(case.get("heap_shift", 0))
         self.workload = workloads.build(case)
-        torch.set_grad_enabled(case["mode"] == "training")
+        if case["mode"]:  # a case of as-is alone has none
+            torch.set_grad_enabled(case["mode"] == "training")
         self.all_cores = all_cores
-        inputs = [tensor for tensor in tensors(self.workload[1:]) if tensor.dim()]
+        inputs = [tensor for tensor in tensors(self.workload.inputs) if tensor.dim()]
         if case["mode"] == "optimizer":
             return ""
         if case["batch_size"]:
@@ -80,7 +91,9 @@ class Bench:
         backends.use_cache(cache)
         backends.aot_package().unlink(missing_ok=True)
         with contextlib.suppress(Exception):
-            Subject(backends.primer(), self.case).step(backend)()
+            toy_case = self.case | {"stmt": "", "backends": {}}
+            if backend != AS_IS:
+                Subject(backends.primer(), toy_case, backend).calls()[0]()
         if "torch._dynamo" in sys.modules:
             torch._dynamo.reset()  # or Dynamo would see the toy's shapes change, and compile the case as dynamic
 
@@ -90,20 +103,24 @@ class Bench:
         backends.use_cache(cache)
         if self.case.get("inspecting"):
             inspection.forget()
-        subject = Subject(self.workload, self.case)
+        subject = Subject(self.workload, self.case, backend)
+        given = outputs.digest(subject.built.given()) if self.case.get("comparing") else []
         counts_before = backends.graph_counts()
         frames_before = backends.frames_compiled()
         workloads.seed()
+        random_state = torch.get_rng_state()
         start = perf_counter()
-        step = subject.step(backend)
+        calls = subject.calls()
+        step = subject.step(calls)
         step()
-        counts = {name: total - counts_before[name] for name, total in backends.graph_counts().items()}
+        counts = {name: number - counts_before[name] for name, number in backends.graph_counts().items()}
         frames = backends.frames_compiled()
-        runner = Runner(subject, step, cache)
-        outputs = step()
+        runner = Runner(subject, calls, step, cache, frames > frames_before, given)
+        returned = step()
         self.synchronize()
         paused = perf_counter()
-        runner.results = _snapshot(outputs)
+        runner.results = outputs.snapshot(returned)
+        runner.is_random = not torch.equal(random_state, torch.get_rng_state())
         start += perf_counter() - paused
         third = perf_counter()
         step()
@@ -115,28 +132,32 @@ class Bench:
         uses_dynamo = backends.uses_dynamo(backend)
         uses_inductor = backends.is_inductor(backend)
         unsupported = capabilities.unsupported_metrics(uses_dynamo, uses_inductor)
-        traced = frames > frames_before or "recompiles" in unsupported  # with no frame counter, assume that it did
+        traced = runner.traced or "recompiles" in unsupported  # with no frame counter, assume that it did
         if not traced:
+            if uses_dynamo and any(other.traced for other in self.runners.values()):
+                raise Refusal("skipped", f"the workload is compiled already. {USE_AS_IS}")
             if uses_dynamo and uses_inductor:
                 raise Refusal("not_compiled", "torch.compile traced nothing. Is TORCHDYNAMO_DISABLE set?")
             counts = {}
         return {"seconds": seconds, "calls": OPENING_CALLS, "counts": counts, "unsupported": unsupported}
 
     def warm_up(self, backend: str) -> float:
-        """Run until calls stop getting faster; return the time of one."""
+        """Run until calls stop getting faster; return the time of one step."""
         _pin(self.main_cores)
         runner = self.runners[backend]
         deadline = perf_counter() + WARM_LIMIT
         samples: list[float] = []
         while not samples or (perf_counter() < deadline and not _steady(samples, opening=runner.seconds)):
             loops = max(1, round(WARM_BLOCK / samples[-1])) if samples else 1
+            started = perf_counter()
             if times := self.block(runner, loops):
-                samples.append(times["alone"] or times["wall"])
+                step_seconds = (times["alone"] or times["wall"]) * len(runner.calls)
+                samples.append((perf_counter() - started) / loops if runner.subject.reset else step_seconds)
         runner.seconds = statistics.median(samples[-WARM_WINDOW:])
         return runner.seconds
 
     def time(self, backend: str, loops: int) -> dict[str, Any] | None:
-        """Seconds per call over `loops` calls, both `wall` and `alone`; None if Dynamo compiled during them."""
+        """Seconds per call over `loops` steps, both `wall` and `alone`; None if Dynamo compiled during them."""
         runner = self.runners[backend]
         if runner.seconds < LONG_CALL:  # a longer one does not feel cold caches
             self.block(runner, max(1, round(REFILL / runner.seconds)))
@@ -150,8 +171,9 @@ class Bench:
 
     def cpu_time(self, backend: str) -> float | None:
         """One call on the main thread's CPU clock, which does not count the time for which it is suspended."""
-        reading = self.timed_calls(self.runners[backend], 1)
-        return reading.thread if reading else None
+        runner = self.runners[backend]
+        reading = self.timed_calls(runner, 1)
+        return reading.thread / len(runner.calls) if reading else None
 
     def block(self, runner: Runner, loops: int) -> dict[str, Any] | None:
         reading = self.timed_calls(runner, loops)
@@ -162,21 +184,33 @@ class Bench:
         if reading.slept:  # otherwise it only made way for another program
             runner.waited_seconds += reading.wall - reading.thread
         others_work_on = self.case["device"] != "cpu" or torch.get_num_threads() > 1  # while this thread is held up
-        alone = None if others_work_on or not reading.alone else reading.alone / loops
-        return {"wall": reading.wall / loops, "alone": alone}
+        calls = loops * len(runner.calls)
+        alone = None if others_work_on or not reading.alone else reading.alone / calls
+        runner.blocks.append(alone or reading.wall / calls)
+        return {"wall": reading.wall / calls, "alone": alone}
 
     def timed_calls(self, runner: Runner, loops: int) -> Reading | None:
-        step = runner.step
         frames = backends.frames_compiled()
+        runner.steps += loops
         gc.disable()
+        if reset := runner.subject.reset:
+            readings = []
+            for call in runner.calls * loops:
+                reset()
+                readings.append(self.timed(call, 1))
+            reading = total(readings)
+        else:
+            reading = self.timed(runner.step, loops)
+        gc.enable()
+        return None if self.recompiled(runner, since=frames) else reading
+
+    def timed(self, call: TimedCall, loops: int) -> Reading:
         self.synchronize()
         stopwatch = Stopwatch()
         for _ in range(loops):
-            step()
+            call()
         self.synchronize()
-        reading = stopwatch.read()
-        gc.enable()
-        return None if self.recompiled(runner, since=frames) else reading
+        return stopwatch.read()
 
     def recompiled(self, runner: Runner, since: int) -> bool:
         compiled = backends.frames_compiled() - since
@@ -216,9 +250,48 @@ class Bench:
         return found | {"recompiled": runner.recompiles, "recompiling": always}
 
     def profile(self, backend: str, calls: int, trace: bool) -> dict[str, Any]:
-        step = self.runners[backend].step
-        step()  # refills the caches
-        return inspection.profile(step, calls, self.case["device"], trace)
+        runner = self.runners[backend]
+        runner.step()  # refills the caches
+        return inspection.profile(runner.step, calls, len(runner.calls), self.case["device"], trace)
+
+    def doubts(self, backend: str) -> dict[str, str]:
+        """What makes its times mean something else than they seem to, by kind."""
+        runner = self.runners[backend]
+        found = {}
+        if backend == "eager" and runner.traced:
+            found["compiles_itself"] = f"it calls torch.compile itself, so this is not eager's time. {USE_AS_IS}"
+        if growth.rises(runner.blocks, growth.SUSPECT) and self.keeps_growing(runner):
+            first, last = growth.ends(runner.blocks)
+            found["growing"] = (
+                f"its time keeps growing, from {1e3 * first:.3g} ms a call to {1e3 * last:.3g} ms, so no two timings "
+                "are of the same work. If it fills a cache, give it a reset"
+            )
+        if name := workloads.imported_from(self.case["repo"], but_for=self.case["file"]):
+            found["wrong_checkout"] = (
+                f"it imported {name} from the working tree, and not from the revision, so that code was not compared. "
+                "Name the folder that holds it with --repo"
+            )
+        return found
+
+    def keeps_growing(self, runner: Runner) -> bool:
+        """The machine may have slowed down instead. So it makes as many calls again, each block set against a probe."""
+        loops = max(1, round(min(runner.steps, GROWTH_LIMIT / runner.seconds) / GROWTH_BLOCKS))
+        plain, against_probe = [], []
+        for _ in range(GROWTH_BLOCKS):
+            if self.block(runner, loops):
+                plain.append(runner.blocks[-1])
+                against_probe.append(runner.blocks[-1] / min(self.probe(), self.probe()))
+        return growth.rises(plain, growth.CONFIRMED) and growth.rises(against_probe, growth.CONFIRMED)
+
+    def save_outputs(self, backend: str, path: str) -> None:
+        torch.save(self.outputs_of(backend), path)
+
+    def compare_outputs(self, backend: str, path: str) -> str:
+        return outputs.difference(self.outputs_of(backend), torch.load(path, weights_only=True), self.case)
+
+    def outputs_of(self, backend: str) -> dict[str, Any]:
+        runner = self.runners[backend]
+        return {"results": runner.results, "given": runner.given, "is_random": runner.is_random}
 
     def finish(self, backend: str) -> dict[str, Any]:
         """The metrics that are taken after timing, since taking them disturbs the allocator."""
@@ -258,16 +331,11 @@ class Bench:
             return eager, None, is_random
 
     def second_call(self, backend: str, float64: bool = False) -> list[Any]:
-        subject = Subject(self.workload, self.case, float64)
+        subject = Subject(self.workload, self.case, backend, float64)
         workloads.seed()
-        step = subject.step(backend)
+        step = subject.step(subject.calls())
         step()
-        return _snapshot(step())
-
-
-def _snapshot(outputs: Any) -> list[torch.Tensor]:
-    found = [torch.tensor(outputs)] if isinstance(outputs, (int, float)) else tensors(outputs)
-    return [(tensor.to_dense() if tensor.is_sparse else tensor).detach().to("cpu", copy=True) for tensor in found]
+        return outputs.snapshot(step())
 
 
 def _steady(samples: list[float], opening: float) -> bool:

@@ -14,6 +14,8 @@ from typing import Any
 
 import torch
 
+from . import COMPILE_ARGUMENTS, DYNAMO
+
 COMPANIONS = ("torchvision", "torchaudio", "triton", "numpy", "timm", "transformers", "openvino")
 
 
@@ -45,8 +47,11 @@ def describe(cuda: bool, variables: list[str]) -> dict[str, Any]:
     }
 
 
-def inductor_options() -> list[str]:
-    return list(importlib.import_module("torch._inductor").list_options())
+def option_names() -> list[str]:
+    dynamo = importlib.import_module("torch._dynamo.config")
+    of_dynamo = dynamo.get_config_copy() if hasattr(dynamo, "get_config_copy") else dynamo._config
+    of_inductor = importlib.import_module("torch._inductor").list_options()
+    return [*of_inductor, *COMPILE_ARGUMENTS, *(DYNAMO + name for name in of_dynamo)]
 
 
 def _cpu_name() -> str:

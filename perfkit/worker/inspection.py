@@ -114,15 +114,16 @@ def _announced(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def profile(step: Callable[[], Any], calls: int, device: str, trace: bool) -> dict[str, Any]:
+def profile(step: Callable[[], Any], steps: int, calls_in_step: int, device: str, trace: bool) -> dict[str, Any]:
     """For one call: its seconds, and the seconds and count of each outermost operator or kernel."""
+    calls = steps * calls_in_step
     gpu = device == "cuda"
     activities = [torch.profiler.ProfilerActivity.CPU]
     if gpu:
         activities.append(torch.profiler.ProfilerActivity.CUDA)
     with torch.profiler.profile(activities=activities) as profiler:
         start = perf_counter()
-        for _ in range(calls):
+        for _ in range(steps):
             step()
         if gpu:
             torch.cuda.synchronize()

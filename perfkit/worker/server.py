@@ -23,6 +23,11 @@ from typing import Any, Callable
 
 from . import Refusal
 
+_ADVICE = {  # for an error that perfkit's own way of calling a workload brings about
+    "does not require grad and does not have a grad_fn": "Inference runs under no_grad; --backends as-is does not.",
+    "No CUDA GPUs are available": "A workload sees the GPU only with --device cuda.",
+}
+
 
 class Supervisor:
     def __init__(self, requests: int, replies: int, lifeline: int, scratch: str) -> None:
@@ -128,6 +133,9 @@ def classify(error: BaseException) -> dict[str, str]:
     error = getattr(error, "inner_exception", error)  # Dynamo wraps what a backend raises
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     reason = ": ".join([type(error).__name__, *lines[:1]])  # perfkit shortens it, once its secrets are hidden
+    for sign, advice in _ADVICE.items():
+        if sign in reason:
+            reason = f"{reason.rstrip('.')}. {advice}"
     full = isinstance(error, MemoryError) or "OutOfMemory" in reason or "can't allocate memory" in reason
     return {"status": "out_of_memory" if full else "error", "reason": reason}
 

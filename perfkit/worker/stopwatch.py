@@ -17,6 +17,11 @@ class Reading(NamedTuple):
     slept: bool  # the thread gave up the CPU of its own accord
 
 
+def total(readings: list[Reading]) -> Reading:
+    wall, thread, alone, slept = zip(*readings)
+    return Reading(sum(wall), sum(thread), None if None in alone else sum(alone), any(slept))
+
+
 class Stopwatch:
     """Starts when it is made."""
 

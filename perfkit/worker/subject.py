@@ -4,31 +4,42 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
+from dataclasses import replace
 from typing import Any, Callable
 
 import torch
 
-from . import Refusal, workloads
+from . import AS_IS, Refusal, workloads
 from .backends import compile_model
 from .tensors import convert, tensors
+from .workloads import Built
 
 LEARNING_RATE = 1e-5  # small, so that thousands of timed steps leave the weights much as they were
+USE_AS_IS = "--backends as-is calls it as it stands."
 TimedCall = Callable[[], Any]
 
 
 class Subject:
-    """A private copy of a workload, on the case's device and in its layout."""
+    """A private copy of a workload, on the case's device and in its layout. For `as-is` it is left as it was made."""
 
-    def __init__(self, workload: tuple[Any, Any, Any], case: dict[str, Any], float64: bool = False) -> None:
+    def __init__(self, workload: Built, case: dict[str, Any], backend: str, float64: bool = False) -> None:
         self.case = case
+        self.backend = backend
         self.float64 = float64
-        try:
-            self.model = copy.deepcopy(workload[0])
-        except Exception:
-            self.model = workloads.build(case)[0]
-        self.args, self.kwargs = convert(workload[1:], self.place)
+        self.optimizer: Any = None
         self.state: list[torch.Tensor] = []
         self.trainable: list[torch.Tensor] = []
+        self.built = _own_copy(workload, case, backend)
+        self.model, self.inputs, self.reset = self.built.model, self.built.inputs, self.built.reset
+        if backend == AS_IS:
+            self.state = self.built.given()
+            return
+        if hasattr(self.model, "_torchdynamo_orig_callable") or hasattr(self.model, "_orig_mod"):
+            raise Refusal("skipped", f"the workload is compiled already. {USE_AS_IS}")
+        if float64 and case["stmt"]:
+            raise Refusal("skipped", "the variables of a statement cannot be cast to float64")
+        self.inputs = convert(self.inputs, self.place)
         if isinstance(self.model, torch.nn.Module):
             self.model.to(case["device"]).train(case["mode"] == "training")
             if float64:
@@ -38,8 +49,7 @@ class Subject:
             self.state = [*self.model.parameters(), *self.model.buffers()]
             self.trainable = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         if case["mode"] != "inference" and not self.trainable:
-            raise Refusal("skipped", "the workload has no trainable parameters")
-        self.optimizer: Any = None
+            raise Refusal("skipped", f"the workload has no trainable parameters. Is it a training step? {USE_AS_IS}")
 
     def place(self, tensor: torch.Tensor) -> torch.Tensor:
         placed = tensor.detach().to(self.case["device"], copy=True)
@@ -53,31 +63,49 @@ class Subject:
         """What stays allocated between calls: weights, inputs, gradients and the optimizer's state."""
         gradients = [parameter.grad for parameter in self.trainable]
         moments = list(self.optimizer.state.values()) if self.optimizer else []
-        held = tensors((self.state, self.args, self.kwargs, gradients, moments))
-        return sum(tensor.numel() * tensor.element_size() for tensor in held)
+        held = {id(tensor): tensor for tensor in tensors((self.state, self.inputs, gradients, moments))}
+        return sum(tensor.numel() * tensor.element_size() for tensor in held.values())
 
     def autocast(self) -> Any:
         if self.case["dtype"] == "float32" or self.float64:
             return contextlib.nullcontext()
         return torch.autocast(self.case["device"], dtype=getattr(torch, self.case["dtype"]))
 
-    def step(self, backend: str) -> TimedCall:
-        """The step returns what its accuracy is judged by."""
+    def calls(self) -> list[TimedCall]:
+        """One for each of the inputs that it cycles through. Each returns what its accuracy is judged by."""
+        if self.backend == AS_IS:
+            model = self.model if torch.is_grad_enabled() else torch.enable_grad()(self.model)
+            return [functools.partial(model, *args, **kwargs) for args, kwargs in self.inputs]
         if self.case["mode"] == "optimizer":
-            return self.optimizer_step(backend)
-        args, kwargs = self.args, self.kwargs
+            return [self.optimizer_step(self.backend)]
         with self.autocast():
-            model = compile_model(backend, self.model, args, kwargs, self.case)
+            model = compile_model(self.backend, self.model, *self.inputs[0], self.case)
+        return [self.call_of(functools.partial(model, *args, **kwargs)) for args, kwargs in self.inputs]
 
+    def call_of(self, plain: TimedCall) -> TimedCall:
         def forward() -> Any:
             with self.autocast():
-                return model(*args, **kwargs)
+                return plain()
 
         if self.case["mode"] == "training":
             return self.training_step(forward)
-        if self.case["dtype"] == "float32":
-            return lambda: model(*args, **kwargs)  # spares the timed call an empty context
-        return forward
+        return plain if self.case["dtype"] == "float32" else forward  # spares the timed call an empty context
+
+    def step(self, calls: list[TimedCall]) -> TimedCall:
+        """A whole cycle, with its resets."""
+        if len(calls) == 1 and not self.reset:
+            return calls[0]
+
+        def cycle() -> list[Any]:
+            outputs = []
+            for call in calls:
+                if self.reset:
+                    with torch.profiler.record_function("(the untimed reset)"):
+                        self.reset()
+                outputs.append(call())
+            return outputs
+
+        return cycle
 
     def training_step(self, forward: TimedCall) -> TimedCall:
         optimizer = self.optimizer = torch.optim.SGD(self.trainable, lr=LEARNING_RATE)
@@ -124,3 +152,14 @@ class Subject:
             return self.trainable
 
         return step
+
+
+def _own_copy(workload: Built, case: dict[str, Any], backend: str) -> Built:
+    """A statement or a reset refers to the objects that it was made with, so a copy would not do for those."""
+    if list(case["backends"].values()) == [AS_IS]:
+        return workload
+    if not (backend == AS_IS or case["stmt"] or workload.reset):
+        with contextlib.suppress(Exception):
+            return replace(workload, model=copy.deepcopy(workload.model))
+    with torch.enable_grad():
+        return workloads.build(case)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import inspect
+import pickle
 import random
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
-from . import Refusal, micro
+from . import Refusal, micro, statements
+from .tensors import tensors
 from .text_models import SHORT_NAMES, UPSTREAM_NAMES, is_class_name
 
 IMAGE_BATCH, TEXT_BATCH, TOKENS = 4, 1, 128
@@ -50,6 +54,20 @@ def import_object(reference: str) -> Any:
     return getattr(importlib.import_module(where), name)
 
 
+def imported_from(repo: str, but_for: str) -> str:
+    """The name of a module that came from the folder `repo`, but for an environment or perfkit's cache within it."""
+    for name, module in list(sys.modules.items()) if repo else ():
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if not isinstance(file, str) or file == but_for or name.startswith("perfkit_"):
+            continue
+        path = Path(file)
+        if not path.is_relative_to(repo) or path.is_relative_to(sys.prefix):
+            continue
+        if not {"site-packages", "checkout"} & set(path.relative_to(repo).parts):
+            return name
+    return ""
+
+
 def catalog(suite: str, checkout: str) -> dict[str, list[str]]:
     """The models that a suite lists, and the further names that it accepts."""
     if suite == "micro":
@@ -75,21 +93,88 @@ def seed() -> None:
         sys.modules["numpy"].random.seed(0)
 
 
-def build(case: dict[str, Any]) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    """The model, its positional inputs and its keyword inputs."""
+@dataclass
+class Built:
+    """What a workload makes."""
+
+    model: Any
+    inputs: list[tuple[tuple[Any, ...], dict[str, Any]]]  # the arguments and keywords of each call of a cycle
+    reset: Callable[[], Any] | None = None  # is called before each call, untimed
+    variables: dict[str, Any] = field(default_factory=dict)  # those of a statement's set-up
+
+    def given(self) -> list[torch.Tensor]:
+        """The inputs and weights, as far as they can be found."""
+        holders = [self.model, getattr(self.model, "__self__", None), *self.variables.values()]
+        if inspect.isfunction(self.model):
+            with contextlib.suppress(ValueError):  # a cell that is empty
+                used = inspect.getclosurevars(self.model)
+                holders += [*used.nonlocals.values(), *used.globals.values()]
+        states = [[*one.parameters(), *one.buffers()] if isinstance(one, torch.nn.Module) else one for one in holders]
+        return list({id(tensor): tensor for tensor in tensors((states, self.inputs))}.values())
+
+
+def build(case: dict[str, Any]) -> Built:
     seed()
-    if case["file"]:
+    if case["stmt"]:
+        return _of_statement(case)
+    if case["file"].endswith(".pickle"):
+        result = _of_objects(case)
+    elif case["file"]:
         result = _call(import_object(f"{case['file']}:{case['model']}"), case["batch_size"])
     else:
         result = _BUILDERS[case["suite"]](case)
-    if not (isinstance(result, (tuple, list)) and len(result) == 2 and callable(result[0])):
+    if _is_pair(result):
+        return Built(result[0], [_arguments(result[1])])
+    if not (isinstance(result, dict) and callable(result.get("model"))):
         raise Refusal("error", f"{case['model']}() returned {type(result).__name__}, not (model, example_inputs)")
-    model, inputs = result
+    if unknown := sorted(result.keys() - {"model", "inputs", "cycle", "reset"}):
+        raise Refusal("error", f"{case['model']}() returned the key {unknown[0]!r}. Use model, inputs, cycle and reset")
+    cycle = result.get("cycle") or [result.get("inputs", ())]
+    return Built(result["model"], list(map(_arguments, cycle)), result.get("reset"))
+
+
+def _is_pair(result: Any) -> bool:
+    return isinstance(result, (tuple, list)) and len(result) == 2 and callable(result[0])
+
+
+def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(inputs, dict):
-        return model, (), dict(inputs)
-    if isinstance(inputs, (tuple, list)):
-        return model, tuple(inputs), {}
-    return model, (inputs,), {}
+        return (), dict(inputs)
+    return (tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,)), {}
+
+
+def _of_statement(case: dict[str, Any]) -> Built:
+    namespace = statements.namespace_of(case["setup"])
+    function = statements.as_function(case["stmt"], namespace, case["cycle"])
+    inputs = [(value,) for value in statements.values_of(case["cycle"], namespace)] if case["cycle"] else [()]
+    reset = statements.as_function(case["reset"], namespace) if case["reset"] else None
+    return Built(function, [(arguments, {}) for arguments in inputs], reset, namespace)
+
+
+def _of_objects(case: dict[str, Any]) -> Any:
+    sent = unpickle(case["file"], case["model"])
+    if sent.keys() == {"model"} and not isinstance(sent["model"], torch.nn.Module):
+        made = sent["model"]()  # only a call tells a factory from a function that is to be timed
+        if _is_pair(made) or (isinstance(made, dict) and callable(made.get("model"))):
+            return made
+    return sent
+
+
+def unpickle(file: str, name: str) -> Any:
+    """A caller's own objects, as the dictionary that a factory returns."""
+    try:
+        with Path(file).open("rb") as stream:
+            python, library = pickle.load(stream)
+            if tuple(python) != sys.version_info[:2]:
+                raise ImportError(f"it was made by Python {'.'.join(map(str, python))}, and this is another version")
+            sys.path.insert(0, library)  # a folder that holds only the caller's version of cloudpickle
+            return pickle.load(stream)
+    except Exception as error:
+        raise Refusal(
+            "not_installed",
+            f"{name} cannot be sent to {sys.executable}: {error}. Put its code in a %%perfkit cell, after "
+            "`%load_ext perfkit`, or in a file.",
+        ) from error
 
 
 def _call(function: Any, batch_size: int | None) -> Any:

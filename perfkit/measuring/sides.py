@@ -1,0 +1,182 @@
+"""From what a user names to the cases and the sides that are measured."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from perfkit.case import AS_IS
+from perfkit.details import Recipe
+from perfkit.errors import PerfkitError
+from perfkit.measuring import own_code, startup
+from perfkit.measuring.catalog import Workload, resolve
+from perfkit.measuring.matrix import expand
+from perfkit.measuring.plan import Side, inductor_options, pairs
+from perfkit.measuring.revisions import Revisions
+from perfkit.options import Assignments, CodeOptions, Location, PairOptions, SideOptions
+from perfkit.store import Store
+from perfkit.worker import COMPILE_ARGUMENTS
+
+Workloads = str | os.PathLike[str] | Callable[..., Any] | Sequence[Any]
+Named = str | Workload  # a name that the catalog resolves, or code
+
+
+class Pairing(NamedTuple):
+    recipes: tuple[Recipe, ...]
+    sides: tuple[Side, ...]  # the baseline first
+    same_sides: str = ""  # a warning, if nothing tells them apart
+
+
+def named_workloads(given: Sequence[Workloads], opts: CodeOptions, used_elsewhere: bool = False) -> list[Named]:
+    """Arguments that are names, functions, modules or lists of those, and `--stmt`, as one list."""
+    named = [one for item in given for one in _named(item, opts)]
+    if opts.stmt:
+        named.append(own_code.of_statement(opts.stmt, opts))
+    if not used_elsewhere:
+        _refuse_unused(named, opts)
+    return named
+
+
+def _named(item: Any, opts: CodeOptions) -> list[Named]:
+    if callable(item):
+        return [own_code.of_object(item, opts)]
+    if not isinstance(item, (list, tuple)):
+        return [item if isinstance(item, Workload) else str(item)]
+    if len(item) == 2 and callable(item[0]) and not (callable(item[1]) or isinstance(item[1], (str, os.PathLike))):
+        return [own_code.of_object(item[0], replace(opts, inputs=item[1]))]  # as a factory returns it
+    return [one for part in item for one in _named(part, opts)]
+
+
+def _refuse_unused(named: Sequence[Named], opts: CodeOptions) -> None:
+    code = [one for one in named if isinstance(one, Workload)]
+    if opts.setup and not any(one.stmt for one in code):
+        raise PerfkitError("--setup prepares a statement. Give that with --stmt.")
+    for name in ("reset", "cycle", "inputs"):
+        if getattr(opts, name) is not None and not code:
+            raise PerfkitError(
+                f"`{name}` goes with --stmt, or with a function in Python. A file's function returns it, as in "
+                f"dict(model=model, {name}=...)."
+            )
+
+
+def recipes_of(named: Sequence[Named], settings: Mapping[str, Any], side: Side) -> tuple[Recipe, ...]:
+    with startup.catalog_of(side) as catalog:
+        recipes = expand(named, settings, catalog)
+    for file, model in dict.fromkeys((one.file, one.case.model) for one in recipes if one.file.endswith(".py")):
+        own_code.require_factory(Workload("", model, file), own_python=not side.python)
+    _require_compiled(recipes, [side])
+    return recipes
+
+
+def _require_compiled(recipes: Sequence[Recipe], sides: Sequence[Side]) -> None:
+    given = {name for recipe in recipes for side in sides for name in recipe.options | side.options}
+    compiled = any(set(recipe.backends) - {"eager", AS_IS, "jit", "aot_inductor"} for recipe in recipes)
+    if (arguments := sorted(given & set(COMPILE_ARGUMENTS))) and not compiled:
+        raise PerfkitError(
+            f"{arguments[0]} is an argument of torch.compile. Add a backend for it: --backends inductor."
+        )
+
+
+def side_of(
+    python: Location,
+    index_url: str | None = None,
+    env: Assignments = None,
+    options: Assignments = None,
+    flag_prefix: str = "--",
+) -> Side:
+    variables = {name: str(value) for name, value in pairs(env, f"{flag_prefix}env").items()}
+    return Side(str(python or ""), variables, inductor_options(options, f"{flag_prefix}option"), index_url or "")
+
+
+def sides_of(opts: SideOptions) -> tuple[Side, ...]:
+    """The builds and settings of the baseline and the target."""
+    shared_env = pairs(opts.env, "--env")
+    baseline = side_of(
+        opts.baseline_python or opts.python,
+        opts.baseline_index_url or opts.index_url,
+        shared_env | pairs(opts.baseline_env, "--baseline-env"),
+        opts.baseline_options,
+        "--baseline-",
+    )
+    target = side_of(
+        opts.target_python or opts.python,
+        opts.target_index_url or opts.index_url,
+        shared_env | pairs(opts.target_env, "--target-env"),
+        opts.target_options,
+        "--target-",
+    )
+    return baseline, target
+
+
+def pairing_of(
+    given: Sequence[Workloads], opts: PairOptions, settings: Mapping[str, Any], store: Store, build: bool = True
+) -> Pairing:
+    """Without `build`, revisions are only looked up."""
+    sides = sides_of(opts)
+    own = [_own_workload(opts.baseline, opts.baseline_stmt, opts, "baseline")]
+    own.append(_own_workload(opts.target, opts.target_stmt, opts, "target"))
+    named = named_workloads(given, opts, used_elsewhere=any(own))
+    if any(own):
+        both = _two_workloads(own, named, settings, sides)
+        _refuse_unused([one for one in both if one.is_code], opts)
+        sides = tuple(replace(side, workload=_recorded(one)) for side, one in zip(sides, both, strict=True))
+        named = [both[1]]
+    recipes = recipes_of(named, settings, sides[1])
+    _require_compiled(recipes, sides)
+    same = sides[0] == sides[1]
+    if opts.baseline_rev or opts.target_rev or opts.repo:
+        revisions = Revisions(opts, [recipe.file for recipe in recipes], store)
+        same = same and revisions.are_same
+        if build:
+            sides = revisions.built(sides, recipes)
+        else:
+            sides = replace(sides[0], revision=revisions.baseline), replace(sides[1], revision=revisions.target)
+    elif opts.build:
+        raise PerfkitError("--build builds git revisions. Name the older one with --baseline-rev.")
+    return Pairing(recipes, sides, _same_sides(named, sides[0]) if same else "")
+
+
+def _own_workload(workload: Any, statement: Any, opts: CodeOptions, end: str) -> list[Named]:
+    named = [] if workload is None else _named(workload, opts)
+    return named + ([own_code.of_statement(statement, opts, f"--{end}-stmt")] if statement else [])
+
+
+def _two_workloads(
+    own: list[list[Named]], shared: list[Named], settings: Mapping[str, Any], sides: Sequence[Side]
+) -> list[Workload]:
+    """A side that names none of its own has the one that was named for both."""
+    if all(own) and shared:
+        raise PerfkitError("Both sides have a workload of their own, so a third has no place. Leave it out.")
+    checkout = str(settings.get("torchbench") or os.environ.get("PERFKIT_TORCHBENCH", ""))
+    found = []
+    for end, named, side in zip(("baseline", "target"), own, sides, strict=True):
+        with startup.catalog_of(side) as catalog:
+            workloads = [one for name in named or shared for one in resolve(name, checkout, catalog)]
+        if len(workloads) != 1:
+            raise PerfkitError(
+                f"Each side takes one workload, and the {end} has {len(workloads)}. Name it with --{end}."
+            )
+        if workloads[0].file.endswith(".py"):
+            own_code.require_factory(workloads[0], own_python=not side.python)
+        found.append(workloads[0])
+    return found
+
+
+def _recorded(workload: Workload) -> dict[str, str]:
+    return workload._asdict() | {"title": workload.title}
+
+
+def _same_sides(named: Sequence[Named], side: Side) -> str:
+    if side.revision:
+        return f"Both are {side.revision.title}. Name an earlier commit with --baseline-rev."
+    if len(named) == 2 and all(isinstance(name, str) for name in named):
+        first, second = (os.path.basename(name) if ".py:" in name else name for name in map(str, named))  # noqa: PTH119
+        return (
+            f"Each workload is set against itself. To compare the two: perfkit ab --baseline {first} --target {second}"
+        )
+    return (
+        "To compare two pieces of code, name them with --baseline and --target. "
+        "For two builds or commits, use --baseline-python or --baseline-rev."
+    )

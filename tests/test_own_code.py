@@ -1,0 +1,250 @@
+"""Statements, cells, Python objects and two workloads, in real workers. Each planted slowdown is many times over."""
+
+import json
+import subprocess
+import sys
+import threading
+
+import nbformat
+import papermill
+import pytest
+from conftest import PATIENCE, cli, rows_of, values
+from test_repro import commands_of, dry_run
+
+import perfkit
+from perfkit.measuring.own_code import split_cell
+
+pytestmark = pytest.mark.measures
+ONCE = {"processes": 1, "quiet": True}
+FACTORIES = """
+import time, torch
+
+def a():
+    return torch.nn.Linear(64, 64), (torch.randn(8, 64),)
+
+def b():
+    model, inputs = a()
+    return (lambda x: [model(x) for _ in range(50)][-1]), inputs
+
+def scaled():
+    model, inputs = a()
+    return (lambda x: -5 * model(x)), inputs
+
+def training():
+    model, (x,) = a()
+    optimizer = torch.optim.AdamW(model.parameters())
+    def step():
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+    return step, ()
+
+def compiled():
+    return torch.compile(lambda x: x.sin() + 1, backend="aot_eager"), (torch.ones(8),)
+
+class Decoder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cache = torch.zeros(0, 256)
+    def forward(self, x):
+        self.cache = torch.cat([self.cache, x])
+        return (self.cache @ x.T).softmax(0).sum()
+
+def growing():
+    return Decoder(), (torch.randn(4, 256),)
+
+def with_reset():
+    model = Decoder()
+    def reset():
+        model.cache = torch.zeros(0, 256)
+        time.sleep(0.02)
+    return dict(model=model, inputs=(torch.randn(4, 256),), reset=reset)
+
+def cycling():
+    return dict(model=time.sleep, cycle=[0.001, 0.001, 0.028])
+
+def bare(x):
+    return x
+"""
+
+
+@pytest.fixture
+def v(store, write):
+    write("v.py", FACTORIES)
+
+
+def latency(result):
+    (row,) = (row for row in result.results if row.metric == "latency")
+    return row
+
+
+def test_a_statement_is_timed_as_it_stands_and_can_assign(store):
+    setup = ["x = torch.ones(4, requires_grad=True)", "calls = 0"]
+    run = perfkit.run(stmt=["calls += 1", "(x * calls).sum().backward()"], setup=setup, **ONCE)
+    ((model, backend, _),) = (key for key in values(run) if key[2] == "latency")
+    assert (model, backend) == ("calls += 1 (x * calls).sum().backward()", "as-is")
+    assert 0 < values(run)[model, backend, "latency"] < 0.01 and len(run.cases()) == 1
+
+
+def test_a_statement_compiles_with_torch_compiles_and_dynamos_options(store):
+    setup = (
+        "def f(x):\n    assert torch._dynamo.config.specialize_float\n    torch._dynamo.graph_break()\n    return x + 1"
+    )
+    options = {"options": ["dynamo.specialize_float=True"], "target_options": ["fullgraph=True"]}
+    result = perfkit.ab(stmt="f(torch.ones(2))", setup=setup, backends="aot_eager", **options, **ONCE)
+    assert latency(result).verdict == "broke" and "Unsupported" in latency(result).after.reason
+
+
+def test_two_workloads_are_set_against_each_other(v):
+    done = cli("ab", "--baseline", "v.py:a", "--target", "v.py:b", "--backends", "eager", "--threads", "single",
+               "--threshold", "50%", "--gate", "--format", "markdown")  # fmt: skip
+    assert done.returncode == 1 and done.stdout.startswith("## Against v.py:a, 1 case regressed")
+    assert "| Code | v.py:a | v.py:b |" in done.stdout and "different results" not in done.stdout
+    for verb, *arguments in commands_of(done.stdout.partition("```sh\n")[2].partition("```")[0].split("\n")):
+        assert "Baseline: v.py:a" in dry_run(verb, *arguments)
+
+
+def test_the_same_sides_say_so_first(v):
+    done = cli("ab", "v.py:a", "v.py:b", "--backends", "eager", "--threads", "single", "--processes", 1)
+    advice = "perfkit ab --baseline v.py:a --target v.py:b"
+    assert done.stderr.startswith("Both sides are the same") and advice in done.stderr.partition("\n")[0]
+    assert perfkit.compare("latest").headline().startswith("Both sides are the same")
+
+
+def test_other_results_from_the_same_inputs_and_weights_are_told(v):
+    result = perfkit.ab(baseline="v.py:a", target="v.py:scaled", backends="eager", threads="single", **ONCE)
+    assert "different results from the same inputs and weights" in dict(result.warnings)["outputs_differ"]
+
+
+def test_as_is_takes_a_training_step_and_a_compiled_function_which_others_point_to(v):
+    run = perfkit.run("v.py:training", "v.py:compiled", backends="as-is,eager,aot_eager", threads="single", **ONCE)
+    found = run.summary().query("metric == 'latency'").set_index(["model", "backend"])
+    assert (found.xs("as-is", level=1)["value"] > 0).all() and values(run)["compiled", "as-is", "graphs"] == 1
+    others = found.drop("as-is", level=1)
+    assert len(others) == 4 and others["reason"].str.contains("--backends as-is").all()
+
+
+def test_a_growing_time_is_told_and_a_reset_or_a_cycle_is_not_timed(v):
+    run = perfkit.run("v.py:growing", "v.py:with_reset", "v.py:cycling", backends="eager", threads="single", **ONCE)
+    ((code, text),) = run.notices
+    assert (
+        code == "growing" and text.startswith("For growing (eager), its time keeps growing") and "Likewise" not in text
+    )
+    assert values(run)["with_reset", "eager", "latency"] < 0.02 / 2
+    assert 0.01 <= values(run)["cycling", "eager", "latency"] < 0.028
+
+
+def test_a_statement_cycles_through_a_list_with_a_reset(store):
+    code = {"stmt": "assert not seen; seen.append(t); time.sleep(t)", "reset": "seen.clear()", "cycle": "t"}
+    run = perfkit.run(setup="import time; seen = []; t = [0.0, 0.02]", **code, **ONCE)
+    assert 0.01 <= run.summary().query("metric == 'latency'")["value"].item() < 0.02
+
+
+OBJECTS = """
+import json, torch, perfkit
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x).relu()
+net = Net(64, 64)
+def slow(x):
+    return [net(x) for _ in range(50)][-1]
+result = perfkit.ab(baseline=net, target=slow, inputs=(torch.randn(8, 64),), processes=1, quiet=True)
+print(perfkit.write(result, "json"))
+"""
+
+
+def test_a_callers_own_module_and_function_are_sent_with_their_inputs(store):
+    done = subprocess.run([sys.executable, "-c", OBJECTS], capture_output=True, text=True, timeout=PATIENCE)
+    document = json.loads(done.stdout)
+    assert document["baseline"]["name"] == "Net" and document["rows"][0]["change"] > 5 and document["warnings"] == []
+
+
+def test_what_cannot_be_sent_points_to_the_magic(store, old_python):
+    lock = threading.Lock()
+    with pytest.raises(perfkit.PerfkitError, match="cannot be sent.*%%perfkit"):
+        perfkit.run(lambda: lock.locked())
+    with pytest.raises(
+        perfkit.PerfkitError, match="cannot be sent to .*No module named 'pytest'.*%%perfkit|another version"
+    ):
+        perfkit.run(lambda: pytest.approx(1), python=old_python, **ONCE)
+
+
+@pytest.mark.slow
+def test_a_cell_is_measured_shown_and_returned_and_compares_two_builds(store, tmp_path, old_python):
+    cell = "x = torch.ones(64, 64)\nfor _ in range(2):\n    x @ x"
+    sources = [
+        "%load_ext perfkit",
+        f"%%perfkit --processes 1\n{cell}",
+        "print(type(_).__name__)",
+        f"%%perfkit --processes 1 --baseline-python {old_python}\n{cell}",
+        "print(_.baseline.software['torch'], _.target.software['torch'] != _.baseline.software['torch'])",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    cells = papermill.execute_notebook(
+        notebook, None, kernel_name="python3", language="python", progress_bar=False
+    ).cells
+    assert "Latency" in cells[1].outputs[-1].data["text/html"] and "[1/1]" in str(cells[1].outputs)
+    assert cells[2].outputs[0].text == "Run\n" and "Change" in cells[3].outputs[-1].data["text/html"]
+    assert cells[4].outputs[0].text.startswith("2.7") and cells[4].outputs[0].text.endswith("True\n")
+
+
+def test_a_cell_is_split_before_its_last_statement():
+    assert split_cell("a = 'é'; f(a)  # timed\n") == ("a = 'é'", "f(a)")
+    assert split_cell("a = 1\nwith b:\n    f(a)\n") == ("a = 1", "with b:\n    f(a)")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--stmt", "f(x"], "--stmt has a syntax error in line 1"),
+        (["ab", "--stmt", "1", "--setup", "x ="], "--setup has a syntax error"),
+        (["explain", "--stmt", "f(x)", "--setup", "x = 1"], "uses f, and does not define it"),
+        (["bisect", "--stmt", "return 1", "--repo", "."], "syntax error"),
+        (["run", "v.py:bare"], "--stmt 'bare(x)'"),
+        (["run", "v.py:bare(x)"], "is a call"),
+        (["run", "broken.py:f"], "broken.py has a syntax error in line 2"),
+        (["run", "v.py:a", "--setup", "x = 1"], "Give that with --stmt"),
+        (["run", "--stmt", "1", "--dtype", "bfloat16"], "--dtype has no effect"),
+        (["run", "--stmt", "1", "--option", "dynamic=True"], "argument of torch.compile"),
+        (["ab", "--baseline", "v.py:a"], "the target has 0"),
+        (["ab", "--baseline", "micro", "--target", "v.py:a"], "the baseline has 4"),
+        (["ab", "v.py:a", "--baseline-rev", "main"], "not a git repository"),
+    ],
+)
+def test_bad_input_is_refused_before_any_worker_starts(v, write, monkeypatch, arguments, message):
+    write("broken.py", "def f():\n    return (\n")
+    monkeypatch.setattr("perfkit.measuring.workers.Worker.__init__", None)
+    done = cli(*arguments)
+    assert done.returncode == 2 and message in done.stderr
+
+
+MEASUREMENTS = """
+import json, perfkit
+from torch.utils import benchmark
+def measured(times):
+    options = {"label": "sums", "description": "small", "setup": "x = torch.ones(100)"}
+    return [benchmark.Timer(f"for _ in range({times}): x.{name}()", sub_label=name, **options).blocked_autorange(min_run_time=0.05)
+            for name in ("sum", "mean")]
+old, new = measured(1), measured(30)
+assert perfkit.load(old[0]).summary()["value"].item() == __import__("statistics").median(old[0].times)
+print(perfkit.write(perfkit.compare(benchmark.Compare(old), new), "json"))
+"""
+
+
+def test_measurements_of_torch_utils_benchmark_are_loaded(store):
+    done = subprocess.run([sys.executable, "-c", MEASUREMENTS], capture_output=True, text=True, timeout=PATIENCE)
+    rows = json.loads(done.stdout)["rows"]
+    assert [(row["suite"], row["model"], row["verdict"]) for row in rows] == [
+        ("sums", name, "regression") for name in ("sum", "mean")
+    ]
+    with pytest.raises(perfkit.PerfkitError, match="A dict is not a run"):
+        perfkit.load({})
+
+
+@pytest.mark.slow
+def test_explain_takes_two_statements(store):
+    setup = "x = torch.randn(300, 300)"
+    result = perfkit.explain(baseline_stmt="x + 1", target_stmt="(x + 1).exp().exp() @ x", setup=setup, quiet=True)
+    assert rows_of(result) and "aten::matmul" in result.headline()
