@@ -38,7 +38,7 @@ class Workload(NamedTuple):
     @property
     def title(self) -> str:
         if self.is_code:
-            return self.model
+            return f"“{self.model}”" if self.stmt else self.model
         return f"{Path(self.file).name}:{self.model}" if self.file else f"{self.suite}/{self.model}"
 
 

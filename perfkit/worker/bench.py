@@ -275,13 +275,16 @@ class Bench:
 
     def keeps_growing(self, runner: Runner) -> bool:
         """The machine may have slowed down instead. So it makes as many calls again, each block set against a probe."""
-        loops = max(1, round(min(runner.steps, GROWTH_LIMIT / runner.seconds) / GROWTH_BLOCKS))
+        if growth.rises(runner.blocks, *growth.PLAIN):
+            return True
+        seconds = max(runner.seconds, runner.blocks[-1] * len(runner.calls))
+        loops = max(1, round(min(runner.steps, GROWTH_LIMIT / seconds) / GROWTH_BLOCKS))
         plain, against_probe = [], []
         for _ in range(GROWTH_BLOCKS):
             if self.block(runner, loops):
                 plain.append(runner.blocks[-1])
                 against_probe.append(runner.blocks[-1] / min(self.probe(), self.probe()))
-        return growth.rises(plain, growth.CONFIRMED) and growth.rises(against_probe, growth.CONFIRMED)
+        return growth.rises(plain, growth.CONFIRMED) and growth.rises(against_probe, growth.CONFIRMED, steadily=0.5)
 
     def save_outputs(self, backend: str, path: str) -> None:
         torch.save(self.outputs_of(backend), path)
