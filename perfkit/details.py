@@ -44,7 +44,11 @@ class Revision:
     repo: str = ""  # its top folder
     folder: str = ""  # within that, the one that was named
     build: str = ""  # the command
-    files: dict[str, str] = field(default_factory=dict)  # a workload's file -> its copy in the side's checkout
+    files: dict[str, str] = field(default_factory=dict)  # a file that the user named -> its copy in the checkout
+    checkout: str = ""  # its top folder, in the cache
+    working_folder: str = ""  # where in that the workload runs
+    packages: list[str] = field(default_factory=list)  # that it holds, and so must be imported from it
+    remark: str = ""  # a warning
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,17 @@ def with_reset():
 def cycling():
     return dict(model=time.sleep, cycle=[0.001, 0.001, 0.028])
 
+def cache_as_input():
+    def model(x, cache):
+        assert not cache
+        cache.append(x)
+    cache = []
+    return dict(model=model, inputs=(torch.ones(1), cache), reset=cache.clear)
+
+def lazy():
+    return torch.nn.LazyLinear(4), (torch.ones(2, 3),)
+
+@torch.no_grad()
 def bare(x):
     return x
 """
@@ -136,9 +147,43 @@ def test_a_growing_time_is_told_and_a_reset_or_a_cycle_is_not_timed(v):
     assert 0.01 <= values(run)["cycling", "eager", "latency"] < 0.028
 
 
+OUTPUTS = """
+from perfkit.worker import outputs, statements
+for text in ["with torch.no_grad(): k * x", "for _ in x: y = k * x", "a, b = x, {'n': k}", "(k * x).numpy()[::-1]", "x *= k"]:
+    function = statements.as_function(text, statements.namespace_of("x = torch.ones(2); k = -5.0"))
+    print(float(outputs.snapshot(function())[-1].mean()), outputs.snapshot(10**100))
+"""
+
+
+def test_a_statements_output_is_that_of_its_last_line():
+    assert subprocess.run([sys.executable, "-c", OUTPUTS], capture_output=True, text=True).stdout == "-5.0 []\n" * 5
+
+
+def test_confirm_gives_each_run_its_own_set_up(store):
+    for name, turns in (("old", 1), ("new", 30)):
+        perfkit.run(
+            stmt="for _ in range(turns): x.sin()", setup=f"x = torch.ones(999); turns = {turns}", name=name, **ONCE
+        )
+    assert "the code of" in dict(perfkit.compare("old", "new").warnings)["environment_changed"]
+    assert "confirmed" in latency(perfkit.confirm("old", "new", threshold="50%", quiet=True)).flags
+
+
+def test_a_reset_reaches_the_inputs_and_lazy_weights_are_no_fault(v):
+    result = perfkit.ab("v.py:cache_as_input", "v.py:lazy", backends="eager", threads="single", **ONCE)
+    assert {row.level.status for row in result.results} == {"ok"}
+
+
+def test_an_option_that_compiles_nothing_and_an_object_across_commits_clear_nothing(store):
+    result = perfkit.ab(stmt="torch.ones(9)", target_options=["cpp.simdlen=1"], **ONCE)
+    assert "the options have no effect" in dict(result.warnings)["option_unused"]
+    with pytest.raises(perfkit.PerfkitError, match="every commit would run the same code"):
+        perfkit.ab(lambda: 1, baseline_rev="main")
+    assert list(perfkit.cases(lambda: 1, lambda: 2)["model"]) == ["lambda", "lambda 2"]
+
+
 def test_a_statement_cycles_through_a_list_with_a_reset(store):
-    code = {"stmt": "assert not seen; seen.append(t); time.sleep(t)", "reset": "seen.clear()", "cycle": "t"}
-    run = perfkit.run(setup="import time; seen = []; t = [0.0, 0.02]", **code, **ONCE)
+    code = {"stmt": "assert not seen; seen.append(t); time.sleep(t)", "reset": "seen = []", "cycle": "t"}
+    run = perfkit.run(setup="import time; t = [0.0, 0.02]", **code, **ONCE)
     assert 0.01 <= run.summary().query("metric == 'latency'")["value"].item() < 0.02
 
 

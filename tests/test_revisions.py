@@ -71,6 +71,23 @@ def test_each_side_runs_its_own_copy_of_the_workloads_file(repo, write):
     assert change(result) > 5 and "bench.py" in dict(result.warnings)["environment_changed"]
 
 
+def test_each_side_reads_its_own_data_and_runs_its_own_optimizer(repo, write):
+    optimizer = "import torch\nclass Own(torch.optim.SGD):\n    def step(self):\n        [torch.ones(999).sin() for _ in range({})]\n"
+    write("repo/opt.py", optimizer.format("int(open('turns.txt').read())"))
+    write("repo/turns.txt", "10")
+    git(repo, "add", ".")
+    git(repo, "commit", "--quiet", "--message", "Add an optimizer")
+    write("repo/turns.txt", "100")
+    write("repo/opt.py", optimizer.format("10 * int(open('turns.txt').read())"))
+    assert change(perfkit.ab("micro/mlp", optimizers="opt.py:Own", baseline_rev="HEAD", **ONCE)) > 20
+
+
+def test_an_installed_copy_of_the_repositorys_package_is_told(repo, write):
+    write("repo/lib/yaml/__init__.py", "")
+    result = perfkit.ab(stmt="1", setup="import yaml", baseline_rev="main", processes=1, quiet=True)
+    assert "imported yaml" in dict(result.warnings)["wrong_checkout"] and result.answer == "cannot_tell"
+
+
 def test_code_that_both_sides_import_from_the_working_tree_clears_nothing(repo, write):
     write("repo/lib/hidden.py", LIBRARY.format(1))
     write(
@@ -80,7 +97,8 @@ def test_code_that_both_sides_import_from_the_working_tree_clears_nothing(repo, 
     assert "imported hidden from the working tree" in dict(result.warnings)["wrong_checkout"]
 
 
-def test_a_clean_branch_at_its_base_says_that_the_sides_are_the_same(repo):
+def test_a_clean_branch_at_its_base_says_that_the_sides_are_the_same(repo, write):
+    write("repo/comment.md", "")
     assert "Both sides are the same" in dry_run("ab", "bench.py:model", "--baseline-rev", "main")
 
 

@@ -29,7 +29,7 @@ from perfkit.measuring.dry_run import Preview, cases_table, side_in_words
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again
 from perfkit.measuring.plan import Plan, Side
 from perfkit.measuring.replay import Replay
-from perfkit.measuring.sides import Workloads, named_workloads, recipes_of, side_of
+from perfkit.measuring.sides import Workloads, named_workloads, recipes_of, require_imported, side_of
 from perfkit.metrics import SEARCHABLE
 from perfkit.options import TIMEOUT, BisectOptions, CaseSettings, RowFilters, takes
 from perfkit.records import Run, table
@@ -153,6 +153,7 @@ def _search_of(workloads: Sequence[Workloads], opts: BisectOptions) -> _Request:
     )
     repository = None
     if opts.repo:
+        require_imported([recipe.file for recipe in recipes])
         repository = Repository(opts.repo, opts.build, opts.build_timeout)
         for file in sorted({recipe.file for recipe in recipes if recipe.file}):
             repository.look_beside(file)

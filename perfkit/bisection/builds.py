@@ -26,6 +26,7 @@ SHORT = 12  # characters of a hash
 LOG_END = 100_000  # characters of a build's log in which to find its last line
 _BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CXX|CPP|LD)FLAGS|DEBUG|REL_WITH_DEB_INFO|BLAS|(USE|CMAKE|TORCH_CUDA)_\w+")
 _OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # in a hook these would aim git at the user's tree
+_MARKS_OF_NO_CODE = ("pyvenv.cfg", "conda-meta", "samples.parquet", "report.ipynb")
 _TOO_FEW_BUILDS = "--builds needs two or more builds, the oldest first. Give it once for each."
 
 
@@ -139,20 +140,19 @@ class Repository:
                 "`git fetch --unshallow`. Or name both commits, with --target-rev."
             ) from None
 
-    def edits(self, but_for: Sequence[Path]) -> list[str]:
-        """The files that differ from HEAD, and new ones that git does not ignore and no environment holds."""
+    def edits(self) -> dict[str, bool]:
+        """Each file that differs from HEAD -> whether git tracks it. Environments, runs and reports are left out."""
         status = _git(self.top, "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uall")
-        results = [folder.resolve() for folder in but_for]
 
         @functools.cache
         def is_no_code(folder: Path) -> bool:
             if folder == self.top:
                 return False
-            is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
-            return folder in results or folder.name == "__pycache__" or is_environment or is_no_code(folder.parent)
+            is_marked = any((folder / mark).exists() for mark in _MARKS_OF_NO_CODE)
+            return is_marked or folder.name in ("__pycache__", ".unfinished") or is_no_code(folder.parent)
 
-        entries = [(entry[:2], entry[3:]) for entry in status.split("\0") if entry]
-        return sorted({name for state, name in entries if state != "??" or not is_no_code((self.top / name).parent)})
+        tracked = {entry[3:]: entry[:2] != "??" for entry in sorted(status.split("\0"), reverse=True) if entry}
+        return {name: known for name, known in tracked.items() if known or not is_no_code((self.top / name).parent)}
 
     def build(self, commit: str, side: Side) -> Side:
         return self.side_in(self.checkout(commit, side), side)

@@ -13,7 +13,8 @@ WORSE, NOT_WORSE, CANNOT_TELL = "worse", "not_worse", "cannot_tell"
 # The warnings after which equal times clear nothing.
 MISLEADING = {
     "growing": "a time keeps growing, so the two were not timed on the same work",
-    "wrong_checkout": "some code was imported from the working tree on both sides",
+    "wrong_checkout": "some code was not imported from the revisions",
+    "option_unused": "nothing was compiled, so the options had no effect",
 }
 
 

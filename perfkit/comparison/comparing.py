@@ -62,6 +62,8 @@ def compare_runs(
     result = Comparison(baseline, target, limits, _with_sides(rows), given=given, asked=given.threshold)
     result.confirmed = confirmation is not None
     result.warnings = differences.warnings(baseline, target) + differences.lost_repeats(result)
+    if confirmation:  # what its workers warned of holds for the rows that it replaces
+        result.warnings += [notice for notice in confirmation.notices if notice not in result.warnings]
     if shift:
         result.shift = shift.change
         result.warnings.append(shift.notice())

@@ -85,6 +85,7 @@ def explain(*workloads: Workloads, opts: ExplainOptions) -> Comparison:
         baseline = replace(without_checkout(baseline), name=parent)
     run = replace(run, files=files[1], baseline=baseline)
     saved = opened.save(executing.with_name(run, opts.name or opened.free_name(f"explain-{recipe.case.model}")))
+    executing.keep_out_of_git(saved, opened)
     return api.compare(saved, store=opts.store)
 
 
@@ -99,13 +100,11 @@ def _case_to_explain(workloads: Sequence[Workloads], opts: ExplainOptions, build
     if opts.name:
         Store(opts.store).require_free(opts.name)
     if opts.runs is None:
-        recipes, sides, _ = pairing_of(
-            workloads, opts, opts.given_of(CaseSettings, RowFilters), Store(opts.store), build
-        )
+        recipes, sides, same_sides = pairing_of(workloads, opts, opts.given_of(CaseSettings, RowFilters), build)
         if opts.threads is None and any(recipe.case.threads == "multiple" for recipe in recipes):
             recipes = tuple(recipe for recipe in recipes if recipe.case.threads == "multiple")
         recipe = _only_recipe(recipes)
-        case = _FlaggedCase(recipe, list(recipe.backends)[-1], sides, Details(), "")
+        case = _FlaggedCase(recipe, list(recipe.backends)[-1], sides, Details().adding(same_sides=same_sides), "")
     else:
         case = _from_runs(named_workloads(workloads, opts), opts)
     backends = {case.backend: case.recipe.backends[case.backend]}  # all the time goes to the one in question

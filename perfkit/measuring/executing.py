@@ -233,7 +233,16 @@ def measure_locally(
         with _explaining_interruption(name, journal):
             saved = store.save(with_name(session.measure(plan, journal, stopping_rule, quiet), name))
         journal.discard()
+    keep_out_of_git(saved, store)
     return saved
+
+
+def keep_out_of_git(run: Run, store: Store) -> None:
+    """A comparison of revisions must not show as a change to the tree that it measured."""
+    revision = run.details.measurement.side.revision if run.details.measurement else None
+    entry = Store(store.path).find(run.name) if revision else None
+    if revision and entry and entry.folder.resolve().is_relative_to(revision.repo):
+        (entry.folder / ".gitignore").write_text("*\n")
 
 
 @contextlib.contextmanager
@@ -250,6 +259,8 @@ def with_name(run: Run, name: str) -> Run:
     notices: tuple[Notice, ...] = (Notice("note", run.details.note),) if run.details.note else ()
     if run.details.same_sides:
         notices = (Notice("same_sides", f"{SAME_SIDES} {run.details.same_sides}"), *notices)
+    sides = [one.details.measurement.side for one in (run.baseline, run) if one and one.details.measurement]
+    notices += tuple(Notice("note", side.revision.remark) for side in sides if side.revision and side.revision.remark)
     notices += doubts(run)
     baseline = run.baseline
     if baseline and not baseline.name and (code := code_of(baseline)):

@@ -73,7 +73,13 @@ def replayed_side(
     run: Run, cases: list[Case], end: str, python: Location, env: Assignments, index_url: str | None
 ) -> Side:
     """The side that `run` was measured on, but for what the user gave. `end` is baseline or target."""
-    return Replay(run).side(cases, str(python or ""), pairs(env, f"--{end}-env"), index_url or "", f"--{end}-python")
+    replay = Replay(run)
+    side = replay.side(cases, str(python or ""), pairs(env, f"--{end}-env"), index_url or "", f"--{end}-python")
+    recipe = replay.recipes.get(cases[0]) if len(cases) == 1 and not side.workload else None
+    if recipe and (recipe.stmt or recipe.file.endswith(".pickle")):  # the other run's set-up or object may differ
+        code = {name: getattr(recipe, name) for name in ("file", "stmt", "setup", "reset", "cycle")}
+        return replace(side, workload=code | {"title": run.name})
+    return side
 
 
 def recipes_again(replay: Replay, rows: list[Row], torchbench: Location, side: Side) -> dict[Case, Recipe]:

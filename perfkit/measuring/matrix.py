@@ -144,6 +144,11 @@ def _cross(names: Sequence[str | Workload], settings: Mapping[str, Any], catalog
         for optimizer in optimizers:
             case = Case(workload.suite, workload.model, variant=_without_path(optimizer), **config)
             code = workload.stmt, workload.setup, workload.reset, workload.cycle
+            if workload.stmt and (case.layout == "last" or case.shape == "dynamic"):
+                raise PerfkitError(
+                    "A statement makes its own tensors, so --layout and --shape have no effect. Set the layout in "
+                    "--setup, and use --option dynamic=True."
+                )
             if size and workload.is_code:
                 raise PerfkitError(
                     f"{workload.model} brings its own inputs, so --batch-size has no effect. Leave it out."

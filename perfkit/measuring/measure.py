@@ -73,7 +73,7 @@ def ab(*workloads: Workloads, opts: AbOptions) -> Comparison:
     plan = None
     if workloads or opts.stmt or opts.target or opts.target_stmt or not opts.resume:
         threshold = opts.parse_threshold().threshold
-        recipes, sides, same_sides = pairing_of(workloads, opts, opts.given_of(CaseSettings), Store(opts.store))
+        recipes, sides, same_sides = pairing_of(workloads, opts, opts.given_of(CaseSettings))
         plan = paired_plan(
             recipes, sides, threshold, opts.budget, opts.processes, opts.compiles, opts.timeout, opts.cores
         )
@@ -89,9 +89,7 @@ def ab(*workloads: Workloads, opts: AbOptions) -> Comparison:
 
 @takes(AbOptions)
 def preview(*workloads: Workloads, opts: AbOptions) -> Preview:
-    recipes, sides, same_sides = pairing_of(
-        workloads, opts, opts.given_of(CaseSettings), Store(opts.store), build=False
-    )
+    recipes, sides, same_sides = pairing_of(workloads, opts, opts.given_of(CaseSettings), build=False)
     if opts.shard:
         number, of = Shard.parse(opts.shard)
         recipes = recipes[number - 1 :: of]

@@ -141,8 +141,7 @@ def _require_no_arguments(model: Any, name: str) -> None:
 def _by_value(cloudpickle: Any, *objects: Any) -> Iterator[None]:
     """cloudpickle would send only the name of what a module defines, and the other interpreter may not find that."""
     modules = {sys.modules.get(getattr(one, "__module__", None) or "") for one in objects}
-    libraries = (sys.prefix, sys.base_prefix)
-    own = [one for one in modules if one and not (getattr(one, "__file__", None) or sys.prefix).startswith(libraries)]
+    own = [module for module in modules if module and _is_users(module)]
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -150,6 +149,12 @@ def _by_value(cloudpickle: Any, *objects: Any) -> Iterator[None]:
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_users(module: Any) -> bool:
+    file = getattr(module, "__file__", None) or ""
+    package = module.__name__.partition(".")[0]
+    return file.endswith(".py") and "-packages/" not in file and package not in ("torch", *sys.stdlib_module_names)
 
 
 def require_factory(workload: Workload, own_python: bool) -> None:
@@ -163,9 +168,10 @@ def require_factory(workload: Workload, own_python: bool) -> None:
                 f"{path.name} has a syntax error in line {error.lineno}: {error.msg}. Correct it."
             ) from None
         return
+    # A decorator that is not torch's may supply the arguments.
     functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
     function = functions.get(workload.model)
-    if function is None or function.decorator_list:
+    if function is None or not all(ast.unparse(one).startswith("torch.") for one in function.decorator_list):
         return
     positional = [*function.args.posonlyargs, *function.args.args]
     required = [

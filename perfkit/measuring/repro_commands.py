@@ -64,14 +64,23 @@ class ReproCommands(Supplement):
     def commands(self, most: int | None = None) -> dict[str, list[str]]:
         result = self.result
         replay = Replay(result.target)
-        rows = [row for row in leading_rows(result) if replay.knows(row.case, row.backend)]
+        rows = [row for row in leading_rows(result) if not self._lack(row, replay)]
         blamed = {row.case for found in result.findings if found.kind.startswith("culprit") for row in found.rows}
         return {result.name(row.case, row.backend): self._script(row, replay, blamed) for row in rows[:most]}
 
     def why_no_commands(self) -> str:
         rows = leading_rows(self.result)
-        lack = Replay(self.result.target).lack(rows[0].case, rows[0].backend) if rows else ""
+        lack = self._lack(rows[0], Replay(self.result.target)) if rows else ""
         return f"perfkit has no command for {self.result.name(rows[0].case)}: {lack}." if lack else ""
+
+    def _lack(self, row: Row, replay: Replay) -> str:
+        if row.case in replay.recipes and replay.recipes[row.case].stmt:
+            runs = self.result.baseline, self.result.target
+            codes = {run.software.get(f"the code of {row.case.model}") for run in runs}
+            setups = {side_of(run).workload.get("setup") for run in runs if side_of(run).workload.get("stmt")}
+            if len(codes) > 1 or len(setups) > 1:
+                return "its two sides have different set-ups, which one command cannot give"
+        return replay.lack(row.case, row.backend)
 
     def _script(self, row: Row, replay: Replay, blamed: set[Case]) -> list[str]:
         good, bad = self.result.ranges.get(row.key, (self.result.baseline, self.result.target))
@@ -162,7 +171,7 @@ def _workloads(script: Script, name: str, recipe: Recipe | None, sides: dict[str
     words = []
     for flag, workload in own.items():
         if workload["stmt"]:
-            words += [f"{flag}-stmt", shlex.quote(workload["stmt"])]
+            words += [f"{flag}-stmt", script.code(workload["stmt"])]
         else:
             path = f"{workload['file']}:{workload['model']}" if workload["file"] else workload["title"]
             words += [flag, script.workload(path)[-1]]
@@ -175,6 +184,8 @@ def _bisect(script: Script, row: Row, good: Run, bad: Run, replay: Replay) -> No
     older, newer = side_of(good).revision, side_of(bad).revision
     first, last = (older.commit, newer.commit) if older and newer else (_revision(good), _revision(bad))
     if not (first and last) or first == last or side_of(bad).workload:
+        return
+    if newer and (newer.edited or good.software != bad.software):  # a bisection sees neither edits nor the file's own
         return
     workload, settings = replay.request(row.case, [row.backend], _batch_size(row))
     words = script.settings(replay, row.case, settings)

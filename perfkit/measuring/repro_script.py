@@ -20,7 +20,7 @@ from perfkit.details import RecordedSide, Revision
 from perfkit.locations import workspace_root
 from perfkit.measuring.plan import spell_options
 from perfkit.measuring.replay import Replay
-from perfkit.privacy import is_hidden, screen, without_folders
+from perfkit.privacy import is_hidden, redact, screen, without_folders
 from perfkit.records import Run, days_between
 from perfkit.reporting.markup import one_line
 
@@ -81,7 +81,13 @@ class Script:
 
     def statement(self, code: dict[str, Any]) -> list[str]:
         parts = [name for name in ("stmt", "setup", "reset", "cycle") if code[name]]
-        return [word for name in parts for word in (f"--{name}", shlex.quote(code[name]))]
+        return [word for name in parts for word in (f"--{name}", self.code(code[name]))]
+
+    def code(self, text: str) -> str:
+        shown = without_folders(redact(text))
+        if shown != text:
+            self.remarks["Fill in what reads <hidden> or …/ in the code"] = None
+        return shlex.quote(shown)
 
     def revisions(self, baseline: Revision | None, target: Revision | None) -> list[str]:
         if not (baseline and target):

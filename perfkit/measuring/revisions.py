@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,67 +11,86 @@ from pathlib import Path
 from perfkit.bisection.builds import SHORT, Repository, Unbuildable
 from perfkit.details import Recipe, Revision
 from perfkit.errors import PerfkitError
-from perfkit.locations import workspace_root
 from perfkit.measuring.plan import Side
 from perfkit.options import RevisionOptions
 from perfkit.privacy import redact
-from perfkit.store import Store
+from perfkit.units import listed
 
 
 class Revisions:
     """The commits that the options mean. With no `--target-rev`, the target is the working tree."""
 
-    def __init__(self, opts: RevisionOptions, files: Sequence[str], store: Store) -> None:
+    def __init__(self, opts: RevisionOptions, files: Sequence[str]) -> None:
         self.repository = repository = Repository(opts.repo or _usual_folder(files), opts.build, opts.build_timeout)
-        self.store = store
         name = opts.baseline_rev or repository.default_branch()
         named = repository.commit(name, "--baseline-rev")
         target = repository.commit(opts.target_rev or "HEAD", "--target-rev")
         baseline = named if opts.baseline_rev and opts.target_rev else repository.merge_base(name, named, target)
-        self.edits = [] if opts.target_rev else repository.edits(but_for=[store.path, workspace_root() / "reports"])
+        self.edits = {} if opts.target_rev else repository.edits()
 
         baseline_title = _title(name, baseline)
         if baseline != named:
             baseline_title = f"the merge base with {name} ({baseline[:SHORT]})"
-        target_title = _title(opts.target_rev or repository.branch(), target)
-        if self.edits:
+        target_title = _title(opts.target_rev or repository.branch() or os.environ.get("GITHUB_HEAD_REF", ""), target)
+        if any(self.edits.values()):
             target_title += " with uncommitted edits"
         shared = str(repository.top), repository.within, redact(opts.build)
         self.baseline = Revision(baseline_title, baseline, False, *shared)
-        self.target = Revision(target_title, target, bool(self.edits), *shared)
+        self.target = Revision(target_title, target, any(self.edits.values()), *shared)
 
     @property
     def are_same(self) -> bool:
-        return self.baseline.commit == self.target.commit and not self.edits
+        """A new file changes nothing unless a tracked one does too."""
+        return self.baseline.commit == self.target.commit and not any(self.edits.values())
 
     def built(self, sides: Sequence[Side], recipes: Sequence[Recipe]) -> tuple[Side, ...]:
-        self._keep_store_out_of_git()
-        files = {side.workload.get("file", recipe.file) for recipe in recipes for side in sides}
-        for file in sorted(filter(None, files)):
+        named = [_named_files(recipes, side) for side in sides]
+        for file in sorted({file for own in named for file, _ in own}):
             self.repository.look_beside(file)
         found = []
-        for side, revision, edits in zip(sides, (self.baseline, self.target), ([], self.edits), strict=True):
+        for side, revision, edits, own in zip(
+            sides, (self.baseline, self.target), ({}, self.edits), named, strict=True
+        ):
             try:
-                checkout = self.repository.checkout(revision.commit, side, edits)
+                checkout = self.repository.checkout(revision.commit, side, list(edits))
             except Unbuildable as error:
                 raise PerfkitError(f"{revision.title} cannot be built: {error}. Check --build.") from None
-            names = {side.workload.get("file", one.file): side.workload.get("model", one.case.model) for one in recipes}
-            own = {file: str(copy) for file, name in names.items() if (copy := self._copy_in(checkout, file, name))}
-            found.append(replace(self.repository.side_in(checkout, side), revision=replace(revision, files=own)))
+            found.append(replace(self.repository.side_in(checkout, side), revision=self._in(checkout, revision, own)))
         return tuple(found)
 
-    def _copy_in(self, checkout: Path, file: str, function: str) -> Path | None:
-        """A branch may change the workload's own file, so each side runs its own, if it has that workload."""
-        if not file or not Path(file).is_relative_to(self.repository.top):
-            return None
-        copy = checkout / Path(file).relative_to(self.repository.top)
-        return copy if copy.is_file() and function.encode() in copy.read_bytes() else None
+    def _in(self, checkout: Path, revision: Revision, named: list[tuple[str, str]]) -> Revision:
+        """A branch may change the files that were named too, so each side runs its own, where it has them."""
+        top = self.repository.top
+        files, lacking = {}, []
+        for file, name in (item for item in named if Path(item[0]).is_relative_to(top)):
+            copy = checkout / Path(file).relative_to(top)
+            definition = rb"(?:def|class|import|as|,) +%b\b|^%b *[:=]|import \*" % (name.encode(), name.encode())
+            if copy.is_file() and re.search(definition, copy.read_bytes(), re.MULTILINE):
+                files[file] = str(copy)
+            else:
+                lacking.append(f"{copy.name}:{name}")
+        remark = ""
+        if lacking:
+            remark = f"There is no {listed(lacking)} in {revision.title}, so only what that file imports is compared."
+        here = checkout / Path.cwd().relative_to(top) if Path.cwd().is_relative_to(top) else Path.cwd()
+        revision = replace(revision, checkout=str(checkout), working_folder=str(here if here.is_dir() else checkout))
+        return replace(revision, files=files, packages=_packages(checkout), remark=remark)
 
-    def _keep_store_out_of_git(self) -> None:
-        """A store that this run is about to make would otherwise show as a change to the user's tree."""
-        if not self.store.path.exists() and self.store.path.resolve().is_relative_to(self.repository.top):
-            self.store.path.mkdir(parents=True)
-            (self.store.path / ".gitignore").write_text("*\n")
+
+def _named_files(recipes: Sequence[Recipe], side: Side) -> list[tuple[str, str]]:
+    """The file and the name of each workload, backend and optimizer that is the user's own."""
+    references = []
+    for recipe in recipes:
+        workload = {"file": recipe.file, "model": recipe.case.model} | side.workload
+        references += [f"{workload['file']}:{workload['model']}", recipe.optimizer, *recipe.backends.values()]
+    return sorted({found for reference in references for found in re.findall(r"(/.*\.py):(\w+)", reference)})
+
+
+def _packages(checkout: Path) -> list[str]:
+    markers = (path for depth in (1, 2, 3) for path in checkout.glob("*/" * depth + "__init__.py"))
+    folders = [path.parent for path in markers if not (path.parent.parent / "__init__.py").exists()]
+    others = re.compile(r"third.?party|vendor|tests?/|examples?/|^\.")
+    return sorted({folder.name for folder in folders if not others.search(f"{folder.relative_to(checkout)}/")})
 
 
 def _usual_folder(files: Sequence[str]) -> Path:

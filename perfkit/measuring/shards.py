@@ -138,6 +138,7 @@ def _join(parts: list[Run], absent: pd.DataFrame) -> Run:
     samples = pd.concat(tables, ignore_index=True)
     return replace(
         parts[0],
+        notices=tuple(dict.fromkeys(notice for run in parts for notice in run.notices)),
         samples=samples,
         kind=kind_of(samples),
         date=min(run.date for run in parts),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,7 +17,6 @@ from perfkit.measuring.matrix import expand
 from perfkit.measuring.plan import Side, inductor_options, pairs
 from perfkit.measuring.revisions import Revisions
 from perfkit.options import Assignments, CodeOptions, Location, PairOptions, SideOptions
-from perfkit.store import Store
 from perfkit.worker import COMPILE_ARGUMENTS
 
 Workloads = str | os.PathLike[str] | Callable[..., Any] | Sequence[Any]
@@ -36,7 +36,22 @@ def named_workloads(given: Sequence[Workloads], opts: CodeOptions, used_elsewher
         named.append(own_code.of_statement(opts.stmt, opts))
     if not used_elsewhere:
         _refuse_unused(named, opts)
-    return named
+    return _numbered(named)
+
+
+def _numbered(named: Sequence[Any]) -> list[Any]:
+    """Two lambdas, or two modules of one class, are told apart by a number."""
+    files: dict[str, list[str]] = {}
+    found = []
+    for one in named:
+        if isinstance(one, Workload) and one.file.endswith(".pickle"):
+            twins = files.setdefault(one.model, [])
+            if one.file not in twins:
+                twins.append(one.file)
+            if place := twins.index(one.file):
+                one = one._replace(model=f"{one.model} {place + 1}")
+        found.append(one)
+    return found
 
 
 def _named(item: Any, opts: CodeOptions) -> list[Named]:
@@ -111,7 +126,7 @@ def sides_of(opts: SideOptions) -> tuple[Side, ...]:
 
 
 def pairing_of(
-    given: Sequence[Workloads], opts: PairOptions, settings: Mapping[str, Any], store: Store, build: bool = True
+    given: Sequence[Workloads], opts: PairOptions, settings: Mapping[str, Any], build: bool = True
 ) -> Pairing:
     """Without `build`, revisions are only looked up."""
     sides = sides_of(opts)
@@ -119,7 +134,7 @@ def pairing_of(
     own.append(_own_workload(opts.target, opts.target_stmt, opts, "target"))
     named = named_workloads(given, opts, used_elsewhere=any(own))
     if any(own):
-        both = _two_workloads(own, named, settings, sides)
+        both = _numbered(_two_workloads(own, named, settings, sides))
         _refuse_unused([one for one in both if one.is_code], opts)
         sides = tuple(replace(side, workload=_recorded(one)) for side, one in zip(sides, both, strict=True))
         named = [both[1]]
@@ -127,7 +142,8 @@ def pairing_of(
     _require_compiled(recipes, sides)
     same = sides[0] == sides[1]
     if opts.baseline_rev or opts.target_rev or opts.repo:
-        revisions = Revisions(opts, [recipe.file for recipe in recipes], store)
+        require_imported([*(recipe.file for recipe in recipes), sides[0].workload.get("file", "")])
+        revisions = Revisions(opts, [recipe.file for recipe in recipes])
         same = same and revisions.are_same
         if build:
             sides = revisions.built(sides, recipes)
@@ -136,6 +152,14 @@ def pairing_of(
     elif opts.build:
         raise PerfkitError("--build builds git revisions. Name the older one with --baseline-rev.")
     return Pairing(recipes, sides, _same_sides(named, sides[0]) if same else "")
+
+
+def require_imported(files: Sequence[str]) -> None:
+    if any(file.endswith(".pickle") for file in files):
+        raise PerfkitError(
+            "An object is sent as it is now, so every commit would run the same code. Give a statement that imports "
+            "it instead, with --stmt and --setup."
+        )
 
 
 def _own_workload(workload: Any, statement: Any, opts: CodeOptions, end: str) -> list[Named]:
@@ -172,7 +196,7 @@ def _same_sides(named: Sequence[Named], side: Side) -> str:
     if side.revision:
         return f"Both are {side.revision.title}. Name an earlier commit with --baseline-rev."
     if len(named) == 2 and all(isinstance(name, str) for name in named):
-        first, second = (os.path.basename(name) if ".py:" in name else name for name in map(str, named))  # noqa: PTH119
+        first, second = (shlex.quote(str(name)) for name in named)
         return (
             f"Each workload is set against itself. To compare the two: perfkit ab --baseline {first} --target {second}"
         )

@@ -107,6 +107,8 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     """The side's software, commits, machine and settings."""
     side = worker.side
     options = {name: value for recipe in plan.recipes for name, value in recipe.options.items()} | side.options
+    if side.revision and not Path(side.revision.checkout).is_dir():
+        raise PerfkitError(f"The checkout of {side.revision.title} is gone from the cache. Run `perfkit ab` again.")
     with _refusing(worker):
         worker.begin()
         found = dict(worker.call("describe", cuda=_uses_gpu(plan), variables=RECORDED))
@@ -129,6 +131,12 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
             raise PerfkitError(f"{torch} has no compiler option {name!r}.{suggest(name, known)}")
     for path in sorted(Path(file) for file in files if file.endswith(".py")):
         found["software"][path.name] = "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()[:10]
+    for recipe in plan.recipes if not side.workload else ():
+        if recipe.stmt or recipe.file.endswith(".pickle"):
+            code = repr([recipe.stmt, recipe.setup, recipe.reset, recipe.cycle, Path(recipe.file).name])
+            found["software"][f"the code of {recipe.case.model}"] = (
+                "sha256:" + hashlib.sha256(code.encode()).hexdigest()[:10]
+            )
     found["machine"]["cores"] = str(len(worker.cores))
     settings = _settings(plan, worker, found["settings"], options)
     return found | {"settings": settings, "details": {"executable": worker.executable}}

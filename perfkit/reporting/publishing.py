@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -117,7 +118,8 @@ def write_page(
         raise PerfkitError(f"{path} has no parameter `runs`, so it cannot show several. Start from runs.ipynb.")
 
     sent = handover.Handover(subject, parameters, (*running, path.resolve()))
-    with tempfile.TemporaryDirectory(prefix="perfkit-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="perfkit-") as scratch, ThreadPoolExecutor(1) as background:
+        background.submit(notebooks.plain_page, "", "")  # loads the exporter while the kernel starts
         executed = notebooks.execute(loaded, parameters | own, sent.send(Path(scratch)))
         shown = sent.shown(Path(scratch))
         if cell := sent.contradicting_cell(Path(scratch)):

@@ -15,7 +15,19 @@ from typing import Any
 
 import torch
 
-from . import AS_IS, Refusal, backends, capabilities, checks, environment, growth, inspection, outputs, workloads
+from . import (
+    AS_IS,
+    Refusal,
+    backends,
+    capabilities,
+    checkout,
+    checks,
+    environment,
+    growth,
+    inspection,
+    outputs,
+    workloads,
+)
 from .stopwatch import Reading, Stopwatch, total
 from .subject import USE_AS_IS, Subject, TimedCall
 from .tensors import tensors
@@ -72,6 +84,8 @@ class Bench:
         self.main_cores = main_cores
         _pin(all_cores)
         torch.set_num_threads(threads)
+        if case["revision"]:
+            checkout.enter(case["revision"])
         backends.configure(case)
         self.padding = bytearray(case.get("heap_shift", 0))
         self.workload = workloads.build(case)
@@ -83,7 +97,8 @@ class Bench:
             return ""
         if case["batch_size"]:
             return str(case["batch_size"])
-        return str(len(inputs[0])) if inputs else ""
+        has_own_workload = "title" in case  # the first dimension may then mean something else on the other side
+        return str(len(inputs[0])) if inputs and not has_own_workload else ""
 
     def prime(self, backend: str, cache: str) -> None:
         """Compile a toy model with this case's settings, so that one-time costs are not billed to the case."""
@@ -266,10 +281,12 @@ class Bench:
                 f"its time keeps growing, from {1e3 * first:.3g} ms a call to {1e3 * last:.3g} ms, so no two timings "
                 "are of the same work. If it fills a cache, give it a reset"
             )
-        if name := workloads.imported_from(self.case["repo"], but_for=self.case["file"]):
+        if backend == AS_IS and self.case["options"] and not runner.traced:
+            found["option_unused"] = "nothing was compiled, so the options have no effect. Add --backends inductor"
+        if self.case["revision"] and (name := checkout.stray_module(self.case["revision"])):
             found["wrong_checkout"] = (
-                f"it imported {name} from the working tree, and not from the revision, so that code was not compared. "
-                "Name the folder that holds it with --repo"
+                f"it imported {name} from the working tree or an installed copy, and not from the revision, so that "
+                "code was not compared. Name the folder that holds it with --repo"
             )
         return found
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -14,15 +16,27 @@ NEGLIGIBLE = 1e-6  # an output this small, such as a gradient that should be 0, 
 
 
 def snapshot(outputs: Any) -> list[torch.Tensor]:
-    is_array = type(outputs).__module__ == "numpy" and outputs.dtype.kind in "biufc"
-    found = [torch.as_tensor(outputs)] if isinstance(outputs, (int, float)) or is_array else tensors(outputs)
-    return [(tensor.to_dense() if tensor.is_sparse else tensor).detach().to("cpu", copy=True) for tensor in found]
+    """A copy of each tensor, array and number in `outputs`. A dictionary's are in the order of its keys' names."""
+    if isinstance(outputs, torch.Tensor):
+        return [(outputs.to_dense() if outputs.is_sparse else outputs).detach().to("cpu", copy=True)]
+    if isinstance(outputs, Mapping):
+        outputs = [outputs[key] for key in sorted(outputs, key=str)]
+    is_sequence = isinstance(outputs, (list, tuple))
+    if is_sequence and not all(isinstance(item, (int, float)) for item in outputs):
+        return [tensor for item in outputs for tensor in snapshot(item)]
+    if is_sequence or isinstance(outputs, (int, float)) or type(outputs).__module__ == "numpy":
+        with contextlib.suppress(Exception):  # a number that no tensor can hold, or an array of objects
+            return [torch.tensor(outputs.copy() if hasattr(outputs, "copy") else outputs)]
+    return [copy for tensor in tensors(outputs) for copy in snapshot(tensor)]
 
 
 def digest(given: list[torch.Tensor]) -> list[float]:
     """A number for each input and weight, whatever their order and names."""
-    dense = (one.detach() for one in given if one.layout == torch.strided and not (one.is_quantized or one.is_meta))
-    return sorted(float(_as_double(one).nan_to_num().square().sum()) for one in dense)
+    numbers = []
+    for tensor in given:
+        with contextlib.suppress(Exception):  # a subclass or a layout that lacks these operators
+            numbers.append(float(_as_double(tensor.detach()).nan_to_num().square().sum()))
+    return sorted(numbers)
 
 
 def difference(own: dict[str, Any], other: dict[str, Any], case: dict[str, Any]) -> str:

@@ -7,12 +7,13 @@ import itertools
 import linecache
 import sys
 import types
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
 from . import Refusal
 
+OUTPUT = "_perfkit_output"
 _numbers = itertools.count()
 
 
@@ -25,22 +26,34 @@ def namespace_of(setup: str) -> dict[str, Any]:
     return vars(module)
 
 
-def as_function(statement: str, namespace: dict[str, Any], parameter: str = "") -> Callable[..., Any]:
-    """It assigns to the set-up's variables, and returns the value of its last line, which is its output."""
+def as_function(statement: str, namespace: dict[str, Any], parameter: str = "", is_reset: bool = False) -> Any:
+    """It assigns to the set-up's variables, and returns the value of its last line. A reset may make new variables."""
     body = ast.parse(statement).body
-    stored = (node for part in body for node in ast.walk(part) if isinstance(node, ast.Name))
-    shared = {node.id for node in stored if isinstance(node.ctx, ast.Store)} & namespace.keys() - {parameter}
-    last = body[-1]
-    if isinstance(last, ast.Expr):
-        body[-1] = ast.copy_location(ast.Return(last.value), last)
-    elif isinstance(last, ast.Assign) and isinstance(last.targets[0], ast.Name):
-        body.append(ast.copy_location(ast.Return(ast.Name(last.targets[0].id, ast.Load())), last))
-    module: Any = ast.parse(f"def statement({parameter}): pass")
-    module.body[0].body = [ast.Global(sorted(shared)), *body] if shared else body
+    names = (node for part in body for node in ast.walk(part) if isinstance(node, ast.Name))
+    assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)} - {parameter}
+    shared = assigned if is_reset else assigned & namespace.keys()
+    _keep_output(body)
+    module: Any = ast.parse(f"def statement({parameter}): {OUTPUT} = None; return {OUTPUT}")
+    module.body[0].body[1:1] = [ast.Global(sorted(shared)), *body] if shared else body
     defined: dict[str, Any] = {}
     code = compile(ast.fix_missing_locations(module), _file_of("statement", statement), "exec", dont_inherit=True)
     exec(code, namespace, defined)
     return defined["statement"]
+
+
+def _keep_output(block: list[ast.stmt]) -> None:
+    """Give OUTPUT what the block's last line works out or assigns, within a `with`, a loop or an `if` too."""
+    last = block[-1]
+    if isinstance(last, ast.Expr):
+        block[-1] = ast.copy_location(ast.Assign([ast.Name(OUTPUT, ast.Store())], last.value), last)
+    elif isinstance(last, (ast.Assign, ast.AugAssign)):
+        target = last.targets[0] if isinstance(last, ast.Assign) else last.target
+        while isinstance(target, ast.Subscript):  # indexing again would be timed
+            target = target.value
+        block += ast.parse(f"{OUTPUT} = {ast.unparse(target)}").body
+    elif isinstance(last, (ast.With, ast.For, ast.While, ast.If, ast.Try)):
+        for inner in filter(None, (last.body, getattr(last, "orelse", None))):
+            _keep_output(inner)
 
 
 def values_of(name: str, namespace: dict[str, Any]) -> list[Any]:

@@ -37,9 +37,11 @@ class Subject:
             return
         if hasattr(self.model, "_torchdynamo_orig_callable") or hasattr(self.model, "_orig_mod"):
             raise Refusal("skipped", f"the workload is compiled already. {USE_AS_IS}")
-        if float64 and case["stmt"]:
-            raise Refusal("skipped", "the variables of a statement cannot be cast to float64")
-        self.inputs = convert(self.inputs, self.place)
+        if float64 and (case["stmt"] or self.reset):
+            raise Refusal("skipped", "what a statement or a reset refers to cannot be cast to float64")
+        in_place = all(tensor.device.type == case["device"] for tensor in tensors(self.inputs))
+        if not (self.reset and in_place and case["layout"] == "first"):  # a reset may refer to the inputs themselves
+            self.inputs = convert(self.inputs, self.place)
         if isinstance(self.model, torch.nn.Module):
             self.model.to(case["device"]).train(case["mode"] == "training")
             if float64:

@@ -16,8 +16,8 @@ def tensors(value: Any) -> list[torch.Tensor]:
         return [value]
     if isinstance(value, Mapping):
         value = list(value.values())
-    elif dataclasses.is_dataclass(value):
-        value = list(vars(value).values())
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
     found = []
     if isinstance(value, (list, tuple)):
         for item in value:

@@ -15,7 +15,7 @@ from typing import Any, Callable
 
 import torch
 
-from . import Refusal, micro, statements
+from . import Refusal, checkout, micro, statements
 from .tensors import tensors
 from .text_models import SHORT_NAMES, UPSTREAM_NAMES, is_class_name
 
@@ -38,6 +38,7 @@ def import_object(reference: str) -> Any:
     """What `file.py:name` or `module:name` refers to."""
     where, _, name = reference.rpartition(":")
     if where.endswith(".py"):
+        where = checkout.COPIES.get(where, where)
         key = "perfkit_user_" + "".join(c if c.isalnum() else "_" for c in where)
         if key not in sys.modules:
             sys.path.append(str(Path(where).parent))  # so that the file can import its neighbours
@@ -52,20 +53,6 @@ def import_object(reference: str) -> Any:
                 sys.dont_write_bytecode = before
         where = key
     return getattr(importlib.import_module(where), name)
-
-
-def imported_from(repo: str, but_for: str) -> str:
-    """The name of a module that came from the folder `repo`, but for an environment or perfkit's cache within it."""
-    for name, module in list(sys.modules.items()) if repo else ():
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if not isinstance(file, str) or file == but_for or name.startswith("perfkit_"):
-            continue
-        path = Path(file)
-        if not path.is_relative_to(repo) or path.is_relative_to(sys.prefix):
-            continue
-        if not {"site-packages", "checkout"} & set(path.relative_to(repo).parts):
-            return name
-    return ""
 
 
 def catalog(suite: str, checkout: str) -> dict[str, list[str]]:
@@ -104,13 +91,16 @@ class Built:
 
     def given(self) -> list[torch.Tensor]:
         """The inputs and weights, as far as they can be found."""
-        holders = [self.model, getattr(self.model, "__self__", None), *self.variables.values()]
-        if inspect.isfunction(self.model):
-            with contextlib.suppress(ValueError):  # a cell that is empty
-                used = inspect.getclosurevars(self.model)
-                holders += [*used.nonlocals.values(), *used.globals.values()]
-        states = [[*one.parameters(), *one.buffers()] if isinstance(one, torch.nn.Module) else one for one in holders]
-        return list({id(tensor): tensor for tensor in tensors((states, self.inputs))}.values())
+        holders: list[Any] = [self.inputs, self.model, getattr(self.model, "__self__", None), *self.variables.values()]
+        with contextlib.suppress(ValueError, TypeError):  # it is no plain function, or has an empty cell
+            used = inspect.getclosurevars(self.model)
+            holders += [*used.nonlocals.values(), *used.globals.values()]
+        found = []
+        for holder in holders:
+            with contextlib.suppress(RecursionError):  # a container that holds itself
+                is_module = isinstance(holder, torch.nn.Module)
+                found += [*holder.parameters(), *holder.buffers()] if is_module else tensors(holder)
+        return list({id(one): one for one in found if not torch.nn.parameter.is_lazy(one)}.values())
 
 
 def build(case: dict[str, Any]) -> Built:
@@ -145,9 +135,11 @@ def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 def _of_statement(case: dict[str, Any]) -> Built:
     namespace = statements.namespace_of(case["setup"])
+    reset = statements.as_function(case["reset"], namespace, is_reset=True) if case["reset"] else None
+    if reset:
+        reset()
     function = statements.as_function(case["stmt"], namespace, case["cycle"])
     inputs = [(value,) for value in statements.values_of(case["cycle"], namespace)] if case["cycle"] else [()]
-    reset = statements.as_function(case["reset"], namespace) if case["reset"] else None
     return Built(function, [(arguments, {}) for arguments in inputs], reset, namespace)
 
 
