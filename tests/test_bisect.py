@@ -76,7 +76,7 @@ def test_a_search_survives_a_kill_skips_a_broken_build_and_leaves_the_tree_alone
     assert len(built) == len(set(built))
     assert before == {path: path.read_bytes() for path in repository.rglob("*") if path.is_file()}
     issue = write("issue.md", cli("compare", "bisect", "--format", "torchbench").stdout)
-    assert f"Commit {hashes[4][:12]} explains 1 CPU signal" in perfkit.compare(issue).findings[0].text
+    assert f"Commit {hashes[4][:12]} explains 1 CPU case" in perfkit.compare(issue).findings[0].text
 
 
 @pytest.mark.slow

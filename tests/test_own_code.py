@@ -99,6 +99,7 @@ def test_a_statement_is_timed_as_it_stands_and_can_assign(store):
     assert 0 < values(run)[model, backend, "latency"] < 0.01 and len(run.cases()) == 1
 
 
+@pytest.mark.slow
 def test_a_statement_compiles_with_torch_compiles_and_dynamos_options(store):
     setup = (
         "def f(x):\n    assert torch._dynamo.config.specialize_float\n    torch._dynamo.graph_break()\n    return x + 1"
@@ -108,6 +109,7 @@ def test_a_statement_compiles_with_torch_compiles_and_dynamos_options(store):
     assert latency(result).verdict == "broke" and "Unsupported" in latency(result).after.reason
 
 
+@pytest.mark.slow
 def test_two_workloads_are_set_against_each_other(v):
     done = cli("ab", "--baseline", "v.py:a", "--target", "v.py:b", "--backends", "eager", "--threads", "single",
                "--threshold", "50%", "--gate", "--format", "markdown")  # fmt: skip
@@ -117,6 +119,7 @@ def test_two_workloads_are_set_against_each_other(v):
         assert "Baseline: v.py:a" in dry_run(verb, *arguments)
 
 
+@pytest.mark.slow
 def test_the_same_sides_say_so_first(v):
     done = cli("ab", "v.py:a", "v.py:b", "--backends", "eager", "--threads", "single", "--processes", 1)
     advice = "perfkit ab --baseline v.py:a --target v.py:b"
@@ -129,6 +132,7 @@ def test_other_results_from_the_same_inputs_and_weights_are_told(v):
     assert "different results from the same inputs and weights" in dict(result.warnings)["outputs_differ"]
 
 
+@pytest.mark.slow
 def test_as_is_takes_a_training_step_and_a_compiled_function_which_others_point_to(v):
     run = perfkit.run("v.py:training", "v.py:compiled", backends="as-is,eager,aot_eager", threads="single", **ONCE)
     found = run.summary().query("metric == 'latency'").set_index(["model", "backend"])
@@ -137,6 +141,7 @@ def test_as_is_takes_a_training_step_and_a_compiled_function_which_others_point_
     assert len(others) == 4 and others["reason"].str.contains("--backends as-is").all()
 
 
+@pytest.mark.slow
 def test_a_growing_time_is_told_and_a_reset_or_a_cycle_is_not_timed(v):
     run = perfkit.run("v.py:growing", "v.py:with_reset", "v.py:cycling", backends="eager", threads="single", **ONCE)
     ((code, text),) = run.notices
@@ -159,6 +164,7 @@ def test_a_statements_output_is_that_of_its_last_line():
     assert subprocess.run([sys.executable, "-c", OUTPUTS], capture_output=True, text=True).stdout == "-5.0 []\n" * 5
 
 
+@pytest.mark.slow
 def test_confirm_gives_each_run_its_own_set_up(store):
     for name, turns in (("old", 1), ("new", 30)):
         perfkit.run(
@@ -168,11 +174,13 @@ def test_confirm_gives_each_run_its_own_set_up(store):
     assert "confirmed" in latency(perfkit.confirm("old", "new", threshold="50%", quiet=True)).flags
 
 
+@pytest.mark.slow
 def test_a_reset_reaches_the_inputs_and_lazy_weights_are_no_fault(v):
     result = perfkit.ab("v.py:cache_as_input", "v.py:lazy", backends="eager", threads="single", **ONCE)
     assert {row.level.status for row in result.results} == {"ok"}
 
 
+@pytest.mark.slow
 def test_an_option_that_compiles_nothing_and_an_object_across_commits_clear_nothing(store):
     result = perfkit.ab(stmt="torch.ones(9)", target_options=["cpp.simdlen=1"], **ONCE)
     assert "the options have no effect" in dict(result.warnings)["option_unused"]
@@ -181,6 +189,7 @@ def test_an_option_that_compiles_nothing_and_an_object_across_commits_clear_noth
     assert list(perfkit.cases(lambda: 1, lambda: 2)["model"]) == ["lambda", "lambda 2"]
 
 
+@pytest.mark.slow
 def test_a_statement_cycles_through_a_list_with_a_reset(store):
     code = {"stmt": "assert not seen; seen.append(t); time.sleep(t)", "reset": "seen = []", "cycle": "t"}
     run = perfkit.run(setup="import time; t = [0.0, 0.02]", **code, **ONCE)
@@ -200,12 +209,14 @@ print(perfkit.write(result, "json"))
 """
 
 
+@pytest.mark.slow
 def test_a_callers_own_module_and_function_are_sent_with_their_inputs(store):
     done = subprocess.run([sys.executable, "-c", OBJECTS], capture_output=True, text=True, timeout=PATIENCE)
     document = json.loads(done.stdout)
     assert document["baseline"]["name"] == "Net" and document["rows"][0]["change"] > 5 and document["warnings"] == []
 
 
+@pytest.mark.slow
 def test_what_cannot_be_sent_points_to_the_magic(store, old_python):
     lock = threading.Lock()
     with pytest.raises(perfkit.PerfkitError, match="cannot be sent.*%%perfkit"):
@@ -278,6 +289,7 @@ print(perfkit.write(perfkit.compare(benchmark.Compare(old), new), "json"))
 """
 
 
+@pytest.mark.slow
 def test_measurements_of_torch_utils_benchmark_are_loaded(store):
     done = subprocess.run([sys.executable, "-c", MEASUREMENTS], capture_output=True, text=True, timeout=PATIENCE)
     rows = json.loads(done.stdout)["rows"]

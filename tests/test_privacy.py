@@ -66,6 +66,7 @@ def test_only_what_is_known_to_be_harmless_is_stored(monkeypatch):
 
 
 @pytest.mark.measures
+@pytest.mark.slow
 def test_confirm_measures_with_a_hidden_value_or_asks_for_it(store):
     for name, repeats in (("old", "0001"), ("new", "0005")):
         perfkit.run(f"{WORKLOADS}:scaled", name=name, env={"REPEATS": repeats}, **ONCE)

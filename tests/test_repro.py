@@ -144,6 +144,7 @@ def test_a_name_reaches_the_command_as_it_is_and_an_unknown_one_gets_no_command(
 
 
 @pytest.mark.measures
+@pytest.mark.slow
 def test_the_repro_of_a_paired_run_runs_in_another_folder(store, write, tmp_path, monkeypatch):
     monkeypatch.setenv("PERFKIT_INSTALL", "git+https://example.org/perfkit")
     workload = write("my code/load.py", WORKLOADS.read_text())

@@ -43,6 +43,7 @@ def change(result):
     return next(row.change for row in result.results if row.metric == "latency")
 
 
+@pytest.mark.slow
 def test_the_gate_sets_uncommitted_edits_against_the_merge_base_and_leaves_the_tree_alone(repo, write):
     write("repo/mylib.py", "from helper import work\n")
     write("repo/helper.py", LIBRARY.format(40))
@@ -65,12 +66,14 @@ def test_two_named_revisions_are_built_and_compared_as_they_are(repo):
     assert change(result) < -0.9 and result.baseline.name.startswith("main at ") and result.warnings == []
 
 
+@pytest.mark.slow
 def test_each_side_runs_its_own_copy_of_the_workloads_file(repo, write):
     write("repo/bench.py", BENCH.replace("return work,", "return (lambda x: [work(x) for _ in range(40)][-1]),"))
     result = perfkit.ab("bench.py:model", repo=".", **ONCE)
     assert change(result) > 5 and "bench.py" in dict(result.warnings)["environment_changed"]
 
 
+@pytest.mark.slow
 def test_each_side_reads_its_own_data_and_runs_its_own_optimizer(repo, write):
     optimizer = "import torch\nclass Own(torch.optim.SGD):\n    def step(self):\n        [torch.ones(999).sin() for _ in range({})]\n"
     write("repo/opt.py", optimizer.format("int(open('turns.txt').read())"))
@@ -82,12 +85,14 @@ def test_each_side_reads_its_own_data_and_runs_its_own_optimizer(repo, write):
     assert change(perfkit.ab("micro/mlp", optimizers="opt.py:Own", baseline_rev="HEAD", **ONCE)) > 20
 
 
+@pytest.mark.slow
 def test_an_installed_copy_of_the_repositorys_package_is_told(repo, write):
     write("repo/lib/yaml/__init__.py", "")
     result = perfkit.ab(stmt="1", setup="import yaml", baseline_rev="main", processes=1, quiet=True)
     assert "imported yaml" in dict(result.warnings)["wrong_checkout"] and result.answer == "cannot_tell"
 
 
+@pytest.mark.slow
 def test_code_that_both_sides_import_from_the_working_tree_clears_nothing(repo, write):
     write("repo/lib/hidden.py", LIBRARY.format(1))
     write(
