@@ -76,15 +76,15 @@ def differ(one: Any, other: Any) -> bool:
     return bool(shown(one) != shown(other))
 
 
-def redact(text: str, env: Mapping[str, str] | None = None) -> str:
+def redact(text: str, env: Mapping[str, str] | None = None, only_long: bool = False) -> str:
     """`text` without passwords in URLs, or any value of `env` or of perfkit's own environment that may be a secret.
 
-    Call it before the text is cut.
+    Call it before the text is cut. `only_long` is for generated code, whose own words a short value would spoil.
     """
     variables = frozenset([*os.environ.items(), *(env or {}).items()])
     parts: list[str] = []
     end = 0
-    for match in _secrets_pattern(variables).finditer(text):
+    for match in _secrets_pattern(variables, _PIECE if only_long else 0).finditer(text):
         if match.start() > end or not parts:  # matches may overlap, and then make one mark
             parts += [text[end : match.start()], HIDDEN]
         end = max(end, match.end(1))
@@ -92,8 +92,8 @@ def redact(text: str, env: Mapping[str, str] | None = None) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _secrets_pattern(variables: frozenset[tuple[str, str]]) -> re.Pattern[str]:
-    texts = {text for name, value in variables for text in _telling_texts(name, value)}
+def _secrets_pattern(variables: frozenset[tuple[str, str]], shortest: int) -> re.Pattern[str]:
+    texts = {text for name, value in variables for text in _telling_texts(name, value) if len(text) >= shortest}
     choices = []
     for text in sorted(texts, key=len, reverse=True):
         is_word = len(text) < _PIECE and text.isalnum()  # which may well be a part of a longer one
@@ -112,7 +112,8 @@ def _telling_texts(name: str, value: str) -> Iterator[str]:
             yield from (line, repr(line)[1:-1], json.dumps(line)[1:-1], quote(line, safe="", errors="replace"))
         for field in _FIELD.findall(line):  # such as the password in `host=db password=...`
             is_plain = field.isalpha() or field.isdigit() or "/" in field
-            if not (is_inherited and is_plain):
+            is_assigned = re.search(rf"[=:]\W{{0,2}}{re.escape(field)}", line)
+            if (is_assigned or re.search(r"\d", field)) and not (is_inherited and is_plain):
                 yield field
         for token in _TOKEN.findall(line):
             is_path = line == value and (token.startswith("/") or (token != line and "/" in token))

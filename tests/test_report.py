@@ -119,7 +119,7 @@ def sorts_and_filters(browser, path):
     size = rows.count()
     for _ in range(2):
         long.locator("th", has_text="New").click()
-    times = [float(text.replace(",", "")) for text in rows.locator("td:nth-child(6)").all_inner_texts()]
+    times = [float(text.replace(",", "")) for text in rows.locator("td:nth-child(7)").all_inner_texts()]
     assert times == sorted(times) and times[0] < times[-1]
     page.get_by_label("Filter rows").first.fill("MODEL_12")
     assert long.locator("tbody tr:visible").count() == 11

@@ -90,7 +90,10 @@ def _files(seen: dict[str, Any], blocks: list[dict[str, Any]], worker: Worker) -
     for name in ("graph_breaks", "recompiles"):
         if name in seen:
             seen[name] = [hide(reason)[:LONGEST_REASON] for reason in seen[name]]
-    files = {"inspection.json": json.dumps(_with_texts(seen, hide))}
+    shared = _with_texts(seen, hide)
+    if "code" in seen:
+        shared["code"] = [redact(source, worker.env, only_long=True) for source in seen["code"]]
+    files = {"inspection.json": json.dumps(shared)}
     if timed and blocks[TRACE_ROUND]["trace"]:
         trace = _with_texts(json.loads(blocks[TRACE_ROUND]["trace"]), lambda text: without_folders(hide(text)))
         files["trace.json"] = json.dumps(trace, separators=(",", ":"))

@@ -17,7 +17,7 @@ from perfkit.measuring.matrix import AXES, SYNONYMS, expand
 from perfkit.measuring.plan import Side
 from perfkit.privacy import RECORDED
 from perfkit.records import Run
-from perfkit.worker.text_models import SHORT_NAMES, UPSTREAM_NAMES, is_class_name
+from perfkit.worker.text_models import REMOVED, SHORT_NAMES, UPSTREAM_NAMES, is_class_name
 
 _BUILT_IN_BACKEND = re.compile(r"eager|jit|aot_eager|cudagraphs|aot_inductor|inductor([-_](max|reduce)[-_][a-z_-]+)?")
 
@@ -45,6 +45,8 @@ class Replay:
         unknown_suite = case.suite not in (*SUITES, "") or (case.suite == "huggingface" and not is_text_model)
         if self.run.kind == "plain" or not (case.device or case.mode) or unknown_suite:
             return "it does not have the code of that benchmark"
+        if case.model in REMOVED:
+            return "transformers no longer has that model"
         if not _BUILT_IN_BACKEND.fullmatch(backend or EAGER):
             return f"it cannot install the backend {backend}"
         for name in ("device", "dtype"):

@@ -26,6 +26,7 @@ LONGEST_LABEL = 64
 MOST_VECTOR_POINTS = 5000  # of one scatter; more are drawn as an image, or the page would be too large
 WIDTH = 10.0  # inches
 _TICKS_IN_A_DECADE = ((300, (1, 2, 5)), (10_000, (1, 3)), (math.inf, (1,)))  # for an axis of up to this span
+_EIGHT_CURVES = re.compile(r'<path d="(M[-\d.\s]+(?:C[-\d.\s]+){8})z\s*"')
 _INK = "#010203"  # becomes currentColor
 # Mid tones of the Okabe-Ito palette: they show on white and on black. Marker shapes repeat what they say.
 GREY, ORANGE, BLUE, GREEN, PINK, YELLOW = "#8a919c", "#e06c1f", "#2f8fd0", "#1aa179", "#cc79a7", "#c9a400"
@@ -169,7 +170,18 @@ def _svg(figure: Any, label: str, kind: str) -> str:
         figure.savefig(text, format="svg", dpi=150, facecolor=figure.get_facecolor(), metadata=metadata)
     drawing = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
     drawing = re.sub(r"font-family: [^;\"]+", "font-family: inherit", drawing)
+    drawing = _EIGHT_CURVES.sub(_as_circle, drawing)
     return drawing.replace("<svg", f'<svg class="{kind}" role="img" aria-label="{html.escape(label)}"', 1)
+
+
+def _as_circle(path: re.Match[str]) -> str:
+    """matplotlib spells each dot of a scatter as eight curves, which made up half of a page's size."""
+    numbers = [float(number) for number in re.findall(r"-?[\d.]+", path[1])]
+    xs, ys = numbers[0::2], numbers[1::2]
+    radius = (max(xs) - min(xs)) / 2
+    if not math.isclose(max(ys) - min(ys), 2 * radius, rel_tol=0.01):
+        return path[0]
+    return f'<circle cx="{min(xs) + radius:.1f}" cy="{min(ys) + radius:.1f}" r="{radius:.2f}"'
 
 
 def _shows_data(ax: Any) -> bool:

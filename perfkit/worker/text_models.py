@@ -36,6 +36,7 @@ UPSTREAM_NAMES: dict[str, Model] = {
     "T5Small": _T5,
     "YituTechConvBert": ("ConvBertForMaskedLM", {}),
 }
+REMOVED = ("Speech2Text2ForCausalLM",)  # in that suite, and no longer in transformers
 
 
 def is_class_name(name: str) -> bool:
