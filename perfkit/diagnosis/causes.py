@@ -187,8 +187,9 @@ class Diagnosis:
             return self._why_slower_to_compile(
                 f"{name} takes {percent(compiling.change).lstrip('+')} longer to compile."
             )
-        found = "no slowdown could be shown" if row.verdict == "inconclusive" else "there is no slowdown to explain"
-        text = f"{name} moved by {percent(row.change)}, so {found}."
+        text = f"{name} moved by {percent(row.change)}, so there is no slowdown to explain."
+        if row.verdict == "inconclusive":
+            text = f"{name} moved by {percent(row.change)}, but the timing is too uncertain to call that a slowdown."
         if self.new_breaks:
             text += f" It does have {count(len(self.new_breaks), 'new graph break')}."
         return Cause("none", text)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, Case, Namer
+from perfkit.case import AS_IS, CASE, EAGER, Case, Namer
 from perfkit.comparison.results import COMPARED, MOVED
 from perfkit.metrics import OK, metric_info
 from perfkit.units import MISSING, digits, percent, percent_range, show
@@ -149,7 +149,8 @@ def in_words(frame: pd.DataFrame, name: Namer | None = None, unit: str = "") -> 
     """The columns to show. `name` words the cases, and `unit` is the format of numbers in unknown columns."""
     data = {label: frame[label].tolist() for label in frame.columns} if _is_simple(frame) else {}
     looks = _looks(frame)
-    compiled = "Inductor" if set(data.get("backend", ())) - {EAGER} == {"inductor"} else "Compiled"
+    backends = tuple(set(data.get("backend", ())) - {EAGER})
+    compiled = {("inductor",): "Inductor", (AS_IS,): "As-is"}.get(backends, "Compiled")
     if not is_perfkits(frame):
         data = {label: values for label, values in data.items() if label not in ("low", "high", "unit")}
     beneath = _beneath(frame, data)
