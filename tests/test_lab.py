@@ -98,7 +98,7 @@ def test_a_long_table_sorts_and_filters_and_a_pick_sets_the_parameter(lab, brows
         expect(table.locator("tbody tr")).to_have_count(4)
 
         page.get_by_label("Target", exact=True).select_option(label="example-backends")
-        page.get_by_text("example-backends: Against its baseline").wait_for()
+        page.get_by_text("example-backends: Against the baseline").wait_for()
         page.locator(".jp-CodeCell", has_text="load_comparison").locator(".jp-InputPrompt").click()
         run_menu(page, "Run Selected Cell")
         expect(page.locator(".verdict")).to_contain_text("1 case newly failed", timeout=PATIENCE_MS)
