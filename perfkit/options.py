@@ -414,6 +414,8 @@ class BisectOptions(
 class ExplainOptions(SessionOptions, PairedEffortOptions, CaseSettings, PairOptions, FromOptions):
     threads: Annotated[Values, Flag("single or multiple.", otherwise="multiple")] = None
     budget: Budget = 300.0
+    try_options: Annotated[bool, Flag("Look for a Dynamo or Inductor setting that takes the slowdown away.")] = False
+    options_budget: Annotated[float, Flag("Seconds after which --try-options tries no further setting.")] = 300.0
     compiles: Annotated[int | None, _COMPILES_FLAG] = None  # type: ignore[assignment]
     timeout: Annotated[float | None, _TIMEOUT_FLAG] = None  # type: ignore[assignment]
 

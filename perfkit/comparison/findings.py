@@ -17,10 +17,10 @@ MOST_EXAMPLES = 4  # that `listed` names in full
 
 # Most urgent first.
 RANKING = (
-    "outage", "broke", "backend_unavailable", "culprit", "culprit_range", "drift", "regression", "common_shift",
-    "compile_latency", "memory", "graph_counts", "removed", "implausible", "bisection_contradicts", "unexplained",
-    "uncertain", "incomparable", "added_failing", "tiny", "fixed", "improvement", "not_reproduced", "still_failing",
-    "added", "metrics_changed", "inconclusive", "not_slower", "unchanged",
+    "outage", "broke", "backend_unavailable", "culprit", "culprit_range", "drift", "workaround", "regression",
+    "common_shift", "compile_latency", "memory", "graph_counts", "removed", "implausible", "bisection_contradicts",
+    "unexplained", "uncertain", "incomparable", "added_failing", "tiny", "fixed", "improvement", "not_reproduced",
+    "still_failing", "added", "metrics_changed", "inconclusive", "not_slower", "unchanged",
 )  # fmt: skip
 
 

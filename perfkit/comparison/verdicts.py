@@ -123,6 +123,8 @@ def _by_values(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | Non
         flags.append("common_shift")
     if own.absorbed:
         flags.append("absorbed")
+    if own.key.metric == "operators" and own.old and alone.verdict == "improvement":
+        return Ruling("unchanged", "More operators were captured, which is no gain in itself.", tuple(flags))
     if own.change is None or own.level.unit == "count":
         return alone._replace(flags=tuple(flags))
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
-from perfkit.comparison.results import Comparison, Supplement
+from perfkit.comparison.results import Comparison, Finding, Supplement
+from perfkit.diagnosis import detail_tables
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.costs import Cost
 from perfkit.reporting.formatting import Look, table
+from perfkit.reporting.writers import finite
 from perfkit.units import digits
 
 MOST_GUARDS = 3
+MOST_DETAILS = 8  # rows of a table of details, in the terminal and the issue
 
 # Each table is empty for a comparison that has no explanation.
 
@@ -71,7 +76,18 @@ def phases(result: Comparison) -> pd.DataFrame:
     return table(lines, phase="Phase", **seconds)
 
 
+_DETAILS = {  # by their names in JSON
+    "clocks": detail_tables.clocks,
+    "functions": detail_tables.functions,
+    "kernel_traits": detail_tables.kernel_traits,
+    "operator_details": detail_tables.operator_details,
+    "onednn_kernels": detail_tables.onednn_kernels,
+    "compiler_settings": detail_tables.compiler_settings,
+}
+
+
 def diagnosis_record(diagnosis: Diagnosis) -> dict[str, Any]:
+    search = diagnosis.option_search
     return {
         "conclusion": diagnosis.conclusion._asdict(),
         "causes": [cause._asdict() for cause in diagnosis.causes],
@@ -80,6 +96,8 @@ def diagnosis_record(diagnosis: Diagnosis) -> dict[str, Any]:
         "phases": [phase._asdict() for phase in diagnosis.phases()],
         "new_graph_breaks": diagnosis.new_breaks,
         "new_fallbacks": diagnosis.new_fallbacks,
+        **{name: list(map(finite, part(diagnosis.comparison).to_dict("records"))) for name, part in _DETAILS.items()},
+        "option_search": search and asdict(search) | {"text": search.text(), "python": search.python()},
     }
 
 
@@ -109,14 +127,33 @@ class Explanation(Supplement):
     def conclusion(self) -> str:
         return str(self.diagnosis.conclusion.text)
 
+    def findings(self, rules: Any) -> Iterable[Finding]:
+        search = self.diagnosis.option_search
+        return [Finding("workaround", search.text(), [])] if search else []
+
     def tables(self) -> dict[str, pd.DataFrame]:
-        parts = {
-            "Time by operator": operators,
-            "Compiled code": code_counts,
-            "Reasons": reasons,
-            "Compile time": phases,
+        """Of the details, only those that bear on a cause. The notebook has them all."""
+        result = self.diagnosis.comparison
+        kinds = {cause.kind for cause in self.diagnosis.causes}
+        details = {"Wall and CPU time": detail_tables.clocks(result)}
+        if "python" in kinds:
+            details["Python functions, under cProfile"] = detail_tables.functions(result)
+        if kinds & {"operator", "library_kernel"}:
+            details["Inside the operators"] = detail_tables.operator_details(result)
+        for title, frame, note in (
+            ("Inside the kernels", detail_tables.kernel_traits(result), "new_note"),
+            ("Kernels that oneDNN chose", detail_tables.onednn_kernels(result), "new_kernel_note"),
+        ):
+            details[title] = frame[frame[note] == "differs"].drop(columns=note)
+        settings = detail_tables.compiler_settings(result)
+        return {
+            "Time by operator": operators(result),
+            **{title: frame.head(MOST_DETAILS) for title, frame in details.items()},
+            "Compiled code": code_counts(result),
+            "Reasons": reasons(result),
+            "Compile time": phases(result),
+            "Compiler settings that changed": settings[settings["kind"] == "changed"].drop(columns="kind"),
         }
-        return {title: part(self.diagnosis.comparison) for title, part in parts.items()}
 
     def code_diff(self) -> tuple[str, list[str]] | None:
         return next(self.diagnosis.diffs(), None)

@@ -10,16 +10,20 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from perfkit.comparison.results import Comparison, Row
-from perfkit.diagnosis import kernels
-from perfkit.diagnosis.costs import OUTSIDE, Cost, costs_between, total_extra
+from perfkit.diagnosis import kernels, libraries
+from perfkit.diagnosis.costs import GUARD_LOOKUP, Cost, costs_between, total_extra
+from perfkit.diagnosis.functions import FunctionCost, function_costs, where_in_python
 from perfkit.diagnosis.kernels import KernelPair
 from perfkit.diagnosis.side_profile import SideProfile
+from perfkit.diagnosis.switches import OptionSearch
 from perfkit.metrics import OK
-from perfkit.units import count, percent, show
+from perfkit.units import count, digits, listed, percent, show
 
 ENOUGH = 0.5  # the share of a slowdown that a cause must hold to be named
 WORTH_LISTING = 0.1  # and to be listed among the lesser causes
 MOST_OPERATORS = 2  # that are causes by themselves
+LEAST_SEEN = 0.25  # of the timed slowdown, that the profiler must see for its shares to mean anything
+IDLER = 0.7  # CPU time over wall time that falls to this share of what it was shows threads that wait
 
 
 class CompilePhase(NamedTuple):
@@ -42,7 +46,7 @@ class CodeDiff(NamedTuple):
 
 
 class Cause(NamedTuple):
-    kind: str  # vectorisation, graph_break, fallback, copy, operator, recompilation, compile_phase, failure or none
+    kind: str  # such as vectorisation, python or operator; none if no cause stands out
     text: str
     share: float | None = None  # of the slowdown
 
@@ -71,6 +75,15 @@ class Diagnosis:
         return None
 
     @cached_property
+    def option_search(self) -> OptionSearch | None:
+        """What `--try-options` found."""
+        return OptionSearch.of(self.comparison.target)
+
+    @cached_property
+    def functions(self) -> list[FunctionCost]:
+        return function_costs(self.old_profile.functions, self.new_profile.functions)
+
+    @cached_property
     def pairs(self) -> list[KernelPair]:
         return kernels.match(kernels.kernels(self.old_profile.code), kernels.kernels(self.new_profile.code))
 
@@ -80,11 +93,15 @@ class Diagnosis:
         return costs_between(self.old_profile, self.new_profile, self.pairs)
 
     def share(self, *costs: Cost) -> float | None:
-        """Of the slowdown that the profiler saw. None where the timing shows no slowdown to share."""
-        total = total_extra(self.costs)
-        if total > 0 and self.row.verdict == "regression":
-            return total_extra(costs) / total
+        """Of the slowdown that the profiler saw, and at most all of it. None where there is no slowdown to share."""
+        if self.row.verdict == "regression" and self._is_seen:
+            return max(min(total_extra(costs) / total_extra(self.costs), 1.0), -1.0)
         return None
+
+    @cached_property
+    def _is_seen(self) -> bool:
+        timed = (self.row.old or 0.0) * (self.row.change or 0.0)
+        return total_extra(self.costs) > max(LEAST_SEEN * timed, 0.0)
 
     @cached_property
     def new_breaks(self) -> list[str]:
@@ -115,7 +132,13 @@ class Diagnosis:
                 yield CodeCount(name, old[name], new[name])
 
     def diffs(self) -> Iterator[CodeDiff]:
-        """What differs in the generated code: each kernel, the costliest first, and then the code that calls them."""
+        """What differs in the generated code: each kernel, the costliest first, and then the code that calls them.
+
+        If the structure of the costliest kernel changed, the lines that show it come before all.
+        """
+        hottest = next((cost for cost in self.costs if cost.before or cost.after), None)
+        if hottest and hottest.structural_changes:
+            yield CodeDiff(f"{hottest.name}, in outline", KernelPair(hottest.before, hottest.after).outline_diff())
         named = [(cost.name, KernelPair(cost.before, cost.after)) for cost in self.costs if cost.before or cost.after]
         if not named:
             named = [(pair.title, pair) for pair in self.pairs]
@@ -129,13 +152,13 @@ class Diagnosis:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """Those with some share of the slowdown, the largest first."""
+        """Those with some share of the slowdown, the largest first. Of two with all of it, the more exact."""
         found = [cause for cause in self._candidates() if cause.share is not None and cause.share >= WORTH_LISTING]
         return sorted(found, key=lambda cause: -(cause.share or 0))
 
     def _cause(self, kind: str, costs: list[Cost], text: str) -> Cause:
         share = self.share(*costs)
-        amount = f"{min(share or 0, 1):.0%}"
+        amount = f"{share or 0:.0%}"
         if amount == "100%":
             amount = "All"
         return Cause(kind, f"{amount} of the slowdown {text}.", share)
@@ -146,13 +169,14 @@ class Diagnosis:
             yield self._cause("vectorisation", scalar, _vectorisation_text(scalar))
 
         # A break, a fallback or a copy regroups the kernels around it, so the first of these is charged with them.
-        rearranged = [cost for cost in self.costs if cost.rearranged and not cost.unvectorised]
+        overhead = [cost for cost in self.costs if cost.is_overhead and cost.name not in self.new_fallbacks]
+        rearranged = [cost for cost in self.costs if cost.rearranged and cost not in scalar + overhead]
         copies = [cost for cost in rearranged if cost.copies_more]
         regrouped = [cost for cost in rearranged if not cost.copies_more]
         fallbacks = [cost for cost in regrouped if cost.name in self.new_fallbacks]
         charged = []
         if len(self.new_profile.graph_breaks) > len(self.old_profile.graph_breaks):
-            charged = regrouped + [cost for cost in self.costs if cost.name == OUTSIDE]
+            charged = regrouped + overhead
             yield self._cause("graph_break", charged, _graph_break_text(self.new_breaks))
         elif _large_enough(fallbacks, regrouped):
             charged = regrouped
@@ -163,9 +187,71 @@ class Diagnosis:
             yield self._cause("copy", copies, f"comes from extra copying, most of all in {copies[0].name}")
 
         explained = scalar + copies + charged
-        others = [cost for cost in self.costs if cost not in explained]
+        if overhead and overhead[0] not in explained:
+            yield self._cause("python", overhead, self._python_text(overhead))
+        yield from self._inside_operators([cost for cost in self.costs if cost not in explained + overhead])
+
+    def _inside_operators(self, costs: list[Cost]) -> Iterator[Cause]:
+        """Kernels that changed in the same way are one cause. So are the operators that oneDNN runs otherwise."""
+        by_kind: dict[str, list[Cost]] = {}
+        others = []
+        for cost in costs:
+            changes = {} if cost.rearranged else cost.structural_changes
+            if changes:
+                by_kind.setdefault(next(iter(changes)), []).append(cost)
+            else:
+                others.append(cost)
+        for kind, changed in by_kind.items():
+            yield self._cause(kind, changed, _structure_text(changed))
+
+        primitives = libraries.primitive_costs(self.old_profile, self.new_profile)
+        switched = [one for one in primitives if one.has_other_kernel]
+        slower = [cost for cost in others if not cost.after and cost.extra > 0]
+        if switched and slower and sum(one.extra for one in switched) >= ENOUGH * total_extra(slower):
+            yield self._cause("library_kernel", slower, f"is in {self._with_inputs(slower[0])}, {switched[0].clause()}")
+            others = [cost for cost in others if cost not in slower]
+
+        appeared = [cost for cost in others if cost.old is None]
+        vanished = [cost for cost in reversed(others) if cost.new is None]
+        if appeared and vanished:  # what is new costs only what it takes beyond what it replaces
+            new, old = (listed((cost.name for cost in own), most=2) for own in (appeared, vanished))
+            yield self._cause("operator", appeared + vanished, f"comes from running {new} in place of {old}")
+            others = [cost for cost in others if cost not in appeared + vanished]
         for cost in others[:MOST_OPERATORS]:
-            yield self._cause("operator", [cost], _operator_text(cost))
+            yield self._cause("operator", [cost], self._operator_text(cost))
+
+    def _python_text(self, overhead: list[Cost]) -> str:
+        guards = next((cost for cost in overhead if cost.name == GUARD_LOOKUP), None)
+        if guards and guards.extra >= ENOUGH * total_extra(overhead):
+            return f"is in checking Dynamo's guards, which went from {show(guards.old, 's')} to {show(guards.new, 's')}"
+        where = where_in_python(self.functions)
+        if not where:
+            return "is outside all operators, in Python, guards and dispatch"
+        old, new = (kernels.graph_inputs(side.code) for side in (self.old_profile, self.new_profile))
+        if new > old > 0:
+            where += f", and the compiled code takes {new} inputs instead of {old}"
+        return f"is in Python, {where}{self._idling()}"
+
+    def _with_inputs(self, cost: Cost) -> str:
+        inputs = libraries.inputs_of(self.new_profile, cost.name)
+        return f"{cost.name} on {inputs}" if inputs else cost.name
+
+    def _operator_text(self, cost: Cost) -> str:
+        if not cost.old:
+            return f"is in {self._with_inputs(cost)}, which is new"
+        clauses = [libraries.change_inside(cost, self.old_profile, self.new_profile)]
+        if cost.was:
+            clauses.insert(0, f"which takes the place of {cost.was}")
+        if cost.new_calls > cost.old_calls:
+            clauses.append(f"which is called {cost.new_calls} times instead of {cost.old_calls}")
+        clauses.append(f"which went from {show(cost.old, 's')} to {show(cost.new, 's')}")
+        return f"is in {self._with_inputs(cost)}, {', and '.join(filter(None, clauses))}{self._idling()}"
+
+    def _idling(self) -> str:
+        old, new = (side.cpu / side.wall if side.wall else 0.0 for side in (self.old_profile, self.new_profile))
+        if self.row.case.device == "cpu" and new < IDLER * old:
+            return f"; the call now keeps {new:.1f} threads busy instead of {old:.1f}"
+        return ""
 
     @cached_property
     def conclusion(self) -> Cause:
@@ -181,7 +267,7 @@ class Diagnosis:
                 text = f"{name} has no time on the {side} side ({level.status}: {level.reason.rstrip('.')})."
                 return Cause("failure", text)
         if row.verdict == "regression":
-            return self._why_slower(f"{name} is {percent(row.change).lstrip('+')} slower.")
+            return self._why_slower(f"{name} is {_how_much(row.change)} slower.")
         compiling = self.comparison.sibling(row, row.backend, "compile_latency")
         if compiling and compiling.verdict == "regression":
             return self._why_slower_to_compile(
@@ -201,6 +287,8 @@ class Diagnosis:
         problem = self.new_profile.problem or self.old_profile.problem
         if problem:
             return Cause("none", f"{opening} It could not be profiled: {problem.rstrip('.')}.")
+        if not self._is_seen:
+            return Cause("none", f"{opening} No cause stands out: the profiler saw too little of that slowdown.")
         text = f"{opening} No single cause stands out."
         if largest:
             text += f" The largest part: {largest.text}"
@@ -229,6 +317,7 @@ def _code_counts(side: SideProfile) -> dict[str, int]:
     generated = kernels.kernels(side.code)
     return {
         "graphs": len(side.code),
+        "inputs of the graphs": kernels.graph_inputs(side.code),
         "generated kernels": len(generated),
         "vectorised kernels": sum(1 for kernel in generated if kernel.vectorised),
         "calls that fall back to ATen or a library": kernels.fallbacks(side.code).total(),
@@ -261,8 +350,14 @@ def _fallback_text(fallbacks: list[Cost]) -> str:
     return f"comes from {which}, which now falls back instead of being compiled"
 
 
-def _operator_text(cost: Cost) -> str:
-    where = "outside all operators, in Python, guards and dispatch" if cost.name == OUTSIDE else f"in {cost.name}"
-    if not cost.old:
-        return f"is {where}, which is new"
-    return f"is {where}, which went from {show(cost.old, 's')} to {show(cost.new, 's')}"
+def _structure_text(changed: list[Cost]) -> str:
+    clauses = ", and ".join(changed[0].structural_changes.values())
+    if len(changed) == 1:
+        return f"is in the kernel {changed[0].name}, {clauses}"
+    return f"is in {len(changed)} kernels that changed alike; the worst is {changed[0].name}, {clauses}"
+
+
+def _how_much(change: float | None) -> str:
+    if change is not None and change >= 9:
+        return f"{digits(1 + change)} times"
+    return percent(change).lstrip("+")

@@ -10,13 +10,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from perfkit import api
 from perfkit.bisection.driver import without_checkout
 from perfkit.case import EAGER
 from perfkit.comparison import thresholds
+from perfkit.comparison.comparing import compare_runs
 from perfkit.comparison.results import Comparison, Row
 from perfkit.details import Details, Recipe, SearchRecord, Stretch
+from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.profiling import inspect
+from perfkit.diagnosis.standalone import SCRIPT, standalone_script
+from perfkit.diagnosis.switches import SEARCH_FILE
+from perfkit.diagnosis.workarounds import search_options
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, measure, session
 from perfkit.measuring.dry_run import Preview, paired_preview
@@ -62,10 +69,15 @@ def explain(*workloads: Workloads, opts: ExplainOptions) -> Comparison:
     recipe, backend, sides, details, parent = _case_to_explain(workloads, opts)
     timeout = opts.timeout or TIMEOUT
     plan = measure.paired_plan((recipe,), sides, threshold, opts.budget, opts.processes, 0, timeout, opts.cores)
-    if not opts.quiet:
-        print(f"Compiling and profiling {title_of(recipe)} on both sides.", file=sys.stderr)
+
+    def say(text: str) -> None:
+        if not opts.quiet:
+            print(text, file=sys.stderr)
+
+    say(f"Compiling and profiling {title_of(recipe)} on both sides.")
     files = inspect(plan, backend)
-    old, new = (json.loads(side["inspection.json"]).get("compile_seconds", 0.0) for side in files)
+    seen = [json.loads(side["inspection.json"]) for side in files]
+    old, new = (side.get("compile_seconds", 0.0) for side in seen)
     compiles = opts.compiles
     if compiles is None:  # timing cold compilations is slow, so it is done only if this one gives a reason
         seems_slower = backend != EAGER and old and new > old * (1 + thresholds.COMPILE)
@@ -83,7 +95,12 @@ def explain(*workloads: Workloads, opts: ExplainOptions) -> Comparison:
     if details.search:
         run = without_checkout(run)
         baseline = replace(without_checkout(baseline), name=parent)
+    if script := standalone_script(plan, backend, seen, [side.software["torch"] for side in (baseline, run)]):
+        files[1][SCRIPT] = script
     run = replace(run, files=files[1], baseline=baseline)
+    if opts.try_options and (diagnosis := Diagnosis.of(compare_runs(baseline, run))):
+        search = search_options(diagnosis, plan, opts.options_budget, say)
+        run = replace(run, files=run.files | {SEARCH_FILE: msgspec.json.encode(search).decode()})
     saved = opened.save(executing.with_name(run, opts.name or opened.free_name(f"explain-{recipe.case.model}")))
     executing.keep_out_of_git(saved, opened)
     return api.compare(saved, store=opts.store)
@@ -99,6 +116,8 @@ def preview(*workloads: Workloads, opts: ExplainOptions) -> Preview:
 def _case_to_explain(workloads: Sequence[Workloads], opts: ExplainOptions, build: bool = True) -> _FlaggedCase:
     if opts.name:
         Store(opts.store).require_free(opts.name)
+    if "options_budget" in opts.given and not (opts.try_options and opts.options_budget > 0):
+        raise PerfkitError("--options-budget goes with --try-options, and must be above 0 seconds.")
     if opts.runs is None:
         recipes, sides, same_sides = pairing_of(workloads, opts, opts.given_of(CaseSettings, RowFilters), build)
         if opts.threads is None and any(recipe.case.threads == "multiple" for recipe in recipes):

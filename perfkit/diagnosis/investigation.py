@@ -34,12 +34,13 @@ def _diff_line(line: str) -> str:
 
 
 def findings(result: Comparison) -> str:
-    """An explanation's conclusion speaks for the rows, so only a bisection's answers and the lesser causes follow."""
+    """An explanation's conclusion speaks for the rows, so only a culprit, a workaround and lesser causes follow."""
     if not result.diagnosis:
         return pieces.findings(result)
     answers = [found.text for found in result.findings if found.kind in ("culprit", "culprit_range")]
     others = [cause.text for cause in result.diagnosis.causes if cause.text not in result.conclusion]
-    return pieces.listing("ul", "besides", (f"<li>{to_html(text)}</li>" for text in answers + others))
+    workarounds = [found.text for found in result.findings if found.kind == "workaround"]
+    return pieces.listing("ul", "besides", (f"<li>{to_html(text)}</li>" for text in answers + workarounds + others))
 
 
 def diffs(result: Comparison) -> str:

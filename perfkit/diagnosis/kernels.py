@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from perfkit.diagnosis.kernel_structure import Structure
+
 LEAST_LIKENESS = 0.45
 PLACE_PENALTY = 0.1  # taken from the likeness of two kernels at opposite ends of the code
 _DEFINITION = re.compile(r"^(\w+) = async_compile\.\w+\(.*?'''(.*?)'''", re.MULTILINE | re.DOTALL)
@@ -67,6 +69,12 @@ class KernelPair(NamedTuple):
         assert kernel
         return kernel.title
 
+    def outline_diff(self) -> list[str]:
+        """Only of its loops, its OpenMP pragmas and its calls of maths functions."""
+        if not (self.before and self.after):
+            return []
+        return diff(Structure.of(self.before.source).outline, Structure.of(self.after.source).outline)
+
     def diff(self) -> list[str]:
         old = plain(self.before.source) if self.before else []
         new = plain(self.after.source) if self.after else []
@@ -91,6 +99,12 @@ def fallbacks(modules: Sequence[str]) -> Counter[str]:
             else:
                 found[f"{call['namespace']}::{call['operator']}"] += 1
     return found
+
+
+def graph_inputs(modules: Sequence[str]) -> int:
+    """How many tensors and sizes the graphs are called with."""
+    unpacked = [re.search(r"^ +((?:\w+, )*\w+,?) += args$", text, re.MULTILINE) for text in modules]
+    return sum(len(re.findall(r"\w+", names[1])) for names in unpacked if names)
 
 
 def match(old: Sequence[Kernel], new: Sequence[Kernel]) -> list[KernelPair]:

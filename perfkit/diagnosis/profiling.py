@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
-from perfkit.diagnosis.side_profile import OperatorTime
+from perfkit.diagnosis import traces
 from perfkit.errors import PerfkitError
 from perfkit.measuring import startup
 from perfkit.measuring.plan import Plan, title_of
@@ -19,12 +19,12 @@ from perfkit.privacy import redact, without_folders
 ROUNDS = 12  # each profiles one block of calls on each side
 TRACE_ROUND = 1  # the single call of the trace. Round 0 pays for starting the profiler, and the later ones are timed
 BLOCK = 0.03  # seconds
-MOST_CALLS = 20  # in a block
+MOST_CALLS = 20  # in a block under a profiler
 SLOW = 0.5  # seconds in a call past which fewer rounds must do
 
 
 def inspect(plan: Plan, backend: str) -> list[dict[str, str]]:
-    """For each side, the files that its run keeps: `inspection.json`, and `trace.json` if it could be profiled."""
+    """For each side, the files that its run keeps: `inspection.json`, and the traces that could be taken."""
     with startup.scratch_folder() as scratch, startup.fresh_workers(plan, scratch) as workers:
         for worker in workers:
             startup.describe(plan, worker)
@@ -56,8 +56,10 @@ class _Inspection(Trial):
                 tracing = number == TRACE_ROUND
                 for worker in self._sides(backend):
                     with self._asking(worker, backend):
-                        calls = 1 if tracing else min(max(1, round(BLOCK / slowest)), MOST_CALLS)
-                        blocks[worker].append(worker.call("profile", backend=reference, calls=calls, trace=tracing))
+                        steps = max(1, round(BLOCK / steady[worker, backend]))
+                        profiled = 1 if tracing else min(max(1, round(BLOCK / slowest)), MOST_CALLS)
+                        block = worker.call("profile", backend=reference, steps=steps, profiled=profiled, trace=tracing)
+                        blocks[worker].append(block)
         except Restart:
             pass  # the paired timing will say what became of it
         finally:
@@ -80,24 +82,36 @@ class _Inspection(Trial):
 
 
 def _files(seen: dict[str, Any], blocks: list[dict[str, Any]], worker: Worker) -> dict[str, str]:
-    timed = blocks[TRACE_ROUND + 1 :]
-    names = dict.fromkeys(name for block in timed for name in block["operators"])
-    seen["operators"] = {name: _median_time(name, timed) for name in names}
-    seen["outside"] = None
-    if timed:
-        seen["outside"] = max(statistics.median(_seconds_outside(block) for block in timed), 0.0)
     hide = functools.cache(lambda text: redact(text, worker.env))
+
+    def hide_in_code(text: str) -> str:
+        return redact(text, worker.env, only_long=True)
+
+    files = {}
+    if log := seen.pop("log", ""):
+        files[traces.TORCH_TRACE] = traces.rewritten_log(log, lambda text: without_folders(hide_in_code(text)))
+    timed = blocks[TRACE_ROUND + 1 :]
+    seen |= _summary(timed) if timed else {"operators": {}, "outside": None}
+    if timed and blocks[TRACE_ROUND]["trace"]:
+        trace = json.loads(blocks[TRACE_ROUND]["trace"])
+        seen["inputs"] = {name: inputs for name, inputs in traces.inputs(trace).items() if name in seen["operators"]}
+        trace = _with_texts(trace, lambda text: without_folders(hide(text)))
+        files["trace.json"] = json.dumps(trace, separators=(",", ":"))
     for name in ("graph_breaks", "recompiles"):
         if name in seen:
             seen[name] = [hide(reason)[:LONGEST_REASON] for reason in seen[name]]
-    shared = _with_texts(seen, hide)
-    if "code" in seen:
-        shared["code"] = [redact(source, worker.env, only_long=True) for source in seen["code"]]
-    files = {"inspection.json": json.dumps(shared)}
-    if timed and blocks[TRACE_ROUND]["trace"]:
-        trace = _with_texts(json.loads(blocks[TRACE_ROUND]["trace"]), lambda text: without_folders(hide(text)))
-        files["trace.json"] = json.dumps(trace, separators=(",", ":"))
-    return files
+    code = {name: seen.pop(name) for name in ("code", "sources", "functions", "onednn", "inputs") if name in seen}
+    return files | {"inspection.json": json.dumps(_with_texts(seen, hide) | _with_texts(code, hide_in_code))}
+
+
+def _summary(blocks: list[dict[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {clock: statistics.median(block[clock] for block in blocks) for clock in ("wall", "cpu")}
+    for kind in ("operators", "inner", "functions", "onednn"):
+        found[kind] = _median_times([block[kind] for block in blocks])
+    # What the profiler itself costs lies outside the operators, and differs between builds. So it is left out.
+    under_profiler = statistics.median(block["seconds"] - _in_operators(block) for block in blocks)
+    without_profiler = found["wall"] - statistics.median(map(_in_operators, blocks))
+    return found | {"outside": max(min(under_profiler, without_profiler), 0.0)}
 
 
 def _with_texts(document: Any, change: Callable[[str], str]) -> Any:
@@ -109,13 +123,15 @@ def _with_texts(document: Any, change: Callable[[str], str]) -> Any:
     return change(document) if isinstance(document, str) else document
 
 
-def _median_time(operator: str, blocks: list[dict[str, Any]]) -> OperatorTime:
-    times = [OperatorTime(*block["operators"].get(operator, (0, 0))) for block in blocks]
-    return OperatorTime(
-        seconds=statistics.median(time.seconds for time in times),
-        calls=statistics.median(time.calls for time in times),
-    )
+def _median_times(blocks: list[dict[str, list[Any]]]) -> dict[str, list[Any]]:
+    """Each name's median seconds and calls, and then whatever else the last block that has it says."""
+    found = {}
+    for name, (_, _, *rest) in {name: times for block in blocks for name, times in block.items()}.items():
+        seconds, calls = zip(*(block.get(name, [0, 0])[:2] for block in blocks), strict=True)
+        if statistics.median(calls):
+            found[name] = [statistics.median(seconds), statistics.median(calls), *rest]
+    return found
 
 
-def _seconds_outside(block: dict[str, Any]) -> float:
-    return float(block["seconds"] - sum(seconds for seconds, _ in block["operators"].values()))
+def _in_operators(block: dict[str, Any]) -> float:
+    return float(sum(seconds for seconds, _ in block["operators"].values()))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from perfkit.worker import INSIDE
+
 
 class OperatorTime(NamedTuple):
     """What one call of the workload spends in one operator or kernel. Both are medians."""
@@ -16,12 +18,36 @@ class OperatorTime(NamedTuple):
     calls: float
 
 
+class FunctionTime(NamedTuple):
+    """The same for a Python function, without the functions that it calls."""
+
+    seconds: float
+    calls: float
+    origin: str  # user, library, generated, python or built-in
+    caller: str  # the function that calls it most
+
+
+class PrimitiveTime(NamedTuple):
+    """The same for one problem that oneDNN is given."""
+
+    seconds: float
+    calls: float
+    kernel: str  # such as jit:avx512_core or ref:any
+
+
 @dataclass(frozen=True)
 class SideProfile:
     """A side that is not compiled, or that failed, leaves the defaults."""
 
     operators: dict[str, OperatorTime] = field(default_factory=dict)
     outside: float | None = None  # seconds in no operator; None if it could not be profiled
+    inner: dict[str, OperatorTime] = field(default_factory=dict)  # by path, as in `aten::linear > aten::addmm`
+    inputs: dict[str, list[str]] = field(default_factory=dict)  # an operator's dtypes and shapes, the costliest first
+    functions: dict[str, FunctionTime] = field(default_factory=dict)  # by `file:function`
+    onednn: dict[str, PrimitiveTime] = field(default_factory=dict)  # by `primitive problem`
+    wall: float = 0.0  # seconds in one call, with no profiler
+    cpu: float = 0.0  # the same on the CPU clock, summed over all threads
+    settings: dict[str, Any] = field(default_factory=dict)  # Dynamo's and Inductor's, if something was compiled
     code: list[str] = field(default_factory=list)  # the generated module of each graph
     graph_breaks: list[str] = field(default_factory=list)  # the reason for each
     recompiles: list[str] = field(default_factory=list)  # the guards that failed
@@ -30,6 +56,11 @@ class SideProfile:
     phases: dict[str, float] = field(default_factory=dict)  # seconds of one cold compilation
     compile_seconds: float = 0.0  # the whole of that compilation
     problem: str = ""  # why it could not be profiled
+
+    def inside(self, operator: str) -> dict[str, OperatorTime]:
+        """What an outermost operator calls in turn, by the rest of its path."""
+        prefix = operator + INSIDE
+        return {path.removeprefix(prefix): time for path, time in self.inner.items() if path.startswith(prefix)}
 
     @classmethod
     def read(cls, inspection: Mapping[str, Any]) -> SideProfile:

@@ -12,7 +12,7 @@ from perfkit.records import MOST_COMPILE_THREADS
 
 # Left to itself, glibc decides anew in each process whether to hand freed tensors back to the kernel, and pays
 # page faults on every call if it does. That alone makes identical processes differ.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 _AFFINITY_VARIABLES = ("OMP_PLACES", "OMP_PROC_BIND", "KMP_AFFINITY", "GOMP_CPU_AFFINITY")
 
 
@@ -49,7 +49,7 @@ def parse(given: str | Sequence[int] | None) -> tuple[int, ...]:
 
 def steady_environment(cores: Sequence[int], env: Mapping[str, str]) -> dict[str, str]:
     """Defaults that pin each OpenMP thread to a core and calm the allocator. What `env` sets is left alone."""
-    defaults = dict(_ALLOCATOR)
+    defaults = dict(ALLOCATOR)
     # Inductor would count the cores of the main thread, which OpenMP has by then pinned to one.
     defaults["TORCHINDUCTOR_COMPILE_THREADS"] = str(min(len(cores), MOST_COMPILE_THREADS))
     if hasattr(os, "sched_setaffinity") and not any(name in env for name in _AFFINITY_VARIABLES):

@@ -230,7 +230,7 @@ class Trial:
                 return metric == "latency" and taken < rounds.unpaired_rounds(steady.values())
             if taken < (rounds.MIN_TURNS if metric == "latency" else rounds.MIN_INTERLEAVED):
                 return True
-            effects = self._effects(backend, metric)
+            effects = self.effects(backend, metric)
             if not effects:
                 return False
             spread = forecasts[backend].spread if backend in forecasts else rounds.USUAL_SPREAD
@@ -256,7 +256,7 @@ class Trial:
                 break
             self._take_two_turns(loops, taken, backends)
 
-    def _effects(self, backend: str, metric: str) -> list[float]:
+    def effects(self, backend: str, metric: str) -> list[float]:
         """Of the rounds so far."""
         old, new = (
             {row["round"]: row["value"] for row in rows if (row["backend"], row["metric"]) == (backend, metric)}

@@ -9,6 +9,15 @@ from perfkit.bisection.search_plot import trail_points
 from perfkit.bisection.search_report import steps_table as trail_steps
 from perfkit.case import CASE
 from perfkit.diagnosis.cause_tables import code_counts, operators, phases, reasons
+from perfkit.diagnosis.detail_tables import (
+    clocks,
+    compiler_settings,
+    functions,
+    kernel_traits,
+    onednn_kernels,
+    operator_details,
+    options_tried,
+)
 from perfkit.notebook.loading import load_comparison, load_history, load_investigation, load_run, load_runs
 from perfkit.notebook.pages import HistoryPage, Investigation, Page, history, investigation, page
 from perfkit.notebook.sections import builds, commands, diffs, logs, verdict
@@ -27,11 +36,15 @@ __all__ = [
     "audit",
     "browse",
     "builds",
+    "clocks",
     "code_counts",
     "commands",
+    "compiler_settings",
     "diffs",
+    "functions",
     "history",
     "investigation",
+    "kernel_traits",
     "listed",
     "load_comparison",
     "load_history",
@@ -39,7 +52,10 @@ __all__ = [
     "load_run",
     "load_runs",
     "logs",
+    "onednn_kernels",
+    "operator_details",
     "operators",
+    "options_tried",
     "outcomes",
     "page",
     "phases",

@@ -53,12 +53,12 @@ def comparison(baseline: Any, target: Any, store: Any, example: str, options: di
     return result
 
 
-def investigated(target: Any, store: Any) -> Comparison:
-    """With no `target`: the latest explanation or bisection in the store that is named, else the example."""
+def investigated(target: Any, store: Any, example: str) -> Comparison:
+    """With no `target`: the latest explanation or bisection in the store that is named, else `example`."""
     if target is None and _is_named(store):
         runs = (entry.header for entry in reversed(Store(store_of(store)).entries))
         target = next((run.name for run in runs if run.details.explains or run.details.search), None)
-    return comparison(None, target, store, "example-investigation", {})
+    return comparison(None, target, store, example, {})
 
 
 def past(target: Any, since: Any, store: Any, options: dict[str, Any]) -> History:
@@ -121,7 +121,7 @@ def load_runs(runs: Any = None, *, opts: CompareOptions) -> SideBySide:
 def load_investigation(target: Any = None, *, store: Any = None) -> Comparison:
     """A run of `explain` or `bisect`. With no `target`: the latest in the store that is named, else the example."""
     kernel.dress()
-    return investigated(target, store)
+    return investigated(target, store, "example-explanation")
 
 
 @entry_point

@@ -215,7 +215,7 @@ def page(baseline: Any = None, target: Any = None, store: Any = None, *, example
 @loading.entry_point
 def investigation(target: Any = None, store: Any = None) -> Investigation:
     """As `load_investigation`."""
-    return Investigation(loading.investigated(target, store))
+    return Investigation(loading.investigated(target, store, "example-investigation"))
 
 
 @loading.entry_point

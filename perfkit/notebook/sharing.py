@@ -46,7 +46,7 @@ def share(result: Comparison | SideBySide | History, *, out: publishing.Folder =
 
 
 def traces(result: Comparison) -> HTML:
-    """Links to the profiler's traces. A report has the files beside its page; in JupyterLab this writes them."""
+    """Links to the traces and the script. A report has the files beside its page; in JupyterLab this writes them."""
     files = publishing.trace_files(result)
     if handover.received() or not files:
         return shown(trace_links(result, Path()))

@@ -153,8 +153,15 @@ def _runs(result: Comparison | SideBySide) -> list[Run]:
 
 
 def trace_files(result: Comparison) -> dict[str, str]:
-    sides = {"baseline": result.baseline, "target": result.target}
-    return {f"{side}.trace.json": run.files["trace.json"] for side, run in sides.items() if "trace.json" in run.files}
+    """What an explanation keeps for other tools to read: each side's traces, and a script."""
+    files = {}
+    for name in ("trace.json", "torch_trace.log"):
+        for side, run in (("baseline", result.baseline), ("target", result.target)):
+            if name in run.files:
+                files[f"{side}.{name}"] = run.files[name]
+    if "repro.py" in result.target.files:
+        files["repro.py"] = result.target.files["repro.py"]
+    return files
 
 
 def _contents(result: Comparison | SideBySide) -> Contents:

@@ -9,6 +9,7 @@ from __future__ import annotations
 AS_IS = "as-is"  # the backend that calls a workload as it stands
 COMPILE_ARGUMENTS = ("dynamic", "fullgraph")  # the options that are torch.compile's own
 DYNAMO = "dynamo."  # what the name of an option of Dynamo's starts with
+INSIDE = " > "  # between an operator and one that it calls
 
 # Each turns on a compile cache that is shared between machines, and would make a cold compilation warm.
 REMOTE_CACHES = """

@@ -28,6 +28,7 @@ from . import (
     outputs,
     workloads,
 )
+from .profilers import Profilers
 from .stopwatch import Reading, Stopwatch, total
 from .subject import USE_AS_IS, Subject, TimedCall
 from .tensors import tensors
@@ -42,6 +43,7 @@ LONG_TOLERANCE = 0.1  # give or take this share
 REFILL = 0.001  # untimed work before a block, which refills the caches and wakes the threads
 BUSY = 0.985  # a call that spends less of its time than this on the CPU waits for something
 GROWTH_BLOCKS, GROWTH_LIMIT = 12, 3.0  # and seconds, for a second look at a time that seems to grow
+TRACE_LOGS = "torch_trace"  # a folder in the cache
 MAX_RECOMPILES = 5  # below Dynamo's limit of 8, past which it silently runs eager
 
 
@@ -118,6 +120,7 @@ class Bench:
         backends.use_cache(cache)
         if self.case.get("inspecting"):
             inspection.forget()
+            inspection.start_trace_log(Path(cache, TRACE_LOGS))
         subject = Subject(self.workload, self.case, backend)
         given = outputs.digest(subject.built.given()) if self.case.get("comparing") else []
         counts_before = backends.graph_counts()
@@ -259,15 +262,23 @@ class Bench:
         runner = self.runners[backend]
         inspection.require_support(backend)
         found = {"phases": inspection.phases(), "code": inspection.generated(runner.cache), **inspection.reasons()}
+        if runner.traced:
+            found |= {"settings": inspection.settings(), "log": inspection.trace_log(Path(runner.cache, TRACE_LOGS))}
+        if self.case["stmt"]:
+            built = runner.subject.built
+            found["sources"] = {"statement": built.model.source, "reset": getattr(built.reset, "source", "")}
         frames = backends.frames_compiled()
         runner.step()
         always = runner.recompiles >= OPENING_CALLS - 1 and backends.frames_compiled() > frames
         return found | {"recompiled": runner.recompiles, "recompiling": always}
 
-    def profile(self, backend: str, calls: int, trace: bool) -> dict[str, Any]:
+    def profile(self, backend: str, steps: int, profiled: int, trace: bool) -> dict[str, Any]:
+        """One block of `steps` on the clocks alone, and one of `profiled` steps under each profiler."""
         runner = self.runners[backend]
-        runner.step()  # refills the caches
-        return inspection.profile(runner.step, calls, len(runner.calls), self.case["device"], trace)
+        profilers = Profilers(runner.step, len(runner.calls), self.case["device"])
+        profilers.run(1)  # refills the caches
+        found = profilers.clocks(steps) | profilers.operators(profiled, trace)
+        return found | {"functions": profilers.functions(profiled), "onednn": profilers.onednn()}
 
     def doubts(self, backend: str) -> dict[str, str]:
         """What makes its times mean something else than they seem to, by kind."""

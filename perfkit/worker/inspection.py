@@ -1,26 +1,17 @@
-"""Look inside a compiled step: what Dynamo and Inductor made of it, and where its time goes."""
+"""Look inside a compiled step: what Dynamo and Inductor made of it."""
 
 from __future__ import annotations
 
-import contextlib
-import json
+import os
 import re
 import sys
-import tempfile
-from collections import defaultdict
 from pathlib import Path
-from time import perf_counter
 from typing import Any, Callable
 
 import torch
 
-from . import backends, capabilities
+from . import DYNAMO, backends, capabilities
 
-# Ranges that only hold other work. The operators directly inside them are the ones that count.
-_SCOPES = re.compile(
-    r"Torch-Compiled Region|CompiledFunction|## Call CompiledFxGraph|autograd::engine|Optimizer\.|ProfilerStep|"
-    r"AOTDispatcher|Pregraph|forward$"
-)
 # Each phase of compiling is the time in one of Dynamo's timers, less that in the timers inside it.
 _PHASES = {
     "Dynamo tracing": (["_compile.compile_inner"], ["OutputGraph.call_user_compiler"]),
@@ -114,44 +105,29 @@ def _announced(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def profile(step: Callable[[], Any], steps: int, calls_in_step: int, device: str, trace: bool) -> dict[str, Any]:
-    """For one call: its seconds, and the seconds and count of each outermost operator or kernel."""
-    calls = steps * calls_in_step
-    gpu = device == "cuda"
-    activities = [torch.profiler.ProfilerActivity.CPU]
-    if gpu:
-        activities.append(torch.profiler.ProfilerActivity.CUDA)
-    with torch.profiler.profile(activities=activities) as profiler:
-        start = perf_counter()
-        for _ in range(steps):
-            step()
-        if gpu:
-            torch.cuda.synchronize()
-        seconds = perf_counter() - start
-    operators: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
-    for event in profiler.events():
-        counted = _is_gpu_kernel(event) if gpu else _outermost(event)
-        if counted:
-            operators[event.name][0] += event.time_range.elapsed_us() * 1e-6 / calls
-            operators[event.name][1] += 1 / calls
-    return {"seconds": seconds / calls, "operators": operators, "trace": _trace(profiler) if trace else ""}
+def settings() -> dict[str, Any]:
+    """Dynamo's and Inductor's switches and numbers as they now stand, under the names that `--option` takes."""
+    found = {}
+    for prefix, module in ((DYNAMO, "torch._dynamo.config"), ("", "torch._inductor.config")):
+        config = sys.modules.get(module)
+        values = config.get_config_copy() if config and hasattr(config, "get_config_copy") else {}
+        for name, value in values.items():
+            is_word = isinstance(value, str) and re.fullmatch(r"[\w,-]{0,40}", value)  # and so no path
+            if value is None or isinstance(value, (bool, int, float)) or is_word:
+                found[prefix + name] = value
+    return found
 
 
-def _is_gpu_kernel(event: Any) -> bool:
-    return str(event.device_type).endswith("CUDA") and not _SCOPES.match(event.name)
+def start_trace_log(folder: Path) -> None:
+    """As if TORCH_TRACE had been set from the start, but without what the toy models would have logged."""
+    if capabilities.has("torch._logging._internal.LOG_TRACE_HANDLER"):
+        os.environ["TORCH_TRACE"] = str(folder)
+        torch._logging._internal.LOG_TRACE_HANDLER = None
+        torch._logging._internal._init_logs()
+        structured = sys.modules.get("torch._logging.structured")
+        for written_once in ("INTERN_TABLE", "DUMPED_FILES"):
+            getattr(structured, written_once, {}).clear()
 
 
-def _outermost(event: Any) -> bool:
-    parent = event.cpu_parent
-    while parent is not None and _SCOPES.match(parent.name):
-        parent = parent.cpu_parent
-    return parent is None and not _SCOPES.match(event.name)
-
-
-def _trace(profiler: Any) -> str:
-    """Only the events: the rest of the file names this machine and its folders."""
-    with contextlib.suppress(OSError, ValueError), tempfile.TemporaryDirectory() as folder:
-        profiler.export_chrome_trace(f"{folder}/trace.json")
-        events = json.loads(Path(folder, "trace.json").read_text())["traceEvents"]
-        return json.dumps({"traceEvents": events}, separators=(",", ":"))
-    return ""
+def trace_log(folder: Path) -> str:
+    return "".join(path.read_text(errors="replace") for path in sorted(folder.glob("*.log")))
