@@ -17,13 +17,13 @@ COMPUTING = "operators and kernels"  # their time is the operator table's busine
 _WHERE = {
     GUARDS: "in Dynamo's guards",
     WRAPPERS: "in the wrappers around the compiled code",
-    DISPATCH: "in the Python dispatch of operators",
+    DISPATCH: "in the dispatch of operators",
     OWN: "in the workload's own code",
     LIBRARIES: "in library code",
 }
 _PARTS = {  # by how a function's name starts; the first that fits counts
     GUARDS: ("<string>:guard", "<string>:___", "<string>:<lambda>", "torch/_dynamo/guards.py", "torch/_guards.py"),
-    WRAPPERS: ("torch/_dynamo/", "torch/_functorch/", "torch/_inductor/", "torch/_compile.py", "(generated):"),
+    WRAPPERS: ("torch/_dynamo/", "torch/_functorch/", "torch/_inductor/", "torch/_compile.py", "<generated>:"),
     DISPATCH: ("torch/_ops.py", "torch/_library/", "torch/library.py", "torch/overrides.py", "torch/utils/_python_d"),
 }
 HEAVY = 20e-6  # seconds; one of torch's built-in functions that takes longer is computing, and no overhead
@@ -87,7 +87,7 @@ def _moved(old: dict[str, FunctionTime], new: dict[str, FunctionTime]) -> dict[s
 def _part(name: str, functions: dict[str, FunctionTime]) -> str:
     """A helper, such as a built-in function, belongs to the part that calls it."""
     own = functions[name]
-    if name.startswith((":torch.", ":(generated)")) and own.seconds > HEAVY * own.calls:
+    if name.startswith((":torch.", ":<generated>")) and own.seconds > HEAVY * own.calls:
         return COMPUTING
     passed: list[str] = []
     while name in functions and name not in passed:
@@ -116,7 +116,10 @@ def where_in_python(costs: list[FunctionCost]) -> str:
         return ""
     if extras[part] < MAIN * grown:
         return "but in no one part of it"
+    where = _WHERE[part]
+    if part == DISPATCH and any(cost.file == "torch/_library/custom_ops.py" for cost in costs):
+        where = "in the dispatch of custom operators"
     leaders = [cost for cost in costs if cost.part == part and cost.extra > 0][:2]
     if leaders[0].extra >= MAIN * extras[part]:
-        return f"{_WHERE[part]}: {leaders[0].change()}"
-    return f"{_WHERE[part]}; the largest items are {', and '.join(cost.change() for cost in leaders)}"
+        return f"{where}: {leaders[0].change()}"
+    return f"{where}; the largest items are {', and '.join(cost.change() for cost in leaders)}"

@@ -141,7 +141,7 @@ def _identify(code: Any) -> tuple[str, str]:
     if isinstance(code, str):
         parts = _BUILT_IN.fullmatch(code)
         name = (parts["function"] or f"{parts['type']}.{parts['method']}") if parts else code
-        name = re.sub(r"^[a-z0-9]{40,}\b", "(generated)", name).removeprefix("builtins.").rstrip(".")
+        name = re.sub(r"^[a-z0-9]{40,}\b", "<generated>", name).removeprefix("builtins.").rstrip(".")
         return f":{name}", "built-in"
     function = _RESUMED.sub(r"\1", code.co_name)
     file, origin = _place(code.co_filename)
@@ -152,7 +152,7 @@ def _place(file: str) -> tuple[str, str]:
     path = Path(file)
     torch_folder = Path(torch.__file__).parent
     if file.startswith("<eval_with_key>") or re.fullmatch(r"[a-z0-9]{40,}", path.stem):
-        return "(generated)", "generated"
+        return "<generated>", "generated"
     if file.startswith(("<statement", "<setup")):
         return re.sub(r" \d+", "", file), "user"
     if path.is_relative_to(torch_folder):
