@@ -1,6 +1,10 @@
 """Explanations of faults planted in a small block, with real compilation."""
 
+import re
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from conftest import ROOT, as_json, night
@@ -8,14 +12,13 @@ from conftest import ROOT, as_json, night
 import perfkit
 from perfkit.diagnosis import kernels
 from perfkit.diagnosis.causes import Diagnosis
+from perfkit.diagnosis.kernel_structure import Structure, structural_changes
+from perfkit.diagnosis.switches import Attempt, OptionSearch, to_try
+from perfkit.reporting.publishing import trace_files
 
 BLOCK = f"{ROOT}/tests/evaluation/faults.py:block"
+PAIRED = {"threads": "single", "compiles": 0, "budget": 60, "quiet": True}
 ONCE = {"threads": "single", "compiles": 0, "processes": 1, "quiet": True}
-
-
-def as_if_sure(result):
-    """One pair of processes proves no slowdown, and more are slow. So the diagnosis is asked as if it were proven."""
-    return replace(result.diagnosis, row=replace(result.diagnosis.row, verdict="regression"))
 
 
 @pytest.mark.slow
@@ -94,3 +97,116 @@ def test_compile_time_is_divided_by_phase(store):
 def test_more_than_one_case_is_refused(store):
     with pytest.raises(perfkit.PerfkitError, match="one case on one backend"):
         perfkit.explain("micro")
+
+
+CHECKS = """
+import os, torch
+
+def validate(x):
+    return sum(len(str(size)) for size in range(40))
+
+def model():
+    checks = int(os.environ["CHECKS"])
+    def call(x):
+        for _ in range(checks):
+            validate(x)
+        return x + 1
+    return call, (torch.ones(8),)
+"""
+
+
+@pytest.mark.measures
+def test_time_in_python_is_traced_to_a_function_and_the_script_shows_it(store, write):
+    sides = {"baseline_env": {"CHECKS": "1"}, "target_env": {"CHECKS": "60"}}
+    result = perfkit.explain(f"{write('checks.py', CHECKS)}:model", backends="eager", **sides, **PAIRED)
+    assert result.diagnosis.conclusion.kind == "python" and "the workload's own code" in result.headline()
+    validate = next(cost for cost in result.diagnosis.functions if cost.function == "validate")
+    assert (validate.old_calls, validate.new_calls) == (1, 60)
+
+    script = write("elsewhere/repro.py", trace_files(result)["repro.py"])
+    assert "perfkit" not in script.read_text()
+    shown = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
+    assert float(re.search(r"([\d.]+) times", shown)[1]) > 3
+
+
+@pytest.mark.slow
+@pytest.mark.measures
+def test_a_kernels_maths_is_named_with_its_workaround_and_tlparse_reads_the_logs(store, write):
+    workload = f"{ROOT}/tests/evaluation/release_changes.py:tanh_gelu"
+    result = perfkit.explain(workload, baseline_options={"cpp.use_decompose_tanh": True}, try_options=True, **PAIRED)
+    assert "tanh in place of exp" in result.headline()
+    assert result.diagnosis.option_search.python() == ["torch._inductor.config.cpp.use_decompose_tanh = True"]
+    for side in ("baseline", "target"):
+        log = write(f"{side}.log", trace_files(result)[f"{side}.torch_trace.log"])
+        tlparse = Path(sys.executable).with_name("tlparse")
+        subprocess.run([tlparse, log, "--strict", "--no-browser", "-o", side], check=True)
+        assert list(Path(side).rglob("inductor_output_code*"))
+
+
+@pytest.mark.slow
+@pytest.mark.measures
+def test_the_kernel_that_onednn_chose_is_given_for_each_side(store):
+    setup = "x, weight = torch.randn(8, 32, 28, 28), torch.randn(32, 32, 3, 3)"
+    capped = {"target_env": {"ONEDNN_MAX_CPU_ISA": "SSE41"}, "backends": "eager"}
+    result = perfkit.explain(stmt="torch.conv2d(x, weight)", setup=setup, **capped, **PAIRED)
+    assert re.search(r"aten::conv2d on float32\[8, 32, 28, 28\].*oneDNN's convolution.*sse41", result.headline())
+
+
+def test_the_example_is_a_real_change_with_its_mechanism_first():
+    diagnosis = perfkit.compare("example-explanation", store=ROOT / "data").diagnosis
+    assert diagnosis.conclusion.kind == "parallel_region" and "inside 2 serial loops" in diagnosis.conclusion.text
+    assert any(line.startswith("+") and "omp parallel" in line for line in next(diagnosis.diffs()).lines)
+
+
+def test_work_that_one_build_shows_under_another_name_is_not_a_new_operator(store):
+    old = {"operators": {"aten::add": [0.5, 50]}, "outside": 0.5}
+    new = {"operators": {"my::blend": [1.4, 50]}, "inner": {"my::blend > aten::add": [0.5, 50]}, "outside": 0.6}
+    found = diagnosis(old, new)
+    assert found.conclusion.kind == "python" and "my::blend" not in [cost.name for cost in found.costs]
+
+    inputs = ["float32[8, 8]"]
+    old = {"operators": {"aten::mm": [1.0, 1]}, "inputs": {"aten::mm": inputs}}
+    new = {"operators": {"mkl::mm": [2.0, 1]}, "inputs": {"mkl::mm": inputs}}
+    found = diagnosis(old, new)
+    assert "takes the place of aten::mm" in found.conclusion.text and found.conclusion.share == 1
+
+
+def test_no_cause_is_named_for_a_slowdown_that_the_profiler_did_not_see(store):
+    found = diagnosis({"operators": {"aten::mm": [1.0, 1]}}, {"operators": {"aten::mm": [1.05, 1]}})
+    assert found.conclusion.kind == "none" and not found.causes
+
+
+def nest(*lines):
+    """Synthetic C++. A tuple is a loop's size and step, and everything after it is inside it."""
+    text = [
+        f"for(int64_t x{n}=0L; x{n}<{line[0]}L; x{n}+={line[1]}L)\n{{" if isinstance(line, tuple) else line
+        for n, line in enumerate(lines)
+    ]
+    return Structure.of("\n".join(text))
+
+
+@pytest.mark.parametrize(
+    ("new", "kind", "words"),
+    [
+        (nest((4, 1), "#pragma omp parallel", (64, 16), "a.exp();"), "parallel_region", "4 times"),
+        (nest((4, 1), (64, 16), "a.exp();"), "parallel_region", "lost its parallel region"),
+        (nest("#pragma omp parallel", (4, 1), (64, 8), "a.exp();"), "vector_width", "from 16 to 8"),
+        (nest("#pragma omp parallel", (4, 1), (64, 16), "a.tanh();"), "maths", "tanh in place of exp"),
+        (nest("#pragma omp parallel", (64, 16), (4, 1), "a.exp();"), "loop_order", "4 × 64 to 64 × 4"),
+    ],
+)
+def test_what_changed_inside_a_kernel(new, kind, words):
+    changes = structural_changes(nest("#pragma omp parallel", (4, 1), (64, 16), "a.exp();"), new)
+    assert list(changes) == [kind] and words in changes[kind]
+
+
+def test_suited_options_come_first_and_idle_ones_are_left_out():
+    old = {"a": 1, "cpp.use_decompose_tanh": False, "triton.b": True}
+    new = {"a": 2, "cpp.use_decompose_tanh": False, "triton.b": False, "fresh": True, "off": False}
+    sets = to_try(old, new, ["maths"], "cpu")
+    assert sets[0] == {"cpp.use_decompose_tanh": True} and sets[-2:] == [{"a": 1}, {"fresh": False}]
+
+
+def test_a_workaround_never_recovers_more_than_all():
+    text = OptionSearch(checked=[Attempt({"dynamo.x": True}, -0.8, 2.4, 3, 2.2, 2.6)]).text()
+    assert "recovers 100%" in text and "faster than the baseline" in text and "torch._dynamo.config.x = True" in text

@@ -13,6 +13,7 @@ from perfkit.units import count
 from perfkit.worker import DYNAMO
 
 SEARCH_FILE = "options.json"
+CLEARLY_MORE = 1.25  # than the whole slowdown, which was itself timed with some error
 Options = dict[str, Any]
 
 _VECTORS: Options = {"cpp.enable_tiling_heuristics": False, "cpp.enable_loop_tail_vec": False}
@@ -127,9 +128,10 @@ class OptionSearch:
         if best := self.workaround:
             recovered, least, most = (f"{min(share or 0, 1):.0%}" for share in (best.recovers, best.least, best.most))
             spread = "" if least == most else f"{least} to {most}, "
+            beyond = ", and leaves the target faster than the baseline" if (best.least or 0) > CLEARLY_MORE else ""
             return (
-                f"Setting {best.title} recovers {recovered} of the slowdown ({spread}in {best.pairs} fresh pairs). "
-                f"Before compiling, run: {'; '.join(self.python())}"
+                f"Setting {best.title} recovers {recovered} of the slowdown ({spread}in {best.pairs} fresh pairs)"
+                f"{beyond}. Before compiling, run: {'; '.join(self.python())}"
             )
         tried = {name for attempt in self.screened for name in attempt.options}
         text = f"No workaround was found among {count(len(tried), 'option')}."

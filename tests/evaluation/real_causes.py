@@ -35,7 +35,9 @@ CHANGES = {
     "heads_last_softmax": Change(
         "2.7.1", "2.12.1", "omp parallel moved inside 2 serial loops", {"threads": "multiple"}
     ),
-    "custom_op_calls": Change("2.16.0", "2.13.0", "in Python, in the dispatch of custom operators", {"backends": "eager"}),
+    "custom_op_calls": Change(
+        "2.16.0", "2.13.0", "in Python, in the dispatch of custom operators", {"backends": "eager"}
+    ),
     "half_dot": Change("2.12.1", "2.7.1", "aten::dot on float16", {"backends": "eager"}),
     "tanh_gelu": Change(
         "2.16.0",
