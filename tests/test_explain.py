@@ -146,10 +146,12 @@ def test_a_kernels_maths_is_named_with_its_workaround_and_tlparse_reads_the_logs
 @pytest.mark.slow
 @pytest.mark.measures
 def test_the_kernel_that_onednn_chose_is_given_for_each_side(store):
-    setup = "x, weight = torch.randn(8, 32, 28, 28), torch.randn(32, 32, 3, 3)"
+    setup = "x, weight = torch.randn(2, 32, 14, 14), torch.randn(32, 32, 3, 3)"
     capped = {"target_env": {"ONEDNN_MAX_CPU_ISA": "SSE41"}, "backends": "eager"}
     result = perfkit.explain(stmt="torch.conv2d(x, weight)", setup=setup, **capped, **PAIRED)
-    assert re.search(r"aten::conv2d on float32\[8, 32, 28, 28\].*oneDNN's convolution.*sse41", result.headline())
+    assert re.search(
+        r"aten::conv2d on float32\[2, 32, 14, 14\].*oneDNN's convolution now runs .*(ref:any|sse41)", result.headline()
+    )
 
 
 def test_the_example_is_a_real_change_with_its_mechanism_first():

@@ -146,7 +146,9 @@ def test_each_notebook_runs_shares_and_withdraws_its_results(space, name):
         assert headline in text_of(page) and headline in issue.read_text().replace("\\", "")
         assert page.resolve().parent.parent == space / "reports" and "none" not in text_of(page).split()
         if name == "investigate":
-            traces = links_in(next(text for text in shown if "trace.json" in text))
+            traces = [
+                link for text in shown if "trace.json" in text for link in links_in(text) if link.endswith(".json")
+            ]
             assert [bool(json.loads((space / "notebooks" / link).read_text())) for link in traces] == [True, True]
             assert "ERROR" not in kernel.run("perfkit.explain")
         cells = kernel.cells()
