@@ -5,6 +5,7 @@ The core imports no feature. It is handed the readers, what earlier runs say and
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ from perfkit.comparison.thresholds import GivenThresholds, Threshold
 from perfkit.diagnosis.cause_tables import Explanation
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
+from perfkit.formats.declarations import Declarations
 from perfkit.formats.reading import read
 from perfkit.locations import hidden_store
 from perfkit.measuring.repro_commands import ReproCommands
@@ -37,16 +39,16 @@ from perfkit.trends.recent_runs import RecentRuns
 SUPPLEMENTS: tuple[Any, ...] = (Explanation.of, SearchReport.of, Audit.of, ReproCommands)
 
 
-def finder(store: StoreLike) -> RunFinder:
-    return RunFinder(Store(store), read)
+def finder(store: StoreLike, columns: Assignments = None) -> RunFinder:
+    return RunFinder(Store(store), functools.partial(read, columns=columns))
 
 
-def load(run: RunLike = "latest", *, store: StoreLike = None) -> Run:
+def load(run: RunLike = "latest", *, store: StoreLike = None, columns: Assignments = None) -> Run:
     """One run: by name, date, version or `latest` from the store, or from a file, folder, glob or DataFrame.
 
     It also takes what `torch.utils.benchmark` gives: a Measurement, a list of them, or a Compare.
     """
-    return finder(store).one(run)
+    return finder(store, columns).one(run)
 
 
 @takes(CompareOptions)
@@ -92,6 +94,7 @@ def _compared(named: Sequence[Any], opts: CompareOptions) -> Comparison | SideBy
 def _two_compared(baseline: RunLike, target: RunLike | None, opts: CompareOptions) -> Comparison:
     only = Only.parse(opts.only)
     runs, given = finder_and_thresholds(baseline, opts.store, opts.given_of(ThresholdOptions))
+    runs = replace(runs, read=functools.partial(read, columns=opts.columns))
     passed_on = baseline if isinstance(baseline, Comparison) and target is None else None
     if passed_on and not passed_on.has_baseline:
         return narrowed(passed_on, only)
@@ -99,6 +102,10 @@ def _two_compared(baseline: RunLike, target: RunLike | None, opts: CompareOption
         old = new = runs.one(baseline)
     else:
         old, new = runs.pair(baseline, target)
+    if opts.columns and (old.created or new.created or passed_on):  # these were read without them
+        carried, declared = new.baseline is old, Declarations.parse(opts.columns)
+        new = declared.applied(new)
+        old = new.baseline if carried and new.baseline else declared.applied(old)
     result = compare_in(runs.store, *across_backends(old, new, opts.baseline_backend, opts.target_backend), given)
     return narrowed(narrowed(result, passed_on.only) if passed_on else result, only)
 
@@ -137,7 +144,7 @@ def compare_in(
     for run in (old, new):
         if run.created and run.name in bad:
             result.warnings.append(Notice("marked_bad", f"{run.name} is marked bad: {bad[run.name]}."))
-    result.warnings += [Notice("damaged_run", problem) for problem in store.problems.values()]
+    result.warnings += [Notice("damaged_run", problem) for problem in (store.problems | store.passed_over).values()]
     return result
 
 
@@ -150,14 +157,18 @@ def report(baseline: RunLike, target: RunLike | None = None, *more: RunLike, opt
     named = _named(baseline, target, more)
     result: Comparison | SideBySide
     if len(named) == 1 and not isinstance(baseline, (Comparison, SideBySide)) and shows_one_run(opts.notebook):
-        result = alone(load(baseline, store=opts.store), Store(opts.store), opts.only)
+        result = alone(load(baseline, store=opts.store, columns=opts.columns), Store(opts.store), opts.only)
         name = f"{name_of(result)}-overview"  # so it does not replace the run's comparison
     else:
         result = compare_or_show_alone(named, opts)
         name = name_of(result)
     first = result.comparisons[0] if isinstance(result, SideBySide) else result
     holds_both = len(named) == 1 and first.has_baseline and first.target.baseline is not first.baseline
-    if is_across_backends(first.baseline) or (holds_both and Path(opts.notebook or "").stem != "history"):
+    if (
+        opts.columns
+        or is_across_backends(first.baseline)
+        or (holds_both and Path(opts.notebook or "").stem != "history")
+    ):
         named = []  # a path would mean more than the run, and only a history wants all that it holds
     folder = report_folder(opts.out, name)
     return publish(result, Store(first.store), folder, opts.notebook, named, own_parameters=opts.parameters)
@@ -168,7 +179,8 @@ def import_runs(*sources: RunLike, opts: ImportOptions) -> list[Run]:
     """Store results made elsewhere. Results that are stored already are returned as they are, not stored again."""
     opened = Store(opts.store)
     day = require_date(opts.date, "--date")
-    found = read([str(one) if isinstance(one, (int, os.PathLike)) else one for one in sources], one_date=bool(day))
+    named = [str(one) if isinstance(one, (int, os.PathLike)) else one for one in sources]
+    found = read(named, one_date=bool(day), columns=opts.columns)
     if len(found) > 1 and (opts.name or day):
         raise PerfkitError(
             f"That holds {len(found)} runs ({names_of(found)}), so one --name or --date cannot fit them. "

@@ -185,6 +185,7 @@ class SourceText:
     model_list_changed: list[str] = field(default_factory=list)
     links: list[tuple[str, str]] = field(default_factory=list)  # a label and an address, of workflows and logs
     repro_lines: list[str] = field(default_factory=list)  # the source's own commands
+    margins: list[tuple[str, str, float]] = field(default_factory=list)  # a model, a metric and its own threshold
     part: str = ""  # while reading: what tells several runs of one file apart
     versions_only: bool = False  # while reading: the file lists packages, and no results
 

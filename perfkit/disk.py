@@ -12,6 +12,8 @@ from pathlib import Path
 
 _ABANDONED = 3600  # seconds after which a staging folder can only be that of a writer that was killed
 
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
 
 @contextlib.contextmanager
 def staging(folder: Path) -> Iterator[Path]:
@@ -67,3 +69,12 @@ def locked(folder: Path, wait: bool = True) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def as_text(data: bytes) -> str | None:
+    """A user's file, in whichever encoding its editor chose. None if it is not text."""
+    import charset_normalizer
+    import ftfy
+
+    best = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False).best()
+    return None if best is None else ftfy.fix_encoding(str(best))  # one stray byte would make Âµs of every µs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -44,9 +45,20 @@ SEARCHABLE = (  # what a bisection can follow
 )  # fmt: skip
 DECISIVE = ("latency", "speedup", "throughput", "accuracy")  # a failure of one of these is a failure of the backend
 DIAGNOSTICS = ("probe", "rmse", INTERLEAVED, DOUBT)  # kept with a run, never given a verdict
-_HIGHER_IS_BETTER = re.compile(
-    r"throughput|speed.?up|per.?sec|/ ?(s|sec|seconds?)\b|flops|bandwidth|\b(ops|qps|fps|hz)\b|score|accuracy"
+SCORES = re.compile(r"(.*_)?(accuracy|acc|top_?[15])")  # shares of right answers
+# Words that say which way is better. Those of the second kind could also be a part of a benchmark's name.
+_HIGHER = (
+    r"throughputs?|speed ?ups?|bandwidth|accuracy|per (s|sec|second|min|minute|hour)|[fqtirs]ps|[kmgt]?bps|"
+    r"[kmgt]flops|mfu|higher is better|↑",
+    r"[kmgt]?(fl)?ops|[kmg]?hz|[hm]bu|hfu|bw|top ?[15]|acc|score|f1|auc|m?ap|m?iou|bleu|rouge\w*|psnr|recall|speed|"
+    r"goodput|(pass|hit) ?rate|passed|improvement|savings?|compression",
 )
+_LOWER = (
+    r"latency|latencies|time|runtime|duration|elapsed|lower is better|↓",
+    r"(?<!per )([mµμun]s|sec|seconds)|ttft|tpot|itl|[cg]?mem|memory|rss|vram|bytes|[kmg]i?b|loss|err|errors?|"
+    r"perplexity|ppl|wer|r?mse|mae|instructions?|cycles|overhead|slowdown|cost|energy|watts|miss|misses|breaks|failures|drop",
+)
+_RATE = re.compile(r"/ ?(s|sec|seconds?|min|minute|h|hr|hour)$")
 
 
 def is_speed(metric: str, unit: str) -> bool:
@@ -54,10 +66,26 @@ def is_speed(metric: str, unit: str) -> bool:
     return metric in ("latency", "throughput") or unit.endswith("/s")
 
 
+@functools.lru_cache(4096)
+def direction(name: str, unit: str, of_case: bool = False) -> str:
+    """`higher` or `lower`, whichever is better; empty if neither the unit nor the name is known to say.
+
+    The last telling word counts: `memory_bandwidth` is a bandwidth. `of_case` is for a benchmark's own name.
+    """
+    if unit in ("s", "B", "count"):
+        return "lower"
+    if _RATE.search(unit.lower()):
+        return "higher"
+    words = " ".join(re.findall(r"[^\W_]+|[↑↓]", f"{name} {unit}".lower().replace("/", " per ")))
+    ends = []
+    for better, (sure, likely) in (("higher", _HIGHER), ("lower", _LOWER)):
+        form = rf"(?<!\S)(?:{sure}|(?:{likely}){'$' if of_case else ''})(?!\S)"
+        ends += [(match.end(), -match.start(), better) for match in re.finditer(form, words)]
+    if ends:
+        return max(ends)[2]
+    return "higher" if unit.lower() in ("x", "×") else ""
+
+
 def metric_info(name: str, unit: str = "") -> Metric:
-    """What is known of a metric. Of an unknown one, lower is better unless its name or unit reads as a rate."""
-    if name in METRICS:
-        return METRICS[name]
-    words = f"{name} {unit}".lower().replace("_", " ")
-    cost = unit in ("s", "B") or re.search(r"latency|\btime\b", words)
-    return Metric(unit, "higher" if _HIGHER_IS_BETTER.search(words) and not cost else "lower", name)
+    """What is known of a metric. Its `better` is empty if that is unknown."""
+    return METRICS.get(name) or Metric(unit, direction(name, unit), name)

@@ -128,6 +128,19 @@ class OnlyOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ColumnOptions(Options):
+    columns: Annotated[
+        Assignments,
+        Flag(
+            "What a column or metric is, such as tps=higher, time=ms, size=case or B=target; may be repeated.",
+            "--column",
+            "NAME=WORDS",
+            repeats=True,
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class BackendOptions(Options):
     baseline_backend: Annotated[str | None, Flag("Compare backends: the baseline one.", metavar="NAME")] = None
     target_backend: Annotated[str | None, Flag("Compare backends: the target one.", metavar="NAME")] = None
@@ -301,7 +314,7 @@ class FromOptions(RowFilters):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareOptions(StoreOptions, BackendOptions, OnlyOptions, ThresholdOptions):
+class CompareOptions(StoreOptions, ColumnOptions, BackendOptions, OnlyOptions, ThresholdOptions):
     pass
 
 
@@ -321,13 +334,13 @@ class ReportOptions(CompareOptions, OutOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImportOptions(StoreOptions):
+class ImportOptions(StoreOptions, ColumnOptions):
     name: RunName = None
     date: Annotated[str | None, Flag("The nightly's date, if the files do not give it.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class HistoryOptions(StoreOptions, OnlyOptions):
+class HistoryOptions(StoreOptions, ColumnOptions, OnlyOptions):
     since: Annotated[Any, Flag("Show only changes from this date on.", metavar="DATE")] = None
     threshold: Annotated[
         thresholds.Threshold, Flag("The smallest lasting change to report.", otherwise=_percent(thresholds.STEP))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import hashlib
 import html
+import itertools
 import json
 import math
 import re
@@ -22,6 +23,7 @@ from perfkit.privacy import screen
 from perfkit.values import levels_of, reduce_run
 
 MOST_COMPILE_THREADS = 32  # a measured run compiles on a thread for each core, up to Inductor's own limit
+_CHUNK = 20_000
 
 # Every column of the long table, with the value that it has where a source gives none.
 COLUMNS: dict[str, Any] = {
@@ -29,7 +31,7 @@ COLUMNS: dict[str, Any] = {
     "batch_size": "",  # text, because upstream files hold lists as well as integers
     "value": math.nan,  # seconds or bytes, where the metric is a time or a size
     "unit": "",
-    "better": "",  # lower or higher
+    "better": "",  # lower or higher; empty if that is unknown, and lower is then assumed
     "status": OK,  # anything but ok, skipped and absent is a failure
     "reason": "",
     "log": "",  # the end of the worker's output, for a failure
@@ -44,12 +46,19 @@ COLUMNS: dict[str, Any] = {
 
 def table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
     """The long table for `rows`, each a mapping of some of COLUMNS."""
-    complete = []
-    for row in rows:
-        info = metric_info(row.get("metric", ""), row.get("unit", ""))
-        complete.append({**COLUMNS, "unit": info.unit, "better": info.better, **row})
-    types = {name: type(default) for name, default in COLUMNS.items()}
-    return pd.DataFrame(complete, columns=list(COLUMNS)).astype(types)
+    rows = iter(rows)
+    chunks = [_chunk(list(itertools.islice(rows, _CHUNK)))]
+    while len(chunks[-1]) == _CHUNK:  # so that few rows at a time are dictionaries
+        chunks.append(_chunk(list(itertools.islice(rows, _CHUNK))))
+    return chunks[0] if len(chunks) == 1 else pd.concat(chunks, ignore_index=True)
+
+
+def _chunk(rows: list[Mapping[str, Any]]) -> pd.DataFrame:
+    columns = {name: [row.get(name, default) for row in rows] for name, default in COLUMNS.items()}
+    infos = list(map(metric_info, columns["metric"], columns["unit"]))
+    columns["unit"] = [row.get("unit", info.unit) for row, info in zip(rows, infos, strict=True)]
+    columns["better"] = [row.get("better", info.better) for row, info in zip(rows, infos, strict=True)]
+    return pd.DataFrame({name: pd.Series(columns[name], dtype=type(default)) for name, default in COLUMNS.items()})
 
 
 def cases_in(rows: pd.DataFrame) -> set[Case]:
@@ -127,7 +136,8 @@ class Run:
         """Equal for two runs that hold the same results, whatever they are called and wherever they were read."""
         facts = [self.date, self.software, self.commits, self.machine, self.settings]
         facts.append(self.baseline.fingerprint() if self.baseline else "")
-        rows = sorted(self.samples.to_csv(index=False).splitlines())
+        samples = self.samples.assign(better=self.samples["better"].replace("", "lower"))
+        rows = sorted(samples.to_csv(index=False).splitlines())
         return hashlib.sha256(json.dumps([facts, rows], sort_keys=True).encode()).hexdigest()[:16]
 
     def cases(self) -> set[Case]:

@@ -20,7 +20,7 @@ from perfkit.case import CASE, Case
 from perfkit.disk import staging, write_all, write_through
 from perfkit.errors import PerfkitError
 from perfkit.locations import STORE, locate, workspace_root
-from perfkit.records import COLUMNS, Notice, Run, cases_in
+from perfkit.records import COLUMNS, Notice, Run, cases_in, find_date
 
 StoreLike = str | os.PathLike[str] | None
 
@@ -48,6 +48,12 @@ class _RunFile:
     notices: tuple[Notice, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)
     baseline: _RunFile | None = None
+
+    def __post_init__(self) -> None:
+        if self.date and find_date(self.date) != self.date:
+            raise ValueError(f"the date {self.date!r} is not written as YYYY-MM-DD")
+        if self.created and not find_date(self.created[:10]):
+            raise ValueError(f"`created` is {self.created!r}, which does not start with a date")
 
     def header(self) -> Run:
         facts = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "fingerprint"}
@@ -119,7 +125,7 @@ class Entry:
     def _table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         try:
             with (self.folder / f"{name}.parquet").open("rb") as file:
-                return pd.read_parquet(file, columns=columns)
+                return pd.read_parquet(file, columns=columns, page_checksum_verification=True)
         except (OSError, ValueError) as error:
             raise _damaged(self.folder, f"{name}.parquet: {error}") from None
 
@@ -131,6 +137,7 @@ class Store:
         if self.path.exists() and not self.path.is_dir():
             raise PerfkitError(f"The store {self.path} is a file. Name a folder with --store or PERFKIT_STORE.")
         self.problems: dict[str, str] = {}  # the name of each run that cannot be opened -> why
+        self.passed_over: dict[str, str] = {}  # the same for those whose tables turned out to be damaged
         self._entries: list[Entry] | None = None
 
     @property
@@ -188,10 +195,10 @@ class Store:
             folder.mkdir()
             info = {"format": FORMAT, "fingerprint": run.fingerprint(), **run.describe()}
             write_through(folder / "run.json", json.dumps(info, indent=1).encode() + b"\n")
-            write_through(folder / "summary.parquet", run.summary().to_parquet(index=False, compression="zstd"))
+            write_through(folder / "summary.parquet", _parquet(run.summary()))
             for name, side in (("samples", run), ("baseline", run.baseline)):
                 if side:
-                    write_through(folder / f"{name}.parquet", side.samples.to_parquet(index=False, compression="zstd"))
+                    write_through(folder / f"{name}.parquet", _parquet(side.samples))
                     for file, text in side.files.items():
                         write_through(folder / f"{name}.files" / _folder_name(file), text.encode())
             try:
@@ -244,6 +251,10 @@ class Store:
             hidden = details.confirms or details.shard or details.stands_for in names
             if not hidden and (with_bad or entry.name not in bad):
                 yield entry
+
+
+def _parquet(frame: pd.DataFrame) -> bytes:
+    return bytes(frame.to_parquet(index=False, compression="zstd", write_page_checksum=True))
 
 
 def _damaged(folder: Path, cause: str) -> PerfkitError:

@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin
 
 import msgspec
 
+from perfkit.disk import as_text
 from perfkit.errors import PerfkitError
 
 # A Python type -> the TOML values that stand for it, and their name. As in Python, a boolean counts as a number.
@@ -26,9 +27,10 @@ _TOML_FORMS: dict[Any, tuple[Any, str]] = {
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
-        has_utf16_mark = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(data.decode("utf-16" if has_utf16_mark else "utf-8-sig"))
+        text = as_text(path.read_bytes())
+        if text is None:
+            raise ValueError("it is not text")
+        return tomllib.loads(text)
     except (OSError, ValueError, RecursionError) as error:
         raise PerfkitError(
             f'{path} cannot be read as TOML: {error}. Check the path, and that each line is like threads = "single".'

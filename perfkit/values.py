@@ -44,6 +44,7 @@ class Level:
     hardware: str = ""
     samples: dict[int, dict[int, float]] = field(default_factory=dict)  # process -> round -> value
     lost_repeats: list[str] = field(default_factory=list)  # the statuses of those that gave no value, where others did
+    direction_assumed: bool = False  # nothing says which way is better
 
     @cached_property
     def by_process(self) -> dict[int, float]:
@@ -110,6 +111,8 @@ def _reduce_repeats(key: Key, rows: list[int], columns: dict[str, list[Any]]) ->
         last = next(row for row in reversed(rows) if row not in blank)
         lost = [BLANK if row in blank else statuses[row] for row in rows]
     level = Level(key, *(columns[name][last] for name in _FACTS))
+    if not level.better:
+        level.better, level.direction_assumed = "lower", key.metric not in DIAGNOSTICS
     if level.reason or level.log:  # these are shown and shared; the samples keep the whole text
         level.reason = without_folders(_PLAINER.get(level.reason, level.reason))
         level.log = without_folders(level.log)
@@ -217,4 +220,4 @@ def failures(levels: dict[Key, Level]) -> dict[tuple[Case, str], Level]:
 def stand_in(key: Key, cause: Level) -> Level:
     """The level of a metric that `cause` kept from being measured."""
     info = metric_info(key.metric)
-    return Level(key, cause.status, cause.reason, cause.log, cause.batch_size, info.unit, info.better)
+    return Level(key, cause.status, cause.reason, cause.log, cause.batch_size, info.unit, info.better or "lower")

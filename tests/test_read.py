@@ -190,7 +190,7 @@ def test_an_unknown_column_that_tells_rows_apart_is_not_merged_away(write):
     [
         ("name,value,unit\nm,1000,images/sec", ("1000", "500"), ["regression"]),
         ("name,metric,value,unit\nm,foreach_ops_latency,1,ms", (",1,", ",2,"), ["regression"]),
-        ("name,latency_ms,accuracy\nm,12,0.76", ("12", "24"), ["regression"]),
+        ("name,latency_ms,accuracy\nm,12,0.76", ("12", "24"), ["regression", "unchanged"]),
         ("name,memory_mb,latency_ms\nm,100,12", ("12", "24"), ["unchanged", "regression"]),
         ("name,value,unit\nsum,12,us\nmean,3,us", ("12", "24"), ["regression", "unchanged"]),
         ("name,value,status\nm,1,Done\nn,1,done", ("Done", "SKIPPED"), ["removed", "unchanged"]),
@@ -316,7 +316,7 @@ LAUGHS = "control_env: &a0 [x, x]\n" + "".join(f"k{n}: &a{n} [*a{n - 1}, *a{n - 
         ("<div>" * 5000 + "Affected Tests:", "nests deeper"),
         (LAUGHS, "expands past"),
         ("control_env: !!python/object/apply:os.getcwd []", "never loaded"),
-        (b"PK\x03\x04", "Save it as CSV"),
+        (b"PK\x03\x04", "cannot be unpacked"),
         (" \n", "empty"),
     ],
     ids=lambda value: str(value)[:24],

@@ -64,7 +64,7 @@ def is_timing(row: Row, result: Comparison) -> bool:
 
 
 def _is_open(row: Row, result: Comparison) -> bool:
-    if "new_failed_repeats" in row.flags:
+    if "new_failed_repeats" in row.flags or "direction_assumed" in row.flags:
         return True
     if row.verdict == "removed":
         return "metric_only" in row.flags and is_speed(row.metric, row.unit)

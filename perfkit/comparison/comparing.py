@@ -61,7 +61,8 @@ def compare_runs(
 
     result = Comparison(baseline, target, limits, _with_sides(rows), given=given, asked=given.threshold)
     result.confirmed = confirmation is not None
-    result.warnings = differences.warnings(baseline, target) + differences.lost_repeats(result)
+    result.warnings = differences.warnings(baseline, target)
+    result.warnings += differences.lost_repeats(result) + differences.assumed_directions(result)
     if confirmation:  # what its workers warned of holds for the rows that it replaces
         result.warnings += [notice for notice in confirmation.notices if notice not in result.warnings]
     if shift:

@@ -42,6 +42,15 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
     return found
 
 
+def assumed_directions(result: Comparison) -> list[Notice]:
+    rows = [row for row in result.results if row.level.direction_assumed and row.change]
+    names = [row.case.model if row.metric == "value" else row.metric for row in rows]
+    if not names:
+        return []
+    text = f"It is not known which way is better for {listed(names, 8)}, so lower is assumed and a fall is not cleared."
+    return [Notice("direction_assumed", f"{text} Say which with --column NAME=higher or NAME=lower.")]
+
+
 def lost_repeats(result: Comparison) -> list[Notice]:
     """A warning for each side on which some repeats of a result failed or are blank, while others worked."""
     found = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -67,11 +66,13 @@ def alike(target: Run, store: Store) -> list[Entry]:
     return earlier(target, (entry for entry in nightlies(store) if settings_of(entry.header) == settings))
 
 
-def summaries(target: Run, entries: list[Entry], most: int) -> list[tuple[Entry, pd.DataFrame]]:
+def summaries(
+    target: Run, entries: list[Entry], most: int, problems: list[str] | None = None
+) -> list[tuple[Entry, pd.DataFrame]]:
     """The newest `most` of `entries` that share cases and hardware with the target, oldest first."""
     found: list[tuple[Entry, pd.DataFrame]] = []
     cases, hardware = target.cases(), set(target.samples["hardware"])
-    for entry, summary in readable(entries):
+    for entry, summary in readable(entries, problems):
         if not cases or hardware & set(summary["hardware"].unique()) and share_cases(cases_in(summary), cases):
             found.insert(0, (entry, summary))
         if len(found) == most:
@@ -92,15 +93,19 @@ def readable(entries: Iterable[Entry], problems: list[str] | None = None) -> Ite
 def rolling_baseline(word: str, target: Run, store: Store) -> Run:
     match = ROLLING.fullmatch(word)
     assert match
-    window = summaries(target, alike(target, store), int(match[1] or WINDOW))
+    problems: list[str] = []
+    window = summaries(target, alike(target, store), int(match[1] or WINDOW), problems)
+    store.passed_over |= {problem: problem for problem in problems}
     if len(window) % 2 == 0:
         window = window[1:]  # an odd number, so that the median is one night's value
     worked = [int((summary["status"] == OK).sum()) for _, summary in window]
     middle_first = [*range(len(window) // 2, len(window)), *range(len(window) // 2)]
     for place in sorted(middle_first, key=lambda place: 4 * worked[place] < 3 * max(worked)):  # an outage's build last
         entry = window[place][0]
-        with contextlib.suppress(PerfkitError):
+        try:
             return rolling(entry.open(), [summary for _, summary in window], [e.header.date for e, _ in window])
+        except PerfkitError as error:
+            store.passed_over[entry.name] = str(error)
     raise PerfkitError(
         f"{store.path} has no run before {target.name} of the same cases, machine and settings, so there is no "
         "rolling baseline. Name a run instead."

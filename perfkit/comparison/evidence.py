@@ -104,6 +104,11 @@ def gather(
     paired = target.baseline is baseline and target.origin == "paired"
     shards = target.details.shard.of if target.details.shard else 1
     rows = weigh(levels_of(baseline), levels_of(target), thresholds, given, past, paired, shards)
+    stated = [*target.details.source_text.margins, *baseline.details.source_text.margins]
+    margins = {(model, metric): margin for model, metric, margin in stated if given.threshold is None}
+    for key, row in rows.items() if margins else ():
+        if (margin := margins.get((key.case.model, key.metric))) is not None:
+            rows[key] = replace(row, threshold=margin, least_move=margin)
     if _compiled_differently(baseline, target):
         for key, row in rows.items():
             if key.metric == "compile_latency" and row.has_values:
@@ -197,7 +202,7 @@ def _change(old: float | None, new: float | None, published: float) -> float | N
 
 
 def _unlike(before: Level, after: Level, mixed: bool) -> str:
-    if before.unit != after.unit:
+    if before.unit.lower() != after.unit.lower():
         return "unit"
     if before.batch_size and after.batch_size and before.batch_size != after.batch_size:
         return "batch_size"

@@ -59,17 +59,20 @@ class RunFinder:
         if new.baseline:
             return new.baseline, new
         if old := next((run for run in reversed(earlier) if share_cases(run.cases(), new.cases())), None):
-            if not (old.date and new.date):
+            by_version = len({old.software.get("torch"), new.software.get("torch"), None}) == 3
+            if not (old.date and new.date or by_version):
                 raise PerfkitError(
                     f"{baseline} holds {old.name} and {new.name}, and no dates say which is newer. "
                     "Name each: `perfkit compare BASELINE TARGET`."
                 )
-            if old.date == new.date:
+            if old.date == new.date and not by_version:
                 text = f"{old.name} and {new.name} have the same date, so they are taken in file order."
                 new = replace(new, notices=(*new.notices, Notice("order_assumed", text)))
             return old, new
         if chosen := previous(new, self.store):
             return chosen.open(), new
+        if self.store.passed_over:
+            raise PerfkitError(" ".join(self.store.passed_over.values()))
         raise NoBaseline(
             f"{new.name} carries no baseline, and {self.store.path} has no earlier run of the same cases. "
             "Name one: `perfkit compare BASELINE TARGET`. `perfkit report RUN` shows a run on its own.",
@@ -80,7 +83,7 @@ class RunFinder:
         """The latest other run that has cases in common with `baseline`."""
         old = self.one(baseline)
         others = (entry for entry in self.store.newest_first() if entry.name != old.name)
-        if chosen := next(filter(_comparable_with(old), others), None):
+        if chosen := next(filter(_comparable_with(old, self.store), others), None):
             return chosen.open()
         raise PerfkitError(f"{self.store.path} has no other run of the cases in {old.name}. Name a target.")
 
@@ -112,7 +115,7 @@ def previous(run: Run, store: Store) -> Entry | None:
     """The latest earlier run with cases in common, from the same kind of machine if there is one."""
     entries = (entry for entry in store.newest_first() if entry.header.origin in ("measured", "imported", run.origin))
     candidates = sorted(earlier_runs.earlier(run, entries), key=lambda entry: entry.header.machine != run.machine)
-    return next(filter(_comparable_with(run), candidates), None)
+    return next(filter(_comparable_with(run, store), candidates), None)
 
 
 def confirmation_of(old: Run, new: Run, store: Store) -> Run | None:
@@ -144,14 +147,15 @@ def _is_run_folder(path: Path) -> bool:
     return all(os.path.isfile(path / name) for name in ("run.json", "samples.parquet"))  # noqa: PTH113
 
 
-def _comparable_with(run: Run) -> Callable[[Entry], bool]:
+def _comparable_with(run: Run, store: Store) -> Callable[[Entry], bool]:
     cases = run.cases()
 
     def comparable(entry: Entry) -> bool:
         try:
             entry.check()
             return not cases or share_cases(entry.cases(), cases)
-        except PerfkitError:  # a damaged run must not hide the ones behind it
+        except PerfkitError as error:  # a damaged run must not hide the ones behind it
+            store.passed_over[entry.name] = f"{entry.name} was passed over. {error}"
             return False
 
     return comparable
@@ -164,7 +168,7 @@ def _best_entry(text: str, store: Store, like: Run | None) -> Entry:
         raise PerfkitError(f"{store.path} has no runs. Make one with `perfkit run` or `perfkit import`.")
     if like:
         found = [entry for entry in found if entry.name != like.name] or found
-        found = list(filter(_comparable_with(like), found)) or found
+        found = list(filter(_comparable_with(like, store), found)) or found
     found.sort(key=lambda entry: entry.name.startswith("example-"))  # the user's own runs come first
     if text != "latest":
         bad = store.bad

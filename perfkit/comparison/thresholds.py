@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from perfkit.errors import PerfkitError
+from perfkit.metrics import SCORES
 
 PAIRED = 0.03
 # For latencies that were not paired, each kind of run keeps the rule of the report that it is modelled on.
@@ -14,6 +15,7 @@ BEYOND_NOISE = 0.04  # where a series' noise is known, a change beyond it counts
 COMPILE, OPTIM_COMPILE = 0.20, 2.0
 MEMORY = 0.10
 COUNTS = 0.0
+SCORE = 0.01  # for an accuracy in figures, which timing noise does not move
 OPERATORS = 0.05  # their number drifts a little with every change to PyTorch's decompositions
 STEP, COARSE_STEP = 0.03, 0.10  # in a history; the second is for compile latency and memory
 
@@ -43,6 +45,8 @@ class Thresholds(NamedTuple):
     def of(self, metric: str, unit: str) -> float:
         if metric == "operators" and unit != "B":
             return max(self.counts, OPERATORS)
+        if SCORES.fullmatch(metric):
+            return min(self.latency, SCORE)
         return float(getattr(self, family(metric, unit)))
 
 

@@ -37,8 +37,16 @@ def judge(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | None, be
         ruling = _with_repeats(own, _by_values(own, others, shift))
     else:
         ruling = _by_status(own)
+    if own.level.direction_assumed and ruling.verdict in MOVED:
+        ruling = _of_unknown_direction(ruling)
     row = _row(own, ruling, shift)
     return _confirmed(before, row) if before else row
+
+
+def _of_unknown_direction(ruling: Ruling) -> Ruling:
+    """A rise is flagged, since most metrics are costs. A fall is not cleared, since this one may be a rate."""
+    verdict = "regression" if ruling.verdict == "regression" else "inconclusive"
+    return Ruling(verdict, "It is not known which way is better.", (*ruling.flags, "direction_assumed"))
 
 
 def worth_confirming(row: Row) -> bool:
@@ -130,7 +138,8 @@ def _by_values(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | Non
 
     gap = math.inf if own.old is None or own.new is None else abs(own.new - own.old)
     past_threshold = abs(own.harm) > math.log1p(own.threshold) and alone.verdict != "unchanged"
-    if own.level.unit == "B" and gap < TINY_BYTES and alone.verdict != "unchanged":
+    is_measured = bool(own.level.hardware) or own.source == "paired"  # another source's unit may not be bytes at all
+    if is_measured and own.level.unit == "B" and gap < TINY_BYTES and alone.verdict != "unchanged":
         return Ruling("unchanged", f"It moved by only {show(gap, 'B')}.", (*flags, "tiny"))
     if past_threshold and _is_implausible(own):
         note = f"One value moved by over {IMPLAUSIBLE}x: likely a measuring fault, such as a compilation being timed."

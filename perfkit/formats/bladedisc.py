@@ -21,7 +21,7 @@ from perfkit.records import Run, table
 from perfkit.values import Level
 
 _COLUMN = re.compile(r"(.+?)_?\((latency|speedup|correctness|clusters|compiled|subgraphs)\)")
-SIGNAL = re.compile(r"(.+)\[(\S+) \((\w+)\)\] (?:status changed, )?(\S+) (?:->|→) (\S+?)(?:, ([+-]?[\d.e-]+)%)?")
+SIGNAL = re.compile(r"(.+)\[(\S+) \((\w+)\)\] (?:status changed, ?)?(\S+?) ?(?:->|→) ?(\S+?)(?:, ?([+-]?[\d.e-]+) ?%)?")
 MODEL_LIST_CHANGED = "model list changes, please update baseline files"
 BLADE_METRICS = {"latency": "latency", "speedup": "speedup", "clusters": "graphs", "compiled": "operators"}
 # The backends and metrics that upstream's issue lists, in its order.

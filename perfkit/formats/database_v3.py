@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,7 +15,9 @@ from perfkit.details import Details
 from perfkit.formats import dynamo_csv
 from perfkit.formats.common.cells import Columns, accuracy, build, number_in, outcome
 from perfkit.formats.common.exporting import Files, exported_levels
-from perfkit.metrics import METRICS
+from perfkit.formats.common.quantities import unit_inside
+from perfkit.formats.table_columns import changes_every_run
+from perfkit.metrics import METRICS, direction
 from perfkit.records import Run, find_date, kind_of, table
 from perfkit.values import Level
 
@@ -92,7 +95,14 @@ def _case(record: Record, suite_of_file: str) -> tuple[Columns, dict[str, str]]:
     if benchmark.get("name") == "perfkit":
         case |= {name: extra[name] for name in CASE[3:] if name in extra}
     settings = {name: json.dumps(value).strip('"') for name, value in extra.items() if name not in _NOT_SETTINGS}
+    settings = {name: text for name, text in settings.items() if not _is_passing(name, text)}
     return {name: str(value or "") for name, value in case.items()}, settings
+
+
+def _is_passing(name: str, text: str) -> bool:
+    """Whether it is a measurement or the like, which is another in each run."""
+    is_measured = isinstance(number_in(text), float) and (direction(name, "") or re.search(r"\.\d{3}", text))
+    return bool(is_measured) or changes_every_run(name, text)
 
 
 def _rows(records: list[Record], suite_of_file: str) -> Iterator[Columns]:
@@ -118,11 +128,13 @@ def _rows(records: list[Record], suite_of_file: str) -> Iterator[Columns]:
             if name in (*dynamo_csv.NUMBERS, "accuracy") and values[0] is not None:
                 lines[*case.items(), ("process", process)][name] = values[0]
             continue
-        unit = METRICS[name].unit if source == "perfkit" and name in METRICS else ""  # the schema has no units
+        unit, scale = unit_inside(str(metric.get("unit") or extra.get("unit") or ""))
+        if source == "perfkit" and name in METRICS:
+            unit = METRICS[name].unit
         for index, value in enumerate(values):
             row = case | {"metric": name, "unit": unit, "process": process, "round": index}
             passes = name == "accuracy" and isinstance(value, str)
-            yield row | (accuracy(value) | {"unit": "pass"} if passes else outcome(value))
+            yield row | (accuracy(value) | {"unit": "pass"} if passes else outcome(value, scale))
     for columns, values_by_name in lines.items():
         yield from dynamo_csv.results(dict(columns), values_by_name)
 

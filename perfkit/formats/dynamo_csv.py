@@ -14,6 +14,7 @@ from perfkit.formats.common.cells import SECOND_HAND, Columns, accuracy, outcome
 from perfkit.formats.common.exporting import Files, exported_levels
 from perfkit.formats.common.sheets import BLANKS, Sheet, SheetLine
 from perfkit.formats.common.text import Refused
+from perfkit.metrics import direction
 from perfkit.records import Notice, Run, table
 from perfkit.reporting.writers import csv_text
 from perfkit.values import Level
@@ -42,10 +43,31 @@ _BACKEND = (
     r"aot_inductor|inductor(?:_no_cudagraphs|_max_autotune(?:_no_cudagraphs)?)?|aot_eager|aot_ts|aot_nvfuser|eager"
     r"|cudagraphs|nvprims_nvfuser|ts_nvfuser|openxla|onnxrt|openvino|torchao|ipex|tvm"
 )
+_SWITCHES = ("with_cudagraphs", "max_autotune", "cpp_wrapper", "freezing")
+_DASHBOARD = re.compile(
+    rf"(?P<backend>.+?)_(?:{_SUITE})_[a-z0-9_]+_(?:inference|training)_[a-z]+(?:_(?P<hardware>\w+?))??_(?:performance|accuracy)"
+)
 
 
 def recognises(header: list[str]) -> bool:
-    return "name" in header and bool({"speedup", "accuracy", "graph_breaks"} & set(header))
+    """A user's own table may have a `speedup` or an `accuracy` too, beside times of its own."""
+    is_whole = {"dev", "batch_size"} <= set(header) and {"abs_latency", "compilation_latency", "calls_captured"} & set(
+        header
+    )
+    has_lead = "name" in header and {"speedup", "accuracy", "graph_breaks"} & set(header)
+    return bool(has_lead and (is_whole or not _other_metrics(header)))
+
+
+def _other_metrics(header: list[str]) -> list[str]:
+    others = (name for name in header if name not in (*NUMBERS, "accuracy", "unique_graph_breaks"))
+    return [name for name in others if name in ("value", "mean", "median") or direction(name, "")]
+
+
+def has_scores(sheet: Sheet) -> bool:
+    """Whether its accuracy is a figure. The harness writes a word there, or 0."""
+    place = sheet.header.index("accuracy") if "accuracy" in sheet.header else len(sheet.header)
+    cells = (line.cell(place) for line in sheet.lines if len(line.cells) <= len(sheet.header))
+    return "dev" not in sheet.header and any(re.match(r"[\d.,]*[1-9]", cell) for cell in cells)
 
 
 def assumed_header(lines: list[SheetLine]) -> list[str] | None:
@@ -71,14 +93,15 @@ def from_path(path: Path) -> Columns:
         return match[1] if match else ""
 
     found["suite"] = {"timm": "timm_models"}.get(word(_SUITE), word(_SUITE))
-    found["dtype"], found["mode"] = word("float32|bfloat16|float16|amp"), word("inference|training")
+    dtype = word("float32|bfloat16|float16|amp_fp16|amp")
+    found["dtype"], found["mode"] = dtype, word("inference|training")
     backend = word(_BACKEND) or "inductor"
-    if dashboard := re.match(
-        rf"(.+?)_(?:{_SUITE})_[a-z0-9_]+_(?:inference|training)_[a-z]+_(?:performance|accuracy)", stem
-    ):
-        backend = dashboard[1][max(0, dashboard[1].find(word(_BACKEND))) :]
-    elif "dynamic" in stem:
-        found["shape"] = "dynamic"
+    if dashboard := _DASHBOARD.match(stem):
+        backend = dashboard["backend"][max(0, dashboard["backend"].find(word(_BACKEND))) :]
+        found["variant"] = f"on {dashboard['hardware']}" if dashboard["hardware"] else ""
+    else:
+        backend = "_".join([backend, *(more for more in _SWITCHES if word(more) and more not in backend)])
+        found |= {"shape": "dynamic"} if "dynamic" in stem else {}
     found["backend"] = "dynamo-eager" if backend == EAGER else backend
     found["device"] = word("|".join(DEVICES))
     if folder := THREAD_FOLDER.fullmatch(path.absolute().parent.name):
@@ -87,11 +110,25 @@ def from_path(path: Path) -> Columns:
     return found
 
 
-def read(sheets: list[Sheet], path: Path) -> list[Run]:
+def read(sheets: list[Sheet], path: Path, known: Columns | None = None) -> list[Run]:
     """A model's later rows are reruns: each is kept as a process of its own."""
-    named = from_path(path)
-    rows: list[Columns] = []
-    seen: dict[tuple[str, ...], list[dict[str, str]]] = {}
+    named = known or from_path(path)
+    seen: dict[tuple[str, ...], list[list[str]]] = {}
+    samples = table(_rows(sheets, named, seen))
+    notices = []
+    if repeated := [key[0] for key, records in seen.items() if len(records) > 1]:
+        rule = "The last row's status and batch size are used, with the median of the rows that match them."
+        notices.append(Notice("repeated_rows", f"{path.name} has several rows for {', '.join(repeated[:5])}. {rule}"))
+    if others := [name for sheet in sheets for name in _other_metrics(sheet.header)]:
+        text = f"The harness's columns are read, and these are left out: {', '.join(dict.fromkeys(others))}."
+        notices.append(
+            Notice("unread_column", f"{text} To compare them, save them with the names in a file of their own.")
+        )
+    return [Run(samples, kind="inductor", notices=tuple(notices))]
+
+
+def _rows(sheets: list[Sheet], named: Columns, seen: dict[tuple[str, ...], list[list[str]]]) -> Iterator[Columns]:
+    """`seen` gets the lines of each model."""
     for sheet in sheets:
         for line, record in sheet.records():
             values = _values(sheet, line, record)
@@ -104,19 +141,14 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
             }
             case |= {
                 "batch_size": sheet.batch_size(line, record.get("batch_size", "")),
-                "variant": record.get("tag", ""),
+                "variant": ", ".join(filter(None, [named.get("variant"), record.get("tag")])),
             }
             earlier = seen.setdefault(
                 (case["model"], case["device"], case["variant"], *values.keys() & {"accuracy"}), []
             )
-            if record not in earlier[-1:]:  # the same line twice is one measurement
-                rows += results(case | {"process": len(earlier)}, values)
-                earlier.append(record)
-    notices = []
-    if repeated := [key[0] for key, records in seen.items() if len(records) > 1]:
-        rule = "The last row's status and batch size are used, with the median of the rows that match them."
-        notices.append(Notice("repeated_rows", f"{path.name} has several rows for {', '.join(repeated[:5])}. {rule}"))
-    return [Run(table(rows), kind="inductor", notices=tuple(notices))]
+            if line.cells not in earlier[-1:]:  # the same line twice is one measurement
+                yield from results(case | {"process": len(earlier)}, values)
+                earlier.append(line.cells)
 
 
 def _values(sheet: Sheet, line: SheetLine, record: dict[str, str]) -> dict[str, Any] | None:

@@ -19,12 +19,13 @@ from perfkit.comparison.answer import NOT_WORSE
 from perfkit.comparison.results import MOVED, Comparison, Row
 from perfkit.details import Details
 from perfkit.formats import intel_versions, torchbench_names
-from perfkit.formats.common.cells import Columns, outcome
+from perfkit.formats.common.cells import Columns, number_in, outcome
+from perfkit.formats.common.documents import model_in_title
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import Refused
 from perfkit.formats.intel_repro_line import find_repro, repro_lines
 from perfkit.measuring.repro_commands import repro_commands
-from perfkit.metrics import ABSENT
+from perfkit.metrics import ABSENT, METRICS
 from perfkit.records import Notice, Run, find_date, table
 from perfkit.reporting import tables
 from perfkit.reporting.markup import fenced, unlinked
@@ -42,13 +43,14 @@ _WORDS = {
         "float16": r"(?<!amp[ _])fp16|float16",
     },
     "shape": {"static": "static", "dynamic": "dynamic"},
-    "wrapper": {"default": "default[ _/](?:wrapper|cpp)", "cpp": r"cpp[ _]wrapper|c\+\+ wrapper"},
+    "wrapper": {"default": "default[ _/]?(?:wrapper|cpp)", "cpp": r"cpp[ _-]?wrapper|c\+\+ wrapper"},
     "layout": {"first": "channels[ _]first", "last": "channels[ _]last"},
     "threads": {"single": "single[ _-](?:thread|core)", "multiple": "multi(?:ple)?[ _-]?threads?"},
     "mode": {"inference": "inference", "training": "training"},
     "device": {"cuda": "cuda", "cpu": "cpu"},
     "backend": {"aot_inductor": "aot_?inductor|aoti", "inductor-max-autotune": r"(?:inductor[_-])?max[ _-]autotune"},
 }
+_QUANTIZED = re.compile(r"^(?!.*(?:latency|time|_ms))(?:ptq|qat|.*quant)")  # these columns hold throughput or accuracy
 _RATIO_SLACK = 0.011  # the published ratios are rounded to two places
 _SIDE_COLUMNS = ("batch_size", "speed_up", "inductor", "eager", "compilation_latency")
 COLUMNS = [
@@ -67,8 +69,23 @@ def recognises(header: list[str]) -> bool:
 
 
 def is_results(header: list[str]) -> bool:
-    two_sided = any(name.endswith("_new") and f"{name[:-4]}_old" in header for name in header)
+    paired = [name[:-4] for name in header if name.endswith("_new") and f"{name[:-4]}_old" in header]
+    two_sided = "inductor" in paired or "speed_up" in paired or any(map(_QUANTIZED.search, paired))
     return two_sided or header.count("inductor") == 2 or {"name", "accuracy", "perf"} <= set(header)
+
+
+def with_header(lines: list[SheetLine]) -> list[SheetLine]:
+    """Rows quoted without their header get it back, if their ratio shows that the columns are the usual ones."""
+    for at, line in enumerate(lines):
+        if recognises(line.header):
+            break
+        figures = [number_in(cell) for cell in line.cells[-14:]]
+        if len(line.cells) in (15, 17) and all(isinstance(figure, float) for figure in figures):
+            new, old, ratio = (float(figures[place]) for place in (2, 7, 12))
+            if new and abs(old / new - ratio) <= _RATIO_SLACK * max(1, ratio):
+                header = COLUMNS if len(line.cells) == 15 else ["suite", "name", "thread", *COLUMNS[1:]]
+                return [*lines[:at], SheetLine(0, header), *lines[at:]]
+    return lines
 
 
 def read(sheets: list[Sheet], path: Path, after: list[SheetLine] | None = None) -> list[Run]:
@@ -108,6 +125,14 @@ def _said(text: str) -> dict[str, str]:
     return said | {name: value.strip() for name, value in re.findall(r"\b(backend|variant): ([^;\n]+)", text)}
 
 
+def _quantized_metric(captions: list[str]) -> str:
+    """What a table of quantized models holds, by the nearest caption that says."""
+    for caption in reversed(captions[-3:]):
+        if said := re.findall(r"\b(acc|perf|throughput|latency)", caption.lower()):
+            return {"acc": "accuracy", "latency": "latency"}.get(said[-1], "throughput")
+    return "throughput"
+
+
 def _closes_block(line: SheetLine) -> bool:
     return line.cells.count("*") > len(line.cells) / 2 or set(line.cells) <= {"*", ""}
 
@@ -124,10 +149,15 @@ class _Report:
         self.form = "2023"
         opening = _prose(sheets[0].before)
         self.title = next((line for line in opening.split("\n") if re.search("regression|failure", line, re.I)), "")
+        self.first_line = opening.partition("\n")[0]
         prose = _prose([line for sheet in sheets for line in sheet.before] + after)
         against = re.search(r"(?:compared? (?:with|to)|against)\s+(?:the\s+)?(\S+)", prose, re.IGNORECASE)
         dated = re.search(r"\b(?:in|on)\s+(?:the\s+)?(20\d\d[-_]\d\d[-_]\d\d)", prose)
         self.dates = {"old": find_date(against[1]) if against else "", "new": find_date(dated[1]) if dated else ""}
+        for line in (line for line in prose.split("\n") if re.search(r"\b(vs|versus|model)\b", line, re.IGNORECASE)):
+            days = sorted({find_date(word) for word in line.split()} - {""})
+            if len(days) == 2 and not self.dates["old"]:
+                self.dates = {"old": days[0], "new": days[1]}
         self.commands = repro_lines(prose)
         # A repro line stands before its table, or at the end of a report that has only one.
         self.only_repro = find_repro(prose) if sum(is_results(sheet.header) for sheet in sheets) == 1 else None
@@ -142,6 +172,7 @@ class _Report:
         own = {name: repro[name] for name in (*CASE[2:], "backend") if name in repro and repro[name] != "all"}
         own |= _said(re.sub(r"perfkit (?:run|ab) .*", "", caption))
         config = {"backend": "inductor", "device": "cpu"} | _said(self.title) | own
+        lists_all_failures = bool(re.search(r"^Failures in \w+$", _prose(sheet.before[-1:])))  # a workbook's sheet
         starred = any(_closes_block(line) for line in sheet.lines)
         blocks = iter(("multiple", "single") if starred else ())
         threads = next(blocks, config.get("threads", ""))
@@ -150,10 +181,11 @@ class _Report:
             if _closes_block(line):
                 threads = next(blocks, "")
                 continue
-            model = record.get("name", "") if "name" in sheet.header else self._model_in_title()
+            model = record.get("name", "") if "name" in sheet.header else self._model_in_title(repro)
             suite = record.get("suite") or (repro["suite"] if repro.get("model") == model else "")
             suite = suite or ("torchbench" if "torchbench model" in self.title.lower() else "")
-            case = config | {"suite": suite, "model": model, "threads": record.get("thread", threads).lower()}
+            case = config | {"metric": _quantized_metric(leading or [self.title])}
+            case |= {"suite": suite, "model": model, "threads": record.get("thread", threads).lower()}
             whole = model and len(line.cells) >= len(
                 [name for name in sheet.header if name and "ratio" not in name and name != "reason"]
             )
@@ -163,7 +195,8 @@ class _Report:
                 fixed = "fixed" in caption.lower()
                 rows = _failure(case, record, fixed) if "perf" in record else self._timings(sheet, line, record, case)
                 for side, row in rows:
-                    self.rows[side].append(row)
+                    if side == "new" or not lists_all_failures:
+                        self.rows[side].append(row)
 
     def _name_columns(self, sheet: Sheet) -> None:
         """Early tables repeat their column names under two dates. The later date, or else the left group, is new."""
@@ -179,17 +212,17 @@ class _Report:
                     header[at] = f"{name}_{right if name in unsided[:at] else left}"
         sheet.header = header
 
-    def _model_in_title(self) -> str:
-        match = re.search(r"\bmodel\s+(\S+)", self.title, re.IGNORECASE)
-        if not match:
+    def _model_in_title(self, repro: dict[str, str]) -> str:
+        model = model_in_title(self.title) or repro.get("model") or model_in_title(self.first_line)
+        if not model:
             raise Refused("its table has no column of model names, and its title names no model. Add a `name` column.")
-        return match[1]
+        return model
 
     def _is_new(self, line: SheetLine, case: Columns, has_caption: bool, failure: bool) -> bool:
         """A copied page repeats its tables. Two different rows for what seems one case are numbered, to keep both."""
 
         def identity() -> tuple[str, ...]:
-            return (*(case.get(name, "") for name in (*CASE, "backend")), str(failure))
+            return (*(case.get(name, "") for name in (*CASE, "backend", "metric")), str(failure))
 
         earlier = self.seen.setdefault((case["model"], *line.cells), [])
         if earlier and (not failure or not has_caption or identity() in earlier):
@@ -215,8 +248,13 @@ class _Report:
             row = case | {"batch_size": sheet.batch_size(line, record.get(f"batch_size_{side}", ""))}
             if field not in _FIELDS and "inductor_new" not in numbers:  # quantization: the name ends in its metric
                 key = torchbench_names.parse(case["model"]).columns
-                row |= key | {"variant": field, "backend": case["backend"], "label": ""}
-                row |= {"metric": "throughput", "better": "higher"} if key["metric"] == "value" else {}
+                variant = " ".join(filter(None, [field, case.get("variant")]))
+                row |= key | {"variant": variant, "backend": case["backend"], "label": ""}
+                if key["metric"] == "value":
+                    metric = "accuracy" if "acc" in field else case["metric"]
+                    row |= {"metric": metric, "better": METRICS[metric].better}
+                if row["metric"] == "accuracy":
+                    row["unit"] = ""
                 yield side, row | outcome(number, torchbench_names.parse(case["model"]).scale)
             elif field in _FIELDS:
                 row |= {"metric": _FIELDS[field]} | ({"backend": EAGER} if field == "eager" else {})

@@ -15,6 +15,7 @@ from perfkit.details import Details
 from perfkit.formats.bladedisc import blade_target
 from perfkit.formats.common.cells import SECOND_HAND
 from perfkit.formats.dynamo_csv import THREAD_FOLDER
+from perfkit.formats.table_sides import version_key
 from perfkit.records import Notice, Run, find_date
 
 
@@ -56,7 +57,7 @@ def merge(parts: list[Part], one_date: bool) -> list[Run]:
     runs = [_join(same, listings) for group in groups.values() for same in _by_home(group)]
     names = Counter(run.name for run in runs)
     runs = [replace(run, name=f"{run.name}-{run.date}") if names[run.name] > 1 and run.date else run for run in runs]
-    return sorted(runs, key=lambda run: run.date)
+    return sorted(runs, key=lambda run: (run.date, bool(run.baseline), version_key(run.software.get("torch", ""))))
 
 
 def _keys(run: Run) -> set[tuple[str, ...]]:
@@ -96,6 +97,7 @@ def _join(parts: list[Part], listings: list[Part]) -> Run:
         name: value for run in beside + runs for name, value in run.details.items() if value or name == "userbenchmark"
     }
     details["sw_tables"] = [found for run in runs + beside for found in run.details.source_text.sw_tables]
+    details["margins"] = [margin for run in runs for margin in run.details.source_text.margins]
     details = {key: value for key, value in details.items() if key not in ("part", "versions_only") and value != []}
     baseline = first.run.baseline
     if baseline:
@@ -120,6 +122,7 @@ def _name(parts: list[Part]) -> str:
     first = parts[0]
     alone = len(parts) == 1 and (first.top == first.path or first.run.baseline or first.run.details.source_text.part)
     name = first.path.stem if alone and first.path.stem != "summary" else first.home.name
+    name = re.sub(r"\.(zip|tar|tgz|tar\.\w+)$", "", name)
     if not alone and len({part.home for part in parts}) > 1:
         name = first.top.absolute().name
     return re.sub(r"\s+", " ", "".join(filter(str.isprintable, name)))[:60] or "results"

@@ -30,6 +30,12 @@ LONGEST_LINE = 2000
 LOWEST_THRESHOLD = round(100 * thresholds.UPSTREAM["torchbench"])  # percent; no nightly job of TorchBench reports less
 
 _MARKER = re.compile(r"^\W{0,9}(TorchBench CI has detected|Affected Tests:)", re.IGNORECASE | re.MULTILINE)
+_QUOTED = re.compile(  # a signal's line, without the issue around it
+    r"^[^|\t\n]{0,20}(?:test\\?_(?:train|eval)\\?\[|model=|\S{1,99}, \w+, (?:cuda|cpu), )"
+    r"[^|\t\n]{1,300}: ?[+-]?[\d.]+ ?%\W*$"
+    r"|^.{1,200}\[\S+ \((?:latency|clusters|compiled)\)\\?\] .{1,60}(?:->|→)",
+    re.MULTILINE,
+)
 _BULLET = re.compile(r"^(?:[-*+] |[•·◦▪‣]\s*)+")
 _BUILD = re.compile(r"(base|control|affected|treatment) pytorch (version|commit): ?(\S+)", re.IGNORECASE)
 _SECTIONS = {"affected tests": "signals", "tests that were no longer run": "old", "tests that were newly added": "new"}
@@ -40,15 +46,15 @@ _FOOTERS = {
     "location": r"detail data can be seen in (\S*).*",
     "": r"((?:result json|bisection result):|created by torchbench ci).*",
 }
-_PERCENT = re.compile(r"(.+): ([+-]?(?:\d+(?:[.,]\d+)?(?:e[+-]?\d+)?|inf)) ?%")
-_TRANSITION = re.compile(r"(.+?(?:metric=\w+|\]\w*)): (.+) (?:->|→) (.+)")
+_PERCENT = re.compile(r"(.+): ?([+-]?(?:\d+(?:[.,]\d+)?(?:e[+-]?\d+)?|inf)) ?%")
+_TRANSITION = re.compile(r"(.+?(?:metric=\w+|\]\w*)): (.+?) ?(?:->|→) ?(.+)")
 ERRORS = "An errors log was found. Please investigate runtime errors by looking into the logs of the workflow linked."
 NO_ERRORS = "No runtime errors were found in the new benchmarks run--you are all good there!"
 
 
 def recognises(text: str) -> bool:
     start = documents.plain(text) if re.search("affected tests:|torchbench ci has", text, re.IGNORECASE) else ""
-    return bool(_MARKER.search(start))
+    return bool(_MARKER.search(start) or (len(text) < 1_000_000 and _QUOTED.search(text)))
 
 
 def read(text: str, source: str) -> Run:
@@ -183,6 +189,12 @@ class _Issue:
             searched = torchbench_results.bisection(self.details["bisection"])
             assert searched.baseline
             tables = {"old": searched.baseline.samples, "new": searched.samples}
+        elif (
+            not everything
+            and self.unread
+            and all(line.cells[0].endswith("]") or ":" not in line.cells[0] for line in self.unread)
+        ):
+            raise Refused("it names the affected tests, but gives no figures for them. Measure them with `perfkit ab`.")
         elif not everything and self.unread:
             raise Refused(
                 f"none of its signals is understood, such as {self.unread[0].quote()}. Paste it as published."

@@ -21,6 +21,7 @@ from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options
 from perfkit.options import BACKENDS, CaseSettings, declared
 from perfkit.toml_settings import read_toml, require_tables
+from perfkit.worker import ci_settings
 
 SUITE_FILES = Path(__file__).parent / "suites"
 
@@ -202,7 +203,8 @@ def _backends(words: list[str]) -> dict[str, str]:
     for word in words:
         name, _, reference = word.rpartition("=")
         prefix = "jit+" if reference.startswith("jit+") else ""
-        if mode := re.fullmatch(r"inductor[-_]([^:]*)", reference):
+        reference = reference.replace("inductor_aot_inductor", "aot_inductor")
+        if (mode := re.fullmatch(r"inductor[-_]([^:]*)", reference)) and ci_settings(reference) is None:
             reference = "inductor-" + choose("An Inductor mode", mode[1].replace("_", "-"), INDUCTOR_MODES)
         reference = {"torchscript": "jit", "aoti": "aot_inductor", "as_is": AS_IS}.get(reference, reference)
         name = name or prefix + _without_path(reference)

@@ -17,9 +17,12 @@ from perfkit.measuring.matrix import AXES, SYNONYMS, expand
 from perfkit.measuring.plan import Side
 from perfkit.privacy import RECORDED
 from perfkit.records import Run
+from perfkit.worker import ci_settings
 from perfkit.worker.text_models import REMOVED, SHORT_NAMES, UPSTREAM_NAMES, is_class_name
 
-_BUILT_IN_BACKEND = re.compile(r"eager|jit|aot_eager|cudagraphs|aot_inductor|inductor([-_](max|reduce)[-_][a-z_-]+)?")
+_BUILT_IN_BACKEND = re.compile(
+    r"eager|jit|aot_eager|cudagraphs|(inductor_)?aot_inductor|inductor([-_](max|reduce)[-_][a-z_-]+)?"
+)
 
 
 class Replay:
@@ -47,13 +50,13 @@ class Replay:
             return "it does not have the code of that benchmark"
         if case.model in REMOVED:
             return "transformers no longer has that model"
-        if not _BUILT_IN_BACKEND.fullmatch(backend or EAGER):
+        if not _BUILT_IN_BACKEND.fullmatch(backend or EAGER) and ci_settings(backend) is None:
             return f"it cannot install the backend {backend}"
         for name in ("device", "dtype"):
             value = getattr(case, name)
             if value and SYNONYMS.get(value, value) not in AXES[name]:
                 return f"it cannot measure on {value}"
-        if case.mode != "optimizer" and not re.fullmatch(r"(row \d+|batch=\d+)?", case.variant):
+        if case.mode != "optimizer" and not re.fullmatch(r"(row \d+|batch=\d+|on \w+)?", case.variant):
             return f"it does not know how {case.variant} was set up"
         return ""
 

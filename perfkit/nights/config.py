@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, suggest
-from perfkit.options import CaseSettings, PairingOptions, RunOptions, ThresholdOptions, declared
+from perfkit.options import CaseSettings, ColumnOptions, PairingOptions, RunOptions, ThresholdOptions, declared
 from perfkit.toml_settings import read_toml, require_tables, require_type
 
 DEFAULT = "nightly.toml"
@@ -32,7 +32,7 @@ def _job_types() -> dict[str, Any]:
         "confirm": bool,
         "grace_days": int,
     }
-    for group in (RunOptions, PairingOptions, ThresholdOptions):
+    for group in (RunOptions, PairingOptions, ThresholdOptions, ColumnOptions):
         types |= {name: option.type for name, option in declared(group).items() if name not in _SET_BY_THE_JOB}
     # A wrong value of these fails only its own job, when the cases are listed.
     return types | dict.fromkeys(declared(CaseSettings), Any)

@@ -188,7 +188,7 @@ class _Job:
         sources = list(dict.fromkeys(str(Path(_dated(str(p), day)).expanduser()) for day in recent for p in patterns))
         sources = [source for source in sources if Path(source).exists() or glob.glob(source, recursive=True)]  # noqa: PTH207
         own = [entry for entry in store.entries if entry.header.details.job == self.name]
-        for run in read(sources) if sources else []:
+        for run in read(sources, columns=self.job.get("columns")) if sources else []:
             days = [run.date] if run.date else [*(entry.header.date for entry in own[-1:]), self.today]
             entry = next(filter(None, (store.twin(replace(run, date=day)) for day in days)), None)
             if entry is None and days[-1] <= self.today:

@@ -44,7 +44,7 @@ def history(source: RunLike | None = None, *, opts: HistoryOptions) -> History:
         "asked": {"source": source, "store": str(opened.path), "threshold": opts.threshold, "only": only.globs or None},
     }
     if is_results(source, opened):
-        runs = read([source if isinstance(source, pd.DataFrame) else str(source)])
+        runs = read([source if isinstance(source, pd.DataFrame) else str(source)], columns=opts.columns)
         if len(runs) > 1 and not all(run.date for run in runs):
             undated = next(run.name for run in runs if not run.date)
             raise PerfkitError(f"{undated} has no date, so it has no place in a history. Put the date in its name.")

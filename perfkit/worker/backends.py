@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import AS_IS, COMPILE_ARGUMENTS, DYNAMO, Refusal, capabilities
+from . import AS_IS, COMPILE_ARGUMENTS, DYNAMO, Refusal, capabilities, ci_settings
 from .tensors import tensors
 from .workloads import Built, import_object
 
@@ -39,6 +39,13 @@ def configure(case: dict[str, Any]) -> None:
             setattr(importlib.import_module(module), name.removeprefix(DYNAMO), value)
         except (AttributeError, ImportError) as error:
             raise capabilities.Unsupported(f"this build of PyTorch has no option {name}") from error
+
+
+def while_tracing(backend: str, case: dict[str, Any]) -> Any:
+    """A context for the first call. Dynamo reads `freezing` before a backend's own options take effect."""
+    if "freezing" in (ci_settings(backend) or {}) and case["mode"] == "inference":
+        return importlib.import_module("torch._inductor.config").patch(freezing=True)
+    return contextlib.nullcontext()
 
 
 def use_cache(folder: str) -> None:
@@ -84,7 +91,8 @@ def compile_model(backend: str, model: Any, args: tuple[Any, ...], kwargs: dict[
     if backend == "aot_inductor":
         return _ahead_of_time(model, args, kwargs, case)
     capabilities.require("this backend", "torch.compile")
-    if case["shape"] == "dynamic":
+    settings = ci_settings(backend)
+    if (settings and settings.pop("dynamic", False)) or case["shape"] == "dynamic":
         capabilities.require("--shape dynamic", "torch._dynamo.maybe_mark_dynamic")
         for tensor in tensors((args, kwargs)):
             if tensor.dim():
@@ -92,6 +100,10 @@ def compile_model(backend: str, model: Any, args: tuple[Any, ...], kwargs: dict[
     arguments = {name: value for name, value in case["options"].items() if name in COMPILE_ARGUMENTS}
     if ":" in backend:
         return torch.compile(model, backend=_user_backend(backend), **arguments)
+    if settings is not None:
+        if case["mode"] != "inference":
+            settings.pop("freezing", None)
+        return torch.compile(model, options=settings, **arguments)
     if is_inductor(backend):
         mode = backend[len("inductor-") :].replace("_", "-")
         if mode:

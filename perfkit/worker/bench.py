@@ -130,7 +130,8 @@ class Bench:
         start = perf_counter()
         calls = subject.calls()
         step = subject.step(calls)
-        step()
+        with backends.while_tracing(backend, self.case):
+            step()
         counts = {name: number - counts_before[name] for name, number in backends.graph_counts().items()}
         frames = backends.frames_compiled()
         runner = Runner(subject, calls, step, cache, frames > frames_before, given)

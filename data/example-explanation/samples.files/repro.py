@@ -131,24 +131,17 @@ def attention_5d_bf16():
 TARGET_SOURCE = BASELINE_SOURCE
 
 # For a variable of the target's whose value is None here, set TARGET_NAME. Likewise for the baseline.
-SIDES = {
-    "baseline": {"torch": "2.7.1", "factory": "heads_last_softmax", "options": {}, "env": {}},
-    "target": {"torch": "2.12.1", "factory": "heads_last_softmax", "options": {}, "env": {}},
-}
-CASE = {
-    "backend": "inductor",
-    "device": "cpu",
-    "mode": "inference",
-    "dtype": "float32",
-    "layout": "first",
-    "shape": "static",
-    "threads": "multiple",
-    "batch_size": None,
-}
-ALLOCATOR = {
-    "MALLOC_MMAP_THRESHOLD_": "33554432",
-    "MALLOC_TRIM_THRESHOLD_": "17179869184",
-}  # keeps glibc from differing between processes
+SIDES = {'baseline': {'torch': '2.7.1', 'factory': 'heads_last_softmax', 'options': {}, 'env': {}},
+ 'target': {'torch': '2.12.1', 'factory': 'heads_last_softmax', 'options': {}, 'env': {}}}
+CASE = {'backend': 'inductor',
+ 'device': 'cpu',
+ 'mode': 'inference',
+ 'dtype': 'float32',
+ 'layout': 'first',
+ 'shape': 'static',
+ 'threads': 'multiple',
+ 'batch_size': None}
+ALLOCATOR = {'MALLOC_MMAP_THRESHOLD_': '33554432', 'MALLOC_TRIM_THRESHOLD_': '17179869184'}  # keeps glibc from differing between processes
 
 
 def build(side):

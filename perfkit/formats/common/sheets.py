@@ -5,13 +5,15 @@ from __future__ import annotations
 import csv
 import io
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import zip_longest
+from itertools import accumulate, chain, pairwise, zip_longest
 from typing import NamedTuple
 from unicodedata import normalize
 
+from perfkit.formats.common.quantities import split_quantity
 from perfkit.formats.common.text import Refused
 from perfkit.records import Notice
 from perfkit.units import count
@@ -24,6 +26,7 @@ BLANKS = ("", "n/a", "na", "#n/a", "none", "null", "-", "–", "—")
 _GROUPING = re.compile(r"(?<=\d)[ '\u2019\u202f\u2009](?=\d{3}\b)")
 _POINT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 _COMMA = re.compile(r"[+-]?(\d+,?\d*|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+_PLAIN = re.compile(r"\d{1,30}(?:\.(?:\d\d?|\d{4,30}))?", re.ASCII)  # the same under either decimal mark
 _NUMBER_LIKE = re.compile(r"\W{0,3}\d|#[A-Z/0]+[!?]|\w+ \d+[.,]\d+$")  # 2O.5, #DIV/0!, about 2.5
 _SUMS = ("total", "sum", "average", "mean", "geomean")
 _TEXT_COLUMN = re.compile(r".*(version|torch|python|cuda|date|name|model|commit|run|tag|variant|notes?)")
@@ -33,6 +36,21 @@ _LONGEST_NUMBER = 64
 class SheetLine(NamedTuple):
     number: int  # 0 where the text was converted and has lost its numbering
     cells: list[str]
+    is_heading: bool = False  # Markdown marks it as one
+
+    @property
+    def header(self) -> list[str]:
+        return [column_name(cell) for cell in self.cells]
+
+    @property
+    def has_repeats(self) -> bool:
+        return len(set(filter(None, self.cells))) < len(list(filter(None, self.cells)))
+
+    def cell(self, place: int) -> str:
+        return self.cells[place] if place < len(self.cells) else ""
+
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and not any(map(is_number, self.cells[1:]))
 
     def quote(self) -> str:
         text = " | ".join(self.cells)
@@ -52,14 +70,27 @@ class Sheet:
     lines: list[SheetLine] = field(default_factory=list)
     before: list[SheetLine] = field(default_factory=list)
     delimiter: str = ","
+    in_prose: bool = False  # it stands in a page of text
     unread: list[SheetLine] = field(default_factory=list)  # its reader adds the lines that it does not understand
 
     @cached_property
     def header(self) -> list[str]:
-        return [column_name(cell) for cell in self.heading.cells]
+        return self.heading.header
+
+    def join_upper_heading(self) -> None:
+        """Headings that repeat may stand under a row of groups, such as `before` and `after`."""
+        upper = self.before[-1] if self.before else SheetLine(0, [])
+        if self.heading.has_repeats and len(upper.cells) > 1:
+            groups = accumulate(map(upper.cell, range(len(self.header))), lambda left, cell: cell or left)
+            pairs = zip(groups, self.header, strict=True)
+            self.header = [column_name(f"{up} {name}") if self.header.count(name) > 1 else name for up, name in pairs]
 
     def records(self) -> Iterator[tuple[SheetLine, dict[str, str]]]:
-        """Each line by column name. One that is wider than the header has slipped; it and a total are set aside."""
+        """Each whole line by column name."""
+        return ((line, dict(zip(self.header, line.cells, strict=False))) for line in self.whole_lines())
+
+    def whole_lines(self) -> Iterator[SheetLine]:
+        """One that is wider than the header has slipped; it and a total are set aside."""
         named = [name for name in self.header if name]
         if twice := next((name for name in named if named.count(name) > 1), None):
             raise Refused(f"its header has the column {twice!r} twice. Delete or rename one.")
@@ -67,7 +98,7 @@ class Sheet:
             if any(line.cells[len(self.header) :]) or self._is_total(line):
                 self.unread.append(line)
             else:
-                yield line, dict(zip(self.header, line.cells, strict=False))
+                yield line
 
     def _is_total(self, line: SheetLine) -> bool:
         """`sum` and `mean` are operators too. As a total, it leaves empty a cell that the first line fills."""
@@ -80,11 +111,13 @@ class Sheet:
         """The marks that some cell can only be using as its decimal mark."""
         numeric = [not _TEXT_COLUMN.fullmatch(name) for name in self.header]
         cells = (cell for line in self.lines for cell, counts in zip(line.cells, numeric, strict=False) if counts)
-        readings = (_readings(cell) for cell in cells if "," in cell or "." in cell)
+        readings = (_readings(cell) for cell in {split_quantity(one)[0] for one in cells if "," in one or "." in one})
         return {next(iter(found)) for found in readings if len(found) == 1}
 
     def number(self, line: SheetLine, cell: str) -> float | None:
         """The cell's number; None for a blank or a word. Something in between is refused, not guessed."""
+        if _PLAIN.fullmatch(cell):
+            return float(cell)
         readings = _readings(cell)
         if len(set(readings.values())) == 1:
             return next(iter(readings.values()))
@@ -108,6 +141,10 @@ class Sheet:
         return f"{size:.15g}" if size else ""
 
 
+def is_number(cell: str) -> bool:
+    return bool(_readings(cell))
+
+
 def _readings(cell: str) -> dict[str, float]:
     """Decimal mark -> the cell's value under it, for each mark that fits."""
     if len(cell) > _LONGEST_NUMBER:
@@ -129,7 +166,7 @@ def clean(cell: str) -> str:
     cell = cell.strip()
     if cell.startswith('="') and cell.endswith('"'):
         return cell[2:-1]
-    return cell[1:] if re.match(r"'[-=+@\d']", cell) else cell
+    return cell[1:] if cell.startswith("'") and re.match(r"'[-=+@\d']", cell) else cell
 
 
 def delimited(text: str, delimiter: str) -> Iterator[SheetLine]:
@@ -141,7 +178,7 @@ def delimited(text: str, delimiter: str) -> Iterator[SheetLine]:
                 raise Refused(f"line {start} has over {MAX_COLUMNS} columns, which is the limit.")
             if any("\n" in cell and _swallowed(cell, delimiter) for cell in cells):
                 raise Refused(f"a quotation mark in line {start} is never closed. Close or remove it.")
-            if any(cleaned := [clean(cell) for cell in cells]):
+            if any(cleaned := [sys.intern(clean(cell)) for cell in cells]):
                 yield SheetLine(start, cleaned)
             start = reader.line_num + 1
     except csv.Error as error:
@@ -157,20 +194,30 @@ def _swallowed(cell: str, delimiter: str) -> bool:
     )
 
 
+# Takes a line and the one after it, which is None inside a table.
+HeaderTest = Callable[[SheetLine, SheetLine | None], object]
+
+
 def split(
-    lines: Iterable[SheetLine], is_header: Callable[[list[str]], object], delimiter: str, prose: bool
+    lines: Iterable[SheetLine], is_header: HeaderTest, delimiter: str, prose: bool
 ) -> tuple[list[Sheet], list[SheetLine]]:
     """The sheets among `lines`, and the text after the last. In `prose`, a line of one cell ends a table."""
     sheets: list[Sheet] = []
     loose: list[SheetLine] = []
     inside = False
-    for line in lines:
-        could_be = len(line.cells) > 1 and not any(cell[:1].isdigit() for cell in line.cells)
-        if could_be and is_header([column_name(cell) for cell in line.cells]):
-            sheets.append(Sheet(line, before=loose, delimiter=delimiter))
+    for line, following in pairwise(chain(lines, [SheetLine(0, [""])])):
+        above = sheets[-1].lines if inside else []
+        is_repeat = inside and line.cells == sheets[-1].heading.cells
+        if len(line.cells) > 1 and (is_repeat or is_header(line, None if inside else following)):
+            if inside and not above and line.has_repeats:  # the row above was only its upper half
+                upper = sheets.pop()
+                loose = [*upper.before, upper.heading]
+            while above and len(list(filter(None, above[-1].cells))) == 1 and above[-1].cells[0]:  # a caption
+                loose.insert(0, SheetLine(0, above.pop().cells[:1]))
+            sheets.append(Sheet(line, before=loose, delimiter=delimiter, in_prose=prose))
             loose, inside = [], True
         elif inside and not (prose and len(line.cells) == 1):
-            sheets[-1].lines.append(line)
+            above.append(line)
         else:
             loose.append(line)
             inside = False

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from perfkit.disk import as_text
 from perfkit.errors import PerfkitError
 
 MAX_BYTES = 128 * 2**20
+MAX_LINES = 1_000_000
 MAX_DEPTH = 64
 MAX_YAML_NODES = 2_000_000  # counted with every alias expanded
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SPACE = re.compile(r"\s*")
 
 
@@ -32,20 +27,34 @@ class NotResults(Refused):
 
 
 def load(path: Path) -> str:
-    """The file's text, whatever its encoding, with `\\n` for its line ends."""
+    return decode(read_bytes(path))
+
+
+def read_bytes(path: Path) -> bytes:
     if path.stat().st_size > MAX_BYTES:
-        raise Refused(f"it is over the limit of {MAX_BYTES >> 20} MB for one file. Split it into a folder of files.")
+        raise _too_large()
     with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)  # a pipe or a device has no size
+        return read_within_limit(file)
+
+
+def read_within_limit(file: IO[bytes]) -> bytes:
+    """A pipe, a device or a compressed stream does not tell its size."""
+    data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
-        raise Refused(f"it is over the limit of {MAX_BYTES >> 20} MB for one file.")
-    if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
-        raise NotResults("it is a spreadsheet or an archive. Save it as CSV, or unpack it.")
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text.rstrip("\0"):
+        raise _too_large()
+    return data
+
+
+def _too_large() -> Refused:
+    return Refused(f"it is over the limit of {MAX_BYTES >> 20} MB for one file. Split it into a folder of files.")
+
+
+def decode(data: bytes) -> str:
+    """The text, with `\\n` for its line ends and without what copying and terminals add."""
+    if data.count(b"\n") > MAX_LINES and data.lstrip()[:1] not in (b"{", b"["):
+        raise Refused(f"it has over {MAX_LINES:,} lines, which is the limit. Split it into a folder of files.")
+    text = as_text(data)
+    if text is None or "\0" in text.rstrip("\0"):
         raise NotResults("it is not text, or its encoding is damaged. Save it as UTF-8.")
     text = re.sub(r"\r*\n|\r", "\n", text.rstrip("\0\x1a")) if "\r" in text else text.rstrip("\0\x1a")
     text = text.replace("\ufeff", "").replace("\u200b", "").replace("\xa0", " ").replace("\u2212", "-")
@@ -55,14 +64,6 @@ def load(path: Path) -> str:
     if not text.strip():
         raise NotResults("it is empty. Check the job that wrote it.")
     return text
-
-
-def _encoding(data: bytes) -> str:
-    marked = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
-    start = data[:400]
-    if marked or start.count(0) <= len(start) // 4:
-        return marked or "utf-8"
-    return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
 
 
 def json_values(text: str, only_first: bool = False) -> list[Any]:
