@@ -9,10 +9,11 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from perfkit.case import CASE, EAGER, KEY, Case
@@ -20,10 +21,11 @@ from perfkit.details import Details
 from perfkit.errors import PerfkitError
 from perfkit.metrics import DOUBT, INTERLEAVED, OK, metric_info
 from perfkit.privacy import screen
-from perfkit.values import levels_of, reduce_run
+from perfkit.values import keys_in, levels_of, reduce_run
 
 MOST_COMPILE_THREADS = 32  # a measured run compiles on a thread for each core, up to Inductor's own limit
 _CHUNK = 20_000
+_QUOTED = re.compile(r'\A[^,"\n\r]*[,"\n\r].*', re.DOTALL)
 
 # Every column of the long table, with the value that it has where a source gives none.
 COLUMNS: dict[str, Any] = {
@@ -54,11 +56,27 @@ def table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
 
 
 def _chunk(rows: list[Mapping[str, Any]]) -> pd.DataFrame:
-    columns = {name: [row.get(name, default) for row in rows] for name, default in COLUMNS.items()}
+    given = {"metric", "unit"}.union(*rows)
+    columns = {name: [row.get(name, COLUMNS[name]) for row in rows] for name in given & COLUMNS.keys()}
     infos = list(map(metric_info, columns["metric"], columns["unit"]))
     columns["unit"] = [row.get("unit", info.unit) for row, info in zip(rows, infos, strict=True)]
     columns["better"] = [row.get("better", info.better) for row, info in zip(rows, infos, strict=True)]
-    return pd.DataFrame({name: pd.Series(columns[name], dtype=type(default)) for name, default in COLUMNS.items()})
+    index = pd.RangeIndex(len(rows))
+    return pd.DataFrame({name: pd.Series(columns.get(name, one), index, type(one)) for name, one in COLUMNS.items()})
+
+
+def _csv_lines(samples: pd.DataFrame) -> Iterator[str]:
+    """The lines of `samples.to_csv()`, with each distinct cell written only once."""
+    yield ",".join(samples.columns)
+    for start in range(0, len(samples), _CHUNK):
+        columns = []
+        for _, column in samples[start : start + _CHUNK].items():
+            codes, distinct = pd.factorize(column)
+            texts = [
+                _QUOTED.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', str(one)) for one in distinct.tolist()
+            ]
+            columns.append(np.array([*texts, ""], dtype=object)[codes])  # the code of a missing value is -1
+        yield from ("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").splitlines()
 
 
 def cases_in(rows: pd.DataFrame) -> set[Case]:
@@ -136,9 +154,12 @@ class Run:
         """Equal for two runs that hold the same results, whatever they are called and wherever they were read."""
         facts = [self.date, self.software, self.commits, self.machine, self.settings]
         facts.append(self.baseline.fingerprint() if self.baseline else "")
-        samples = self.samples.assign(better=self.samples["better"].replace("", "lower"))
-        rows = sorted(samples.to_csv(index=False).splitlines())
-        return hashlib.sha256(json.dumps([facts, rows], sort_keys=True).encode()).hexdigest()[:16]
+        digest = hashlib.sha256(json.dumps([facts, []], sort_keys=True)[:-2].encode())
+        lines = sorted(_csv_lines(self.samples.assign(better=self.samples["better"].replace("", "lower"))))
+        for start in range(0, len(lines), _CHUNK):  # the digest of json.dumps([facts, lines]), in pieces
+            digest.update(((", " if start else "") + json.dumps(lines[start : start + _CHUNK])[1:-1]).encode())
+        digest.update(b"]]")
+        return digest.hexdigest()[:16]
 
     def cases(self) -> set[Case]:
         return cases_in(self.samples)
@@ -146,14 +167,23 @@ class Run:
     def summary(self) -> pd.DataFrame:
         """One row per case, backend and metric: the median of the processes' medians, and the last status."""
         facts = ["batch_size", "unit", "better", "hardware", "status", "reason"]
+        columns = [*KEY, *facts, "value"]
+        samples = self.samples[~self.samples["metric"].isin(("probe", INTERLEAVED, DOUBT))].reset_index(drop=True)
+        is_plain = (samples["status"] == OK) & (samples["reason"] == "") & (samples["value"].abs() < math.inf)
+        is_plain &= ~samples.duplicated(KEY, keep=False)  # such a row is its own summary
+        plain, others = samples.loc[is_plain, columns], samples[~is_plain]
+        firsts = others.drop_duplicates(KEY)
+        places = dict(zip(keys_in(firsts), firsts.index, strict=True))
+        levels = reduce_run(replace(self, samples=others))
         rows = [
             (*key.case, key.backend, key.metric, *(getattr(level, name) for name in facts))
             + (level.value if level.status == OK else None,)
-            for key, level in reduce_run(self).items()
-            if key.metric not in ("probe", INTERLEAVED, DOUBT)
+            for key, level in levels.items()
         ]
-        columns = [*KEY, *facts, "value"]
-        return pd.DataFrame(rows, columns=columns).astype({name: type(COLUMNS[name]) for name in columns})
+        types = {name: type(COLUMNS[name]) for name in columns}
+        reduced = pd.DataFrame(rows, columns=columns, index=[places[key] for key in levels]).astype(types)
+        plain = plain.assign(better=plain["better"].replace("", "lower")).astype(types)
+        return pd.concat([plain, reduced]).sort_index().reset_index(drop=True).astype(types)
 
     def _repr_html_(self) -> str:
         about = ", ".join(filter(None, [self.date, self.software.get("torch"), self.machine.get("cpu")]))

@@ -166,7 +166,7 @@ class Store:
 
     def twin(self, run: Run) -> Entry | None:
         """The stored run that holds the same results, if there is one."""
-        fingerprint = run.fingerprint()
+        fingerprint = run.fingerprint() if self.entries else ""
         return next((entry for entry in self.entries if entry.fingerprint == fingerprint), None)
 
     def require_free(self, name: str) -> None:

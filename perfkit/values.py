@@ -19,6 +19,7 @@ from perfkit.privacy import without_folders
 if TYPE_CHECKING:
     from perfkit.records import Run
 
+_LARGE = 10_000  # rows
 BLANK = "blank"  # among lost repeats
 # A run's fingerprint holds its reasons, so these two are stored as they always were.
 _PLAINER = {
@@ -84,8 +85,16 @@ class Level:
 
 def keys_in(rows: pd.DataFrame) -> list[Key]:
     """The key of each row of a table."""
-    cases = map(Case._make, zip(*(rows[name].tolist() for name in CASE), strict=True))
-    return list(map(Key, cases, rows["backend"].tolist(), rows["metric"].tolist()))
+    cases = map(Case._make, zip(*(_cells(rows[name]) for name in CASE), strict=True))
+    return list(map(Key, cases, _cells(rows["backend"]), _cells(rows["metric"])))
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    """As `tolist`, but equal texts are one object, which a large table needs to fit in memory."""
+    if len(column) < _LARGE or column.dtype.kind in "fi":
+        return list(column.tolist())
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return list(distinct.to_numpy(dtype=object)[codes])
 
 
 def reduce_samples(samples: pd.DataFrame) -> dict[Key, Level]:
@@ -94,7 +103,7 @@ def reduce_samples(samples: pd.DataFrame) -> dict[Key, Level]:
     Of repeated results, the last that is not blank gives the status. Those that worked give the value, at the batch
     size of the last of them; a repeat that failed or is blank is listed, and discards nothing.
     """
-    columns = {name: samples[name].tolist() for name in [*_FACTS, "process", "round", "value"]}
+    columns = {name: _cells(samples[name]) for name in [*_FACTS, "process", "round", "value"]}
     rows_of: dict[Key, list[int]] = {}
     for row, key in enumerate(keys_in(samples)):
         rows_of.setdefault(key, []).append(row)

@@ -1,5 +1,7 @@
 """A summary, a comparison and a history take the same value from the same samples."""
 
+import hashlib
+import json
 from dataclasses import replace
 
 import pytest
@@ -33,3 +35,10 @@ def test_an_error_between_repeats_leaves_the_median_of_the_others(numbered):
 @given(st.lists(st.floats(1e-6, 10) | st.just("error"), max_size=6), st.floats(1e-6, 10))
 def test_every_route_gives_one_value(earlier, last):
     assert len(set(by_each_route(repeats(*earlier, last)))) == 1
+
+
+@given(st.lists(st.tuples(st.text(), st.floats()), max_size=4))
+def test_a_fingerprint_is_what_the_first_release_gave(cells):
+    run = Run(table({"model": text, "metric": "latency", "value": value + 0.0} for text, value in cells))
+    lines = sorted(run.samples.to_csv(index=False).splitlines())
+    assert run.fingerprint() == hashlib.sha256(json.dumps([["", {}, {}, {}, {}, ""], lines]).encode()).hexdigest()[:16]

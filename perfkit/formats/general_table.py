@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import sys
 from collections import defaultdict
@@ -19,7 +18,7 @@ from perfkit.formats import table_columns
 from perfkit.formats.common import dates
 from perfkit.formats.common.cells import Columns, build
 from perfkit.formats.common.documents import model_in_title
-from perfkit.formats.common.sheets import Sheet, SheetLine
+from perfkit.formats.common.sheets import Sheet, SheetLine, filled
 from perfkit.formats.common.text import NotResults, Refused
 from perfkit.formats.declarations import Declarations, Declared
 from perfkit.formats.table_cells import CellReader
@@ -120,7 +119,7 @@ class _Table:
         self.sides = in_order(filter(None, [*(column.side for column in self.having(METRIC)), *self.row_sides]))
         self.has_names = bool(self.having("model"))
         for names in self.having("model") if sheet.in_prose else ():  # a page leaves out a name that repeats
-            names.cells = list(itertools.accumulate(names.cells, lambda above, cell: cell or above))
+            names.cells = filled(names.cells)
         if self.having(METRIC) and not self.has_names:
             title = next((line.cells[0] for line in sheets[0].before if len(line.cells) == 1), "")
             name = model_in_title(title) or "unnamed"

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, chain, pairwise, zip_longest
+from itertools import chain, pairwise, zip_longest
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -81,7 +81,7 @@ class Sheet:
         """Headings that repeat may stand under a row of groups, such as `before` and `after`."""
         upper = self.before[-1] if self.before else SheetLine(0, [])
         if self.heading.has_repeats and len(upper.cells) > 1:
-            groups = accumulate(map(upper.cell, range(len(self.header))), lambda left, cell: cell or left)
+            groups = filled([upper.cell(place) for place in range(len(self.header))])
             pairs = zip(groups, self.header, strict=True)
             self.header = [column_name(f"{up} {name}") if self.header.count(name) > 1 else name for up, name in pairs]
 
@@ -135,10 +135,20 @@ class Sheet:
 
     def batch_size(self, line: SheetLine, cell: str) -> str:
         """`32`, `32.0` and `32,0` are one size; 0 is none. A list stays as it is."""
+        if cell.isascii() and cell.isdecimal() and len(cell) < 10:
+            return str(int(cell) or "")
         size = self.number(line, cell) if _readings(cell) else None
         if size is None:
             return "" if cell.lower() in (*BLANKS, "nan") else cell
         return f"{size:.15g}" if size else ""
+
+
+def filled(cells: list[str]) -> list[str]:
+    """With each empty cell given the text of the one before it."""
+    found: list[str] = []
+    for cell in cells:
+        found.append(cell or "".join(found[-1:]))
+    return found
 
 
 def is_number(cell: str) -> bool:
