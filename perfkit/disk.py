@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import shutil
 import tempfile
@@ -11,8 +12,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 _ABANDONED = 3600  # seconds after which a staging folder can only be that of a writer that was killed
-
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 @contextlib.contextmanager
@@ -71,10 +70,10 @@ def locked(folder: Path, wait: bool = True) -> Iterator[int]:
         os.close(descriptor)
 
 
-def as_text(data: bytes) -> str | None:
-    """A user's file, in whichever encoding its editor chose. None if it is not text."""
-    import charset_normalizer
+def as_text(data: bytes) -> str:
+    """A user's file, as UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    import bs4
     import ftfy
 
-    best = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False).best()
-    return None if best is None else ftfy.fix_encoding(str(best))  # one stray byte would make Âµs of every µs
+    text = bs4.UnicodeDammit(data, [json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
+    return ftfy.fix_encoding(text)  # or one stray byte would make Âµs of every µs

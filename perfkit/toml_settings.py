@@ -27,10 +27,7 @@ _TOML_FORMS: dict[Any, tuple[Any, str]] = {
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        text = as_text(path.read_bytes())
-        if text is None:
-            raise ValueError("it is not text")
-        return tomllib.loads(text)
+        return tomllib.loads(as_text(path.read_bytes()))
     except (OSError, ValueError, RecursionError) as error:
         raise PerfkitError(
             f'{path} cannot be read as TOML: {error}. Check the path, and that each line is like threads = "single".'

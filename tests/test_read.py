@@ -257,6 +257,7 @@ SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
+    "colours": lambda text: f"\x1b[32m{text}\x1b[0m",
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "code fence": lambda text: f"```\n{text}\n```\n",
     "empty rows": lambda text: text.replace("\n", "\n\n"),

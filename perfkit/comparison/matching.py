@@ -23,6 +23,8 @@ class Match(NamedTuple):
 def translation(old: set[Case], new: set[Case]) -> dict[Case, Case]:
     """Where one run never states a dimension, its cases stand for the other run's, if that is unambiguous."""
     unsaid = [name for name in CASE if not all(any(getattr(case, name) for case in side) for side in (old, new))]
+    if not any(getattr(case, name) for name in unsaid for case in old ^ new):
+        return {}
     blank = dict.fromkeys(unsaid, "")
     groups: dict[Case, tuple[list[Case], list[Case]]] = {}
     for index, side in enumerate((old, new)):

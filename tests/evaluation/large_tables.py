@@ -29,10 +29,10 @@ def write_tables(folder):
         file.writelines(f"model_{n},12.345678,ms\n" for n in range(4_400_000))
 
 
-def measure(checkout, file):
+def measure(checkout, words):
     with tempfile.TemporaryDirectory() as store:
         started = time.monotonic()
-        command = [sys.executable, "-m", "perfkit", "import", file, "--store", store]
+        command = [sys.executable, "-m", "perfkit", *words, "--store", store]
         process = subprocess.Popen(command, cwd=checkout, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         return time.monotonic() - started, usage.ru_maxrss / 1e6, os.waitstatus_to_exitcode(status)
@@ -41,11 +41,12 @@ def measure(checkout, file):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         write_tables(Path(scratch))
-        for name in ("plain.csv", "dynamo.csv", "huge.csv"):
-            seconds, gigabytes, status = measure(OWN, f"{scratch}/{name}")
+        for name in ("import plain.csv", "import dynamo.csv", "compare plain.csv plain.csv", "import huge.csv"):
+            words = [f"{scratch}/{word}" if "." in word else word for word in name.split()]
+            seconds, gigabytes, status = measure(OWN, words)
             text = f"{name}: {seconds:.1f} s, {gigabytes:.2f} GB, exit {status}"
-            if sys.argv[1:] and name != "huge.csv":
-                old_seconds, old_gigabytes, _ = measure(sys.argv[1], f"{scratch}/{name}")
+            if sys.argv[1:] and "huge" not in name:
+                old_seconds, old_gigabytes, _ = measure(sys.argv[1], words)
                 text += f"; {seconds / old_seconds:.2f} of {old_seconds:.1f} s, {gigabytes / old_gigabytes:.2f} of {old_gigabytes:.2f} GB"
             print(text, flush=True)
 

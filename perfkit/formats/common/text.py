@@ -54,7 +54,7 @@ def decode(data: bytes) -> str:
     if data.count(b"\n") > MAX_LINES and data.lstrip()[:1] not in (b"{", b"["):
         raise Refused(f"it has over {MAX_LINES:,} lines, which is the limit. Split it into a folder of files.")
     text = as_text(data)
-    if text is None or "\0" in text.rstrip("\0"):
+    if "\0" in text.rstrip("\0"):
         raise NotResults("it is not text, or its encoding is damaged. Save it as UTF-8.")
     text = re.sub(r"\r*\n|\r", "\n", text.rstrip("\0\x1a")) if "\r" in text else text.rstrip("\0\x1a")
     text = text.replace("\ufeff", "").replace("\u200b", "").replace("\xa0", " ").replace("\u2212", "-")
