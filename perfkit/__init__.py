@@ -20,6 +20,7 @@ _PUBLIC = {
     "api": ["load", "import_runs", "runs", "compare", "report"],
     "measuring.measure": ["run", "ab", "cases", "workloads"],
     "measuring.confirming": ["confirm"],
+    "measuring.cache": ["cache"],
     "measuring.executing": ["merge"],
     "trends.tracking": ["history", "history_report", "mark_bad"],
     "nights.ledger_file": ["ledger", "accept"],

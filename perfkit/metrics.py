@@ -36,6 +36,7 @@ METRICS = {
     "operators": Metric("count", "higher", "operators captured"),
     "graph_breaks": Metric("count", "lower", "graph breaks"),
     "recompiles": Metric("count", "lower", "recompilations"),
+    "cudagraph_skips": Metric("count", "lower", "graphs left without CUDA graphs"),
     "rmse": Metric("", "lower", "error against float64"),
     "probe": Metric("s", "lower", "machine speed probe"),
     INTERLEAVED: Metric("s", "lower", "CPU time while interleaved"),

@@ -23,6 +23,7 @@ from perfkit.comparison.thresholds import GivenThresholds
 TIMEOUT = 1800.0  # seconds
 BUILD_TIMEOUT = 4 * 3600.0
 AB_COMPILES = 6
+CACHE_LIMIT = "50GB"
 BACKENDS = "eager,inductor"
 
 Result = TypeVar("Result")
@@ -59,8 +60,8 @@ def _code_flag(help: str) -> Flag:
 
 # Options that several groups have, not always with the same default.
 
-Python = Annotated[Location, Flag("An interpreter, a venv or conda folder, or a requirement such as torch==2.13.0.")]
-IndexUrl = Annotated[str | None, Flag("The package index for a requirement, as nightlies need.")]
+Python = Annotated[Location, Flag("An interpreter, a venv or conda folder, torch==2.13.0 or nightly:2026-08-22.")]
+IndexUrl = Annotated[str | None, Flag("The package index for a requirement or a nightly.")]
 Env = Annotated[Assignments, Flag("An environment variable; may be repeated.", metavar="NAME=VALUE", repeats=True)]
 Torchbench = Annotated[
     Location, Flag("A checkout of pytorch/benchmark.", metavar="DIR", otherwise="$PERFKIT_TORCHBENCH")
@@ -161,7 +162,7 @@ class CaseSettings(Options):
             choices=("inference", "training", "optimizer"),
         ),
     ] = None
-    device: Annotated[Values, Flag("cpu or cuda.", choices=("cpu", "cuda"))] = None
+    device: Annotated[Values, Flag("cpu, cuda or cuda:N.", choices=("cpu", "cuda"))] = None
     dtype: Annotated[
         Values, Flag("float32, or autocast to bfloat16 or float16.", choices=("float32", "bfloat16", "float16"))
     ] = None
@@ -361,6 +362,14 @@ class NightlyOptions(QuietOptions):
 class LedgerOptions(Options):
     ledger: Annotated[
         Location, Flag("The file of nightly findings, or its config.", metavar="FILE", otherwise="that of nightly.toml")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheOptions(Options):
+    prune: Annotated[bool, Flag("Remove what was used least recently, until the rest is within the limit.")] = False
+    limit: Annotated[
+        str | None, Flag("Such as 20GB, or 0.", metavar="SIZE", otherwise=f"$PERFKIT_CACHE_LIMIT, or {CACHE_LIMIT}")
     ] = None
 
 

@@ -335,3 +335,34 @@ def test_failed_repeats_and_a_new_batch_size_hide_nothing_from_the_ledger(write,
         write(f"{day(number)}.csv", f"name,batch_size,latency_ms\nb,8,10\n{lines if number >= 3 else 'a,8,10'}\n")
         news += perfkit.nightly(config, date=day(number), quiet=True).news
     assert [(issue.kind, issue.since, says in issue.text) for issue in news] == ([(kind, day(3), True)] if kind else [])
+
+
+def test_a_lost_store_is_refused_and_the_site_is_left_alone(nights, without_notebooks):
+    [nights() for _ in range(3)]
+    index = nights(model_a=1.5).index
+    site = index.read_text()
+    for folder in ("data", "results"):
+        shutil.rmtree(folder)
+    with pytest.raises(perfkit.PerfkitError, match=f"run of {day(3)}.*Restore the store"):
+        nights()
+    assert index.read_text() == site
+
+
+def test_the_workflow_keeps_the_history_on_a_branch_and_saves_nothing_after_a_failed_fetch(tmp_path):
+    """Its own scripts, each night in a fresh clone of a repository on disk."""
+    steps = {step.get("id"): step for step in yaml.safe_load(WORKFLOW.read_text())["jobs"]["nightly"]["steps"]}
+
+    def shell(script, folder):
+        env = os.environ | {"NIGHT": "n", "RUNNER_TEMP": str(tmp_path / folder / ".git")}
+        return subprocess.run(["bash", "-e", "-c", script], cwd=tmp_path / folder, env=env).returncode
+
+    assert (
+        shell("git init -q origin; git -C origin -c user.name=a -c user.email=a@b.c commit --allow-empty -m a", "") == 0
+    )
+    for night in "123":
+        assert shell(f"git clone -q origin {night}", "") == shell(steps["history"]["run"], night) == 0
+        assert shell(f"mkdir -p data/{night} reports; touch data/{night}/run.json reports/index.html", night) == 0
+        assert shell(steps["saved"]["run"], night) == 0
+    assert sorted(path.name for path in (tmp_path / "3" / "data").iterdir()) == ["1", "2", "3"]
+    shutil.rmtree(tmp_path / "origin")
+    assert shell(steps["history"]["run"], "3") != 0 and "steps.history.outcome == 'success'" in steps["saved"]["if"]

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfkit
+from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.hidden_values import recall, recorded_env
-from perfkit.measuring.interpreters import cache_folder
 from perfkit.privacy import redact, without_folders
 
 TOKEN = "hf_" + "Qz7" * 11

@@ -19,7 +19,7 @@ import perfkit
 from perfkit.comparison.build_names import main_commit, nightly_date
 from perfkit.comparison.headline import SETTLE
 from perfkit.measuring import startup
-from perfkit.measuring.interpreters import cache_folder
+from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.plan import Side
 from perfkit.worker.text_models import UPSTREAM_NAMES
 

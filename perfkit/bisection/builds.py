@@ -18,7 +18,7 @@ from perfkit.details import Point
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.locations import locate
-from perfkit.measuring import interpreters
+from perfkit.measuring import cache, interpreters
 from perfkit.measuring.plan import Side
 from perfkit.privacy import redact
 
@@ -163,7 +163,7 @@ class Repository:
         key = repr([self.objects, self.recipe, interpreter.executable, sorted(side.env.items())])
         digest = hashlib.sha256(key.encode()).hexdigest()[:SHORT]
         name = f"{commit[:SHORT]}-{self._digest(edits)}" if edits else commit[:SHORT]
-        home = interpreters.cache_folder() / "builds" / digest / name
+        home = cache.cache_folder() / "builds" / digest / name
         checkout = home / "checkout"
         with locked(home) as lock:  # a build that outlived a killed search still holds this
             if not (home / "built").exists():
@@ -172,6 +172,8 @@ class Repository:
                 self._copy(edits, checkout)
                 self._run(checkout / self.within, _environment() | interpreter.env | side.env, home / "build.log", lock)
                 (home / "built").touch()
+                cache.keep_within_limit(has_grown=True)
+        cache.note_use(home)
         return checkout
 
     def _digest(self, edits: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from perfkit.cli.app import command, comparison_printer, one_or_two, print_frame
 from perfkit.cli.flags import DryRun, Fail, Format, Gate, Runs, Texts, Workloads
 from perfkit.options import (
     AbOptions,
+    CacheOptions,
     CasesOptions,
     ConfirmOptions,
     OutOptions,
@@ -99,6 +100,21 @@ def workloads(
     found = perfkit.workloads(pattern, **options)
     print(*(f"{item.suite}/{item.model}" for item in found.itertuples() if item.model), sep="\n")
     say(*(f"{item.suite}: {item.note}" for item in found.itertuples() if item.note))
+
+
+@command(CacheOptions)
+def cache(**options: Any) -> None:
+    """List or prune the cached environments, builds and kernels."""
+    from perfkit.measuring.cache import cache_folder
+    from perfkit.units import count, show
+
+    items = perfkit.cache(**options)
+    kept, removed = items[~items["removed"].astype(bool)], items[items["removed"].astype(bool)]
+    sizes = kept.assign(size=[show(size, "B") for size in kept["bytes"]])
+    print_frame(sizes[["kind", "what", "size", "last_used"]], "")
+    if options.get("prune"):
+        say(f"Removed {count(len(removed), 'item')}, of {show(removed['bytes'].sum(), 'B')}.")
+    say(f"{cache_folder()} holds {count(len(kept), 'item')}, of {show(kept['bytes'].sum(), 'B')}.")
 
 
 @command(OutOptions, StoreOptions)

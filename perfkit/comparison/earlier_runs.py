@@ -18,7 +18,11 @@ from perfkit.store import Entry, Store
 
 ROLLING = re.compile(r"rolling(?::([1-9]\d{0,3}))?")
 _NEWEST = "9"  # sorts after every date
-_INCIDENTAL = ("OMP_PLACES", "CXX")  # these name cores and folders, which differ between equal nodes and builds
+_INCIDENTAL = (
+    "OMP_PLACES",
+    "CXX",
+    "visible_gpus",
+)  # these name cores and folders, which differ between equal nodes and builds
 
 
 def settings_of(run: Run, metric: str = "latency") -> str:

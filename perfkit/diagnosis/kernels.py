@@ -16,7 +16,7 @@ _DEFINITION = re.compile(r"^(\w+) = async_compile\.\w+\(.*?'''(.*?)'''", re.MULT
 _CPP_DEFINITION = re.compile(r'^extern "C" +void (\w*cpp_fused\w*)\((.*?)^\}', re.MULTILINE | re.DOTALL)  # C++ wrapper
 _FALLBACK = re.compile(
     r"^ +(?:\w+ = )?torch\.ops\.(?P<namespace>\w+)\.(?P<operator>\w+)[.(]"
-    r"|(?:aoti_torch_cpu_|extern_kernels\.)(?P<external>\w+)\(",
+    r"|(?:aoti_torch_(?:cpu|cuda)_|extern_kernels\.)(?P<external>\w+)\(",
     re.MULTILINE,
 )
 _CALLER = re.compile(r"^ *def call\(.*?(?=^\S)|inductor_entry_impl\(.*?^\}", re.MULTILINE | re.DOTALL)
@@ -169,7 +169,7 @@ def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
 def plain(source: str) -> list[str]:
     """The lines of generated code without comments, imports, paths, hashes and numbering."""
     source = re.sub(r'(?<=")/[^"\s]*/|(?<=\')/[^\'\s]*/', "", source)
-    source = re.sub(r"\b[a-z0-9]{40,}\b", "HASH", source)
+    source = re.sub(r"\b[a-zA-Z0-9]{40,}\b", "HASH", source)
     source = re.sub(r"\b((?:cpp|triton)_\w*?fused\w*?)_\d+\b", r"\1", _NUMBERED.sub(r"\1", source))
     source = re.sub(r"static_cast<(?:int64_t|long)>\(([^()]*)\)", r"\1", source)
     lines = (line.partition("  # ")[0].strip() for line in source.splitlines() if not _NOISE.match(line))

@@ -13,6 +13,7 @@ from typing import Any
 from perfkit.measuring.cores import ALLOCATOR
 from perfkit.measuring.plan import Plan, Side, for_worker
 from perfkit.privacy import is_harmless, redact
+from perfkit.worker import ci_settings
 
 SCRIPT = "repro.py"
 _TEMPLATE = Path(__file__).with_name("repro.py.template")
@@ -24,6 +25,8 @@ def standalone_script(plan: Plan, backend: str, seen: Sequence[Mapping[str, Any]
     recipe = plan.recipes[0]
     reference = recipe.backends[backend]
     if ":" in reference or reference in ("jit", "aot_inductor") or recipe.case.mode == "optimizer":
+        return ""
+    if ":" in recipe.case.device or ci_settings(reference) is not None:
         return ""
     if any(side.revision for side in plan.sides):  # they differ in code that the script would not hold
         return ""

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from perfkit.case import EAGER, Case, Key, Namer
-from perfkit.errors import PerfkitError
+from perfkit.case import EAGER
 from perfkit.formats.common.cells import SECOND_HAND, Columns, accuracy, outcome
-from perfkit.formats.common.exporting import Files, exported_levels
 from perfkit.formats.common.sheets import BLANKS, Sheet, SheetLine
 from perfkit.formats.common.text import Refused
 from perfkit.metrics import direction
 from perfkit.records import Notice, Run, table
-from perfkit.reporting.writers import csv_text
-from perfkit.values import Level
 
 DEVICES = ("cpu", "cuda", "xpu", "mps", "hpu", "xla")
 THREAD_FOLDER = re.compile(r"(multi_threads|single_thread)_(cf|cl)_logs.*", re.IGNORECASE)
@@ -34,10 +29,7 @@ NUMBERS = (
     *COUNTERS,
 )
 
-_SEVEN_COLUMNS = ["dev", "name", "batch_size", "speedup", "abs_latency", "compilation_latency", "compression_ratio"]
-_WRITTEN_COUNTS = ("calls_captured", "unique_graphs", "graph_breaks")
-_PERFORMANCE_HEADER = [*_SEVEN_COLUMNS, "eager_peak_mem", "dynamo_peak_mem", *_WRITTEN_COUNTS]
-_ACCURACY_HEADER = ["dev", "name", "batch_size", "accuracy", *_WRITTEN_COUNTS]
+SEVEN_COLUMNS = ["dev", "name", "batch_size", "speedup", "abs_latency", "compilation_latency", "compression_ratio"]
 _SUITE = r"torchbench|huggingface|timm_models|timm"
 _BACKEND = (
     r"aot_inductor|inductor(?:_no_cudagraphs|_max_autotune(?:_no_cudagraphs)?)?|aot_eager|aot_ts|aot_nvfuser|eager"
@@ -80,8 +72,8 @@ def assumed_header(lines: list[SheetLine]) -> list[str] | None:
     if width > 4 and not any(line.cells[3][:1].isdigit() for line in lines):
         return None
     if width == 6:
-        return [name for name in _SEVEN_COLUMNS if name != "abs_latency"]
-    return _SEVEN_COLUMNS + [""] * (width - 7)
+        return [name for name in SEVEN_COLUMNS if name != "abs_latency"]
+    return SEVEN_COLUMNS + [""] * (width - 7)
 
 
 def from_path(path: Path) -> Columns:
@@ -164,7 +156,7 @@ def _values(sheet: Sheet, line: SheetLine, record: dict[str, str]) -> dict[str, 
         elif record[name].lower() not in (*BLANKS, "nan", "inf") and not isinstance(values.get("speedup"), str):
             raise Refused(f"in {line.quote()}, {name} is {record[name]!r}, not a number. Correct the line.")
     timed = isinstance(values.get("speedup"), float) and values["speedup"] > 0
-    cut_short = timed and len(line.cells) < min(len([name for name in sheet.header if name]), len(_SEVEN_COLUMNS))
+    cut_short = timed and len(line.cells) < min(len([name for name in sheet.header if name]), len(SEVEN_COLUMNS))
     return None if cut_short else values
 
 
@@ -205,75 +197,3 @@ def results(case: Columns, values: Mapping[str, Any]) -> Iterator[Columns]:
     for column, metric in COUNTERS.items():
         if column in values:
             yield extras | {"metric": metric, "unit": "count", **outcome(values[column])}
-
-
-def export(run: Run) -> Files:
-    """The harness's CSV files, in Intel's folders where the run has thread modes. Here 0 means missing, as upstream."""
-    levels = exported_levels(run)
-    namer = Namer(key.case for key in levels)
-    day = (run.date or run.created[:10]).replace("-", "")
-    lines: dict[str, list[list[Any]]] = defaultdict(list)
-    for case, backend in dict.fromkeys((key.case, key.backend) for key in levels if key.backend != EAGER):
-        device = case.device or "cpu"
-        stem = _file_stem(case, backend, namer, day)
-        counts = [round(_value(levels, case, backend, COUNTERS[column])) for column in _WRITTEN_COUNTS]
-        if timing := levels.get(Key(case, backend, "latency")) or levels.get(Key(case, backend, "speedup")):
-            figures = [timing.batch_size or 1, *_performance(levels, case, backend), *counts]
-            if not timing.value:
-                figures = [0] * len(figures)
-            elif not _value(levels, case, backend, "speedup"):
-                raise PerfkitError(
-                    f"{run.name} has no eager latency for {case.model}, and the dynamo format reads a missing speedup "
-                    "as a crash. Measure with eager among the --backends, or export as v3."
-                )
-            lines[f"{stem}_performance.csv"].append([device, case.model, *figures])
-        if checked := levels.get(Key(case, backend, "accuracy")):
-            word = checked.status if checked.failed else "pass"
-            lines[f"{stem}_accuracy.csv"].append([device, case.model, checked.batch_size or 1, word, *counts])
-    return {
-        name: csv_text(_ACCURACY_HEADER if name.endswith("accuracy.csv") else _PERFORMANCE_HEADER, own)
-        for name, own in lines.items()
-    }
-
-
-def _value(levels: dict[Key, Level], case: Case, backend: str, *metrics: str) -> float:
-    """That of the first of `metrics` that the run has, or 0."""
-    for metric in metrics:
-        if level := levels.get(Key(case, backend, metric)):
-            return level.value or 0.0
-    return 0.0
-
-
-def _performance(levels: dict[Key, Level], case: Case, backend: str) -> list[float]:
-    """The columns from speedup to dynamo_peak_mem."""
-    scale = (CPU_MEMORY_FAULT if case.device in ("", "cpu") else 1) / 1e9
-    eager_memory = scale * _value(levels, case, EAGER, "gpu_peak_memory", "peak_memory")
-    memory = scale * _value(levels, case, backend, "gpu_peak_memory", "peak_memory")
-    compression = eager_memory / memory if memory else _value(levels, case, backend, "compression_ratio")
-    speedup = _value(levels, case, backend, "speedup")
-    milliseconds = 1e3 * _value(levels, case, backend, "latency")
-    compiling = _value(levels, case, backend, "compile_latency")
-    return [round(number, 6) for number in (speedup, milliseconds, compiling, compression, eager_memory, memory)]
-
-
-def _file_stem(case: Case, backend: str, namer: Namer, day: str) -> str:
-    """The path that `from_path` reads back, up to `_performance.csv`."""
-    folders = []
-    if extra := namer.configuration(Case(shape=case.shape, wrapper=case.wrapper, variant=case.variant)):
-        folders.append(_safe(extra))
-    if case.threads:
-        threads = "single_thread" if case.threads == "single" else "multi_threads"
-        layout = "cl" if case.layout == "last" else "cf"
-        folders.append(f"{threads}_{layout}_logs_{day}_000000")
-    words = [
-        backend.replace("-", "_"),
-        case.suite or "torchbench",
-        case.dtype or "float32",
-        case.mode or "inference",
-        case.device or "cpu",
-    ]
-    return "/".join([*folders, "_".join(map(_safe, words))])
-
-
-def _safe(text: str) -> str:
-    return re.sub(r"[^\w.+=-]+", "_", text).strip("._")[:80]

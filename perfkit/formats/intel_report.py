@@ -23,6 +23,7 @@ from perfkit.formats.common.cells import Columns, number_in, outcome
 from perfkit.formats.common.documents import model_in_title
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import Refused
+from perfkit.formats.dynamo_export import in_upstream_words
 from perfkit.formats.intel_repro_line import find_repro, repro_lines
 from perfkit.measuring.repro_commands import repro_commands
 from perfkit.metrics import ABSENT, METRICS
@@ -30,6 +31,7 @@ from perfkit.records import Notice, Run, find_date, table
 from perfkit.reporting import tables
 from perfkit.reporting.markup import fenced, unlinked
 from perfkit.reporting.text_tables import filled_columns
+from perfkit.reporting.writers import csv_text
 
 _FIELDS = {"inductor": "latency", "eager": "latency", "speed_up": "speedup", "compilation_latency": "compile_latency"}
 _OLD_NAMES = {"speedup": "speed_up", "model": "name", "model_name": "name", "reason(reference_only)": "reason"}
@@ -321,6 +323,23 @@ def write(result: Comparison, form: str = "") -> str:
     if commands := repro_commands(result, [row for rows in sections.values() for row in rows] + broke):
         parts += [_paragraph("Repro"), "\n" + fenced("\n".join(commands), "sh")]
     return "\n".join(filter(None, parts)) + "\n"
+
+
+def write_search_list(result: Comparison) -> str:
+    """guilty_commit_search_model_list.csv, from which Intel's job starts its bisections."""
+    lines = []
+    for row in (row for row in result.results if row.backend != EAGER):
+        kind = {"broke": "crash", "fixed": "fixed"}.get(row.verdict)
+        accuracy = result.sibling(row, row.backend, "accuracy")
+        if row.metric == "latency" and kind and accuracy and accuracy.verdict == row.verdict and row.old and row.new:
+            continue  # it ran, and only its outputs were wrong
+        if row.metric == "latency" and not kind:
+            kind = {"regression": "drop", "improvement": "improve"}.get(_upstream_verdict(result, row))
+        if kind and row.metric in ("latency", "accuracy"):
+            case, _ = in_upstream_words(result.target, row.case, row.backend)
+            scenario = "accuracy" if row.metric == "accuracy" else "performance"
+            lines.append((case.suite, case.model, scenario, case.threads or "multiple", kind, case.dtype))
+    return csv_text(["suite", "name", "scenario", "thread", "kind", "precision"], dict.fromkeys(lines))
 
 
 def _upstream_verdict(result: Comparison, row: Row) -> str:

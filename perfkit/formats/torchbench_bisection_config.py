@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perfkit.errors import PerfkitError, choose
 from perfkit.formats.common import text
@@ -27,6 +27,8 @@ def bisection_config(path: Path) -> Signals:
         if not isinstance(document, dict):
             raise text.Refused("it is not a bisection config. That has the fields start, end and tests.")
         given = {str(name).lower(): value for name, value in document.items() if value not in ("", "null", "~")}
+        if "control_env" in given:
+            given = _ends_of_regression(given) | given
         tests = given.get("tests") or given.get("details") or []
         tests = [tests] if isinstance(tests, str) else list(tests)
         if not all(isinstance(value, str) for value in (given.get("start"), given.get("end"), *tests)):
@@ -41,6 +43,20 @@ def bisection_config(path: Path) -> Signals:
     return Signals(
         given["start"], given["end"], threshold, direction, 60 * numbers.get("timeout", 0) or None, tuple(tests)
     )
+
+
+def _ends_of_regression(document: dict[str, Any]) -> dict[str, Any]:
+    """The regression-*.yaml of TorchBench's detector lists changes in both directions."""
+    found = {"direction": "both"}
+    for end, name in (("start", "control_env"), ("end", "treatment_env")):
+        environ: Any = document.get(name) if isinstance(document.get(name), dict) else {}
+        commit = environ.get("git_commit_hash") or environ.get("pytorch_git_version")
+        if not commit:
+            raise text.Refused(f"its {name} names no commit. Add a git_commit_hash to it.")
+        found[end] = commit
+    if not document.get("details"):
+        raise text.Refused("its `details` list no test that changed, so there is nothing to search for.")
+    return found
 
 
 def _number(name: str, value: object) -> float:

@@ -85,7 +85,7 @@ def _arguments(text: str) -> dict[str, str]:
 def name(case: Case, backend: str, metric: str, detail: str = "", suffix: bool = True) -> str:
     """The key that TorchBench would give. `detail` is what tells the case from others that would share the key."""
     model = f"{case.model} ({detail.replace(', ', ' ')})" if detail else case.model
-    device = case.device or "cpu"
+    device = case.device.partition(":")[0] or "cpu"
     if case.mode == "optimizer":
         optimizer, flags = split_variant(case.variant)
         compiled = {EAGER: "", "inductor": "(pt2) "}.get(backend, f"({backend}) ")

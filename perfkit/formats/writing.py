@@ -16,7 +16,7 @@ from perfkit.errors import PerfkitError, choose
 from perfkit.formats import (
     bladedisc,
     database_v3,
-    dynamo_csv,
+    dynamo_export,
     intel_report,
     perfkit_csv,
     torchbench_issues,
@@ -41,12 +41,15 @@ FORMATS: dict[str, Callable[[Comparison], str]] = {
     "torchbench": torchbench_issues.write,
     "optim": torchbench_issues.write_optim,
     "blade": bladedisc.write_issue,
+    "guilty-commits": intel_report.write_search_list,
+    "regression-yaml": torchbench_results.write_regression_yaml,
     "bisection": torchbench_results.write_bisection,
 }
 EXPORTS: dict[str, Callable[[Run], Files]] = {
-    "dynamo": dynamo_csv.export,
+    "dynamo": dynamo_export.export,
     "userbenchmark": torchbench_results.export_userbenchmark,
     "v3": database_v3.export,
+    "v3-inductor": dynamo_export.export_records,
     "csv": perfkit_csv.export,
 }
 
@@ -59,7 +62,7 @@ def write(comparison: Comparison | SideBySide, format: str = "table") -> str:
 
 
 def export(run: RunLike, format: str, *, out: Folder = None, store: StoreLike = None) -> list[Path]:
-    """Write a run as `dynamo` CSV, `userbenchmark` JSON, database `v3` records or perfkit's own `csv`."""
+    """Write a run as `dynamo` CSV, `userbenchmark` JSON, `v3` or `v3-inductor` records, or perfkit's own `csv`."""
     exporter = EXPORTS[choose("--format", format, EXPORTS)]
     loaded = RunFinder(Store(store), read).one(run)
     if not (files := exporter(loaded)):

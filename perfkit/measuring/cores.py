@@ -31,6 +31,16 @@ def physical() -> list[int]:
     return list(first.values())
 
 
+def require_granted() -> None:
+    """Under Slurm, `all threads` must not quietly mean fewer cores than the job asked for."""
+    asked = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    if asked.isdecimal() and len(allowed()) < int(asked):
+        raise PerfkitError(
+            f"The Slurm job asked for {asked} cores, and this process has {len(allowed())}. "
+            f"Give srun --cpus-per-task={asked}, or name the cores with --cores."
+        )
+
+
 def parse(given: str | Sequence[int] | None) -> tuple[int, ...]:
     """`0-3,8` as core numbers."""
     if not given:

@@ -82,14 +82,25 @@ def replayed_side(
     return side
 
 
-def recipes_again(replay: Replay, rows: list[Row], torchbench: Location, side: Side) -> dict[Case, Recipe]:
-    """For the case of each row, how to measure it. What `side` sets for itself is left out of the recipe."""
+def recipes_again(
+    replay: Replay, rows: list[Row], torchbench: Location, side: Side, left_out: dict[Case, str] | None = None
+) -> dict[Case, Recipe]:
+    """For the case of each row, how to measure it. What `side` sets for itself is left out of the recipe.
+
+    With `left_out`, a case that cannot be measured is added there with the reason, so long as another one can be.
+    """
     checkout = None if torchbench is None else str(torchbench)
-    recipes = {}
+    recipes: dict[Case, Recipe] = {}
     with startup.catalog_of(side) as catalog:
         for case in dict.fromkeys(row.case for row in rows):
             own = [row for row in rows if row.case == case]
-            recipe = replay.recipe(case, [row.backend for row in own], own[0].level.batch_size, checkout, catalog)
+            try:
+                recipe = replay.recipe(case, [row.backend for row in own], own[0].level.batch_size, checkout, catalog)
+            except PerfkitError as error:
+                if left_out is None or not (recipes or any(row.case not in (case, *left_out) for row in rows)):
+                    raise
+                left_out[case] = str(error)
+                continue
             options = {option: value for option, value in recipe.options.items() if option not in side.options}
             recipes[case] = replace(
                 recipe, options=options, freezing=recipe.freezing and "freezing" not in side.options

@@ -17,7 +17,7 @@ from pathlib import Path
 from perfkit.details import RecordedSide
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
-from perfkit.measuring.interpreters import cache_folder
+from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.plan import Side
 from perfkit.privacy import HIDDEN, is_harmless, is_hidden
 

@@ -18,9 +18,11 @@ from typing import NamedTuple
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.locations import locate
+from perfkit.measuring import cache
+from perfkit.measuring.nightlies import PREFIX, Install, Nightly
 from perfkit.privacy import redact
 
-_REQUIREMENT = re.compile(r"[A-Za-z][\w.\[\],-]*\s*(==|>=|<=|~=|<|>|@)|torch(\s|$)|.*\.whl(\s|$)")
+_REQUIREMENT = re.compile(r"nightly:|[A-Za-z][\w.\[\],-]*\s*(==|>=|<=|~=|<|>|@)|torch(\s|$)|.*\.whl(\s|$)")
 _sparing = ContextVar("sparing", default=False)
 
 
@@ -29,27 +31,23 @@ class Interpreter(NamedTuple):
     env: dict[str, str]  # what activating its environment would set
 
 
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfkit"
-    return Path(os.environ.get("PERFKIT_CACHE") or default).absolute()
-
-
 def find(python: str, index_url: str = "") -> Interpreter:
-    """`python` is an executable, a venv's or conda environment's folder, a conda name, or pip requirements."""
+    """`python` is an executable, a venv's or conda environment's folder, a conda name, requirements or a nightly."""
     # Never resolve links: a venv's python is a link to the one that it was made from.
     path = locate(python or sys.executable).absolute()
     if path.is_dir() and (path / "bin" / "python").exists():
         path = path / "bin" / "python"
     elif not path.is_file() or path.suffix == ".whl":
         if is_requirement(python):
-            path = _install(python.split(), index_url)
+            path = _install(python, index_url)
         elif found := shutil.which(python) or _conda_named(python):
             path = Path(found)
         else:
             raise PerfkitError(
                 f"{python} is no interpreter. Give a python executable, the folder of a venv or conda environment, "
-                "or a requirement such as torch==2.13.0."
+                "a requirement such as torch==2.13.0, or nightly:2026-08-22."
             )
+    cache.note_use(path)
     prefix = path.parent.parent
     env = {"PATH": f"{path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
     if (prefix / "conda-meta").is_dir() and os.environ.get("CONDA_PREFIX") != str(prefix):
@@ -98,29 +96,42 @@ def _activate(prefix: Path, env: dict[str, str]) -> dict[str, str]:
     return env
 
 
-def _install(requirements: list[str], index_url: str) -> Path:
-    """A cached venv that holds `requirements`."""
-    key = hashlib.sha256(repr((requirements, index_url, sys.version_info[:2])).encode()).hexdigest()[:16]
-    folder = cache_folder() / "environments" / key
+def _install(name: str, index_url: str) -> Path:
+    """A cached venv that holds a nightly, or pip's requirements."""
+    requirements = name.split()
+    nightly = Nightly.parse(name, index_url) if name.startswith(PREFIX) else None
+    identity = tuple(nightly) if nightly else (requirements, index_url)
+    key = hashlib.sha256(repr((*identity, sys.version_info[:2])).encode()).hexdigest()[:16]
+    folder = cache.cache_folder() / "environments" / key
     python = folder / "bin" / "python"
-    finished = folder / "installed"
-    if _sparing.get() and not finished.exists() and _has_packages(requirements):
+    finished = folder / cache.DESCRIPTION
+    if (
+        _sparing.get()
+        and not finished.exists()
+        and _has_packages(["torch", *nightly.packages] if nightly else requirements)
+    ):
         return Path(sys.executable)
     with locked(folder.with_suffix(".installing")):  # not the venv's own folder, which a failure deletes
-        if not (finished.exists() and python.exists()):
-            print(f"Installing {redact(' '.join(requirements))} into {folder}", file=sys.stderr)
-            index = ["--index-url", index_url] if index_url else []
-            for command in (
-                [sys.executable, "-m", "venv", "--clear", str(folder)],
-                [str(python), "-m", "pip", "install", "--quiet", *index, "--", *requirements],
-            ):
-                done = subprocess.run(command, capture_output=True, text=True)
-                if done.returncode:
-                    shutil.rmtree(folder, ignore_errors=True)
-                    cause = (done.stderr.strip().splitlines() or ["no message"])[-1]
-                    raise PerfkitError(
-                        redact(f"{' '.join(requirements)} could not be installed: {cause}")
-                        + "\nCheck the version; a nightly also needs --index-url."
-                    )
-            finished.touch()
+        if finished.exists() and python.exists():
+            return python
+        print(f"Installing {redact(name)} into {folder}", file=sys.stderr)
+        try:
+            _run(name, [sys.executable, "-m", "venv", "--clear", str(folder)], "Python needs its venv module.")
+            plain = Install(requirements, index_url, "Check the version. For a nightly, write nightly:DATE.")
+            for wanted, index, advice in nightly.installs(python) if nightly else [plain]:
+                where = ["--index-url", index] if index else []
+                _run(name, [str(python), "-m", "pip", "install", "--quiet", *where, "--", *wanted], advice)
+        except PerfkitError:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        finished.write_text(redact(name))
+    cache.keep_within_limit(has_grown=True)
     return python
+
+
+def _run(name: str, command: list[str], advice: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        lines = done.stderr.strip().splitlines() or ["no message"]
+        cause = next((line for line in lines if line.startswith("ERROR: Cannot install")), lines[-1])
+        raise PerfkitError(redact(f"{name} could not be installed: {cause}\n{advice}".strip()))

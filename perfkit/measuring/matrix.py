@@ -123,7 +123,8 @@ def words_of(given: Any) -> list[str]:
 def _axis(name: str, settings: Mapping[str, Any]) -> list[str]:
     default = "optimizer" if name == "mode" and "optimizers" in settings else AXES[name][0]
     words = [word.lower() for word in words_of(settings.get(name, default))] or [default]
-    chosen = [choose(f"--{name}", SYNONYMS.get(word, word), AXES[name]) for word in words]
+    gpus = [word for word in words if name == "device" and re.fullmatch(r"cuda:\d{1,3}", word)]
+    chosen = [choose(f"--{name}", SYNONYMS.get(word, word), [*AXES[name], *gpus]) for word in words]
     return ["multiple", "single"] if "all" in chosen else chosen
 
 

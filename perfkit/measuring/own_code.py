@@ -18,8 +18,8 @@ from typing import Any
 
 from perfkit.disk import write_through
 from perfkit.errors import PerfkitError
+from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.catalog import Workload
-from perfkit.measuring.interpreters import cache_folder
 from perfkit.options import CodeOptions
 
 LONGEST_NAME = 60

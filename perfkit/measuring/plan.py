@@ -29,10 +29,13 @@ def file_of(recipe: Recipe, side: Side) -> str:
 
 
 def for_worker(recipe: Recipe, side: Side) -> dict[str, Any]:
+    device, _, gpu = recipe.case.device.partition(":")
     optimizer, flags = split_variant(recipe.optimizer)
     return {
         **asdict(recipe),
         **recipe.case._asdict(),
+        "device": device,
+        "gpu": int(gpu) if gpu else None,
         **side.workload,
         "revision": asdict(side.revision) if side.revision else None,
         "options": recipe.options | side.options,

@@ -5,15 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from perfkit.case import EAGER, Case
+from perfkit.comparison.build_names import nightly_date
 from perfkit.details import Recipe, RecordedSide
 from perfkit.errors import PerfkitError
 from perfkit.measuring import cores
 from perfkit.measuring.catalog import PACKAGES, SUITES, Catalog
-from perfkit.measuring.hidden_values import recall_env
+from perfkit.measuring.hidden_values import recall, recall_env
+from perfkit.measuring.interpreters import is_requirement
 from perfkit.measuring.matrix import AXES, SYNONYMS, expand
+from perfkit.measuring.nightlies import PREFIX, pytorch_index
 from perfkit.measuring.plan import Side
 from perfkit.privacy import RECORDED
 from perfkit.records import Run
@@ -23,6 +27,7 @@ from perfkit.worker.text_models import REMOVED, SHORT_NAMES, UPSTREAM_NAMES, is_
 _BUILT_IN_BACKEND = re.compile(
     r"eager|jit|aot_eager|cudagraphs|(inductor_)?aot_inductor|inductor([-_](max|reduce)[-_][a-z_-]+)?"
 )
+_PUBLIC_VERSION = re.compile(r"\d+\.\d+\.\d+(?P<nightly>\.dev\d{8})?(\+(?P<platform>cpu|cu\d+))?")
 
 
 class Replay:
@@ -54,7 +59,7 @@ class Replay:
             return f"it cannot install the backend {backend}"
         for name in ("device", "dtype"):
             value = getattr(case, name)
-            if value and SYNONYMS.get(value, value) not in AXES[name]:
+            if value and SYNONYMS.get(value, value.partition(":")[0]) not in AXES[name]:
                 return f"it cannot measure on {value}"
         if case.mode != "optimizer" and not re.fullmatch(r"(row \d+|batch=\d+|on \w+)?", case.variant):
             return f"it does not know how {case.variant} was set up"
@@ -103,9 +108,15 @@ class Replay:
             settings["freezing"] = "on" if intel and case.mode != "training" else ""  # Intel's script freezes inference
             settings["batch_size"] = batch_size if batch_size.isdecimal() else None
             settings["optimizers"] = case.variant if case.mode == "optimizer" else ""
+            names = [name if self._meant(case, name) == name else f"{name}={self._meant(case, name)}" for name in names]
         if names != [EAGER, "inductor"]:
             settings["backends"] = ",".join(names)
         return workload, {name: value for name, value in settings.items() if value}
+
+    def _meant(self, case: Case, backend: str) -> str:
+        """The dynamo harness's plain `inductor` has CUDA graphs."""
+        is_harness = self.run.kind == "inductor" and case.device == "cuda" and case.mode != "optimizer"
+        return "inductor_with_cudagraphs" if is_harness and backend == "inductor" else backend
 
     def recipe(
         self, case: Case, backends: list[str], batch_size: str, torchbench: str | None, catalog: Catalog
@@ -116,7 +127,7 @@ class Replay:
         workload, settings = self.request(case, backends, batch_size)
         if ".py:" in workload or workload.endswith(".toml") or any(":" in name for name in [*backends, case.variant]):
             raise PerfkitError(f"{self.run.name} names the code {workload!r}, and results files are never executed.")
-        settings["backends"] = [f"{name}={name}" for name in _with_eager(backends)]
+        settings["backends"] = [f"{name}={self._meant(case, name)}" for name in _with_eager(backends)]
         return expand([workload], {"threads": "multiple", **settings, "torchbench": torchbench}, catalog)[0]
 
     def options(self, cases: Iterable[Case]) -> dict[str, Any]:
@@ -133,19 +144,56 @@ class Replay:
 
     def side(self, cases: Iterable[Case], python: str | None, env: dict[str, str], index_url: str, flag: str) -> Side:
         """The build and the environment that the run had, unless `python` names another build."""
+        cases = list(cases)
         variables = self._variables(env, flag.replace("python", "env")) | env
         recorded = self.measurement.side if self.measurement else RecordedSide()
         side = Side(python or "", variables, self.options(cases), index_url)
         side = replace(side, workload=recorded.workload, revision=recorded.revision)
         if python:
             return side
-        if self.measurement is None:
-            raise PerfkitError(
-                f"{self.run.name} was not measured by perfkit, so its build is unknown. Name it with {flag}."
-            )
-        unset = [name for name in RECORDED if name not in variables]
-        expects = self.run.software | {"torch commit": self.run.commits.get("torch", "")}
-        return replace(side, python=self.measurement.executable, unset=unset, expects=expects)
+        if self.measurement:
+            side = replace(side, unset=[name for name in RECORDED if name not in variables])
+            if Path(self.measurement.executable).exists():
+                expects = self.run.software | {"torch commit": self.run.commits.get("torch", "")}
+                return replace(side, python=self.measurement.executable, expects=expects)
+        python, index = self._recorded_requirement() or self.requirement(
+            cases, [one for case in cases for one in self.packages(case)]
+        )
+        if not python:
+            why = f"The interpreter of {self.run.name} is gone"
+            if not self.measurement:
+                why = f"{self.run.name} was not measured by perfkit"
+            raise PerfkitError(f"{why}, and its build is unknown. Name it with {flag}.")
+        own_code = {name: digest for name, digest in self.run.software.items() if digest.startswith("sha256:")}
+        expects = own_code | {"torch commit": self.run.commits.get("torch", "")} if self.measurement else {}
+        return replace(side, python=python, index_url=index_url or index, expects=expects)
+
+    def _recorded_requirement(self) -> tuple[str, str] | None:
+        """What the run was installed from, held to the torch that it got then."""
+        recorded = self.measurement.side if self.measurement else RecordedSide()
+        python, index_url = recall(recorded.python), recall(recorded.index_url)
+        if not (python and is_requirement(python)) or index_url is None:
+            return None
+        pin = f"torch=={self.run.software['torch']}"
+        return (python if python.startswith(PREFIX) or pin in python.split() else f"{python} {pin}"), index_url
+
+    def requirement(self, cases: Iterable[Case], needed: list[str]) -> tuple[str, str]:
+        """The public build that the run's version or date names, with the `needed` packages, and its index.
+
+        Both are empty if there is none.
+        """
+        version = self.run.software.get("torch", "")
+        build = _PUBLIC_VERSION.fullmatch(version)
+        platform = build["platform"] or "" if build else ""
+        packages = [package for package in dict.fromkeys(needed) if package != "torchbench"]
+        if build and not build["nightly"]:
+            if platform and set(packages) - {"torchvision"}:  # PyTorch's own index lacks the others
+                return " ".join([f"torch=={version.partition('+')[0]}", *packages]), ""
+            return " ".join([f"torch=={version}", *packages]), f"{pytorch_index()}/{platform}" if platform else ""
+        day = nightly_date(self.run) if build or not version else ""
+        if not day or (not platform and any(case.device.startswith("cuda") for case in cases)):
+            return "", ""
+        return " ".join([f"{PREFIX}{day}" + (f"+{platform}" if platform not in ("", "cpu") else ""), *packages]), ""
 
     def _variables(self, given: Iterable[str], flag: str) -> dict[str, str]:
         """The run's environment variables, without credentials, those `given` again, and those that perfkit sets."""
@@ -170,7 +218,9 @@ def _axis_settings(case: Case) -> dict[str, Any]:
     for name, choices in AXES.items():
         stored = getattr(case, name, "")
         value = SYNONYMS.get(stored, stored)
-        if value in choices[1:]:
+        if stored == "amp" and case.device == "cuda":  # autocast's usual type there
+            value = "float16"
+        if value.partition(":")[0] in choices[1:]:
             settings[name] = value
     return settings
 

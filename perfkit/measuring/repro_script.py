@@ -18,16 +18,15 @@ from perfkit.case import Case
 from perfkit.comparison import build_names
 from perfkit.details import RecordedSide, Revision
 from perfkit.locations import workspace_root
+from perfkit.measuring.nightlies import PREFIX
 from perfkit.measuring.plan import spell_options
 from perfkit.measuring.replay import Replay
 from perfkit.privacy import is_hidden, redact, screen, without_folders
-from perfkit.records import Run, days_between
+from perfkit.records import Run, days_between, find_date
 from perfkit.reporting.markup import one_line
 
-INDEX = "https://download.pytorch.org/whl/"
 TORCHBENCH = "https://github.com/pytorch/benchmark"
 NIGHTLIES_KEPT = 55  # days; the index keeps about 60 versions
-_INSTALLABLE = re.compile(r"\d+\.\d+\.\d+(?P<nightly>\.dev\d{8})?(\+(?P<platform>cpu|cu\d+))?")
 _FILE = re.compile(r"(?:^|(?<=[=,+]))(/[^,]+?\.py)(?=:)")  # in a workload, a backend or an optimizer
 
 
@@ -231,20 +230,12 @@ def _same_interpreter(baseline: Run, target: Run) -> bool:
 
 def _requirement(run: Run, packages: list[str]) -> tuple[str, str]:
     """For pip, and the index that has it. Both are empty if no public index is known to have all that it takes."""
-    build = _INSTALLABLE.fullmatch(run.software.get("torch", ""))
-    if not build or "torchbench" in packages:
-        return "", ""
-    requirement = " ".join([f"torch=={build[0]}", *packages])
-    if not (build["nightly"] or build["platform"]):
-        return requirement, ""
-    if set(packages) - {"torchvision"}:  # PyTorch's own index lacks them
-        return "", ""
-    if not build["nightly"]:
-        return requirement, INDEX + build["platform"]
-    day = build_names.nightly_date(run)
-    if not day or days_between(day, datetime.date.today().isoformat()) > NIGHTLIES_KEPT:
-        return "", ""
-    return requirement, f"{INDEX}nightly/{build['platform'] or 'cpu'}"
+    requirement, index_url = Replay(run).requirement(run.cases(), packages)
+    is_old = (
+        requirement.startswith(PREFIX)
+        and days_between(find_date(requirement), str(datetime.date.today())) > NIGHTLIES_KEPT
+    )
+    return ("", "") if is_old or "torchbench" in packages else (requirement, index_url)
 
 
 def _build_in_words(end: str, run: Run) -> str:

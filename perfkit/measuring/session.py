@@ -16,7 +16,7 @@ from perfkit.comparison.comparing import compare_runs, unsettled
 from perfkit.comparison.results import Comparison, Row
 from perfkit.details import Details, Measurement, Recipe
 from perfkit.errors import PerfkitError
-from perfkit.measuring import schedule, startup
+from perfkit.measuring import cache, schedule, startup
 from perfkit.measuring.hidden_values import recall, recorded_side
 from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, title_of
@@ -28,6 +28,7 @@ from perfkit.privacy import shown
 from perfkit.records import Run, find_date, kind_of, table
 from perfkit.units import count, show
 
+INCIDENTAL = ("OMP_PLACES", "visible_gpus")
 StoppingRule = Callable[[Comparison], list[Row]]  # the rows of an unfinished A/B run that need more pairs
 
 
@@ -35,6 +36,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
     """Measure what `journal` lacks of `plan`, and return the whole as a run. Only a plan of two sides stops early."""
     if not plan.recipes:
         raise PerfkitError("This shard has no case: there are more shards than cases. Use fewer.")
+    cache.keep_within_limit()
     paired = len(plan.sides) == 2
     described = False
     last_begun = max((entry.process for entry in journal.entries), default=0)
@@ -124,7 +126,7 @@ def _require_unchanged(run_name: str, then: dict[str, Any], now: dict[str, Any])
         for name in facts | then[group]:
             unrecorded = name in ("compile_threads", "remote_caches") and name not in then[group]
             before, after = then[group].get(name, "not set"), facts.get(name, "not set")
-            if before != after and recall(before) != recall(after) and name != "OMP_PLACES" and not unrecorded:
+            if before != after and recall(before) != recall(after) and name not in INCIDENTAL and not unrecorded:
                 raise PerfkitError(
                     f"{run_name} cannot go on: {name} was {shown(before)} and is now {shown(after)}. "
                     "Restore it, or start a run with another --name."

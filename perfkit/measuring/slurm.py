@@ -14,7 +14,8 @@ from typing import Any
 from perfkit.errors import PerfkitError
 from perfkit.privacy import redact
 
-DEFAULTS = {"job_name": "perfkit", "time": 24 * 60, "exclusive": True}  # a shared node would disturb the timing
+# A shared node would disturb the timing. And since Slurm 22.05, srun may not inherit the job's cores.
+DEFAULTS = {"job_name": "perfkit", "time": 24 * 60, "exclusive": True, "use_srun": False}
 POLL, LONGEST_POLL = 1.0, 30.0  # seconds
 PATIENCE = 10  # times in a row that squeue may fail
 

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, suggest
+from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.catalog import Catalog
+from perfkit.measuring.cores import require_granted
 from perfkit.measuring.hidden_values import recorded_env
-from perfkit.measuring.interpreters import cache_folder
 from perfkit.measuring.plan import Plan, Side, file_of, needs_compiler, spell_options
 from perfkit.measuring.workers import Failure, Worker
 from perfkit.privacy import RECORDED
@@ -65,7 +66,7 @@ def has_torch(side: Side) -> bool:
 
 
 def _uses_gpu(plan: Plan) -> bool:
-    return any(recipe.case.device == "cuda" for recipe in plan.recipes)
+    return any(recipe.case.device.startswith("cuda") for recipe in plan.recipes)
 
 
 @contextlib.contextmanager
@@ -106,12 +107,15 @@ def _preload(plan: Plan, workers: Sequence[Worker], toolchain: bool) -> None:
 def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     """The side's software, commits, machine and settings."""
     side = worker.side
+    if not plan.cores and any(recipe.case.threads == "multiple" for recipe in plan.recipes):
+        require_granted()
+    gpus = sorted({recipe.case.device for recipe in plan.recipes if recipe.case.device.startswith("cuda")})
     options = {name: value for recipe in plan.recipes for name, value in recipe.options.items()} | side.options
     if side.revision and not Path(side.revision.checkout).is_dir():
         raise PerfkitError(f"The checkout of {side.revision.title} is gone from the cache. Run `perfkit ab` again.")
     with _refusing(worker):
         worker.begin()
-        found = dict(worker.call("describe", cuda=_uses_gpu(plan), variables=RECORDED))
+        found = dict(worker.call("describe", gpus=gpus, variables=RECORDED))
         known = worker.call("option_names") if options else []
         files = {file_of(recipe, side): side.workload.get("model", recipe.case.model) for recipe in plan.recipes}
         for file, name in files.items():
@@ -120,7 +124,10 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
         worker.end()
     torch = f"torch {found['software']['torch']} in {worker.executable}"
     if _uses_gpu(plan) and "gpu" not in found["machine"]:
-        raise PerfkitError(f"--device cuda needs a GPU, and {torch} sees none. Check nvidia-smi, or use --device cpu.")
+        raise PerfkitError(
+            f"--device {gpus[-1]} needs a GPU, and {torch} sees {'no such one' if ':' in gpus[-1] else 'none'}. "
+            "Check nvidia-smi, or use --device cpu."
+        )
     if "compiler" not in found["software"] and any(needs_compiler(recipe) for recipe in plan.recipes):
         raise PerfkitError(
             f"Inductor needs a C++ compiler, and {worker.env.get('CXX', 'g++')} was not found. Install one "
@@ -157,6 +164,8 @@ def _settings(plan: Plan, worker: Worker, reported: dict[str, str], options: dic
         if all(own.get(name) == value for own in of_cases):
             shared[name] = value
     settings |= dict(option.split("=", 1) for option in spell_options(shared))
+    if any(recipe.case.device != "cpu" and not (recipe.file or recipe.stmt) for recipe in plan.recipes):
+        settings["tf32"] = "on in the built-in suites"
     if not settings.get("freezing"):
         settings["freezing"] = _freezing(plan)
     return settings

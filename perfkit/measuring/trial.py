@@ -19,7 +19,7 @@ from perfkit.case import AS_IS, EAGER
 from perfkit.comparison.paired_stats import Forecast, pair
 from perfkit.details import Recipe
 from perfkit.measuring import interleaving, rounds
-from perfkit.measuring.interpreters import cache_folder
+from perfkit.measuring.cache import cache_folder, note_use
 from perfkit.measuring.plan import Plan, for_worker, needs_compiler
 from perfkit.measuring.workers import START_TIMEOUT, Failure, Worker
 from perfkit.metrics import DOUBT, INTERLEAVED, SKIPPED, UNSUPPORTED
@@ -56,6 +56,29 @@ class Trial:
         What does not vary from one process to the next, graph counts and accuracy, is taken only in the `first`.
         `overhead` is what the workers' start cost; with `forecasts` it says how many rounds are worth taking.
         """
+        sides = self._measure(cold, first, overhead, forecasts)
+        failures = (failure for own in self.failures.values() for failure in own)
+        if len(self.workers) == 2 and any(failure["status"] == "out_of_memory" for failure in failures):
+            return self._one_after_the_other(cold, first, overhead)
+        return sides
+
+    def _one_after_the_other(self, cold: bool, first: bool, overhead: float) -> list[list[SampleRow]]:
+        """A suspended side keeps its memory. So running out of it counts only against a side that is alone."""
+        rows = {}
+        for worker in self.random.sample(self.workers, 2):
+            trial = Trial(self.recipe, [worker], self.plan, self.process)
+            (rows[worker],) = trial.run(cold, first, overhead, {})
+            self.compile_seconds += trial.compile_seconds
+        sides = [rows[worker] for worker in self.workers]
+        if not any(row.get("status") == "out_of_memory" for own in sides for row in own):
+            reason = "the two sides do not fit in memory together, so they were timed one after the other"
+            doubt = {"backend": list(self.recipe.backends)[-1], "metric": DOUBT, "value": 1.0, "label": "one_at_a_time"}
+            sides[1].append(self.recipe.case._asdict() | doubt | {"reason": reason})
+        return sides
+
+    def _measure(
+        self, cold: bool, first: bool, overhead: float, forecasts: Mapping[str, Forecast]
+    ) -> list[list[SampleRow]]:
         while True:
             self.rows = {worker: [] for worker in self.workers}
             try:
@@ -157,7 +180,9 @@ class Trial:
         text = json.dumps([twins.index(worker), worker.executable, asdict(worker.side), *key], sort_keys=True)
         lasting = not self.plan.compiles and "aot_inductor" not in key  # its package does not know when it is stale
         folder = cache_folder() / "kernels" if lasting else worker.scratch
-        return folder / hashlib.sha256(text.encode()).hexdigest()[:16]
+        own = folder / hashlib.sha256(text.encode()).hexdigest()[:16]
+        note_use(own)
+        return own
 
     def _compile(self, cold: bool) -> dict[tuple[Worker, str], dict[str, Any]]:
         """A timed compilation has the machine to itself. Any other is made, or loaded, on both sides at once."""
@@ -324,7 +349,7 @@ class Trial:
                         self._add_final(worker, backend, opening[worker, backend] | worker.receive(), cold, first)
 
     def _add_final(self, worker: Worker, backend: str, found: dict[str, Any], cold: bool, first: bool) -> None:
-        memory = "gpu_peak_memory" if self.recipe.case.device == "cuda" else "peak_memory"
+        memory = "gpu_peak_memory" if self.recipe.case.device != "cpu" else "peak_memory"
         if found["peak_memory"] is None:
             unknown = {"status": SKIPPED, "reason": "this system does not report a process's peak memory"}
             self.rows[worker].append({"backend": backend, "metric": memory} | unknown)

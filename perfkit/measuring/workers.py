@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError
+from perfkit.measuring import cache, interpreters
 from perfkit.measuring import cores as core_choice
-from perfkit.measuring import interpreters
 from perfkit.measuring.plan import Side
 from perfkit.privacy import redact
 from perfkit.worker import REMOTE_CACHES
@@ -44,7 +44,7 @@ _PACKAGE = Path(__file__).parent.parent / "worker" / "__init__.py"
 
 
 class Failure(Exception):
-    """A request failed. `fatal` says that the process is gone."""
+    """A request failed. `fatal` says that the process is gone, or was of no more use."""
 
     def __init__(self, status: str, reason: str, log: str, fatal: bool) -> None:
         super().__init__(reason)
@@ -66,6 +66,7 @@ class Worker:
         self.env = {**os.environ, **interpreter.env, **_ALWAYS, **side.env}
         self.env["PERFKIT_PADDING"] = "x" * random.SystemRandom().randrange(PAGE)  # so no two stacks start alike
         self.env = {name: value for name, value in self.env.items() if name not in side.unset}
+        cache.note_use(side.env.get("PYTHONPATH", "").partition(os.pathsep)[0])  # a checkout
         self.defaults = core_choice.steady_environment(self.cores, self.env)
         self.pins_threads = "OMP_PLACES" in self.defaults
         self.env |= self.defaults
@@ -174,7 +175,10 @@ class Worker:
         if "exit" in message:
             self.child = 0
             raise self._failure(*_cause_of_death(message["exit"]), fatal=True)
-        raise self._failure(message["failure"]["status"], message["failure"]["reason"], fatal=False)
+        failure = self._failure(**message["failure"])
+        if failure.fatal:
+            self.end()
+        raise failure
 
     def _next_message(self) -> dict[str, Any]:
         while True:

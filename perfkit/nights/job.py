@@ -66,9 +66,10 @@ def nightly(config: str | os.PathLike[str] = DEFAULT, *, opts: NightlyOptions) -
     setup = load_config(locate(config))
     today = require_date(opts.date, "--date") or datetime.date.today().isoformat()
     with contextlib.chdir(setup.folder), locked(setup.store / ".nightly"):
-        with editing(setup.ledger):
-            pass  # a damaged ledger is refused before hours of measuring, not after
         jobs = [_Job(setup, job, today, opts.quiet) for job in setup.jobs]
+        with editing(setup.ledger) as events:  # a damaged ledger is refused before hours of measuring, not after
+            for job in jobs:
+                job.require_history(ledger.replay(events))
         answers = [job.work() for job in jobs]
         with editing(setup.ledger) as events:
             issues = ledger.replay(events)
@@ -103,6 +104,21 @@ class _Job:
             yield
         except (PerfkitError, OSError) as error:
             self.failures.append(f"{self.name}: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
+
+    def require_history(self, issues: list[ledger.Issue]) -> None:
+        """A store that was lost would start again from one night, and that would replace the site."""
+        known = max((day for issue in issues if issue.job == self.name for day in issue.began.values()), default="")
+        store, reach = Store(self.store), LATE_DAYS + self.job.get("grace_days", 0)
+        days = [entry.header.day for entry in store.entries if earlier_runs.same_job(entry, self.name)]
+        if not known or any(days_between(day, known) <= reach for day in days if day):
+            return
+        with contextlib.suppress(PerfkitError):  # the job's files may still hold that night
+            if "import" in self.job and any("" < run.date <= known for run in self.importable()):
+                return
+        raise PerfkitError(
+            f"{self.setup.ledger} has a finding in {self.name}'s run of {known}, and {store.path} lacks that run and "
+            "every later one. Nothing was measured or published. Restore the store, or move the ledger away."
+        )
 
     def work(self) -> str:
         """Do the job, and return its answer."""
@@ -179,16 +195,20 @@ class _Job:
             **options,
         )
 
-    def imported(self) -> Run | None:
-        """The job's newest run up to tonight. A file with no date is tonight's, unless it is an earlier one again."""
-        store, given = Store(self.store), self.job["import"]
+    def importable(self) -> list[Run]:
+        given = self.job["import"]
         tonight, reach = datetime.date.fromisoformat(self.today), LATE_DAYS + self.job.get("grace_days", 0)
         recent = [str(tonight - datetime.timedelta(back)) for back in range(reach, -1, -1)]
         patterns = [given] if isinstance(given, str) else given
         sources = list(dict.fromkeys(str(Path(_dated(str(p), day)).expanduser()) for day in recent for p in patterns))
         sources = [source for source in sources if Path(source).exists() or glob.glob(source, recursive=True)]  # noqa: PTH207
+        return read(sources, columns=self.job.get("columns")) if sources else []
+
+    def imported(self) -> Run | None:
+        """The job's newest run up to tonight. A file with no date is tonight's, unless it is an earlier one again."""
+        store = Store(self.store)
         own = [entry for entry in store.entries if entry.header.details.job == self.name]
-        for run in read(sources, columns=self.job.get("columns")) if sources else []:
+        for run in self.importable():
             days = [run.date] if run.date else [*(entry.header.date for entry in own[-1:]), self.today]
             entry = next(filter(None, (store.twin(replace(run, date=day)) for day in days)), None)
             if entry is None and days[-1] <= self.today:

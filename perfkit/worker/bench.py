@@ -23,6 +23,7 @@ from . import (
     checkout,
     checks,
     environment,
+    gpu,
     growth,
     inspection,
     outputs,
@@ -61,6 +62,7 @@ class Runner:
     recompiles: int = 0
     seconds: float = 0.0  # one steady step
     results: Any = None
+    recording_bytes: int = 0  # the GPU memory that its second call took
     # Of the blocks that were timed on the wall clock:
     busy: float = 0.0  # the largest share of any one that its thread spent on the CPU
     wall_seconds: float = 0.0
@@ -83,11 +85,14 @@ class Bench:
     def load(self, case: dict[str, Any], threads: int, all_cores: list[int], main_cores: list[int]) -> str:
         """Build the workload and return its batch size. The main thread is timed on `main_cores`."""
         self.case = case
+        self.on_gpu = case["device"] == "cuda"
         self.main_cores = main_cores
         _pin(all_cores)
         torch.set_num_threads(threads)
         if case["revision"]:
             checkout.enter(case["revision"])
+        if self.on_gpu:
+            gpu.select(case)
         backends.configure(case)
         self.padding = bytearray(case.get("heap_shift", 0))
         self.workload = workloads.build(case)
@@ -111,6 +116,8 @@ class Bench:
             toy_case = self.case | {"stmt": "", "backends": {}}
             if backend != AS_IS:
                 Subject(backends.primer(), toy_case, backend).calls()[0]()
+            if self.on_gpu and backends.is_inductor(backend):
+                gpu.wait_for_compile_pool()
         if "torch._dynamo" in sys.modules:
             torch._dynamo.reset()  # or Dynamo would see the toy's shapes change, and compile the case as dynamic
 
@@ -124,6 +131,7 @@ class Bench:
         subject = Subject(self.workload, self.case, backend)
         given = outputs.digest(subject.built.given()) if self.case.get("comparing") else []
         counts_before = backends.graph_counts()
+        skips_before = gpu.cudagraph_skips()
         frames_before = backends.frames_compiled()
         workloads.seed()
         random_state = torch.get_rng_state()
@@ -135,11 +143,15 @@ class Bench:
         counts = {name: number - counts_before[name] for name, number in backends.graph_counts().items()}
         frames = backends.frames_compiled()
         runner = Runner(subject, calls, step, cache, frames > frames_before, given)
+        peak = gpu.PeakMemory() if self.on_gpu else None  # this call records a CUDA graph; replays allocate nothing
         returned = step()
-        self.synchronize()
+        if peak:
+            runner.recording_bytes = peak.read()
+            counts["cudagraph_skips"] = gpu.cudagraph_skips() - skips_before
         paused = perf_counter()
         runner.results = outputs.snapshot(returned)
         runner.is_random = not torch.equal(random_state, torch.get_rng_state())
+        del returned  # a CUDA graph that is replayed while its last outputs are held is recorded again
         start += perf_counter() - paused
         third = perf_counter()
         step()
@@ -243,7 +255,7 @@ class Bench:
         return True
 
     def synchronize(self) -> None:
-        if self.case["device"] == "cuda":
+        if self.on_gpu:
             torch.cuda.synchronize()
 
     def probe(self) -> float:
@@ -330,11 +342,15 @@ class Bench:
         _pin(self.all_cores)
         runner = self.runners[backend]
         extra = checks.peak_bytes(runner.step, self.case["device"])
-        peak = None if extra is None else extra + runner.subject.held_bytes()
+        peak = None if extra is None else max(extra, runner.recording_bytes) + runner.subject.held_bytes()
         return {"peak_memory": peak, "recompiles": runner.recompiles, "steady": runner.seconds}
 
     def accuracy(self, backend: str) -> dict[str, Any]:
         _pin(self.all_cores)
+        with gpu.deterministic() if self.on_gpu else contextlib.nullcontext():
+            return self.judged(backend)
+
+    def judged(self, backend: str) -> dict[str, Any]:
         if self.references is None:
             self.references = self.reference_results()
         eager, exact, is_random = self.references
@@ -345,16 +361,22 @@ class Bench:
             backends.use_cache(str(Path(self.runners[backend].cache, "accuracy")))
             with importlib.import_module("torch._inductor.config").patch(fallback_random=True):
                 results = self.second_call(backend)
+        elif self.on_gpu:  # the timed calls were not deterministic
+            if backends.uses_dynamo(backend):
+                torch._dynamo.reset()
+            results = self.second_call(backend)
         return checks.judge(results, eager, exact, checks.tolerance(self.case))
 
     def reference_results(self) -> tuple[list[Any], list[Any] | None, bool]:
         """Eager's results, the float64 ones, and whether the model draws random numbers."""
-        generator = torch.cuda if self.case["device"] == "cuda" else torch
+        generator = torch.cuda if self.on_gpu else torch
         workloads.seed()
         state = generator.get_rng_state()
         eager = self.second_call("eager")
         is_random = not torch.equal(state, generator.get_rng_state())
-        again = self.runners["eager"].results if "eager" in self.runners else self.second_call("eager")
+        again = (
+            self.runners["eager"].results if "eager" in self.runners and not self.on_gpu else self.second_call("eager")
+        )
         if checks.judge(again, eager, eager, checks.tolerance(self.case))["problem"]:
             raise Refusal("skipped", "two eager runs differ, so accuracy cannot be judged")
         try:

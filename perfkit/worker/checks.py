@@ -11,6 +11,8 @@ from typing import Any, Callable
 
 import torch
 
+from .gpu import PeakMemory
+
 MIN_COSINE = 0.99
 
 
@@ -18,12 +20,9 @@ def peak_bytes(step: Callable[[], Any], device: str) -> int | None:
     """The most memory that one call needs beyond what was held before it; None where the system cannot say."""
     gc.collect()
     if device == "cuda":
-        torch.cuda.synchronize()
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
+        peak = PeakMemory()
         step()
-        torch.cuda.synchronize()
-        return int(torch.cuda.max_memory_allocated() - before)
+        return peak.read()
     # The kernel's high-water mark also sees what a backend allocates behind PyTorch's back.
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL(None).malloc_trim(0)

@@ -19,7 +19,7 @@ from . import COMPILE_ARGUMENTS, DYNAMO
 COMPANIONS = ("torchvision", "torchaudio", "triton", "numpy", "timm", "transformers", "openvino")
 
 
-def describe(cuda: bool, variables: list[str]) -> dict[str, Any]:
+def describe(gpus: list[str], variables: list[str]) -> dict[str, Any]:
     software = {"torch": str(torch.__version__), "python": platform.python_version()}
     for name in COMPANIONS:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
@@ -31,12 +31,15 @@ def describe(cuda: bool, variables: list[str]) -> dict[str, Any]:
     compiler = os.environ.get("CXX") or ("clang++" if platform.system() == "Darwin" else "g++")
     if shutil.which(compiler) and (version := _first_line(compiler, "--version")):
         software["compiler"] = version
-    if cuda and torch.cuda.is_available():
-        machine["gpu"] = torch.cuda.get_device_name()
+    indexes = [int(name.partition(":")[2] or 0) for name in gpus]
+    if gpus and max(indexes) < torch.cuda.device_count():
+        machine["gpu"] = ", ".join(dict.fromkeys(torch.cuda.get_device_name(index) for index in indexes))
         software["cuda"] = str(torch.version.cuda)
         software["cudnn"] = str(torch.backends.cudnn.version())
         software["gpu_driver"] = _first_line("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
     settings = {name: os.environ[name] for name in variables if name in os.environ}
+    if gpus and "CUDA_VISIBLE_DEVICES" in os.environ:
+        settings["visible_gpus"] = os.environ["CUDA_VISIBLE_DEVICES"]
     settings["float32_matmul_precision"] = torch.get_float32_matmul_precision()
     settings["mkldnn"] = str(torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
     return {

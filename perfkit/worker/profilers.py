@@ -65,12 +65,14 @@ class Profilers:
         outermost: Times = defaultdict(lambda: [0.0, 0.0])
         inner: Times = defaultdict(lambda: [0.0, 0.0])
         for event in profiler.events():
-            if _SCOPES.match(event.name) or (self.gpu and not str(event.device_type).endswith("CUDA")):
+            if _SCOPES.match(event.name) or self.gpu:
                 continue
             path = _path(event)
             times = (inner if len(path) > 1 else outermost)[INSIDE.join(path)]
             times[0] += event.time_range.elapsed_us() * 1e-6 / calls
             times[1] += 1 / calls
+        if self.gpu:
+            outermost = device_times(profiler.events(), calls)
         chrome_trace = _chrome_trace(profiler) if trace else ""
         return {"seconds": seconds / calls, "operators": outermost, "inner": inner, "trace": chrome_trace}
 
@@ -115,6 +117,26 @@ class Profilers:
                     times[0] += seconds / self.calls_in_step
                     times[1] += 1 / self.calls_in_step
         return found
+
+
+def device_times(events: list[Any], calls: int) -> Times:
+    """A kernel counts for the outermost ATen operator that launched it. Any other goes by its own name."""
+    found: Times = defaultdict(lambda: [0.0, 0.0])
+
+    def add(name: str, microseconds: float, launches: int) -> None:
+        found[name][0] += microseconds * 1e-6 / calls
+        found[name][1] += launches / calls
+
+    for event in events:
+        if str(event.device_type).endswith("CUDA"):
+            if not (_SCOPES.match(event.name) or getattr(event, "is_user_annotation", False)):
+                add(event.name, event.time_range.elapsed_us(), 1)
+        elif (path := _path(event)) and "::" in path[0]:
+            add(path[0], 0.0, int(path == [event.name]))
+            for kernel in event.kernels:
+                add(path[0], kernel.duration, 0)
+                add(kernel.name, -kernel.duration, -1)
+    return {name: times for name, times in found.items() if times[0] > 1e-9 and times[1] > 1e-9}
 
 
 def _path(event: Any) -> list[str]:

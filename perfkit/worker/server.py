@@ -62,7 +62,8 @@ class Supervisor:
             result = action(**arguments)
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            self.reply(failure=classify(error))
+            gpu = sys.modules.get(f"{__package__}.gpu")  # only once torch is imported
+            self.reply(failure={**classify(error), "fatal": bool(gpu and gpu.is_poisoned(error))})
         else:
             self.reply(result=result)
 

@@ -20,20 +20,21 @@ jobs:
     runs-on: ubuntu-latest
     environment: github-pages
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install -r requirements.txt
 
-      # A cache is dropped after a week without use. On a runner of your own, keep these folders on its disk instead.
-      - uses: actions/cache/restore@v4
-        with:
-          path: |
-            data
-            reports
-          key: perfkit-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: perfkit-
+      # The runs and the site live on the branch perfkit-data. Only a branch that does not exist counts as a first night.
+      - name: Fetch the history
+        id: history
+        run: |
+          branch=$(git ls-remote origin refs/heads/perfkit-data)
+          if [ -n "$branch" ]; then
+            git fetch --depth 1 origin +refs/heads/perfkit-data:refs/perfkit/history
+            git restore --source refs/perfkit/history --overlay -- .
+          fi
 
       - name: Measure, compare and publish
         run: |
@@ -41,27 +42,31 @@ jobs:
           echo "NIGHT=$night" >> "$GITHUB_ENV"
           perfkit nightly --date "$night"
 
-      - if: always()
-        uses: actions/cache/save@v4
-        with:
-          path: |
-            data
-            reports
-          key: perfkit-${{ github.run_id }}-${{ github.run_attempt }}
-
-      - name: Commit the ledger
-        if: always()
+      - name: Save the history
+        id: saved
+        if: always() && steps.history.outcome == 'success'
         run: |
           git config user.name "github-actions[bot]"
           git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
+          [ -f reports/index.html ] || { echo "No site was written, so nothing is saved."; exit 1; }
+          export GIT_INDEX_FILE="$RUNNER_TEMP/history-index"
+          git add --force data reports
+          parent=()
+          if git rev-parse --quiet --verify refs/perfkit/history; then parent=(-p refs/perfkit/history); fi
+          commit=$(git commit-tree "${parent[@]}" -m "Add the night of $NIGHT" "$(git write-tree)")
+          git push origin "$commit:refs/heads/perfkit-data"
+
+      - name: Commit the ledger
+        if: always() && steps.saved.outcome == 'success'
+        run: |
           git add ledger.txt
           git diff --cached --quiet && exit 0
           git commit --message "Update the performance ledger for $NIGHT"
-          git pull --rebase
+          git pull --rebase --autostash
           git push
 
       - name: File or update the issue
-        if: always()
+        if: always() && steps.saved.outcome == 'success'
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
@@ -75,9 +80,9 @@ jobs:
             gh issue comment "$number" --body-file "$body"
           fi
 
-      - if: always()
-        uses: actions/upload-pages-artifact@v3
+      - if: always() && steps.saved.outcome == 'success'
+        uses: actions/upload-pages-artifact@v5
         with:
           path: reports
-      - if: always()
-        uses: actions/deploy-pages@v4
+      - if: always() && steps.saved.outcome == 'success'
+        uses: actions/deploy-pages@v5

@@ -23,8 +23,8 @@ import pandas as pd
 
 import perfkit
 from perfkit.measuring import rounds
+from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.catalog import MICRO
-from perfkit.measuring.interpreters import cache_folder
 from perfkit.measuring.trial import Trial
 from perfkit.metrics import INTERLEAVED
 

@@ -1,0 +1,150 @@
+"""Naming a build by its date, against a small package index on loopback. Its wheels are stand-ins."""
+
+import functools
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+import threading
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+from conftest import cli, new_cache
+
+import perfkit
+from perfkit.measuring import cache, interpreters
+from perfkit.measuring.replay import Replay
+
+TORCH = {"0820": "2.15.0.dev20260820", "0821": "2.15.0.dev20260821", "0822": "2.16.0.dev20260822"}
+RELEASES = {"2.11.0": "2026-03-23", "2.12.0": "2026-05-13", "2.12.1": "2026-06-17", "2.13.0": "2026-07-08"}
+ISSUE = """[inductor][cpu] performance regression in 2026-08-22 nightly release, compare with 2026-08-20 nightly
+
+| suite | name | thread | batch_size_new | inductor_new | batch_size_old | inductor_old |
+|--|--|--|--|--|--|--|
+| micro | mlp | single | 8 | 0.2 | 8 | 0.1 |
+| torchbench | llama | single | 1 | 0.2 | 1 | 0.1 |
+| | no_such_model | single | 1 | 0.2 | 1 | 0.1 |
+"""
+
+
+def wheel(index, name, version, requires=""):
+    """It holds nothing. That of torch puts the tests' own packages on the path, so that it can be measured with."""
+    (index / name).mkdir(parents=True, exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    needs = f"Requires-Dist: {requires}\n" if requires else ""
+    with zipfile.ZipFile(index / name / f"{name}-{version}-py3-none-any.whl", "w") as file:
+        file.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")
+        file.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        file.writestr(f"{info}/RECORD", "")
+        if name == "torch":
+            file.writestr("real_torch.pth", sysconfig.get_path("purelib") + "\n")
+
+
+class Index(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.path != "/simple/torch/" or self.headers["Accept"] != "application/vnd.pypi.simple.v1+json":
+            return super().do_GET()
+        files = [
+            {"filename": f"torch-{version}-py3.whl", "upload-time": f"{day}T10:00Z"}
+            for version, day in RELEASES.items()
+        ]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"files": files}).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def index(tmp_path_factory, monkeypatch):
+    root = tmp_path_factory.mktemp("index")
+    for version in TORCH.values():
+        wheel(root / "nightly" / "cpu", "torch", f"{version}+cpu")
+    for day, built_on in (("0821", "0820"), ("0822", "0821")):  # each pins the torch of the day before
+        wheel(root / "nightly" / "cpu", "torchvision", f"0.30.0.dev2026{day}+cpu", f"torch=={TORCH[built_on]}")
+    wheel(root / "simple", "torch", torch.__version__)
+    wheel(root / "simple", "extra", "1.0")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Index, directory=root)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        for name in [name for name in os.environ if name.startswith("PIP_")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+        monkeypatch.setenv("PIP_INDEX_URL", f"{address}/simple")
+        monkeypatch.setenv("PERFKIT_TORCH_INDEX", address)
+        monkeypatch.setenv("PERFKIT_CACHE", str(new_cache(tmp_path_factory)))
+        yield root
+        server.shutdown()
+
+
+def installed(name):
+    prefix = Path(interpreters.find(name).executable).parents[1]
+    return sorted(path.stem for path in prefix.glob("lib/*/site-packages/[te]*.dist-info"))
+
+
+@pytest.mark.slow
+def test_a_date_gives_its_torch_and_the_companion_that_pins_it(index):
+    name = "nightly:2026-08-21 torchvision extra"
+    wanted = ["extra-1.0", "torch-2.15.0.dev20260821+cpu", "torchvision-0.30.0.dev20260822+cpu"]
+    assert installed(name) == wanted
+    shutil.rmtree(index / "nightly")
+    assert installed(name.replace("2026-08-21", "20260821")) == wanted
+    assert list(perfkit.cache()["what"]) == [name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("nightly:2026-06-30", r"nearest: nightly:2026-08-20\. .*torch==2.12.0 \(2026-05-13\) and torch==2.13.0"),
+        ("nightly:2026-08-22 torchvision", "no build on that day's torch"),
+        ("nightly:2026-08-22+cu999", "cu999 lists no nightly"),
+        ("nightly:yesterday", "names no nightly"),
+    ],
+)
+def test_a_nightly_that_cannot_be_had(index, name, message):
+    with pytest.raises(perfkit.PerfkitError, match=message):
+        interpreters.find(name)
+    assert perfkit.cache().empty
+
+
+def test_confirm_takes_its_builds_from_an_issue_and_leaves_out_what_it_cannot_measure(store, write):
+    done = cli("confirm", write("issue.md", ISSUE), "--dry-run")
+    shown = " ".join((done.stdout + done.stderr).split())
+    assert "Baseline: nightly:2026-08-20" in shown and "Target: nightly:2026-08-22" in shown and "mlp" in done.stdout
+    assert "Not measured again: llama" in shown and "Not measured again: no_such_model" in shown
+
+
+@pytest.mark.slow
+@pytest.mark.measures
+def test_a_run_is_measured_again_after_its_interpreter_is_gone(index, store):
+    quick = {"backends": "eager", "threads": "single", "processes": 1, "quiet": True}
+    run = perfkit.run("micro/mlp", python="nightly:2026-08-20", **quick)
+    assert perfkit.cache(prune=True, limit="0")["removed"].all()
+    assert not Path(run.details.measurement.executable).exists()
+    side = Replay(run).side(run.cases(), None, {}, "", "--baseline-python")
+    assert side.python == "nightly:2026-08-20"
+    assert subprocess.run([interpreters.find(side.python).executable, "-c", "import torch"]).returncode == 0
+
+
+def test_the_cache_drops_what_was_used_least_recently(tmp_path, monkeypatch, write):
+    monkeypatch.setenv("PERFKIT_CACHE", str(tmp_path))
+    for days, name in enumerate(["kernels/today", "environments/a", "builds/repo/b", "environments/c"]):
+        then = time.time() - 2 * days * cache.DAY
+        os.utime(write(f"{name}/file", b"x" * 1000).parent, (then, then))
+    cache.note_use(tmp_path / "environments/c/bin/python")
+    monkeypatch.setenv("PERFKIT_CACHE_LIMIT", "3.5kB")
+    cache.keep_within_limit()
+    assert list(perfkit.cache()["what"]) == ["c", "today", "a"]
+    monkeypatch.setenv("PERFKIT_CACHE_LIMIT", "0")
+    cache.keep_within_limit(has_grown=True)
+    assert list(perfkit.cache()["what"]) == ["c", "today"]  # a run may still need these
+    assert "Removed 2 items" in cli("cache", "--prune").stderr and "holds 0 items" in cli("cache").stderr
+    assert "as in 20GB" in cli("cache", "--prune", "--limit", "20").stderr
