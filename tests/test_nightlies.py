@@ -48,7 +48,8 @@ def wheel(index, name, version, requires=""):
 class Index(http.server.SimpleHTTPRequestHandler):
     def do_GET(self):
         if self.path != "/simple/torch/" or self.headers["Accept"] != "application/vnd.pypi.simple.v1+json":
-            return super().do_GET()
+            super().do_GET()
+            return
         files = [
             {"filename": f"torch-{version}-py3.whl", "upload-time": f"{day}T10:00Z"}
             for version, day in RELEASES.items()

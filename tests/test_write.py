@@ -140,7 +140,7 @@ def test_exports_keep_configurations_apart(store, tmp_path):
     rows = ({"model": "m", "threads": threads, "shape": shape, "backend": backend, "metric": "latency", "value": 1.0}
             for threads, shape in cases for backend in ("eager", "inductor"))  # fmt: skip
     run = Run(table(rows), date="2024-01-02")
-    assert len(perfkit.export(run, "dynamo", out=tmp_path / "dynamo")) == 4
+    assert len(perfkit.export(run, "dynamo", out=tmp_path / "dynamo")) == 4 * 3  # each with its two summaries
     for format in ("userbenchmark", "v3"):
         assert len(perfkit.load(perfkit.export(run, format, out=tmp_path / format)[0]).cases()) == 4
 

@@ -19,7 +19,7 @@ from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.locations import locate
 from perfkit.measuring import cache
-from perfkit.measuring.nightlies import PREFIX, Install, Nightly
+from perfkit.measuring.nightlies import PREFIX, DatedBuild, Install
 from perfkit.privacy import redact
 
 _REQUIREMENT = re.compile(r"nightly:|[A-Za-z][\w.\[\],-]*\s*(==|>=|<=|~=|<|>|@)|torch(\s|$)|.*\.whl(\s|$)")
@@ -99,7 +99,7 @@ def _activate(prefix: Path, env: dict[str, str]) -> dict[str, str]:
 def _install(name: str, index_url: str) -> Path:
     """A cached venv that holds a nightly, or pip's requirements."""
     requirements = name.split()
-    nightly = Nightly.parse(name, index_url) if name.startswith(PREFIX) else None
+    nightly = DatedBuild.parse(name, index_url) if name.startswith(PREFIX) else None
     identity = tuple(nightly) if nightly else (requirements, index_url)
     key = hashlib.sha256(repr((*identity, sys.version_info[:2])).encode()).hexdigest()[:16]
     folder = cache.cache_folder() / "environments" / key

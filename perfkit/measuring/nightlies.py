@@ -26,13 +26,13 @@ class Install(NamedTuple):
     advice: str  # if it fails
 
 
-class Nightly(NamedTuple):
+class DatedBuild(NamedTuple):
     date: str
     index_url: str
     packages: list[str]
 
     @classmethod
-    def parse(cls, name: str, index_url: str) -> Nightly:
+    def parse(cls, name: str, index_url: str) -> DatedBuild:
         """`nightly:DATE`, then `+cu130` or the like for another build than the CPU's, then other packages."""
         first, *packages = name.replace(",torch", " torch").split()
         day, _, platform = first.removeprefix(PREFIX).partition("+")

@@ -125,7 +125,7 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     torch = f"torch {found['software']['torch']} in {worker.executable}"
     if _uses_gpu(plan) and "gpu" not in found["machine"]:
         raise PerfkitError(
-            f"--device {gpus[-1]} needs a GPU, and {torch} sees {'no such one' if ':' in gpus[-1] else 'none'}. "
+            f"The device {gpus[-1]} needs a GPU, and {torch} sees {'no such one' if ':' in gpus[-1] else 'none'}. "
             "Check nvidia-smi, or use --device cpu."
         )
     if "compiler" not in found["software"] and any(needs_compiler(recipe) for recipe in plan.recipes):
