@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -75,5 +76,6 @@ def as_text(data: bytes) -> str:
     import bs4
     import ftfy
 
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
     text = bs4.UnicodeDammit(data, [json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
     return ftfy.fix_encoding(text)  # or one stray byte would make Âµs of every µs

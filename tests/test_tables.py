@@ -326,3 +326,10 @@ def test_checks_with_a_column_for_each_precision(write):
     old = "name,float32,bfloat16\nm,pass,pass\n# a remark\n"
     result = perfkit.compare(write("a.csv", old), write("b.csv", old.replace(",pass\n", ",fail_accuracy\n")))
     assert [row.case.dtype for row in result.having("broke")] == ["bfloat16"] and not result.warnings
+
+
+def test_an_archive_beside_results_neither_doubles_nor_stops_them(write):
+    write("night/all.zip", zipped({"a.csv": PLAIN}))
+    write("night/weights.tar.gz", b"\x1f\x8b cut short")
+    run = perfkit.load(write("night/a.csv", PLAIN).parent)
+    assert len(run.samples) == 1 and "weights.tar.gz" in dict(run.notices)["unread_file"]

@@ -110,7 +110,9 @@ def cache(**options: Any) -> None:
 
     items = perfkit.cache(**options)
     kept, removed = items[~items["removed"].astype(bool)], items[items["removed"].astype(bool)]
-    sizes = kept.assign(size=[show(size, "B") for size in kept["bytes"]])
+    shown = kept.assign(what=kept["what"].mask(kept["kind"] == "kernels", "all cases"))
+    shown = shown.groupby(["kind", "what"], sort=False, as_index=False).agg({"bytes": "sum", "last_used": "max"})
+    sizes = shown.assign(size=[show(size, "B") for size in shown["bytes"]])
     print_frame(sizes[["kind", "what", "size", "last_used"]], "")
     if options.get("prune"):
         say(f"Removed {count(len(removed), 'item')}, of {show(removed['bytes'].sum(), 'B')}.")

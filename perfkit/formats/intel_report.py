@@ -227,7 +227,7 @@ class _Report:
             return (*(case.get(name, "") for name in (*CASE, "backend", "metric")), str(failure))
 
         earlier = self.seen.setdefault((case["model"], *line.cells), [])
-        if earlier and (not failure or not has_caption or identity() in earlier):
+        if earlier and (not has_caption or identity() in earlier):
             return False
         earlier.append(identity())
         variant, number = case.get("variant", ""), 1

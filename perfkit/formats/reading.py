@@ -106,20 +106,32 @@ class _Reader:
                 f"{source} does not exist, and matches nothing.{where_it_looked(source)} Check the path."
             )
         top = Path(os.path.commonpath([match.absolute() for match in matches]))
-        files_found = _files(matches, source)
-        files_found = [
-            file for file in files_found if file.suffix.lower() not in _LOGS or file in matches
-        ] or files_found
-        return self._of_many((member for file in files_found for member in _unpacked(file)), top, source)
+        named = _files(matches, source)
+        results = [file for file in named if file.suffix.lower() not in _LOGS or file in matches]
+        return self._of_many(((file, None) for file in results or named), top, source)
 
-    def _of_many(self, files: Iterable[tuple[Path, bytes]], top: Path, source: str) -> list[Part]:
+    def _of_many(self, files: Iterable[tuple[Path, bytes | None]], top: Path, source: str) -> list[Part]:
+        """A file with no content is on the disk. A container may hold anything, so its faults only get a warning."""
         parts, passed_over = [], []
-        for file, data in files:
+        packed = set()
+        for file, content in files:
+            is_container = file.name.lower().endswith(containers.SUFFIXES)
             try:
-                parts += [Part(run, file, top) for run in self._parse(file, data)]
-            except NotResults as refusal:
-                if file.suffix.lower() not in _PROSE + _LOGS:
-                    passed_over.append(str(refusal))
+                for inner, data in _unpacked(file) if content is None else [(file, content)]:
+                    packed |= {inner} if is_container else set()
+                    try:
+                        parts += [Part(run, inner, top) for run in self._parse(inner, data)]
+                    except NotResults as refusal:
+                        passed_over += [] if inner.suffix.lower() in _PROSE + _LOGS else [str(refusal)]
+            except Refused as refusal:
+                if not is_container:
+                    raise
+                passed_over.append(str(refusal))
+        if packed:  # an archive of the files beside it adds nothing
+            loose = {(part.path.name, part.run.fingerprint()) for part in parts if part.path not in packed}
+            parts = [
+                one for one in parts if one.path not in packed or (one.path.name, one.run.fingerprint()) not in loose
+            ]
         if not parts:
             why = passed_over[0] if passed_over else _ALWAYS_WORKS
             raise PerfkitError(f"{source} holds no results that perfkit reads. {why}")
