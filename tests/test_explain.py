@@ -212,3 +212,13 @@ def test_suited_options_come_first_and_idle_ones_are_left_out():
 def test_a_workaround_never_recovers_more_than_all():
     text = OptionSearch(checked=[Attempt({"dynamo.x": True}, -0.8, 2.4, 3, 2.2, 2.6)]).text()
     assert "recovers 100%" in text and "faster than the baseline" in text and "torch._dynamo.config.x = True" in text
+
+
+def test_what_merely_comes_with_a_slowdown_is_not_blamed_for_it(store):
+    guards = {"operators": {"aten::mm": [1.0, 1], "TorchDynamo Cache Lookup": [1.0, 1]}, "graph_breaks": ["print"]}
+    assert "guards" in diagnosis({"operators": {"aten::mm": [1.0, 1]}}, guards).conclusion.text
+    old = {"code": ["    extern_kernels.addmm(x)"], "operators": {"aten::addmm": [1.0, 1]}}
+    new = {"code": ["    buf0 = torch.ops.mkl.linear(x)"], "operators": {"mkl::linear": [2.0, 1]}}
+    assert "mkl::linear in place of aten::addmm" in diagnosis(old, new).conclusion.text
+    old, new = ({"operators": {f"op{n}": [s, 1] for n, s in enumerate(times)}} for times in ((1, 1, 2), (2, 2, 1)))
+    assert [cause.share for cause in diagnosis(old, new).causes] == [0.5, 0.5]

@@ -6,10 +6,12 @@ tests/evaluation/gpu.py checks the rest on a GPU.
 from types import SimpleNamespace
 
 import pytest
+import torch
 from conftest import values
 
 import perfkit
 from perfkit.diagnosis import kernels
+from perfkit.worker import gpu
 from perfkit.worker.profilers import device_times
 
 WORKLOADS = """
@@ -35,7 +37,7 @@ def large():
     try:
         fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
-        raise torch.OutOfMemoryError("CUDA out of memory") from None
+        raise RuntimeError("CUDA error: out of memory") from None
     return plain()
 """
 ONCE = {"threads": "single", "processes": 1, "compiles": 0, "quiet": True}
@@ -81,3 +83,13 @@ def test_a_kernel_counts_for_the_operator_that_launched_it():
 def test_tritons_hashes_are_no_difference():
     old, new = (kernels.plain(f"inductor_meta={{'backend_hash': '{digit * 64}'}}") for digit in "AB")
     assert old == new
+
+
+def test_the_accuracy_check_leaves_the_precision_as_it_was():
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with gpu.deterministic():
+            assert not torch.backends.cuda.matmul.allow_tf32 and torch.are_deterministic_algorithms_enabled()
+        assert torch.get_float32_matmul_precision() == "medium" and not torch.are_deterministic_algorithms_enabled()
+    finally:
+        torch.set_float32_matmul_precision("highest")

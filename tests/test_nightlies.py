@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import threading
 import time
@@ -19,6 +20,7 @@ from conftest import cli, new_cache
 import perfkit
 from perfkit.measuring import cache, interpreters
 from perfkit.measuring.replay import Replay
+from perfkit.records import Run, table
 
 TORCH = {"0820": "2.15.0.dev20260820", "0821": "2.15.0.dev20260821", "0822": "2.16.0.dev20260822"}
 RELEASES = {"2.11.0": "2026-03-23", "2.12.0": "2026-05-13", "2.12.1": "2026-06-17", "2.13.0": "2026-07-08"}
@@ -141,11 +143,22 @@ def test_the_cache_drops_what_was_used_least_recently(tmp_path, monkeypatch, wri
         then = time.time() - 2 * days * cache.DAY
         os.utime(write(f"{name}/file", b"x" * 1000).parent, (then, then))
     cache.note_use(tmp_path / "environments/c/bin/python")
-    monkeypatch.setenv("PERFKIT_CACHE_LIMIT", "3.5kB")
-    cache.keep_within_limit()
+    cache.keep_within_limit(cache.size_limit("3.5kB"))
     assert list(perfkit.cache()["what"]) == ["c", "today", "a"]
     monkeypatch.setenv("PERFKIT_CACHE_LIMIT", "0")
-    cache.keep_within_limit(has_grown=True)
+    cache.note_growth()
+    cache.keep_within_limit(cache.size_limit())
     assert list(perfkit.cache()["what"]) == ["c", "today"]  # a run may still need these
     assert "Removed 2 items" in cli("cache", "--prune").stderr and "holds 0 items" in cli("cache").stderr
     assert "as in 20GB" in cli("cache", "--prune", "--limit", "20").stderr
+
+
+@pytest.mark.parametrize(
+    ("executable", "recorded", "replayed"),
+    [("/gone/python", "torch numpy", "torch numpy torch==2.1.0"), (sys.executable, "", "torch==2.1.0+cu121")],
+)
+def test_a_run_is_replayed_on_its_own_torch_where_that_is_no_longer_installed(executable, recorded, replayed):
+    run = Run(
+        table([]), software={"torch": "2.1.0+cu121"}, details={"executable": executable, "side": {"python": recorded}}
+    )
+    assert Replay(run).side([], None, {}, "", "--baseline-python").python == replayed

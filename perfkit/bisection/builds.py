@@ -172,7 +172,7 @@ class Repository:
                 self._copy(edits, checkout)
                 self._run(checkout / self.within, _environment() | interpreter.env | side.env, home / "build.log", lock)
                 (home / "built").touch()
-                cache.keep_within_limit(has_grown=True)
+                cache.note_growth()
         cache.note_use(home)
         return checkout
 

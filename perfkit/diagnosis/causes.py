@@ -23,6 +23,7 @@ ENOUGH = 0.5  # the share of a slowdown that a cause must hold to be named
 WORTH_LISTING = 0.1  # and to be listed among the lesser causes
 MOST_OPERATORS = 2  # that are causes by themselves
 LEAST_SEEN = 0.25  # of the timed slowdown, that the profiler must see for its shares to mean anything
+BREAK_SECONDS = 1e-3  # the most Python that one graph break is taken to cost, where the operators cost no more
 IDLER = 0.7  # CPU time over wall time that falls to this share of what it was shows threads that wait
 
 
@@ -158,6 +159,9 @@ class Diagnosis:
 
     def _cause(self, kind: str, costs: list[Cost], text: str) -> Cause:
         share = self.share(*costs)
+        own, rival = total_extra(costs), max((cost.extra for cost in self.costs if cost not in costs), default=0.0)
+        if share and rival >= own / 2 > 0:  # something else got faster, so each would seem to hold all of it
+            share = min(share, own / (own + rival))
         amount = f"{share or 0:.0%}"
         if amount == "100%":
             amount = "All"
@@ -175,10 +179,14 @@ class Diagnosis:
         regrouped = [cost for cost in rearranged if not cost.copies_more]
         fallbacks = [cost for cost in regrouped if cost.name in self.new_fallbacks]
         charged = []
-        if len(self.new_profile.graph_breaks) > len(self.old_profile.graph_breaks):
-            charged = regrouped + overhead
+        more_breaks = len(self.new_profile.graph_breaks) - len(self.old_profile.graph_breaks)
+        gone_kernels = [cost for cost in regrouped if cost.before]
+        replaces_library = not gone_kernels and any(cost.new is None for cost in regrouped)
+        if more_breaks > 0:
+            is_plausible = total_extra(overhead) <= more_breaks * BREAK_SECONDS + 10 * max(total_extra(regrouped), 0)
+            charged = regrouped + overhead if is_plausible else regrouped
             yield self._cause("graph_break", charged, _graph_break_text(self.new_breaks))
-        elif _large_enough(fallbacks, regrouped):
+        elif _large_enough(fallbacks, regrouped) and not replaces_library:
             charged = regrouped
             yield self._cause("fallback", charged, _fallback_text(fallbacks))
         elif _large_enough(copies, regrouped):
@@ -208,7 +216,8 @@ class Diagnosis:
         switched = [one for one in primitives if one.has_other_kernel]
         slower = [cost for cost in others if not cost.after and cost.extra > 0]
         if switched and slower and sum(one.extra for one in switched) >= ENOUGH * total_extra(slower):
-            yield self._cause("library_kernel", slower, f"is in {self._with_inputs(slower[0])}, {switched[0].clause()}")
+            host = min(slower, key=lambda cost: abs(cost.extra - switched[0].extra))  # oneDNN does not say
+            yield self._cause("library_kernel", slower, f"is in {self._with_inputs(host)}, {switched[0].clause()}")
             others = [cost for cost in others if cost not in slower]
 
         appeared = [cost for cost in others if cost.old is None]

@@ -117,7 +117,7 @@ def where_in_python(costs: list[FunctionCost]) -> str:
     if extras[part] < MAIN * grown:
         return "but in no one part of it"
     where = _WHERE[part]
-    if part == DISPATCH and any(cost.file == "torch/_library/custom_ops.py" for cost in costs):
+    if part == DISPATCH and any(cost.file == "torch/_library/custom_ops.py" and cost.extra > 0 for cost in costs):
         where = "in the dispatch of custom operators"
     leaders = [cost for cost in costs if cost.part == part and cost.extra > 0][:2]
     if leaders[0].extra >= MAIN * extras[part]:

@@ -49,6 +49,8 @@ class Kernel(NamedTuple):
     def only_copies(self) -> bool:
         """It loads and stores, and computes nothing."""
         values = re.findall(r"(?:auto )?tmp\d+ = (.*)", self.source)
+        if re.search(r"tl\.dot\(|micro_gemm", self.source):  # a template, whose values have other names
+            return False
         return all(re.match(r"(\w*ptr|tmp)\d+(\[|;)|at::vec::[\w:<>, ]*load|tl\.load", value) for value in values)
 
     @property

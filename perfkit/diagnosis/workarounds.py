@@ -34,15 +34,18 @@ def search_options(diagnosis: Diagnosis, plan: Plan, budget: float, say: Callabl
         return OptionSearch(skipped="the target compiles nothing, so Dynamo's and Inductor's settings have no effect")
     queue = to_try(old, new, (cause.kind for cause in diagnosis.causes), diagnosis.row.case.device)
     search = _Search(replace(plan, sides=(plan.sides[1],) * 2, compiles=0), diagnosis.row, say)
-    screened = search.screen(queue, budget)
-    promising = [one for one in screened if len(one.options) == 1 and search.helps(one)]
-    together = [one for one in screened if len(one.options) > 1 and search.helps(one)]
-    best_first = sorted(promising, key=lambda one: one.change or 0) + sorted(together, key=lambda one: len(one.options))
-    checked = []
-    for attempt in best_first[:MOST_CHECKED]:
-        checked.append(search.check(attempt.options))
-        if not checked[-1].problem:
-            return OptionSearch(screened, checked)
+    screened: list[Attempt] = []
+    checked: list[Attempt] = []
+    while queue and budget > 0:  # screening stops at a seeming success, and goes on if fresh pairs reject it
+        started = time.monotonic()
+        attempts = search.screen(queue, budget)
+        budget -= time.monotonic() - started
+        screened += attempts
+        promising = [one for one in attempts if search.helps(one)]
+        for attempt in sorted(promising, key=lambda one: (len(one.options), one.change or 0))[:MOST_CHECKED]:
+            checked.append(search.check(attempt.options))
+            if not checked[-1].problem:
+                return OptionSearch(screened, checked)
     return OptionSearch(screened, checked, [name for options in queue for name in options])
 
 

@@ -44,7 +44,7 @@ def cache(*, opts: CacheOptions) -> pd.DataFrame:
     if opts.limit is not None and not opts.prune:
         raise PerfkitError("--limit goes with --prune. To change the limit for good, set PERFKIT_CACHE_LIMIT.")
     items = _items()
-    removed = _prune(items, _limit(opts.limit), spared_seconds=0) if opts.prune else []
+    removed = _prune(items, size_limit(opts.limit), spared_seconds=0) if opts.prune else []
     rows = [
         (item.kind, item.what, item.bytes, str(datetime.date.fromtimestamp(item.used)), item in removed, str(item.path))
         for item in reversed(items)
@@ -59,10 +59,14 @@ def note_use(path: str | Path) -> None:
         os.utime(cache_folder().joinpath(*parts[: 1 + _KINDS[parts[0]]]))
 
 
-def keep_within_limit(has_grown: bool = False) -> None:
-    """Once a day, and whenever it `has_grown` by much. What was used within a day stays: a run may still need it."""
-    stamp, limit = cache_folder() / "pruned", _limit(None)
-    if not has_grown and stamp.exists() and stamp.stat().st_mtime > time.time() - DAY:
+def note_growth() -> None:
+    (cache_folder() / "pruned").unlink(missing_ok=True)
+
+
+def keep_within_limit(limit: float) -> None:
+    """Once a day, and after `note_growth`. What was used within a day stays: a run may still need it."""
+    stamp = cache_folder() / "pruned"
+    if stamp.exists() and stamp.stat().st_mtime > time.time() - DAY:
         return
     stamp.parent.mkdir(parents=True, exist_ok=True)
     stamp.touch()
@@ -71,7 +75,7 @@ def keep_within_limit(has_grown: bool = False) -> None:
         print(f"Removed {count(len(removed), 'old item')} ({freed}) from {cache_folder()}.", file=sys.stderr)
 
 
-def _limit(given: str | int | None) -> float:
+def size_limit(given: str | int | None = None) -> float:
     text = str(os.environ.get("PERFKIT_CACHE_LIMIT") or CACHE_LIMIT if given is None else given).strip()
     number, written = split_quantity(text)
     unit, scale = unit_inside(written)

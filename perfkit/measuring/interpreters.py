@@ -125,7 +125,7 @@ def _install(name: str, index_url: str) -> Path:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         finished.write_text(redact(name))
-    cache.keep_within_limit(has_grown=True)
+    cache.note_growth()
     return python
 
 

@@ -38,7 +38,8 @@ class DatedBuild(NamedTuple):
         day, _, platform = first.removeprefix(PREFIX).partition("+")
         if not (find_date(day) and len(day) <= 10 and re.fullmatch(r"[\w.]*", platform)):
             raise PerfkitError(f"{first} names no nightly. Write nightly:2026-08-22, or nightly:2026-08-22+cu130.")
-        if "timm" in packages and "torchvision" not in packages:  # or pip would bring a release, and its torch
+        names = [re.split(r"[^\w-]", package)[0] for package in packages]
+        if "timm" in names and "torchvision" not in names:  # or pip would bring a release, and its torch
             packages.append("torchvision")
         return cls(find_date(day), index_url or f"{pytorch_index()}/nightly/{platform or 'cpu'}", packages)
 
@@ -48,10 +49,11 @@ class DatedBuild(NamedTuple):
         if self.date not in versions:
             raise PerfkitError(self._gone(versions))
         torch = f"torch=={versions[self.date]}"
-        companions = [self._companion(python, name) for name in self.packages if name in _BUILT_ON_TORCH]
+        pinned = [name for name in self.packages if name.startswith(_BUILT_ON_TORCH) and name not in _BUILT_ON_TORCH]
+        companions = pinned + [self._companion(python, name) for name in self.packages if name in _BUILT_ON_TORCH]
         advice = "A companion may have no build on that day's torch. Try the day before or after." if companions else ""
         steps = [Install([torch, *companions], self.index_url, advice)]
-        if others := [name for name in self.packages if name not in _BUILT_ON_TORCH]:
+        if others := [name for name in self.packages if not name.startswith(_BUILT_ON_TORCH)]:
             steps.append(Install([torch, *others], "", "Check the names after the date."))
         return steps
 

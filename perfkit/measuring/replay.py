@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import subprocess
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -151,14 +152,14 @@ class Replay:
         side = replace(side, workload=recorded.workload, revision=recorded.revision)
         if python:
             return side
+        needed = [package for case in cases for package in self.packages(case)]
+        python, index = self._recorded_requirement() or self.requirement(cases, needed)
         if self.measurement:
             side = replace(side, unset=[name for name in RECORDED if name not in variables])
-            if Path(self.measurement.executable).exists():
+            executable = self.measurement.executable
+            if Path(executable).exists() and not (python and _has_other_torch(executable, self.run)):
                 expects = self.run.software | {"torch commit": self.run.commits.get("torch", "")}
                 return replace(side, python=self.measurement.executable, expects=expects)
-        python, index = self._recorded_requirement() or self.requirement(
-            cases, [one for case in cases for one in self.packages(case)]
-        )
         if not python:
             why = f"The interpreter of {self.run.name} is gone"
             if not self.measurement:
@@ -174,7 +175,7 @@ class Replay:
         python, index_url = recall(recorded.python), recall(recorded.index_url)
         if not (python and is_requirement(python)) or index_url is None:
             return None
-        pin = f"torch=={self.run.software['torch']}"
+        pin = f"torch=={self.run.software['torch'].partition('+')[0]}"  # PyPI's wheels do not carry their +cu130
         return (python if python.startswith(PREFIX) or pin in python.split() else f"{python} {pin}"), index_url
 
     def requirement(self, cases: Iterable[Case], needed: list[str]) -> tuple[str, str]:
@@ -206,6 +207,13 @@ class Replay:
         variables |= self.measurement.side.env
         own = {name: value for name, value in variables.items() if name not in given and usual.get(name) != value}
         return recall_env(own, self.run.name, flag)
+
+
+def _has_other_torch(executable: str, run: Run) -> bool:
+    """As on a CI runner, whose one interpreter gets whichever torch is required that night."""
+    command = [executable, "-I", "-c", "import importlib.metadata as found; print(found.version('torch'))"]
+    version = subprocess.run(command, capture_output=True, text=True).stdout.strip()
+    return bool(version) and version.partition("+")[0] != run.software["torch"].partition("+")[0]
 
 
 def _is_upstream_text_model(model: str) -> bool:

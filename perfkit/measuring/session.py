@@ -36,7 +36,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
     """Measure what `journal` lacks of `plan`, and return the whole as a run. Only a plan of two sides stops early."""
     if not plan.recipes:
         raise PerfkitError("This shard has no case: there are more shards than cases. Use fewer.")
-    cache.keep_within_limit()
+    cache_limit = cache.size_limit()
     paired = len(plan.sides) == 2
     described = False
     last_begun = max((entry.process for entry in journal.entries), default=0)
@@ -78,6 +78,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                     record = _run_trial(Trial(recipe, workers, plan, process), trial, start_up / len(todo))
                     journal.add(record)
                     progress.done(_outcome(recipe, record.rows))
+    cache.keep_within_limit(cache_limit)  # only now are all its builds marked as used
     return _assemble(plan, journal.descriptions(), journal.entries)
 
 

@@ -70,7 +70,9 @@ class Worker:
         self.defaults = core_choice.steady_environment(self.cores, self.env)
         self.pins_threads = "OMP_PLACES" in self.defaults
         self.env |= self.defaults
-        if not gpu:
+        if gpu:  # a pool that has gone to sleep would start again inside a timed compilation
+            self.env.setdefault("TORCHINDUCTOR_QUIESCE_ASYNC_COMPILE_POOL", "0")
+        else:
             self.env["CUDA_VISIBLE_DEVICES"] = ""  # a process that has touched CUDA cannot fork
             self.env["TORCH_WARM_POOL"] = "0"  # Triton's compile processes would start up during the timing
         descriptor, name = tempfile.mkstemp(".log", dir=scratch)

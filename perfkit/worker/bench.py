@@ -86,6 +86,7 @@ class Bench:
         """Build the workload and return its batch size. The main thread is timed on `main_cores`."""
         self.case = case
         self.on_gpu = case["device"] == "cuda"
+        self.generator = torch.cuda if self.on_gpu else torch
         self.main_cores = main_cores
         _pin(all_cores)
         torch.set_num_threads(threads)
@@ -134,7 +135,7 @@ class Bench:
         skips_before = gpu.cudagraph_skips()
         frames_before = backends.frames_compiled()
         workloads.seed()
-        random_state = torch.get_rng_state()
+        random_state = self.generator.get_rng_state()
         start = perf_counter()
         calls = subject.calls()
         step = subject.step(calls)
@@ -144,13 +145,13 @@ class Bench:
         frames = backends.frames_compiled()
         runner = Runner(subject, calls, step, cache, frames > frames_before, given)
         peak = gpu.PeakMemory() if self.on_gpu else None  # this call records a CUDA graph; replays allocate nothing
-        returned = step()
+        returned = subject.step(calls, outputs.snapshot if self.on_gpu else None)()
         if peak:
             runner.recording_bytes = peak.read()
             counts["cudagraph_skips"] = gpu.cudagraph_skips() - skips_before
         paused = perf_counter()
         runner.results = outputs.snapshot(returned)
-        runner.is_random = not torch.equal(random_state, torch.get_rng_state())
+        runner.is_random = not torch.equal(random_state, self.generator.get_rng_state())
         del returned  # a CUDA graph that is replayed while its last outputs are held is recorded again
         start += perf_counter() - paused
         third = perf_counter()
@@ -364,16 +365,16 @@ class Bench:
         elif self.on_gpu:  # the timed calls were not deterministic
             if backends.uses_dynamo(backend):
                 torch._dynamo.reset()
+            backends.use_cache(str(Path(self.runners[backend].cache, "accuracy")))
             results = self.second_call(backend)
         return checks.judge(results, eager, exact, checks.tolerance(self.case))
 
     def reference_results(self) -> tuple[list[Any], list[Any] | None, bool]:
         """Eager's results, the float64 ones, and whether the model draws random numbers."""
-        generator = torch.cuda if self.on_gpu else torch
         workloads.seed()
-        state = generator.get_rng_state()
+        state = self.generator.get_rng_state()
         eager = self.second_call("eager")
-        is_random = not torch.equal(state, generator.get_rng_state())
+        is_random = not torch.equal(state, self.generator.get_rng_state())
         again = (
             self.runners["eager"].results if "eager" in self.runners and not self.on_gpu else self.second_call("eager")
         )
@@ -387,8 +388,9 @@ class Bench:
     def second_call(self, backend: str, float64: bool = False) -> list[Any]:
         subject = Subject(self.workload, self.case, backend, float64)
         workloads.seed()
-        step = subject.step(subject.calls())
-        step()
+        step = subject.step(subject.calls(), outputs.snapshot if self.on_gpu else None)
+        with backends.while_tracing(backend, self.case):
+            step()
         return outputs.snapshot(step())
 
 

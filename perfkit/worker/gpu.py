@@ -26,15 +26,20 @@ def select(case: dict[str, Any]) -> None:
 @contextlib.contextmanager
 def deterministic() -> Iterator[None]:
     """As benchmarks/dynamo checks accuracy: with no TF32, and no kernel that differs from call to call."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark, torch.are_deterministic_algorithms_enabled()
-    matmul.allow_tf32 = cudnn.allow_tf32 = cudnn.benchmark = False
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    try:
+    was_deterministic = torch.are_deterministic_algorithms_enabled()
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(
+            RuntimeError
+        ):  # code that has set `fp32_precision` forbids these, and keeps its choice
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        for name in ("allow_tf32", "benchmark"):
+            with contextlib.suppress(RuntimeError):
+                undo.callback(setattr, torch.backends.cudnn, name, getattr(torch.backends.cudnn, name))
+                setattr(torch.backends.cudnn, name, False)
+        undo.callback(torch.use_deterministic_algorithms, was_deterministic)
+        torch.use_deterministic_algorithms(True, warn_only=True)
         yield
-    finally:
-        matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = before[:3]
-        torch.use_deterministic_algorithms(before[3])
 
 
 class PeakMemory:

@@ -131,7 +131,7 @@ def device_times(events: list[Any], calls: int) -> Times:
         if str(event.device_type).endswith("CUDA"):
             if not (_SCOPES.match(event.name) or getattr(event, "is_user_annotation", False)):
                 add(event.name, event.time_range.elapsed_us(), 1)
-        elif (path := _path(event)) and "::" in path[0]:
+        elif path := [name for name in _path(event) if "::" in name]:
             add(path[0], 0.0, int(path == [event.name]))
             for kernel in event.kernels:
                 add(path[0], kernel.duration, 0)

@@ -12,6 +12,7 @@ import gc
 import importlib
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -23,6 +24,7 @@ from typing import Any, Callable
 
 from . import Refusal
 
+_OUT_OF_MEMORY = re.compile("OutOfMemory|out of memory|ALLOC_FAILED|can't allocate memory")
 _ADVICE = {  # for an error that perfkit's own way of calling a workload brings about
     "does not require grad and does not have a grad_fn": "Inference runs under no_grad; --backends as-is does not.",
     "No CUDA GPUs are available": "A workload sees the GPU only with --device cuda.",
@@ -137,7 +139,7 @@ def classify(error: BaseException) -> dict[str, str]:
     for sign, advice in _ADVICE.items():
         if sign in reason:
             reason = f"{reason.rstrip('.')}. {advice}"
-    full = isinstance(error, MemoryError) or "OutOfMemory" in reason or "can't allocate memory" in reason
+    full = isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(reason))
     return {"status": "out_of_memory" if full else "error", "reason": reason}
 
 

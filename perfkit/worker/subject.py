@@ -93,8 +93,8 @@ class Subject:
             return self.training_step(forward)
         return plain if self.case["dtype"] == "float32" else forward  # spares the timed call an empty context
 
-    def step(self, calls: list[TimedCall]) -> TimedCall:
-        """A whole cycle, with its resets."""
+    def step(self, calls: list[TimedCall], keep: Callable[[Any], Any] | None = None) -> TimedCall:
+        """A whole cycle, with its resets. `keep` copies a call's outputs, which a CUDA graph's next replay overwrites."""
         if len(calls) == 1 and not self.reset:
             return calls[0]
 
@@ -104,7 +104,7 @@ class Subject:
                 if self.reset:
                     with torch.profiler.record_function("(the untimed reset)"):
                         self.reset()
-                outputs.append(call())
+                outputs.append(keep(call()) if keep else call())
             return outputs
 
         return cycle
