@@ -187,6 +187,7 @@ class SourceText:
     repro_lines: list[str] = field(default_factory=list)  # the source's own commands
     margins: list[tuple[str, str, float]] = field(default_factory=list)  # a model, a metric and its own threshold
     part: str = ""  # while reading: what tells several runs of one file apart
+    incidental: bool = False  # while reading: beside other results, the file is likely something else
     versions_only: bool = False  # while reading: the file lists packages, and no results
 
     def main_commits(self) -> dict[str, str]:

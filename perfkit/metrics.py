@@ -51,8 +51,8 @@ SCORES = re.compile(r"(.*_)?(accuracy|acc|top_?[15])")  # shares of right answer
 _HIGHER = (
     r"throughputs?|speed ?ups?|bandwidth|accuracy|per (s|sec|second|min|minute|hour)|[fqtirs]ps|[kmgt]?bps|"
     r"[kmgt]flops|mfu|higher is better|↑",
-    r"[kmgt]?(fl)?ops|[kmg]?hz|[hm]bu|hfu|bw|top ?[15]|acc|score|f1|auc|m?ap|m?iou|bleu|rouge\w*|psnr|recall|speed|"
-    r"goodput|(pass|hit) ?rate|passed|improvement|savings?|compression",
+    r"(?<!num )[kmgt]?(fl)?ops|[kmg]?hz|[hm]bu|hfu|bw|top ?[15]|acc|score|f1|auc|m?ap|m?iou|bleu|rouge\w*|psnr|recall|"
+    r"goodput|(pass|hit) ?rate|passed|improvement|savings?|saved|compression|(free|available) mem(ory)?",
 )
 _LOWER = (
     r"latency|latencies|time|runtime|duration|elapsed|lower is better|↓",
@@ -76,7 +76,7 @@ def direction(name: str, unit: str, of_case: bool = False) -> str:
     if unit in ("s", "B", "count"):
         return "lower"
     if _RATE.search(unit.lower()):
-        return "higher"
+        return "lower" if re.match("errors|fail|miss", unit.lower()) else "higher"
     words = " ".join(re.findall(r"[^\W_]+|[↑↓]", f"{name} {unit}".lower().replace("/", " per ")))
     ends = []
     for better, (sure, likely) in (("higher", _HIGHER), ("lower", _LOWER)):

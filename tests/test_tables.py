@@ -50,6 +50,14 @@ SLOWER = {("mm", "", "latency"): (0.010, 0.013, "regression")}
         "+-------+--------+-------+\n| model | old ms | new ms |\n+=======+========+=======+\n| mm | 10 | 13 |\n+-------+",
         "<table><tr><th rowspan=2>model</th><th>before</th><th colspan=2>after</th></tr><tr><th>ms</th><th>ms</th></tr>"
         "<tr><td>mm</td><td>10</td><td>13</td></tr></table>",
+        "model,without PR (ms),with PR (ms)\nmm,10,13",
+        "model,main branch (ms),this PR (ms)\nmm,10,13 🔴",
+        "model,nightly (ms),current (2.5.1) (ms)\nmm,13,10",
+        "model,2.9.0 (ms),2.9.0-rc1 (ms)\nmm,13,10",
+        "model,2.8 stable (ms),2.7 (ms)\nmm,13,10",
+        "model,old (MB),new (MB),main time (ms),PR time (ms)\nmm,1,1,10,13",
+        "Ran on cpu eval mode\n\n| model | Before PR | After PR |\n|--|--|--|\n| mm | 10 ms | 13 ms |",
+        "# mm is slower\n\n| | before | after |\n|--|--|--|\n| Latency (ms) | 10 | 13 |",
         "  model  before_ms  after_ms\n0    mm         10        13",
     ],
 )
@@ -67,6 +75,10 @@ def test_a_table_with_both_sides(write, text):
         ("op,order,time_us\nm,2,1\nm,3,8", ("8", "16"), ("m", "order=3", "latency", 8e-6, 16e-6)),
         ("name,speedup,latency_ms\nm,1.5,10", ("10", "13"), ("m", "", "latency", 0.01, 0.013)),
         ("name,accuracy\nm,0.81", ("81", "78"), ("m", "", "accuracy", 0.81, 0.78)),
+        ("name,tokens_s\nm,100", ("100", "50"), ("m", "", "tokens_per_s", 100, 50)),
+        ("name,status,ms\nm,✅,1", ("1", "5"), ("m", "", "latency", 0.001, 0.005)),
+        ("name,train_time\nm,0:01:30", (":01:", ":02:"), ("m", "", "train_time", 90, 150)),
+        ("name,variant,value,unit\nm,old,2,s\nm,new,7,s", ("2", "3"), ("m", "old", "latency", 2, 3)),
         ("name,memory\nm,1000", ("1000", "1300"), ("m", "", "peak_memory", 1000, 1300)),
         ("name,out,ms\nm,/tmp/r10/a,10\nm,/tmp/r10/b,10", ("10", "13"), ("m", "", "latency", 0.01, 0.013)),
         (
@@ -333,3 +345,30 @@ def test_an_archive_beside_results_neither_doubles_nor_stops_them(write):
     write("night/weights.tar.gz", b"\x1f\x8b cut short")
     run = perfkit.load(write("night/a.csv", PLAIN).parent)
     assert len(run.samples) == 1 and "weights.tar.gz" in dict(run.notices)["unread_file"]
+
+
+def test_a_case_that_a_new_row_renames_is_not_cleared(write):
+    old = write("a.csv", "model,precision,ms\na,fp32,10\nb,fp32,1\nc,fp32,1")
+    new = write("b.csv", "model,precision,ms\na,fp32,20\na,fp16,5\nb,fp32,1\nc,fp32,1")
+    assert perfkit.compare(old, new).answer == "cannot_tell"
+    assert perfkit.compare(old, new, columns="precision=case").answer == "worse"
+
+
+def test_declared_sides_go_before_all_others(write):
+    path = write("a.csv", "op,2.6 (ms),2.7 (ms),2.8 (ms)\nmm,10,13,13")
+    assert moves(perfkit.compare(path, columns={"2.6": "baseline", "2.8": "target"})) == SLOWER
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("config.csv", "key,value\nlr,0.1\nopt,adam"),
+        ("smi.csv", "timestamp, name, utilization.gpu [%]\n2026/01/02 10:00:00, A100, 5 %"),
+        ("notes.md", "| step | time |\n|--|--|\n| a | 5 |\n| b | 3h20 |"),
+        ("stdout.txt", "cpu  eval  m\nloading"),
+    ],
+)
+def test_a_file_of_something_else_beside_results_is_skipped_and_named(write, name, text):
+    write(f"night/{name}", text)
+    run = perfkit.load(write("night/a.csv", PLAIN).parent)
+    assert len(run.samples) == 1 and name in dict(run.notices)["unread_file"]

@@ -53,7 +53,15 @@ def _compared(row: Row) -> bool:
 
 def open_rows(result: Comparison) -> list[Row]:
     """The rows that may be worse, and so keep the answer from being `not_worse`."""
-    return [row for row in result.results if _is_open(row, result)]
+    # A case that went while another of its model came may be the same one under a new name.
+    renamed = {row.model for row in result.results if row.verdict == "added" and row.case.variant}
+    renamed |= {row.model for row in result.results if row.verdict == "removed" and row.case.variant}
+    renamed &= {row.model for row in result.results if row.verdict == "added" and "metric_only" not in row.flags}
+    if result.target.origin != "imported" or result.target.kind == "optim":
+        renamed = set()
+    return [
+        row for row in result.results if _is_open(row, result) or (row.verdict == "removed" and row.model in renamed)
+    ]
 
 
 def is_timing(row: Row, result: Comparison) -> bool:

@@ -24,6 +24,10 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
         elif age < 0:
             text = f"The baseline is {count(-age, 'day')} newer than the target. Were the two swapped?"
             found.append(Notice("baseline_is_newer", text))
+    for run in (baseline, target) if target.baseline is not baseline else ():
+        if run.baseline and run.origin == "imported":
+            text = f"{run.name} holds two sides, and only its target is used here. Name it alone to compare the two."
+            found.append(Notice("side_unused", text))
     groups = {
         "The hardware differs": _differences(baseline.machine, target.machine),
         "Settings differ": _differences(_settings(baseline, target), _settings(target, baseline), unset="not set"),

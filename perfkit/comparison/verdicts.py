@@ -19,6 +19,7 @@ from perfkit.units import percent, show
 IMPLAUSIBLE = 100  # a change by this factor is more likely a measuring fault than a result
 TINY_SECONDS = 25e-6
 TINY_BYTES = 2e6  # the allocator and the kernel's page counts move by this much on their own
+LEAST_RESIDENT = 1e6  # bytes; a smaller figure from elsewhere is an exact count, or is not in bytes at all
 
 
 class Ruling(NamedTuple):
@@ -138,8 +139,9 @@ def _by_values(own: Evidence, others: Mapping[Key, Evidence], shift: Shift | Non
 
     gap = math.inf if own.old is None or own.new is None else abs(own.new - own.old)
     past_threshold = abs(own.harm) > math.log1p(own.threshold) and alone.verdict != "unchanged"
-    is_measured = bool(own.level.hardware) or own.source == "paired"  # another source's unit may not be bytes at all
-    if is_measured and own.level.unit == "B" and gap < TINY_BYTES and alone.verdict != "unchanged":
+    is_measured = bool(own.level.hardware) or own.source == "paired"
+    is_resident = is_measured or (own.old or 0) >= LEAST_RESIDENT
+    if is_resident and own.level.unit == "B" and gap < TINY_BYTES and alone.verdict != "unchanged":
         return Ruling("unchanged", f"It moved by only {show(gap, 'B')}.", (*flags, "tiny"))
     if past_threshold and _is_implausible(own):
         note = f"One value moved by over {IMPLAUSIBLE}x: likely a measuring fault, such as a compilation being timed."

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from perfkit.errors import PerfkitError, suggest
 from perfkit.formats.common.quantities import UNITS, is_unit, split_unit, unit_inside, words_in
+from perfkit.metrics import direction
 from perfkit.options import Assignments
 from perfkit.records import Notice, Run
 
@@ -57,10 +58,14 @@ class Declarations:
                 bare = rows[samples.loc[rows, "unit"] == ""]
                 samples.loc[bare, "value"] *= scale
                 samples.loc[bare, "unit"] = unit
-                samples.loc[bare, "better"] = {"s": "lower", "B": "lower"}.get(unit, samples.loc[bare, "better"])
+                samples.loc[bare, "better"] = direction("", unit) or samples.loc[bare, "better"]
             if declared.better:
                 samples.loc[rows, "better"] = declared.better
-        return replace(run, samples=samples, baseline=run.baseline and self.applied(run.baseline))
+            if declared.role == "ignore":
+                samples = samples.drop(rows)
+        return replace(
+            run, samples=samples.reset_index(drop=True), baseline=run.baseline and self.applied(run.baseline)
+        )
 
     def unused(self) -> tuple[Notice, ...]:
         texts = (f"--column {name} names no column or metric. Check its spelling." for name in self.by_name)

@@ -104,7 +104,7 @@ class _Table:
     def __init__(
         self, sheet: Sheet, sheets: list[Sheet], declarations: Declarations, notices: dict[Notice, None]
     ) -> None:
-        self.sheet, self.notices = sheet, notices
+        self.sheet, self.declarations, self.notices = sheet, declarations, notices
         prose = [line.cells[0].strip("#: ") for line in sheet.before if len(line.cells) == 1]
         has_captions = sheet.in_prose or len(sheets) > 1
         self.caption = prose[-1][:200] if prose and has_captions else ""
@@ -114,12 +114,15 @@ class _Table:
         self.columns = table_columns.columns_of(list(zip(sheet.header, cells, strict=True)), declarations)
         self.row_sides: list[TableSide | None] = [None] * len(self.lines)
         for column in self.having(TEXT, "variant", "label", "run", "version"):
-            if not any(one.side for one in self.columns) and (sides := table_columns.sides_in(column)):
+            may_be_sides = "value" not in sheet.header or column.heading in ("side", "build", "when", "stage")
+            if may_be_sides and not any(one.side for one in self.columns) and (sides := table_columns.sides_in(column)):
                 self.row_sides, column.role = [sides[cell] for cell in column.cells], REPEAT
         self.sides = in_order(filter(None, [*(column.side for column in self.having(METRIC)), *self.row_sides]))
         self.has_names = bool(self.having("model"))
         for names in self.having("model") if sheet.in_prose else ():  # a page leaves out a name that repeats
             names.cells = filled(names.cells)
+        if len(self.sides) == 1:  # the other side's column was left out
+            raise Refused(f"its table has only the side {self.sides[0].label}. Name the other with --column.")
         if self.having(METRIC) and not self.has_names:
             title = next((line.cells[0] for line in sheets[0].before if len(line.cells) == 1), "")
             name = model_in_title(title) or "unnamed"
@@ -179,7 +182,7 @@ class _Table:
             if "date" in fields:
                 fields["date"] = dates.of_column(self.lines, fields["date"])
             metrics = [column for column in own if column.role == METRIC]
-            reader = CellReader(self.sheet, metrics, self.caption, self._say)
+            reader = CellReader(self.sheet, metrics, self.caption, self.declarations, self._say)
             first = min(self.columns.index(column) for column in metrics)
             for at, line in enumerate(self.lines):
                 record = {name: cells[at] for name, cells in fields.items()}

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from perfkit.details import Details
 from perfkit.formats import dynamo_csv
 from perfkit.formats.common import documents, sheets
 from perfkit.formats.common.cells import Columns, build
@@ -15,7 +16,9 @@ from perfkit.formats.torchbench_names import MODES
 from perfkit.records import Run, table
 
 _DEVICE = "|".join(dynamo_csv.DEVICES)
-_START = re.compile(rf"(?:^|\s)({_DEVICE}) +(eval|train) +([\w./-]+)", re.MULTILINE)
+_START = re.compile(
+    rf"(?:^|[\]Z] )[ >]*({_DEVICE}) +(eval|train) +([\w./-]+)(?= *$| +\d+\.\d+x| +[A-Za-z\[]| {{8}})", re.MULTILINE
+)
 _RESULT = re.compile(
     r"(?:^|\s)(?:(\d+\.\d{2,})x|(pass\w*|fail_\w+|eager_\w+|PASS|FAIL))(?: p=\S+| SAME)? *$", re.MULTILINE
 )
@@ -28,7 +31,9 @@ _FROM_REPRO = ("suite", "dtype", "layout", "shape", "wrapper", "threads", "backe
 
 def recognises(text: str) -> bool:
     has_sides = "good commit" in text[:1_000_000].lower() and "dev,name," in text
-    return has_sides or bool((" eval " in text or " train " in text) and _START.search(text))
+    start = _START.search(text) if " eval " in text or " train " in text else None
+    has_table = re.search(r"^\|.*\|", text, re.MULTILINE)
+    return has_sides or bool(start and (_RESULT.search(text, start.end()) or not has_table))
 
 
 def read(text: str, path: Path) -> Run:
@@ -66,4 +71,6 @@ def _run(log: str, whole: str, path: Path) -> Run:
             rows += dynamo_csv.results(case, {"speedup": float(result[1])})
         else:
             rows.append(case | {"metric": "speedup", "status": "failed", "reason": "the log gives no result"})
-    return replace(of_csv, samples=table([*of_csv.samples.to_dict("records"), *rows]))
+    return replace(
+        of_csv, details=Details({"incidental": not in_csv}), samples=table([*of_csv.samples.to_dict("records"), *rows])
+    )

@@ -98,7 +98,11 @@ def _join(parts: list[Part], listings: list[Part]) -> Run:
     }
     details["sw_tables"] = [found for run in runs + beside for found in run.details.source_text.sw_tables]
     details["margins"] = [margin for run in runs for margin in run.details.source_text.margins]
-    details = {key: value for key, value in details.items() if key not in ("part", "versions_only") and value != []}
+    details = {
+        key: value
+        for key, value in details.items()
+        if key not in ("part", "incidental", "versions_only") and value != []
+    }
     baseline = first.run.baseline
     if baseline:
         facts = _facts([baseline, *(run.baseline for run in beside if run.baseline)])

@@ -122,7 +122,9 @@ class _Reader:
                     try:
                         parts += [Part(run, inner, top) for run in self._parse(inner, data)]
                     except NotResults as refusal:
-                        passed_over += [] if inner.suffix.lower() in _PROSE + _LOGS else [str(refusal)]
+                        is_just_text = str(refusal).endswith((_ALWAYS_WORKS, "that wrote it."))
+                        if not (is_just_text and inner.suffix.lower() in _PROSE + _LOGS):
+                            passed_over.append(str(refusal))
             except Refused as refusal:
                 if not is_container:
                     raise
@@ -135,10 +137,12 @@ class _Reader:
         if not parts:
             why = passed_over[0] if passed_over else _ALWAYS_WORKS
             raise PerfkitError(f"{source} holds no results that perfkit reads. {why}")
-        main = [part for part in parts if not _is_summary(part)]
+        main = [part for part in parts if not part.run.details.source_text.incidental]
         if len(main) < len(parts) and any(len(part.run.samples) for part in main):
-            names = listed(part.path.name for part in parts if _is_summary(part))
-            passed_over.append(f"{names}, as a summary of the results beside it. To read it, name it alone.")
+            names = listed(part.path.name for part in parts if part.run.details.source_text.incidental)
+            passed_over.append(
+                f"{names}, which seems to hold something else than the results beside it. To read it, name it alone."
+            )
             parts = main
         notices = tuple(Notice("unread_file", f"Skipped {reason}") for reason in passed_over)
         return [part._replace(run=replace(part.run, notices=part.run.notices + notices)) for part in parts]
@@ -224,13 +228,6 @@ def _without_side_files(files: list[Path]) -> list[Path]:
         )
 
     return [file for file in files if not is_side_file(file)]
-
-
-def _is_summary(part: Part) -> bool:
-    """A page or workbook whose table compares two sides, or whose figures may be anything."""
-    run = part.run
-    is_page = part.path.suffix.lower() in (*_PROSE, ".xlsx") and run.origin == "imported" and len(run.samples) > 0
-    return is_page and bool(run.baseline or (run.samples["better"] == "").all() or part.path.stem.lower() == "readme")
 
 
 def _with_links(report: Run, text: str) -> Run:

@@ -13,10 +13,12 @@ from perfkit.formats.common.cells import Columns, accuracy, outcome
 from perfkit.formats.common.quantities import UNITS, split_quantity, split_unit, unit_inside
 from perfkit.formats.common.sheets import BLANKS, Sheet, SheetLine, column_name, is_number
 from perfkit.formats.common.text import Refused
+from perfkit.formats.declarations import Declarations
 from perfkit.formats.table_columns import CHECK_WORD, STATISTIC, VALUE, TableColumn
 from perfkit.formats.torchbench_names import DTYPES
 from perfkit.metrics import ABSENT, DECISIVE, METRICS, OK, SKIPPED, direction
 
+LONGEST_CAPTION = 6  # words; a sentence may mention a metric that its table does not hold
 _USUAL_NAMES = {
     "latency": r"((exec|execution|infer|inference|infer_step|step|wall|elapsed|run|real|avg|mean|median|abs)_)?"
     r"(latency|time|duration|runtime|elapsed)",
@@ -29,6 +31,7 @@ _USUAL_NAMES = {
 _BACKENDS = ("eager", "inductor", "compiled", "jit", "aoti")
 _DTYPE = re.compile(r"b?float\d\d|[bf][fp]\d\d|amp(_\w+)?")
 _FINE = ("", OK, "pass", "passed", "success", "succeeded", "successful", "done", "complete", "completed", "true", "yes")
+_VERDICT = re.compile(r"[✅✔✓√🟢🟡🔴⚠]\W*|(regress|improv)\w*|stable|unchanged|neutral|slower|faster|same")
 _DIRECTIONS = dict.fromkeys(("higher", "true", "yes", "1"), "higher") | dict.fromkeys(
     ("lower", "false", "no", "0"), "lower"
 )
@@ -51,14 +54,23 @@ def _holds_checks(column: TableColumn, name: str) -> bool:
 class CellReader:
     """For the columns of metrics of one side. `say` takes a warning's code and text."""
 
-    def __init__(self, sheet: Sheet, columns: list[TableColumn], caption: str, say: Callable[[str, str], None]) -> None:
+    def __init__(
+        self,
+        sheet: Sheet,
+        columns: list[TableColumn],
+        caption: str,
+        declarations: Declarations,
+        say: Callable[[str, str], None],
+    ) -> None:
         self.sheet, self.columns, self.say = sheet, columns, say
-        self.has_value = any(column.is_value for column in columns)
+        self.declarations = declarations
+        self.has_value = any(column.name and column.is_value for column in columns)
         self.claims = Counter((self._backend(one), usual_name(self._name(one))) for one in columns)
         says_enough = any(direction(column.name, column.unit) for column in columns)
         self.caption_words, self.caption_unit = split_unit(column_name(caption))
-        self.caption_metric = next(filter(None, map(usual_name, reversed(self.caption_words))), "")
-        if says_enough:
+        named = set(map(usual_name, self.caption_words)) - {""}
+        self.caption_metric = min(named, default="")
+        if says_enough or len(named) > 1 or len(self.caption_words) > LONGEST_CAPTION:
             self.caption_words, self.caption_metric = [], ""
         if not re.search(r"[(\[]|\bin ", caption):
             self.caption_unit = ""
@@ -93,7 +105,15 @@ class CellReader:
             is_blank = cell.lower() in BLANKS
             if column.side and row["unit"] == "s" and number is not None and number <= 0:  # as reports write a crash
                 number, is_blank = None, True
-            if status and unicodedata.normalize("NFKC", status).lower().rstrip(".!") not in _FINE:
+            if (
+                status
+                and unicodedata.normalize("NFKC", status).lower().rstrip(".!") not in _FINE
+                and not (number and _VERDICT.fullmatch(status.lower()))
+            ):
+                if number and not re.search("fail|err|crash|oom|skip|time|memory", status.lower()):
+                    self.say(
+                        "status_assumed", f"The status {status} is read as a failure, so its value is not compared."
+                    )
                 yield row | {"status": SKIPPED if status.lower().startswith("skip") else status}
             elif is_blank and (is_baseline or not (column.is_value or row["metric"] in DECISIVE or self.is_alone)):
                 yield row | {"status": ABSENT}
@@ -125,7 +145,8 @@ class CellReader:
         if column.heading != "value" and row_metric:
             words, unit_of_row = split_unit(row_metric)
             row_metric, row_unit = usual_name("_".join(words)) or "_".join(words), row_unit or unit_of_row
-        is_the_value = VALUE.fullmatch(name) or STATISTIC.fullmatch(name) or self.is_alone or row_metric
+        row_unit = row_unit or (self.declarations.of(row_metric).unit if row_metric else "")
+        is_the_value = VALUE.fullmatch(name) or STATISTIC.fullmatch(name) or self.is_alone
         suits_unit = not self.has_value and direction(name, "") in ("", direction("", row_unit))
         written = cell_unit or column.unit or (row_unit if is_the_value or suits_unit else "") or self.caption_unit
         unit, scale = unit_inside(written)
@@ -148,7 +169,10 @@ class CellReader:
         elif usual in ("s", "B") and unit != usual:
             raise Refused(f"{written!r} is no unit of {metric}.{suggest(written, UNITS)}")
         known = METRICS[metric].better if metric in METRICS else direction(metric, unit)
-        better = column.declared.better or known or direction(" ".join(self.caption_words[-3:]), "", of_case=True)
+        known = known or direction(" ".join(self.caption_words[-3:]), "", of_case=True)
+        if unit in ("s", "B") and direction(metric, "") == "higher":  # its name and its unit disagree
+            known = ""
+        better = column.declared.better or known
         return found | {"metric": metric, "unit": unit or usual, "better": better}, scale
 
     def _metric(self, column: TableColumn, name: str, unit: str, row_metric: str) -> str:

@@ -9,7 +9,7 @@ from perfkit.case import CASE
 from perfkit.formats.common.quantities import split_quantity, split_unit, words_in
 from perfkit.formats.common.sheets import BLANKS, is_number
 from perfkit.formats.declarations import Declarations, Declared
-from perfkit.formats.table_sides import TableSide, declared_side, split_side, with_partners
+from perfkit.formats.table_sides import TableSide, declared_side, in_order, split_side, with_partners
 from perfkit.metrics import direction
 
 METRIC, TEXT, REPEAT, UNUSED = "(metric)", "(text)", "(repeat)", "(unused)"  # any other role is a field's name
@@ -51,7 +51,7 @@ VALUE = re.compile(r"|values?|results?|measurement")
 STATISTIC = re.compile(r"mean|avg|average|median|min|max|best|p\d\d+")
 CHECK_WORD = re.compile(r"pass\w*|fail_\w+|eager_\w+|\w+_to_(run|load)|infra_error", re.IGNORECASE)
 _FAILURE = re.compile(r"oom|out of memory|(fail|crash|skip|timeout|timed out)\w*|\w*error|nan|inf", re.IGNORECASE)
-_SPREAD = re.compile(r"(.*_)?(std|stdev|stddev|sd|stderr|sem|iqr|ci|variance)(_.*)?|err(or)?|±|\+/-")
+_SPREAD = re.compile(r"(.*_)?(std|stdev|stddev|sd|stderr|sem|iqr|ci|variance)|std.*|err(or)?|±|\+/-")
 _REPEAT = re.compile(r"|unnamed.*|index|position|iter(ation)?|rep(eat|etition)?|trial|sample|attempt")
 _SETTING = re.compile(
     r"(.*_)?(size|len|length|dims?|heads|layers|threads|workers|gpus|tokens|batch|bs|seq|seqlen|depth|width|height|"
@@ -64,7 +64,8 @@ _PASSING_NAME = re.compile(
 _PASSING_CELL = re.compile(
     r"(~|\w+:/?|\w:)?[/\\].*[/\\].*|\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*|\d\d?:\d\d:\d\d.*|[\da-f-]{32,36}"
 )
-_EPOCH = 1e9  # a bare `time` above this is a clock's
+_EPOCH = re.compile(r"1\d{9}(\d{3})?(\.\d+)?")  # in a bare `time`, a clock's
+_DURATION = re.compile(r"(\d{1,4}):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 def changes_every_run(name: str, cell: str) -> bool:
@@ -117,7 +118,12 @@ def columns_of(table: list[tuple[str, list[str]]], declarations: Declarations) -
     """`table` has each heading with its cells."""
     headings = [heading for heading, _ in table]
     spelled = next((names for mark, names in _SPELLED_OUT.items() if mark in headings), {})
-    columns = [TableColumn(heading, cells, declarations.of(heading)) for heading, cells in table]
+    columns = [
+        TableColumn(heading, cells, declarations.of(heading, "_".join(split_unit(heading)[0])))
+        for heading, cells in table
+    ]
+    is_declared = any(column.declared.role in ("baseline", "target") for column in columns)
+    may_have_sides = not is_declared and "value" not in headings
     sided: dict[int, tuple[TableSide, tuple[str, ...]]] = {}
     for place, column in enumerate(columns):
         heading = spelled.get(column.heading, column.heading)
@@ -128,17 +134,37 @@ def columns_of(table: list[tuple[str, list[str]]], declarations: Declarations) -
             others = [one for one in columns if {one.declared.role, column.declared.role} == {"baseline", "target"}]
             shared = (word for word in column.words if any(word in words_in(other.heading) for other in others))
             sided[place] = declared_side(column.declared.role), tuple(shared)
-        elif side:
+        elif side and may_have_sides:
             sided[place] = side, tuple(split_unit(rest)[0])
     for place in with_partners(sided):
         columns[place].side, columns[place].words = sided[place][0], list(sided[place][1])
+    _align_pairs([column for column in columns if column.side])
     for column in columns:
         if column.name and not column.declared.role:
             column.declared = declarations.of(column.heading, column.name)
             column.unit = column.declared.unit or column.unit
         column.role = _role(column)
+    if not any(column.role == METRIC and column.is_known_metric for column in columns):
+        for column in columns:  # beside `triton`, this is no version
+            if column.heading in ("torch", "pytorch") and all(map(is_number, column.cells)):
+                column.role = METRIC
+    for column in columns:  # a side with no figure at all has failed, and is not text
+        if column.side and any(one.side and one.role == METRIC and one.name == column.name for one in columns):
+            column.role = METRIC
     _choose_name(columns)
     return columns
+
+
+def _align_pairs(columns: list[TableColumn]) -> None:
+    """`main` and `PR` for one metric, and `old` and `new` for another, are the same two sides."""
+    groups: dict[str, list[TableSide]] = {}
+    for column in columns:
+        groups[column.name] = in_order([*groups.get(column.name, []), *filter(None, [column.side])])
+    if groups and all(len(sides) == 2 for sides in groups.values()):
+        first = groups[columns[0].name]
+        for column in columns:
+            is_old = column.side and column.side.label == groups[column.name][0].label
+            column.side = first[0] if is_old else first[1]
 
 
 def _role(column: TableColumn) -> str:
@@ -150,11 +176,13 @@ def _role(column: TableColumn) -> str:
     name = _SAME.get(name, name) if name in _SAME or name in _FIELDS else column.name
     if name in _NAMES or name in _FIELDS:
         return TEXT if name in _NAMES else name
+    if name != "time" and re.search("time|duration|elapsed", name) and not re.search("start|end|stamp|date", name):
+        _in_seconds(column)
     filled = [cell for cell in dict.fromkeys(column.cells[:5000]) if cell.lower() not in BLANKS]
     numbers = [cell for cell in filled if is_number(split_quantity(cell)[0])]
     if _REPEAT.fullmatch(column.heading) and len(numbers) == len(filled):
         return REPEAT
-    is_clock = name == "time" and not column.unit and any(cell.isdecimal() and int(cell) > _EPOCH for cell in numbers)
+    is_clock = name == "time" and not column.unit and any(_EPOCH.fullmatch(cell) for cell in numbers)
     if _SPREAD.fullmatch(name) or is_clock or (not filled and name not in ("value", "latency") and not column.side):
         return UNUSED
     words = [cell for cell in filled if CHECK_WORD.fullmatch(cell) or _FAILURE.fullmatch(cell)]
@@ -163,7 +191,15 @@ def _role(column: TableColumn) -> str:
         return METRIC
     if any(changes_every_run(name, cell) for cell in filled):
         return UNUSED
+    if not column.is_setting and len(numbers) >= 2 * (len(filled) - len(numbers)) and numbers:
+        return METRIC
     return METRIC if len(numbers) + len(words) == len(filled) or any(map(CHECK_WORD.fullmatch, words)) else TEXT
+
+
+def _in_seconds(column: TableColumn) -> None:
+    for at, cell in enumerate(column.cells):
+        if ":" in cell and (parts := _DURATION.fullmatch(cell)):
+            column.cells[at] = f"{3600 * int(parts[1]) + 60 * int(parts[2]) + float(parts[3]):.4f} s"
 
 
 def _choose_name(columns: list[TableColumn]) -> None:
@@ -172,6 +208,10 @@ def _choose_name(columns: list[TableColumn]) -> None:
     named = sorted((column for column in texts if column.name in _NAMES), key=lambda one: _NAMES.index(one.name))
     others = [column for column in texts if not sides_in(column)]
     others += [column for column in columns if column.role in ("label", "shape")]
+    for column in (column for column in others[:1] if not column.heading and not named):
+        if all(split_unit(cell.lower().replace(" ", "_"))[1] for cell in column.cells):  # each row is a metric
+            column.role = "metric"
+            others.remove(column)
     if (named or others) and not any(column.role == "model" for column in columns):
         (named or others)[0].role = "model"
 

@@ -15,12 +15,14 @@ import pandas as pd
 
 from perfkit.formats import bladedisc, dynamo_csv, general_table, intel_report, intel_versions, perfkit_csv
 from perfkit.formats.common import documents, sheets
+from perfkit.formats.common.quantities import split_unit
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import NotResults, Refused
 from perfkit.formats.declarations import Declarations
 from perfkit.formats.table_cells import usual_name
 from perfkit.formats.table_columns import holds_results, is_plain_header
 from perfkit.formats.table_sides import split_side
+from perfkit.metrics import METRICS
 from perfkit.records import Run
 
 # Each has `recognises(header)` and `read(sheets, path)`.
@@ -65,7 +67,23 @@ def read(text: str, path: Path, declarations: Declarations) -> list[Run]:
         raise NotResults(
             "it has no speedup or accuracy column, so it is one of the harness's side files. Name the main CSV."
         )
-    return _reported(general_table.read(found, path, declarations), (found, after), path)
+    try:
+        runs = general_table.read(found, path, declarations)
+    except Refused as refusal:
+        raise NotResults(str(refusal)) if found[0].in_prose else refusal from None  # a page may hold any table
+    runs = [replace(run, details=run.details.adding(incidental=_is_incidental(run, found[0], path))) for run in runs]
+    return _reported(runs, (found, after), path)
+
+
+def _is_incidental(run: Run, sheet: Sheet, path: Path) -> bool:
+    """Such as a table of settings, a log of the GPU's state, a profile, or a page that sums up other files."""
+    is_plain = is_plain_header(sheet.header)
+    if path.suffix.lower() in (".txt", ".md", ".html", ".htm", ".xlsx"):
+        is_named = any(usual_name("_".join(split_unit(name)[0])) or name == "value" for name in sheet.header)
+        return bool(run.baseline) or not (is_plain and is_named) or path.stem.lower() == "readme"
+    kinds = run.samples.drop_duplicates(["metric", "unit", "better"])
+    is_timed = kinds["metric"].isin(METRICS) | (kinds["unit"] == "s") | (kinds["better"] == "higher")
+    return not (is_timed.any() or (is_plain and "value" in sheet.header))
 
 
 def _reader(sheet: Sheet) -> Any:

@@ -11,18 +11,19 @@ from perfkit.records import find_date
 
 OLD, BUILD, EITHER, NEW = range(4)  # `target` is the newer beside `baseline`, and the older beside `actual`
 _RANKS = {
-    **dict.fromkeys(("old", "before", "baseline", "base", "control", "ref", "refer", "reference"), OLD),
+    **dict.fromkeys(("old", "before", "without", "baseline", "base", "control", "ref", "refer", "reference"), OLD),
     **dict.fromkeys(("expected", "previous", "prev", "good", "original", "stable"), OLD),
-    **dict.fromkeys(("target", "main", "master", "trunk", "nightly"), EITHER),
-    **dict.fromkeys(("new", "after", "treatment", "actual", "current", "pr", "branch", "bad", "candidate"), NEW),
-    **dict.fromkeys(("head", "latest", "now", "patched"), NEW),
+    **dict.fromkeys(("target", "main", "master", "trunk", "current", "latest"), EITHER),
+    **dict.fromkeys(("new", "after", "treatment", "actual", "pr", "branch", "bad", "candidate"), NEW),
+    **dict.fromkeys(("nightly", "head", "now", "patched"), NEW),
 }
+_WEAK = ("pr", "branch", "latest", "current", "nightly", "head", "main")  # as in `before PR` and `main branch`
 _BUILD = re.compile(
     r"20\d\d[-_/]\d\d[-_/]\d\d"
     r"|(?:(?<![a-z\d.])|(?<=torch)|(?<=v))[1-9]\d?\.\d+(?:\.\d+)*(?:[-.]?(?:rc|dev|a|post)\d*)?(?:\+[a-z\d]+)?(?![\d%x])"
     r"|(?<![a-z\d])(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,40}(?![a-z\d])"
 )
-_FILLER = re.compile(r"(?<![a-z])(?:(?:py)?torch|pt|v|cuda|release|version|commit|this|last|with|on)(?![a-z])")
+_FILLER = re.compile(r"(?<![a-z])(?:(?:py)?torch|pt|v|cuda|release|version|commit|this|last|with|w|on)(?![a-z])")
 
 
 class TableSide(NamedTuple):
@@ -33,14 +34,15 @@ class TableSide(NamedTuple):
 
 def split_side(text: str) -> tuple[TableSide | None, str]:
     """The side that a heading, cell or caption names, if it names one alone; and the rest of the text."""
-    text = text.lower()
+    text = text.lower().replace("w/o", "without")
     builds = _BUILD.findall(text)
     parts = re.split(r"([a-z]+\d*)", _BUILD.sub("_", text))
-    words = sorted({part for part in parts if part in _RANKS}, key=lambda word: _RANKS[word] == EITHER)
+    words = [part for part in parts if part in _RANKS]
+    words = [word for word in words if word not in _WEAK] or sorted(words, key=_WEAK.index)[-1:]
     rest = _FILLER.sub("", "".join(part for part in parts if part not in _RANKS))
     if len({_RANKS[word] for word in words}) > 1 or re.search(r"(?<![a-z])(vs|ratio)(?![a-z])", text):
         return None, text
-    if builds and (not words or _RANKS[words[0]] == EITHER):
+    if builds and not words:
         return TableSide(BUILD, " ".join(builds), builds[0]), rest
     return (TableSide(_RANKS[words[0]], words[0], "".join(builds[:1])), rest) if words else (None, text)
 
@@ -58,12 +60,17 @@ def with_partners(sided: dict[int, tuple[TableSide, tuple[str, ...]]]) -> set[in
 
 
 def in_order(sides: Iterable[TableSide]) -> list[TableSide]:
-    """The oldest first. Those that nothing puts in order, such as commits, stay as they stand."""
-    return sorted({side.label: side for side in sides}.values(), key=lambda side: (side.rank, version_key(side.label)))
+    """The oldest first; versions count for more than words. Those in no order, such as commits, stay as they stand."""
+    distinct = list({side.label: side for side in sides}.values())
+    if len({side.build for side in distinct if version_key(side.build)}) == len(distinct):
+        return sorted(distinct, key=lambda side: version_key(side.build))
+    return sorted(distinct, key=lambda side: (side.rank, version_key(side.label)))
 
 
 def version_key(text: str) -> list[tuple[int, ...]]:
-    """Puts versions and dates in order."""
-    numbers = [tuple(map(int, version.split("."))) for version in re.findall(r"\d{1,9}(?:\.\d{1,9})+", text)]
+    """Puts versions and dates in order. A nightly or a candidate comes before its release."""
+    key = []
+    for version, early in re.findall(r"(\d{1,9}(?:\.\d{1,9})+)([-.]?(?:rc|dev|a))?", text):
+        key.append((*[*map(int, version.split(".")), 0][:3], 0 if early else 1))
     day = find_date(text)
-    return numbers + [tuple(map(int, day.split("-")))] if day else numbers
+    return [*key, tuple(map(int, day.split("-")))] if day else key

@@ -65,5 +65,5 @@ def printed_as_csv(text: str) -> str:
             for description, cell in zip(descriptions, cells, strict=False):
                 if cell:
                     waiting.append([label, name, threads, description, environment, cell.partition("(")[0].strip()])
-    header = ["suite", "name", "threads", "variant", "env", "value", "unit"]
+    header = ["suite", "name", "threads", "variant", "env", "time", "unit"]
     return csv_text(header, lines) if lines else ""

@@ -230,7 +230,7 @@ def _same_interpreter(baseline: Run, target: Run) -> bool:
 
 def _requirement(run: Run, packages: list[str]) -> tuple[str, str]:
     """For pip, and the index that has it. Both are empty if no public index is known to have all that it takes."""
-    requirement, index_url = Replay(run).requirement(run.cases(), packages)
+    requirement, index_url = Replay(run).requirement(run.cases() if len(run.samples) else (), packages)
     is_old = (
         requirement.startswith(PREFIX)
         and days_between(find_date(requirement), str(datetime.date.today())) > NIGHTLIES_KEPT

@@ -94,7 +94,7 @@ class Subject:
         return plain if self.case["dtype"] == "float32" else forward  # spares the timed call an empty context
 
     def step(self, calls: list[TimedCall], keep: Callable[[Any], Any] | None = None) -> TimedCall:
-        """A whole cycle, with its resets. `keep` copies a call's outputs, which a CUDA graph's next replay overwrites."""
+        """A whole cycle, with its resets. `keep` copies outputs, which a CUDA graph's next replay overwrites."""
         if len(calls) == 1 and not self.reset:
             return calls[0]
 

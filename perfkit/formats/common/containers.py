@@ -84,6 +84,8 @@ def as_text(data: bytes) -> str | None:
 def frame_as_text(frame: pd.DataFrame) -> str:
     if isinstance(frame.columns, pd.MultiIndex):
         frame = frame.set_axis([" ".join(map(str, names)) for names in frame.columns], axis="columns")
+    for name in frame.select_dtypes("timedelta"):
+        frame = frame.assign(**{str(name): frame[name].dt.total_seconds().map("{:.9f} s".format, na_action="ignore")})
     has_names = any(name is not None for name in frame.index.names) or frame.index.inferred_type == "string"
     return str(frame.to_csv(index=has_names))
 

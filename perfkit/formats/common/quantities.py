@@ -19,9 +19,15 @@ UNITS = {
     **{f"{prefix}ib": ("B", 1024.0**power) for power, prefix in enumerate("kmgt", 1)},
 }
 _OTHER_UNITS = re.compile(r"[%x×]|[a-zµμ]+/[a-z]+|[kmgt]?(flop|op|bp)s|[fqtirs]ps|[kmg]?hz", re.IGNORECASE)
+_COUNT_IN_A_SECOND = re.compile(
+    r"(?<![a-z])(?<!per_)(tok|tokens|imgs?|images|samples|reqs?|requests|iters|it|ops|frames|items|[kmgt]i?b)_(?:s|sec)$"
+)
 _NUMBER = r"[+-]?\d(?:[\d.,]*\d)?(?:e[+-]?\d+)?"
 _UNIT = r"[a-zµμ%×/]*"
-_QUANTITY = re.compile(rf"~?({_NUMBER}) ?({_UNIT})(?: ?(?:±|\+/?-) ?{_NUMBER} ?({_UNIT}))?(?: \(.*\))?", re.IGNORECASE)
+_QUANTITY = re.compile(
+    rf"~?({_NUMBER}) ?({_UNIT})(?: ?(?:±|\+/?-) ?{_NUMBER} ?({_UNIT}))?(?: \(.*\))?(?: ?[^\w\s%.,)]{{1,2}})?",
+    re.IGNORECASE,
+)
 
 
 def is_unit(text: str) -> bool:
@@ -48,11 +54,13 @@ def split_quantity(cell: str) -> tuple[str, str]:
 
 def split_unit(heading: str) -> tuple[list[str], str]:
     """`latency_(ms)` or `latency_ms` as its other words and the unit. `tokens_per_sec` keeps its words."""
+    heading = re.sub(r"_?/_?", "/", heading)
+    heading = _COUNT_IN_A_SECOND.sub(r"\1_per_s", heading)
     for bracket in re.finditer(r"[(\[]_?(?:in_)?([^()\[\]]+?)_?[)\]]", heading):
         if is_unit(unit := bracket[1].replace("_per_", "/")):
             return words_in(heading.replace(bracket[0], "_")), unit
     words = words_in(heading)
-    joined = "_".join(words).replace("_per_", "/").replace("_/_", "/").split("_")
+    joined = "_".join(words).replace("_per_", "/").split("_")
     for place, word in reversed(list(enumerate(joined))):
         if "/" in word and direction("", word):
             return words, re.sub(r"/sec(ond)?$", "/s", word)
