@@ -115,6 +115,7 @@ def model():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.measures
 def test_time_in_python_is_traced_to_a_function_and_the_script_shows_it(store, write):
     sides = {"baseline_env": {"CHECKS": "1"}, "target_env": {"CHECKS": "60"}}

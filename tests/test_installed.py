@@ -8,16 +8,21 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from dataclasses import replace
 
 import nbformat
 import pytest
 from conftest import ROOT
 from evaluation import library
-from test_explain import as_if_sure
 
 import perfkit
 
 pytestmark = pytest.mark.slow
+
+
+def as_if_sure(result):
+    """One pair of processes proves no slowdown, and more are slow. So the diagnosis is asked as if it were proven."""
+    return replace(result.diagnosis, row=replace(result.diagnosis.row, verdict="regression"))
 
 
 def install(folder, source):

@@ -14,6 +14,7 @@ from perfkit.measuring.replay import Replay
 from perfkit.measuring.trial import Trial
 from perfkit.measuring.workers import Worker
 from perfkit.metrics import INTERLEAVED
+from perfkit.privacy import RECORDED
 from perfkit.records import Run, table
 from perfkit.store import Store
 
@@ -103,7 +104,9 @@ def test_extending_adds_pairs_to_the_open_rows_and_keeps_the_old_ones(store, wri
     assert row.verdict == "regression" and len(row.pairs) >= 3 and longer.thresholds.latency == 0.5
     assert row.pairs[0] == rows_of(first)["scaled", "eager", "latency"].pairs[0]
     assert perfkit.load("first").fingerprint() == first.target.fingerprint()
-    assert longer.target.details.measurement.side == first.target.details.measurement.side
+    side = first.target.details.measurement.side
+    inherited = {name: os.environ[name] for name in RECORDED if name in os.environ}  # a replay sets these outright
+    assert longer.target.details.measurement.side == replace(side, env=inherited | side.env)
 
     assert "needs more measuring" in cli("ab", "--extend", "first-extended").stderr
     assert list(perfkit.runs()["name"]) == ["first", "first-extended"]

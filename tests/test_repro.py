@@ -116,7 +116,7 @@ def test_a_recent_nightly_is_installed_and_an_old_one_is_asked_for(store, write)
     assert f"--baseline-python {sys.executable}" in ab and f"torch 2.9.0.dev{days[0]}+cpu and torchvision" in str(
         script
     )
-    assert f"--target-python 'torch==2.9.0.dev{days[1]}+cpu torchvision' --target-index-url https://" in ab
+    assert f"--target-python 'nightly:{datetime.date.fromisoformat(days[1])} torchvision'" in ab
     assert f"--good abc{days[0]} --bad abc{days[1]}" in bisect
     assert "installed with pip" in dry_run(*shlex.split(explain))
     assert not list(cache_folder().glob("environments/*/installed"))
