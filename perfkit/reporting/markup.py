@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _OWN_COMMAND = re.compile(r"\\?`(perfkit [a-z]+(?: --[a-z]+)?)\\?`")  # the only markup in perfkit's sentences
-_AUTOLINK = re.compile(r"(?:@|(?<!&)#)(?=\w)|(?:https?|ftp):(?=//)|\bwww(?=\.)", re.IGNORECASE)
+_AUTOLINK = re.compile(r"@(?=\w)|(?<!&)#(?=\d)|(?:https?|ftp):(?=//)|\bwww(?=\.)", re.IGNORECASE)
 _SAFE_ADDRESS = re.compile(r"https?://[^\s/@]+(/\S*)?|(?!//)[\w%./+#-]+")  # none holds a password
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
