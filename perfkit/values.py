@@ -6,13 +6,12 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, Case, Key
+from perfkit.case import CASE, EAGER, KEY, Case, Key
 from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, NO_VALUE, OK, SKIPPED, metric_info
 from perfkit.privacy import without_folders
 
@@ -29,7 +28,7 @@ _PLAINER = {
 _FACTS = ["status", "reason", "log", "batch_size", "unit", "better", "label", "change", "hardware"]
 
 
-@dataclass
+@dataclass(slots=True)
 class Level:
     """One result of one run, with its samples: one side of a comparison's row."""
 
@@ -47,13 +46,20 @@ class Level:
     lost_repeats: list[str] = field(default_factory=list)  # the statuses of those that gave no value, where others did
     direction_assumed: bool = False  # nothing says which way is better
 
-    @cached_property
-    def by_process(self) -> dict[int, float]:
-        return {process: median(rounds.values()) for process, rounds in self.samples.items()}
+    _medians: dict[int, float] | None = field(default=None, init=False, repr=False, compare=False)
 
-    @cached_property
+    @property
+    def by_process(self) -> dict[int, float]:
+        if self._medians is None:
+            self._medians = {process: median(rounds.values()) for process, rounds in self.samples.items()}
+        return self._medians
+
+    @property
     def value(self) -> float | None:
         """The median of the processes' medians."""
+        if len(self.samples) == 1:
+            (rounds,) = self.samples.values()
+            return median(rounds.values()) if len(rounds) > 1 else next(iter(rounds.values()))
         return median(self.by_process.values()) if self.samples else None
 
     @property
@@ -104,10 +110,20 @@ def reduce_samples(samples: pd.DataFrame) -> dict[Key, Level]:
     size of the last of them; a repeat that failed or is blank is listed, and discards nothing.
     """
     columns = {name: _cells(samples[name]) for name in [*_FACTS, "process", "round", "value"]}
+    keys = keys_in(samples)
     rows_of: dict[Key, list[int]] = {}
-    for row, key in enumerate(keys_in(samples)):
-        rows_of.setdefault(key, []).append(row)
-    return {key: _reduce_repeats(key, rows, columns) for key, rows in rows_of.items()}
+    is_plain = (samples["status"] == OK) & (samples["value"].abs() < math.inf) & (samples["better"] != "")
+    is_plain &= (samples["reason"] == "") & (samples["log"] == "") & ~samples.duplicated(KEY, keep=False)
+    levels: dict[Key, Any] = dict.fromkeys(keys)  # in the table's order
+    rows = zip(keys, is_plain.tolist(), zip(*columns.values(), strict=True), strict=True)
+    for row, (key, plain, (*facts, process, number, value)) in enumerate(rows):
+        if plain:  # one value that worked, as most of a large table is
+            levels[key] = Level(key, *facts, samples={process: {number: value}})  # type: ignore[misc]
+        else:
+            rows_of.setdefault(key, []).append(row)
+    for key, own in rows_of.items():
+        levels[key] = _reduce_repeats(key, own, columns)
+    return levels
 
 
 def _reduce_repeats(key: Key, rows: list[int], columns: dict[str, list[Any]]) -> Level:

@@ -28,7 +28,7 @@ def lack_of_results(result: Comparison) -> str:
     """Why the comparison says too little, whatever its rows say. Empty if it says enough."""
     tested = [row for row in result.results if row.backend != EAGER] or result.results  # eager is only the reference
     gone = gone_models(result)
-    models = {row.model for row in result.results if row.before}
+    models = {row.model for row in result.results if row.before} if gone else set()
     if not result.partial and len(gone) > len(models) / 2:
         return f"results are missing for {len(gone)} of {count(len(models), 'model')}"
     if any(notice.code == "missing_cases" for notice in result.warnings):

@@ -58,7 +58,7 @@ class Past:
     settled: Mapping[Key, SettledLevel] = field(default_factory=dict)  # where one stands in for the baseline
 
 
-@dataclass
+@dataclass(slots=True)
 class Evidence:
     """One row before its verdict. Intervals are of the logarithm of new over old, and None where there is no ratio."""
 
@@ -138,7 +138,7 @@ def weigh(
     weighed = {}
     for row in valued:
         own = row.level.key
-        row = replace(row, repeated=_is_repeated(row, past.previous.get(own)))
+        row.repeated = _is_repeated(row, past.previous.get(own))
         if row.key in pairs:
             weighed[row.key] = _from_pairs(row, pairs[row.key])
         elif own in past.settled:
@@ -160,6 +160,8 @@ def _compiled_differently(baseline: Run, target: Run) -> bool:
 def _is_repeated(row: Evidence, previous: float | None) -> bool:
     """Whether most of the change shows in two or more of the target's repeats, or in the run before it too."""
     if not (row.old and row.new and row.after) or min(row.old, row.new) <= 0:
+        return False
+    if previous is None and len(row.after.samples) < 2:
         return False
     old = math.log(row.old)
     effect = math.log(row.new) - old
@@ -214,9 +216,12 @@ def _unlike(before: Level, after: Level, mixed: bool) -> str:
 def _from_samples(row: Evidence) -> Evidence:
     """Two stored runs: the spread between their processes if they have several, or else one number against one."""
     assert row.before and row.after and row.change is not None
-    old, new = list(row.before.by_process.values()), list(row.after.by_process.values())
     effect = math.log1p(row.change)
     point = Interval(effect, effect)
+    row.interval = row.strict = point
+    if len(row.after.samples) < 2 and row.drift is None:
+        return row
+    old, new = list(row.before.by_process.values()), list(row.after.by_process.values())
     estimable = row.level.unit != "count" and bool(old) and min([*old, *new]) > 0
     margin = 0.0 if row.level.unit == "B" else NIGHT_MARGIN
     explained = _explained_by_probe(row)
@@ -232,8 +237,8 @@ def _from_samples(row: Evidence) -> Evidence:
         return replace(row, source=source, interval=interval, strict=interval.widened(margin), advice=advice)
     if estimable and row.level.unit == "s" and row.drift is not None:
         strict = point.widened(SINGLE_SHOT_MARGIN + margin).allowing_for(explained)
-        return replace(row, interval=point, strict=strict, advice=advice)
-    return replace(row, interval=point, strict=point)
+        return replace(row, strict=strict, advice=advice)
+    return row
 
 
 def _without_slow_repeat(values: list[float]) -> list[float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 from perfkit.case import CASE, EAGER, Case, Key
@@ -22,6 +23,8 @@ class Match(NamedTuple):
 
 def translation(old: set[Case], new: set[Case]) -> dict[Case, Case]:
     """Where one run never states a dimension, its cases stand for the other run's, if that is unambiguous."""
+    if old == new:
+        return {}
     unsaid = [name for name in CASE if not all(any(getattr(case, name) for case in side) for side in (old, new))]
     if not any(getattr(case, name) for name in unsaid for case in old ^ new):
         return {}
@@ -70,8 +73,8 @@ def match(old: dict[Key, Level], new: dict[Key, Level]) -> list[Match]:
         first, second = before.level(key), after.level(key)
         latest = second or first
         assert latest
-        in_both = (key.case, key.backend) in before.backends and (key.case, key.backend) in after.backends
-        metric_only = in_both and not (_ran(first) and _ran(second)) and not latest.failed
+        is_one_sided = not (_ran(first) and _ran(second)) and not latest.failed
+        metric_only = is_one_sided and all((key.case, key.backend) in side.backends for side in (before, after))
         matches.append(Match(key, first, second, metric_only))
     return matches
 
@@ -80,10 +83,15 @@ class _Results:
     """One run's levels, under the names that its cases have in the comparison."""
 
     def __init__(self, levels: dict[Key, Level], rename: dict[Case, Case]) -> None:
-        self.levels = {Key(rename.get(k.case, k.case), k.backend, k.metric): level for k, level in levels.items()}
+        self.levels = levels
+        if rename:
+            self.levels = {k._replace(case=rename.get(k.case, k.case)): level for k, level in levels.items()}
         self.failures = failures(self.levels)
         self.failing_cases = {case for case, _ in self.failures}
-        self.backends = {(key.case, key.backend) for key, level in self.levels.items() if level.ran}
+
+    @cached_property
+    def backends(self) -> set[tuple[Case, str]]:
+        return {(key.case, key.backend) for key, level in self.levels.items() if level.ran}
 
     def lost_eager(self, case: Case) -> bool:
         """Whether a backend's failure took eager's results with it, so that eager is neither gone nor new."""

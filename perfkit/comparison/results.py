@@ -35,7 +35,7 @@ def harm_of(change: float | None, better: str) -> float:
     return effect if better == "lower" else -effect
 
 
-@dataclass
+@dataclass(slots=True)
 class Row:
     """One case, backend and metric, before and after."""
 

@@ -47,7 +47,7 @@ def as_table(result: Comparison) -> str:
         "Failures and missing results": [result.failures()],
         "Not settled": tables.moved(result, "inconclusive", "incomparable"),
         "Improvements": tables.moved(result, "improvement"),
-        "Other latencies": [frames.details(steady)],
+        "Other latencies": [frames.details(steady[:MOST_ROWS]).reindex(range(len(steady)))],  # the rest only count
         "Pass rate and geomean speedup": [tables.summary(result)],
     }
     if not result.has_baseline:
