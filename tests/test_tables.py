@@ -291,6 +291,8 @@ def test_what_unpacks_past_the_limit_is_refused(write, monkeypatch):
     monkeypatch.setattr(containers, "MAX_UNPACKED", 1 << 20)
     with pytest.raises(perfkit.PerfkitError, match="unpacks to over 1 MB"):
         perfkit.load(write("a.zip", zipped({f"{n}.csv": b"a" * 600_000 for n in range(2)})))
+    with pytest.raises(perfkit.PerfkitError, match="10,000,000 cells"):
+        perfkit.load(write("wide.csv", b"name,ms\n" + (b"m,1" + b"," * 100 + b"\n") * 100_001))
     with pytest.raises(perfkit.PerfkitError, match="1,000,000 lines"):
         perfkit.load(write("long.csv", b"name,ms\n" + b"m,1\n" * 1_000_001))
 

@@ -18,6 +18,7 @@ DEVICES = ("cpu", "cuda", "xpu", "mps", "hpu", "xla")
 THREAD_FOLDER = re.compile(r"(multi_threads|single_thread)_(cf|cl)_logs.*", re.IGNORECASE)
 COUNTERS = {"unique_graphs": "graphs", "calls_captured": "operators", "graph_breaks": "graph_breaks"}
 COUNTERS |= {name: name for name in ("fallbacks_to_eager", "cudagraph_skips")}
+MAX_CELLS = 5_000_000  # nearly each becomes a result
 CPU_MEMORY_FAULT = 100  # on CPU the harness multiplies a percentage, not a fraction, by the machine's memory
 NUMBERS = (
     "speedup",
@@ -104,6 +105,8 @@ def from_path(path: Path) -> Columns:
 
 def read(sheets: list[Sheet], path: Path, known: Columns | None = None) -> list[Run]:
     """A model's later rows are reruns: each is kept as a process of its own."""
+    if sum(len(sheet.lines) * len(sheet.header) for sheet in sheets) > MAX_CELLS:
+        raise Refused(f"it has over {MAX_CELLS:,} cells, the limit for this format. Split it into a folder of files.")
     named = known or from_path(path)
     seen: dict[tuple[str, ...], list[list[str]]] = {}
     samples = table(_rows(sheets, named, seen))

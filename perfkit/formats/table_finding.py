@@ -15,6 +15,7 @@ import pandas as pd
 
 from perfkit.formats import bladedisc, dynamo_csv, general_table, intel_report, intel_versions, perfkit_csv
 from perfkit.formats.common import documents, sheets
+from perfkit.formats.common.containers import require_fit
 from perfkit.formats.common.quantities import split_unit
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import NotResults, Refused
@@ -119,6 +120,7 @@ def _find(text: str) -> Found:
                 return [headless], []
             top = itertools.islice(sheets.delimited(text[:1_000_000], delimiter), sheets.HEADER_WITHIN)
             if _has_table(top, is_header, delimiter):
+                require_fit(text.count(delimiter))
                 return sheets.split(sheets.delimited(text, delimiter), is_header, delimiter, prose=False)
     for delimiter in sheets.DELIMITERS:  # a fault that hid the header is more use than "unknown format"
         if re.match(rf'\W*(dev|name|model)"?{re.escape(delimiter)}', text, re.IGNORECASE):

@@ -94,7 +94,7 @@ def _parquet(data: bytes) -> str:
     from pyarrow import parquet
 
     file = parquet.ParquetFile(io.BytesIO(data), page_checksum_verification=True)
-    _require_fit(file.metadata.num_rows * file.metadata.num_columns)
+    require_fit(file.metadata.num_rows * file.metadata.num_columns)
     return frame_as_text(file.read().to_pandas())
 
 
@@ -105,7 +105,7 @@ def _workbook(data: bytes) -> str:
     if sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_WORKBOOK:
         raise Refused(f"it unpacks to over {MAX_WORKBOOK >> 20} MB, the limit for a workbook. Save it as CSV.")
     sheets = openpyxl.load_workbook(io.BytesIO(data), data_only=True).worksheets
-    _require_fit(sum(sheet.max_row * sheet.max_column for sheet in sheets))
+    require_fit(sum(sheet.max_row * sheet.max_column for sheet in sheets))
     frames = {sheet.title: frame for sheet in sheets if (frame := _cells(sheet)).ne("").any(axis=None)}
     if len(frames) == 1:
         return str(frames.popitem()[1].to_csv(index=False, header=False))
@@ -124,6 +124,6 @@ def _cells(sheet: Any) -> pd.DataFrame:
     return frame
 
 
-def _require_fit(cells: int) -> None:
+def require_fit(cells: int) -> None:
     if cells > MAX_CELLS:
         raise Refused(f"it has over {MAX_CELLS:,} cells, which is the limit. Split it into a folder of files.")
