@@ -93,8 +93,7 @@ def _compared(named: Sequence[Any], opts: CompareOptions) -> Comparison | SideBy
 
 def _two_compared(baseline: RunLike, target: RunLike | None, opts: CompareOptions) -> Comparison:
     only = Only.parse(opts.only)
-    runs, given = finder_and_thresholds(baseline, opts.store, opts.given_of(ThresholdOptions))
-    runs = replace(runs, read=functools.partial(read, columns=opts.columns))
+    runs, given = finder_and_thresholds(baseline, opts.store, opts.given_of(ThresholdOptions), opts.columns)
     passed_on = baseline if isinstance(baseline, Comparison) and target is None else None
     if passed_on and not passed_on.has_baseline:
         return narrowed(passed_on, only)
@@ -111,13 +110,13 @@ def _two_compared(baseline: RunLike, target: RunLike | None, opts: CompareOption
 
 
 def finder_and_thresholds(
-    first: RunLike, store: StoreLike, thresholds: Mapping[str, Threshold]
+    first: RunLike, store: StoreLike, thresholds: Mapping[str, Threshold], columns: Assignments = None
 ) -> tuple[RunFinder, GivenThresholds]:
     """A comparison that is passed on keeps its store and the thresholds that it was given, so it keeps its answer."""
     stated = {name: value for name, value in thresholds.items() if value is not None}
     if isinstance(first, Comparison):
-        return finder(store or first.store), GivenThresholds.parse(**{**first.given.as_options(), **stated})
-    return finder(store), GivenThresholds.parse(**stated)
+        return finder(store or first.store, columns), GivenThresholds.parse(**{**first.given.as_options(), **stated})
+    return finder(store, columns), GivenThresholds.parse(**stated)
 
 
 def compare_in(

@@ -53,15 +53,19 @@ def _compared(row: Row) -> bool:
 
 def open_rows(result: Comparison) -> list[Row]:
     """The rows that may be worse, and so keep the answer from being `not_worse`."""
-    # A case that went while another of its model came may be the same one under a new name.
-    renamed = {row.model for row in result.results if row.verdict == "added" and row.case.variant}
-    renamed |= {row.model for row in result.results if row.verdict == "removed" and row.case.variant}
-    renamed &= {row.model for row in result.results if row.verdict == "added" and "metric_only" not in row.flags}
-    if result.target.origin != "imported" or result.target.kind == "optim":
-        renamed = set()
+    renamed = _maybe_renamed(result)
     return [
         row for row in result.results if _is_open(row, result) or (row.verdict == "removed" and row.model in renamed)
     ]
+
+
+def _maybe_renamed(result: Comparison) -> set[tuple[str, str]]:
+    """The models that gained a case and whose variants changed. One that went may be there under a new name."""
+    if result.target.origin != "imported" or result.target.kind == "optim":
+        return set()
+    rows = result.having("added", "removed")
+    gained = {row.model for row in rows if row.verdict == "added" and "metric_only" not in row.flags}
+    return gained & {row.model for row in rows if row.case.variant}
 
 
 def is_timing(row: Row, result: Comparison) -> bool:

@@ -68,10 +68,9 @@ class Declarations:
         )
 
     def unused(self) -> tuple[Notice, ...]:
-        texts = (f"--column {name} names no column or metric. Check its spelling." for name in self.by_name)
         return tuple(
-            Notice("unused_column", text)
-            for name, text in zip(self.by_name, texts, strict=True)
+            Notice("unused_column", f"--column {name} names no column or metric. Check its spelling.")
+            for name in self.by_name
             if name not in self.used
         )
 

@@ -7,7 +7,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -43,7 +42,7 @@ class _RunKey(NamedTuple):
     age: int = 0  # among the sides of a table: 0 for the newest
 
 
-def read(sheets: list[Sheet], path: Path, declarations: Declarations) -> list[Run]:
+def read(sheets: list[Sheet], declarations: Declarations) -> list[Run]:
     """One run for each date, version, commit or run that the tables name. Two sides make a run and its baseline."""
     notices: dict[Notice, None] = {}
     tables = _with_results([_Table(sheet, sheets, declarations, notices) for sheet in sheets], notices)

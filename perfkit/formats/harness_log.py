@@ -32,8 +32,9 @@ _FROM_REPRO = ("suite", "dtype", "layout", "shape", "wrapper", "threads", "backe
 def recognises(text: str) -> bool:
     has_sides = "good commit" in text[:1_000_000].lower() and "dev,name," in text
     start = _START.search(text) if " eval " in text or " train " in text else None
-    has_table = re.search(r"^\|.*\|", text, re.MULTILINE)
-    return has_sides or bool(start and (_RESULT.search(text, start.end()) or not has_table))
+    if has_sides or start is None:
+        return has_sides
+    return bool(_RESULT.search(text, start.end())) or not re.search(r"^\|.*\|", text, re.MULTILINE)
 
 
 def read(text: str, path: Path) -> Run:

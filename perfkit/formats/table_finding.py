@@ -40,7 +40,7 @@ def read_intel_report(text: str, path: Path) -> list[Run]:
         return []
     if not re.search(r"_new\b|\binductor\b", text, re.IGNORECASE) and len(text) > 100_000:
         return []
-    lines = intel_report.with_header(list(documents.lines(text)))
+    lines = intel_report.with_header(documents.lines(text))
     found, after = sheets.split(lines, lambda line, _: intel_report.recognises(line.header), "|", prose=True)
     if not any(intel_report.is_results(sheet.header) for sheet in found):
         return []
@@ -69,7 +69,7 @@ def read(text: str, path: Path, declarations: Declarations) -> list[Run]:
             "it has no speedup or accuracy column, so it is one of the harness's side files. Name the main CSV."
         )
     try:
-        runs = general_table.read(found, path, declarations)
+        runs = general_table.read(found, declarations)
     except Refused as refusal:
         raise NotResults(str(refusal)) if found[0].in_prose else refusal from None  # a page may hold any table
     runs = [replace(run, details=run.details.adding(incidental=_is_incidental(run, found[0], path))) for run in runs]

@@ -68,8 +68,9 @@ def nightly(config: str | os.PathLike[str] = DEFAULT, *, opts: NightlyOptions) -
     with contextlib.chdir(setup.folder), locked(setup.store / ".nightly"):
         jobs = [_Job(setup, job, today, opts.quiet) for job in setup.jobs]
         with editing(setup.ledger) as events:  # a damaged ledger is refused before hours of measuring, not after
-            for job in jobs:
-                job.require_history(ledger.replay(events))
+            issues = ledger.replay(events)
+        for job in jobs:
+            job.require_history(issues)
         answers = [job.work() for job in jobs]
         with editing(setup.ledger) as events:
             issues = ledger.replay(events)
