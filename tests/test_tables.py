@@ -374,3 +374,20 @@ def test_a_file_of_something_else_beside_results_is_skipped_and_named(write, nam
     write(f"night/{name}", text)
     run = perfkit.load(write("night/a.csv", PLAIN).parent)
     assert len(run.samples) == 1 and name in dict(run.notices)["unread_file"]
+
+
+def test_tables_with_equal_cells_and_other_headings_are_both_read(write):
+    table = "| model | old {0} | new {0} |\n|--|--|--|\n| m | 100 | 50 |\n\n"
+    result = perfkit.compare(write("a.md", table.format("tps") + table.format("ms")))
+    assert {row.metric: row.verdict for row in result.results} == {"tps": "regression", "latency": "improvement"}
+
+
+def test_repeats_are_named_where_a_column_holds_the_sides(write):
+    result = perfkit.compare(write("a.csv", "name,build,ms\nm,before,1\nm,before,9\nm,after,2\nm,after,9"))
+    assert "repeated_rows" in dict(result.warnings)
+
+
+def test_a_long_aligned_text_is_not_read_in_part(write):
+    text = "model     latency_ms\n" + "".join(f"m{n:<8} {1:>10}\n" for n in range(60_000))
+    with pytest.raises(perfkit.PerfkitError, match="long.txt"):
+        perfkit.load(write("long.txt", text))

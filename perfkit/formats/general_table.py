@@ -21,7 +21,7 @@ from perfkit.formats.common.sheets import Sheet, SheetLine, filled
 from perfkit.formats.common.text import NotResults, Refused
 from perfkit.formats.declarations import Declarations, Declared
 from perfkit.formats.table_cells import CellReader
-from perfkit.formats.table_columns import METRIC, REPEAT, RUN_FIELDS, TEXT, UNUSED, TableColumn
+from perfkit.formats.table_columns import METRIC, REPEAT, RUN_FIELDS, SIDES, TEXT, UNUSED, TableColumn
 from perfkit.formats.table_sides import EITHER, NEW, OLD, TableSide, in_order, split_side
 from perfkit.formats.torchbench_names import MODES
 from perfkit.records import Notice, Run, find_date, kind_of, table
@@ -70,12 +70,9 @@ def read(sheets: list[Sheet], declarations: Declarations) -> list[Run]:
 
 def _with_results(tables: list[_Table], notices: dict[Notice, None]) -> list[_Table]:
     """Those that are read. Captions such as `Before` and `After` give whole tables their side."""
-    found = (
-        list({(one.caption, *(tuple(line.cells) for line in one.lines)): one for one in tables}.values())
-        if len(tables) > 1
-        else tables
-    )
-    found = [one for one in found if one.having(METRIC)]
+    if len(tables) > 1:  # a copied page repeats its tables
+        tables = list({one.content(): one for one in tables}.values())
+    found = [one for one in tables if one.having(METRIC)]
     if not found:
         raise NotResults(
             "its table has no column of numbers. A CSV with the columns name, value and unit always works."
@@ -115,7 +112,7 @@ class _Table:
         for column in self.having(TEXT, "variant", "label", "run", "version"):
             may_be_sides = "value" not in sheet.header or column.heading in ("side", "build", "when", "stage")
             if may_be_sides and not any(one.side for one in self.columns) and (sides := table_columns.sides_in(column)):
-                self.row_sides, column.role = [sides[cell] for cell in column.cells], REPEAT
+                self.row_sides, column.role = [sides[cell] for cell in column.cells], SIDES
         self.sides = in_order(filter(None, [*(column.side for column in self.having(METRIC)), *self.row_sides]))
         self.has_names = bool(self.having("model"))
         for names in self.having("model") if sheet.in_prose else ():  # a page leaves out a name that repeats
@@ -127,6 +124,9 @@ class _Table:
             name = model_in_title(title) or "unnamed"
             self.columns.append(TableColumn("", [name] * len(self.lines), Declared(), role="model"))
         self.telling: list[TableColumn] = []
+
+    def content(self) -> tuple[Any, ...]:
+        return self.caption, tuple(self.sheet.header), *(tuple(line.cells) for line in self.lines)
 
     def having(self, *roles: str) -> list[TableColumn]:
         return [column for column in self.columns if column.role in roles]
@@ -177,7 +177,9 @@ class _Table:
     def results(self) -> Iterator[tuple[_RunKey, Columns]]:
         for side in dict.fromkeys(column.side for column in self.having(METRIC)):
             own = [column for column in self.columns if column.side in (None, side)]
-            fields = {column.role: column.cells for column in own if column.role not in (METRIC, TEXT, REPEAT, UNUSED)}
+            fields = {
+                column.role: column.cells for column in own if column.role not in (METRIC, TEXT, REPEAT, SIDES, UNUSED)
+            }
             if "date" in fields:
                 fields["date"] = dates.of_column(self.lines, fields["date"])
             metrics = [column for column in own if column.role == METRIC]

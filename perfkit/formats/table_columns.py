@@ -13,6 +13,7 @@ from perfkit.formats.table_sides import TableSide, declared_side, in_order, spli
 from perfkit.metrics import direction
 
 METRIC, TEXT, REPEAT, UNUSED = "(metric)", "(text)", "(repeat)", "(unused)"  # any other role is a field's name
+SIDES = "(sides)"  # its cells say which side each row is of
 RUN_FIELDS = ("date", "run", "version", "commit")
 _FIELDS = (*CASE, *RUN_FIELDS, "backend", "metric", "unit", "better", "batch_size", "status", "reason", "process")
 _FIELDS += ("round", "label", "log", "machine", "hardware", "noise_margin")

@@ -149,7 +149,9 @@ def _headless(text: str, delimiter: str) -> Sheet | None:
 
 def _aligned(text: str) -> Iterable[SheetLine]:
     """Paragraphs whose columns are lined up with spaces, as a printed DataFrame's are."""
-    for paragraph in re.split(r"\n\s*\n", text[:1_000_000]):
+    if len(text) > 1_000_000:  # too slow to search, and a part must not pass for the whole
+        return
+    for paragraph in re.split(r"\n\s*\n", text):
         lines = [line for line in paragraph.split("\n") if re.search(r"\w", line)]
         start = next((at for at, line in enumerate(lines) if is_plain_header(line.lower().split())), len(lines))
         yield from (SheetLine(0, [line.strip()]) for line in lines[:start])
