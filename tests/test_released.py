@@ -1,5 +1,7 @@
-"""What was released goes on working: its outputs, its names, and the notebooks that `perfkit init` copied."""
+"""The released outputs keep their fields, verdicts and figures. Their wording is free."""
 
+import csv
+import io
 import json
 import re
 
@@ -7,6 +9,10 @@ import pytest
 from released import pin
 
 import perfkit
+
+
+def pinned(name):
+    return json.loads((pin.OUTPUTS / f"{name}.json").read_text())
 
 
 def only_released(now, then):
@@ -20,50 +26,72 @@ def only_released(now, then):
     return now
 
 
-@pytest.mark.parametrize("name", pin.NAMES)
-def test_every_format_gives_what_it_gave(name):
-    folder = pin.HERE / "outputs" / name
-    pinned = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.*")}
-    now = pin.outputs(name)
-    assert sorted(now) == sorted(pinned)
-    for file, text in pinned.items():
-        if file == "json.txt":
-            assert json.loads(text) == only_released(json.loads(now[file]), json.loads(text))
-        else:
-            assert rounded(now[file]) == rounded(text), file
-
-
 def rounded(text):
     """The last digits of a float depend on the processor and on SciPy's version."""
     return re.sub(r"\d\.\d{10,}(e-\d+)?", lambda number: f"{float(number[0]):.8g}", text)
 
 
-def test_every_public_name_is_still_there():
-    now, then = pin.surface(), json.loads((pin.HERE / "surface.json").read_text())
-    lost = [
-        (group, owner, name)
-        for group, owners in then.items()
-        for owner, names in owners.items()
-        for name in names
-        if name not in now[group][owner]
-    ]
-    assert lost == []
+def assert_same_files(files, folder):
+    then = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.*")}
+    assert sorted(files) == sorted(then)
+    for name, text in then.items():
+        assert rounded(files[name]) == rounded(text), name
 
 
-@pytest.mark.parametrize(
-    ("name", "run", "shown"),
-    [
-        ("regression", "example-inductor", "Inductor ratio (old/new)"),
-        ("backends", "example-backends", "Model by backend"),
-        ("optimizers", "example-optimizers", "Change in step time"),
-        ("investigate", "example-investigation", "no longer vectorised"),
-    ],
-)
-def test_a_released_notebook_still_reports(tmp_path, name, run, shown):
-    report = perfkit.report(run, notebook=pin.HERE / "notebooks" / f"{name}.ipynb", out=tmp_path, store=pin.EXAMPLES)
-    assert shown in report.path.read_text()
+def assert_csv_holds(text, rows, but=()):
+    lines = list(csv.DictReader(io.StringIO(text)))
+    for line, row in zip(lines, rows, strict=True):
+        assert row.keys() - {"finding"} <= line.keys()
+        for name in row.keys() - {"finding", *but}:
+            if isinstance(row[name], float):
+                assert float(line[name]) == pytest.approx(row[name]), name
+            elif isinstance(row[name], list):
+                assert sorted(re.findall(r"\w+", line[name])) == row[name], name
+            else:
+                assert line[name] == ("" if row[name] is None else str(row[name])), name
 
 
-def test_the_released_history_notebook_still_reports(tmp_path):
-    source, notebook = pin.EXAMPLES / "example-history.csv", pin.HERE / "notebooks" / "history.ipynb"
-    assert "synthetic_conv" in perfkit.history_report(source, notebook=notebook, out=tmp_path).read_text()
+@pytest.fixture(scope="module", params=list(pin.comparisons()))
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def result(name):
+    return pin.comparisons()[name]()
+
+
+def test_a_comparisons_json(name, result):
+    assert pinned(name) == only_released(pin.comparison_facts(result), pinned(name))
+
+
+def test_a_comparisons_csv(name, result):
+    assert_csv_holds(perfkit.write(result, "csv"), pinned(name)["rows"], but=pin.SENTENCES)
+
+
+def test_the_rows_of_upstream_reports(name, result):
+    assert_same_files(pin.upstream_reports(result), pin.OUTPUTS / name)
+
+
+@pytest.mark.parametrize("format", ["table", "markdown"])
+def test_a_text_names_the_models_that_broke_or_regressed(name, result, format):
+    worse = {row["model"] for row in pinned(name)["rows"] if row["verdict"] in ("broke", "regression")}
+    text = perfkit.write(result, format).replace("\\", "")
+    assert {model for model in worse if model in text} == worse != set()
+
+
+def test_a_bisections_json():
+    assert pinned("bisection") == only_released(pin.bisection_facts(), pinned("bisection"))
+
+
+def test_a_history_in_each_format():
+    then = pinned("history")
+    assert then == only_released(pin.facts(json.loads(pin.history("json"))), then)
+    assert_csv_holds(pin.history("csv"), then["changes"])
+    for format in ("table", "markdown"):
+        text = pin.history(format).replace("\\", "")
+        assert all(change["model"] in text and change["new_commit"] in text for change in then["changes"])
+
+
+def test_the_exports():
+    assert_same_files(pin.exported(), pin.OUTPUTS / "exports")

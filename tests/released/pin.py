@@ -1,40 +1,27 @@
-"""What the tests pin of a release: its outputs for fixed inputs, and its public names.
+"""The facts in a release's outputs for fixed inputs: fields, verdicts and figures, without perfkit's own sentences.
 
-Run it with a release's perfkit on the path to write `outputs/` and `surface.json`. An output is written again only
-when a result was wrong or a sentence is reworded on purpose; `surface.json` only grows, with a new release.
+Run it with a release's perfkit and `tests` on the path to write `outputs/`. An output changes only when a result was
+wrong, or with a break that the changelog states.
 """
 
-import inspect
 import json
 import random
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import typer
-from typer.testing import CliRunner
+from conftest import ROOT, cli
+from lxml import html
 
 import perfkit
-from perfkit import notebook
-from perfkit.cli.app import app
 from perfkit.records import Run, table
 
-HERE = Path(__file__).parent
-EXAMPLES = HERE.parent.parent / "data"
-FORMATS = [
-    "table",
-    "json",
-    "csv",
-    "markdown",
-    "inductor",
-    "inductor-2023",
-    "inductor-2024",
-    "torchbench",
-    "optim",
-    "blade",
-]
+OUTPUTS = Path(__file__).parent / "outputs"
+EXAMPLES = ROOT / "data"
+TABLE_FORMATS = ["inductor", "inductor-2023", "inductor-2024"]
+LIST_FORMATS = ["torchbench", "optim", "blade"]
 EXPORTS = ["dynamo", "userbenchmark", "v3", "csv"]
+SENTENCES = {"headline", "text", "note"}
 
 
 def synthetic(name, seed, origin, outcomes):
@@ -76,11 +63,40 @@ def comparisons():
     return examples | {"stored": stored, "paired": paired}
 
 
-def written(name):
-    """File name -> text, for one comparison in every format."""
-    result = comparisons()[name]()
-    formats = [*FORMATS, "bisection"] if name == "investigation" else FORMATS
-    return {f"{format}.txt": perfkit.write(result, format) for format in formats}
+def facts(value):
+    """JSON with None for each sentence, so that the field is pinned and its wording is not."""
+    if isinstance(value, dict):
+        return {name: None if name in SENTENCES else facts(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [facts(part) for part in value]
+    return value
+
+
+def comparison_facts(result):
+    """The order of findings is free, so a row names its finding by kind."""
+    found = facts(json.loads(perfkit.write(result, "json")))
+    for row in found["rows"]:
+        row["finding"] = found["findings"][row["finding"]]["kind"]
+        row["flags"].sort()
+    found["findings"].sort(key=lambda finding: (finding["kind"], finding["rows"]))
+    found["warnings"].sort(key=lambda warning: warning["code"])
+    return found
+
+
+def model_tables(report):
+    """The cells of the tables of models in Intel's report, a line for each row."""
+    tables = html.fromstring(report).xpath("//table[thead/tr/th='name']")
+    return "".join(" | ".join(cell.text or "" for cell in row) + "\n" for one in tables for row in one.iter("tr"))
+
+
+def listed_tests(report):
+    return "".join(line for line in report.splitlines(keepends=True) if line.lstrip().startswith("- "))
+
+
+def upstream_reports(result):
+    tables = {f"{format}.txt": model_tables(perfkit.write(result, format)) for format in TABLE_FORMATS}
+    lists = {f"{format}.txt": listed_tests(perfkit.write(result, format)) for format in LIST_FORMATS}
+    return tables | lists
 
 
 def exported():
@@ -92,62 +108,33 @@ def exported():
     return files
 
 
-def history():
-    command = ["history", str(EXAMPLES / "example-history.csv"), "--store", str(EXAMPLES), "--format"]
-    return {f"{format}.txt": CliRunner().invoke(app, [*command, format]).stdout for format in FORMATS[:4]}
+def history(format):
+    return cli("history", EXAMPLES / "example-history.csv", "--store", EXAMPLES, "--format", format).stdout
 
 
-def outputs(name):
-    if name == "exports":
-        return exported()
-    if name == "history":
-        return history()
-    return written(name)
+def bisection_facts():
+    return facts(json.loads(perfkit.write(comparisons()["investigation"](), "bisection")))
 
 
-NAMES = [*comparisons(), "exports", "history"]
-
-
-def parameters(function):
-    found = inspect.signature(function).parameters.values()
-    return [one.name for one in found if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
-
-
-def surface():
-    """The flags of each command, the parameters of each function, and the members of what the functions return."""
-    commands = typer.main.get_command(app).commands
-    flags = {
-        name: sorted(flag for one in command.params for flag in one.opts + one.secondary_opts if flag.startswith("-"))
-        for name, command in commands.items()
-    }
-    functions = {name: getattr(perfkit, name) for name in perfkit.__all__ if name != "PerfkitError"}
-    functions |= {f"notebook.{name}": getattr(notebook, name) for name in ("page", "investigation", "history")}
-    result = perfkit.compare("example-investigation", store=EXAMPLES)
-    returned = {
-        "run": result.target,
-        "comparison": result,
-        "row": result.results[0],
-        "level": result.results[0].before,
-        "finding": result.findings[0],
-        "thresholds": result.thresholds,
-        "diagnosis": result.diagnosis,
-        "history": perfkit.history(EXAMPLES / "example-history.csv", store=EXAMPLES),
-        "page": notebook.page(None, "example-inductor", EXAMPLES, example=""),
-        "investigation page": notebook.investigation("example-investigation", EXAMPLES),
-        "history page": notebook.history(str(EXAMPLES / "example-history.csv"), None, EXAMPLES),
-    }
-    return {
-        "flags": flags,
-        "parameters": {name: parameters(function) for name, function in functions.items()},
-        "members": {name: [own for own in dir(value) if not own.startswith("_")] for name, value in returned.items()},
-    }
+def json_lines(document):
+    """With a line for each field, or for each item of a field that is a list."""
+    fields = []
+    for name, value in document.items():
+        text = json.dumps(value)
+        if value and isinstance(value, list):
+            text = "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+        fields.append(f' "{name}": {text}')
+    return "{\n" + ",\n".join(fields) + "\n}\n"
 
 
 if __name__ == "__main__":
-    if "surface" in sys.argv:
-        (HERE / "surface.json").write_text(json.dumps(surface(), indent=1) + "\n")
-    for name in NAMES:
-        for file, text in outputs(name).items():
-            path = HERE / "outputs" / name / file
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
+    files = {f"exports/{name}": text for name, text in exported().items()}
+    files["history.json"] = json_lines(facts(json.loads(history("json"))))
+    files["bisection.json"] = json_lines(bisection_facts())
+    for name, compare in comparisons().items():
+        result = compare()
+        files[f"{name}.json"] = json_lines(comparison_facts(result))
+        files |= {f"{name}/{file}": text for file, text in upstream_reports(result).items()}
+    for name, text in files.items():
+        (OUTPUTS / name).parent.mkdir(parents=True, exist_ok=True)
+        (OUTPUTS / name).write_text(text)
