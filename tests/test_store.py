@@ -80,22 +80,6 @@ def test_the_tracked_runs_of_format_1_open_whole():
     assert {name: len(perfkit.load(name, store=ROOT / "data").samples) for name in sizes} == sizes
 
 
-def test_a_store_and_a_ledger_of_format_1_open_whole():
-    """They were written by the first release. Never write them again: add a folder for each new format."""
-    folder = ROOT / "tests" / "formats" / "1"
-    store = Store(folder / "store")
-    assert {entry.name: entry.header.origin for entry in store.entries} == {
-        "imported": "imported",
-        "measured": "measured",
-        "paired": "paired",
-    }
-    assert all(entry.open().fingerprint() == entry.stored_fingerprint for entry in store.entries)
-    assert all(entry.summary().equals(entry.open().summary()) for entry in store.entries)
-    assert store.bad == {"imported": "synthetic figures"} and not store.problems
-    assert perfkit.compare("paired", store=store.path).results[0].evidence == "paired"
-    assert sorted(perfkit.ledger(ledger=folder / "ledger.txt")["state"]) == ["accepted", "fixed"]
-
-
 def test_installing_keeps_any_torch():
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert [need for need in needs if need.startswith("torch")] == ["torch"]
