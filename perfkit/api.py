@@ -28,7 +28,6 @@ from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.formats.declarations import Declarations
 from perfkit.formats.reading import read
-from perfkit.locations import hidden_store
 from perfkit.measuring.repro_commands import ReproCommands
 from perfkit.options import Assignments, CompareOptions, ImportOptions, ReportOptions, ThresholdOptions, takes
 from perfkit.records import Notice, Run, require_date, table
@@ -214,7 +213,4 @@ def runs(*, store: StoreLike = None) -> pd.DataFrame:
         rows.append((run.name, run.date, torch, run.origin, size, note))
     rows += [(name, "", "", "", "", "Unfinished; go on with --resume, or resume=True.") for name in opened.unfinished()]
     rows += [(name, "", "", "", "", problem) for name, problem in opened.problems.items()]
-    if hidden := hidden_store(opened.path):
-        note = f"{opened.path} is used instead of {hidden}. Move its folders into {hidden}, then delete it."
-        rows.append(("", "", "", "", "", note))
     return pd.DataFrame(rows, columns=["name", "date", "torch", "origin", "cases", "note"])

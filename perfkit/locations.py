@@ -6,8 +6,11 @@ import glob
 import os
 from pathlib import Path
 
+from perfkit.errors import PerfkitError
+
 STORE = "data"
-_MARKS = ("nightly.toml", "notebooks/regression.ipynb", f"{STORE}/.unfinished", f"{STORE}/*/samples.parquet")
+_OWN_FILES = ("nightly.toml", "notebooks/regression.ipynb")
+_RUNS = (f"{STORE}/.unfinished", f"{STORE}/*/samples.parquet")
 
 
 def workspace_root() -> Path:
@@ -17,9 +20,25 @@ def workspace_root() -> Path:
     """
     here = Path.cwd()
     for folder in (here, *here.parents):
-        if any(next(glob.iglob(mark, root_dir=folder), None) for mark in _MARKS):  # noqa: PTH207 (it never raises)
+        if _holds(folder, _OWN_FILES):
+            return folder
+        if _holds(folder, _RUNS):
+            _refuse_second_store(folder)
             return folder
     return here
+
+
+def _holds(folder: Path, patterns: tuple[str, ...]) -> bool:
+    return any(next(glob.iglob(one, root_dir=folder), None) for one in patterns)  # noqa: PTH207 (it never raises)
+
+
+def _refuse_second_store(folder: Path) -> None:
+    """A workspace has one store. To take either of two would hide the other's runs."""
+    if folder.name == "notebooks" and _holds(folder.parent, _OWN_FILES + _RUNS):
+        raise PerfkitError(
+            f"{folder / STORE} holds runs, but the workspace's store is {folder.parent / STORE}. Move all that it "
+            "holds there, hidden folders too, and delete it. Or rename it, and name it with PERFKIT_STORE."
+        )
 
 
 def in_root(*parts: str) -> Path:
@@ -47,9 +66,3 @@ def where_it_looked(given: str | os.PathLike[str]) -> str:
         return ""
     folders = dict.fromkeys([str(Path.cwd()), str(workspace_root())])
     return f" perfkit looked in {' and in '.join(folders)}."
-
-
-def hidden_store(store: Path) -> Path | None:
-    """The workspace's own store, if `store` is a `notebooks/data` that stands in front of it."""
-    outer = store.parent.parent / STORE
-    return outer if store.parts[-2:] == ("notebooks", STORE) and outer.is_dir() else None

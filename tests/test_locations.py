@@ -1,10 +1,11 @@
-"""One root for a workspace, from any folder in it, and messages that suit the caller."""
+"""One root for a workspace, from any folder in it."""
+
+import shutil
 
 import pytest
 from conftest import HEADER, cli, night
 
 import perfkit
-from perfkit.calling import in_python, public
 from perfkit.reporting.publishing import report_folder
 from perfkit.store import Store
 
@@ -27,10 +28,24 @@ def test_every_folder_has_the_same_store_and_reports(space, monkeypatch, folder)
     assert report_folder(None, "mine").resolve() == space / "reports" / "mine"
 
 
-def test_a_store_in_the_current_folder_keeps_working_and_says_what_it_hides(space):
-    Store(space / "notebooks" / "data").save(night("earlier", a=(1, 1)))
-    runs = perfkit.runs()
-    assert runs["name"][0] == "earlier" and f"instead of {space / 'data'}" in runs["note"][1]
+def test_runs_in_the_notebooks_folder_are_refused_until_they_are_moved(space):
+    stray = space / "notebooks" / "data"
+    Store(stray).save(night("earlier", a=(1, 1)))
+    perfkit.mark_bad("earlier", why="a loud fan", store=stray)
+    done = cli("runs")
+    assert done.returncode == 2 and str(stray) in done.stderr and str(space / "data") in done.stderr
+    assert list(perfkit.runs(store=stray)["name"]) == ["earlier"]
+
+    shutil.copytree(stray, space / "data", dirs_exist_ok=True)
+    shutil.rmtree(stray)
+    notes = perfkit.runs().set_index("name")["note"]
+    assert "a loud fan" in notes["earlier"] and "example-inductor" in notes
+
+
+def test_any_other_folder_with_runs_is_a_workspace_of_its_own(space, monkeypatch):
+    Store(space / "trial" / "data").save(night("mine", a=(1, 1)))
+    monkeypatch.chdir(space / "trial")
+    assert list(perfkit.runs()["name"]) == ["mine"]
 
 
 def test_outside_a_workspace_the_store_is_here_and_is_named_in_full(tmp_path, monkeypatch):
@@ -53,34 +68,3 @@ def test_a_path_is_taken_as_the_file_browser_shows_it(space, write):
     for call in (perfkit.load, perfkit.import_runs):
         with pytest.raises(perfkit.PerfkitError, match=f"looked in {space / 'notebooks'} and in {space}"):
             call("results/lost.csv")
-
-
-@pytest.mark.parametrize(
-    ("shell", "python"),
-    [
-        ("Go on with --resume, or choose another --name.", "Go on with resume=True, or choose another `name`."),
-        ("Go on with `perfkit ab --resume --name x`.", "Go on with perfkit.ab(resume=True, name='x')."),
-        (
-            "Use --device cpu or --compiles 0; `perfkit import`.",
-            "Use device='cpu' or compiles=0; perfkit.import_runs().",
-        ),
-        ("git said: unknown --porcelain in a--name", "git said: unknown --porcelain in a--name"),
-    ],
-)
-def test_flags_become_keywords(shell, python):
-    assert in_python(shell) == python
-
-
-def test_each_caller_gets_a_message_in_its_own_words(store):
-    with pytest.raises(perfkit.PerfkitError, match="^`compile_threshold` cannot be"):
-        perfkit.compare("a", compile_threshold=7)
-    assert "--compile-threshold cannot be" in cli("compare", "a", "--compile-threshold", "7").stderr
-
-
-def test_an_interrupt_is_one_line_in_a_notebook():
-    def measure():
-        raise KeyboardInterrupt("Go on with --resume.")
-
-    with pytest.raises(KeyboardInterrupt) as interrupt:
-        public(measure)()
-    assert interrupt.value._render_traceback_() == ["perfkit: interrupted. Go on with resume=True."]

@@ -1,7 +1,6 @@
 """What the notebooks call besides `perfkit.style` and `perfkit.plots`.
 
-`load_*` turn a notebook's parameters into a result. `page`, `investigation` and `history` serve copies of the first
-release's notebooks.
+`load_*` turn a notebook's parameters into a result.
 """
 
 from perfkit.bisection.audit import audit_table as audit
@@ -19,7 +18,6 @@ from perfkit.diagnosis.detail_tables import (
     options_tried,
 )
 from perfkit.notebook.loading import load_comparison, load_history, load_investigation, load_run, load_runs
-from perfkit.notebook.pages import HistoryPage, Investigation, Page, history, investigation, page
 from perfkit.notebook.sections import builds, commands, diffs, logs, verdict
 from perfkit.notebook.sharing import share, traces
 from perfkit.notebook.widgets import browse, pickers
@@ -30,9 +28,6 @@ from perfkit.units import listed
 
 __all__ = [
     "CASE",
-    "HistoryPage",
-    "Investigation",
-    "Page",
     "audit",
     "browse",
     "builds",
@@ -42,8 +37,6 @@ __all__ = [
     "compiler_settings",
     "diffs",
     "functions",
-    "history",
-    "investigation",
     "kernel_traits",
     "listed",
     "load_comparison",
@@ -57,7 +50,6 @@ __all__ = [
     "operators",
     "options_tried",
     "outcomes",
-    "page",
     "phases",
     "pickers",
     "reasons",

@@ -25,7 +25,7 @@ from perfkit.reporting.styling import style, table_template
 Result = TypeVar("Result")
 
 # The variables that the notebooks' cells pass on to later cells.
-RESULTS = "result page rows ratios failures measured history changes operators functions settings".split()  # noqa: SIM905
+RESULTS = "result rows ratios failures measured history changes operators functions settings".split()  # noqa: SIM905
 MOST_BARE_ROWS = 1000  # of a frame that is shown without `perfkit.style`
 SORTABLE = 8  # rows; a shorter table needs no search box
 _MOST_CELLS = 10**8  # of a Styler; pandas would cut a longer one short
