@@ -18,7 +18,7 @@ dependencies:
   - pyarrow
   - scipy
   - seaborn-base
-  - typer
+  - click>=8.2
   - rich
   - lxml
   - pyyaml

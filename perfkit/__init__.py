@@ -2,9 +2,43 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors and type checkers, which cannot follow `__getattr__`
+    from perfkit import notebook as notebook
+    from perfkit import plots as plots
+    from perfkit.api import compare as compare
+    from perfkit.api import import_runs as import_runs
+    from perfkit.api import load as load
+    from perfkit.api import report as report
+    from perfkit.api import runs as runs
+    from perfkit.bisection.bisecting import bisect as bisect
+    from perfkit.comparison.results import Comparison as Comparison
+    from perfkit.comparison.side_by_side import SideBySide as SideBySide
+    from perfkit.diagnosis.explaining import explain as explain
+    from perfkit.errors import PerfkitError as PerfkitError
+    from perfkit.formats.writing import export as export
+    from perfkit.formats.writing import write as write
+    from perfkit.measuring.cache import cache as cache
+    from perfkit.measuring.confirming import confirm as confirm
+    from perfkit.measuring.demo import demo as demo
+    from perfkit.measuring.executing import merge as merge
+    from perfkit.measuring.measure import ab as ab
+    from perfkit.measuring.measure import cases as cases
+    from perfkit.measuring.measure import run as run
+    from perfkit.measuring.measure import workloads as workloads
+    from perfkit.nights.job import nightly as nightly
+    from perfkit.nights.ledger_file import accept as accept
+    from perfkit.nights.ledger_file import ledger as ledger
+    from perfkit.records import Run as Run
+    from perfkit.reporting.styling import style as style
+    from perfkit.trends.changes import find_steps as find_steps
+    from perfkit.trends.history import History as History
+    from perfkit.trends.tracking import history as history
+    from perfkit.trends.tracking import history_report as history_report
+    from perfkit.trends.tracking import mark_bad as mark_bad
+    from perfkit.workspace import init as init
 
 __version__ = "0.1.0"
 
@@ -40,16 +74,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"perfkit.{name}")
     for module, names in _PUBLIC.items():
         if name in names:
-            return _checked(getattr(importlib.import_module(f"perfkit.{module}"), name))
+            return getattr(importlib.import_module(f"perfkit.{module}"), name)
     raise AttributeError(f"module 'perfkit' has no attribute {name!r}")
-
-
-@functools.cache
-def _checked(member: Any) -> Any:
-    """A class as it is; a function with its keywords checked."""
-    from perfkit.calling import public
-
-    return member if isinstance(member, type) else public(member, "perfkit")
 
 
 def load_ipython_extension(shell: Any) -> None:

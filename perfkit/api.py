@@ -10,10 +10,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import pandas as pd
 
+from perfkit.arguments import Assignments, Location
 from perfkit.bisection.audit import Audit
 from perfkit.bisection.search_report import SearchReport
 from perfkit.comparison.across_backends import across_backends, is_across_backends
@@ -29,7 +30,6 @@ from perfkit.errors import PerfkitError
 from perfkit.formats.declarations import Declarations
 from perfkit.formats.reading import read
 from perfkit.measuring.repro_commands import ReproCommands
-from perfkit.options import Assignments, CompareOptions, ImportOptions, ReportOptions, ThresholdOptions, takes
 from perfkit.records import Notice, Run, require_date, table
 from perfkit.reporting.publishing import Report, name_of, publish, report_folder, shows_one_run
 from perfkit.store import Store, StoreLike
@@ -45,28 +45,86 @@ def finder(store: StoreLike, columns: Assignments = None) -> RunFinder:
 def load(run: RunLike = "latest", *, store: StoreLike = None, columns: Assignments = None) -> Run:
     """One run: by name, date, version or `latest` from the store, or from a file, folder, glob or DataFrame.
 
-    It also takes what `torch.utils.benchmark` gives: a Measurement, a list of them, or a Compare.
+    It also takes what `torch.utils.benchmark` gives: a Measurement, a list of them, or a Compare. `columns` says what
+    a table's columns are, and `store` is the folder of stored runs.
+
+    >>> perfkit.load("results.csv", columns={"tps": "higher"}).summary()
     """
     return finder(store, columns).one(run)
 
 
-@takes(CompareOptions)
-def compare(baseline: RunLike, target: RunLike | None = None, *more: RunLike, opts: CompareOptions) -> Any:
-    """Compare a target with a baseline, and return the `Comparison`. Given one run, that is the target.
+@overload
+def compare(
+    baseline: RunLike,
+    target: RunLike | None = None,
+    *,
+    threshold: Threshold = None,
+    compile_threshold: Threshold = None,
+    memory_threshold: Threshold = None,
+    count_threshold: Threshold = None,
+    only: Assignments = None,
+    baseline_backend: str | None = None,
+    target_backend: str | None = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
+) -> Comparison: ...
+@overload
+def compare(
+    baseline: RunLike,
+    target: RunLike,
+    third: RunLike,
+    /,
+    *more: RunLike,
+    threshold: Threshold = None,
+    compile_threshold: Threshold = None,
+    memory_threshold: Threshold = None,
+    count_threshold: Threshold = None,
+    only: Assignments = None,
+    baseline_backend: str | None = None,
+    target_backend: str | None = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
+) -> SideBySide: ...
+def compare(
+    baseline: RunLike,
+    target: RunLike | None = None,
+    *more: RunLike,
+    threshold: Threshold = None,
+    compile_threshold: Threshold = None,
+    memory_threshold: Threshold = None,
+    count_threshold: Threshold = None,
+    only: Assignments = None,
+    baseline_backend: str | None = None,
+    target_backend: str | None = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
+) -> Comparison | SideBySide:
+    """The `Comparison` of a target with a baseline; for three or more runs, a `SideBySide` of each against the first.
 
-    Its baseline is then the one that it carries, else the latest earlier run with the same cases. Given three or
-    more runs, it returns a `SideBySide` of each against the first. Thresholds are fractions (0.07) or text ("7%").
+    Runs are as for `load`. Given one, that is the target, and its baseline is the one that it carries, else the latest
+    earlier run with the same cases. A threshold is the smallest change that matters, as 0.07 or "7%". `only` narrows
+    to some cases. `baseline_backend` and `target_backend` set one backend against another.
+
+    >>> result = perfkit.compare("monday", "tuesday", threshold="5%", only={"suite": "torchbench"})
+    >>> result.answer, result.rows
     """
-    return _compared(_named(baseline, target, more), opts)
+    thresholds = {
+        "threshold": threshold,
+        "compile_threshold": compile_threshold,
+        "memory_threshold": memory_threshold,
+        "count_threshold": count_threshold,
+    }
 
+    def compared(old: RunLike, new: RunLike | None, only: Assignments) -> Comparison:
+        return _two_compared(old, new, thresholds, Only.parse(only), baseline_backend, target_backend, columns, store)
 
-def compare_or_show_alone(named: Sequence[Any], opts: CompareOptions) -> Comparison | SideBySide:
-    """As `compare`, but a run for which no baseline can be found is no error."""
-    try:
-        return _compared(named, opts)
-    except NoBaseline as lack:
-        assert lack.target
-        return alone(lack.target, Store(opts.store), opts.only)
+    first, *later = _named(baseline, target, more)
+    if isinstance(first, SideBySide) and not later:
+        return SideBySide([compared(comparison, None, only) for comparison in first.comparisons])
+    if len(later) > 1:
+        whole = SideBySide([compared(first, run, None) for run in later])
+        return whole.where(**Only.parse(only).globs)
+    return compared(first, later[0] if later else None, only)
 
 
 def alone(run: Run, store: Store, only: Assignments = None) -> Comparison:
@@ -80,31 +138,29 @@ def _named(baseline: RunLike, target: RunLike | None, more: Sequence[RunLike]) -
     return [run for run in (baseline, target, *more) if run is not None]
 
 
-def _compared(named: Sequence[Any], opts: CompareOptions) -> Comparison | SideBySide:
-    first, *later = named
-    if isinstance(first, SideBySide) and not later:
-        return SideBySide([_two_compared(one, None, opts) for one in first.comparisons])
-    if len(later) > 1:
-        whole = SideBySide([_two_compared(first, target, replace(opts, only=None)) for target in later])
-        return whole.where(**Only.parse(opts.only).globs)
-    return _two_compared(first, later[0] if later else None, opts)
-
-
-def _two_compared(baseline: RunLike, target: RunLike | None, opts: CompareOptions) -> Comparison:
-    only = Only.parse(opts.only)
-    runs, given = finder_and_thresholds(baseline, opts.store, opts.given_of(ThresholdOptions), opts.columns)
+def _two_compared(
+    baseline: RunLike,
+    target: RunLike | None,
+    thresholds: Mapping[str, Threshold],
+    only: Only,
+    baseline_backend: str | None,
+    target_backend: str | None,
+    columns: Assignments,
+    store: StoreLike,
+) -> Comparison:
+    runs, given = finder_and_thresholds(baseline, store, thresholds, columns)
     passed_on = baseline if isinstance(baseline, Comparison) and target is None else None
     if passed_on and not passed_on.has_baseline:
         return narrowed(passed_on, only)
-    if target is None and not passed_on and (opts.baseline_backend or opts.target_backend):
+    if target is None and not passed_on and (baseline_backend or target_backend):
         old = new = runs.one(baseline)
     else:
         old, new = runs.pair(baseline, target)
-    if opts.columns and (old.created or new.created or passed_on):  # these were read without them
-        carried, declared = new.baseline is old, Declarations.parse(opts.columns)
+    if columns and (old.created or new.created or passed_on):  # these were read without them
+        carried, declared = new.baseline is old, Declarations.parse(columns)
         new = declared.applied(new)
         old = new.baseline if carried and new.baseline else declared.applied(old)
-    result = compare_in(runs.store, *across_backends(old, new, opts.baseline_backend, opts.target_backend), given)
+    result = compare_in(runs.store, *across_backends(old, new, baseline_backend, target_backend), given)
     return narrowed(narrowed(result, passed_on.only) if passed_on else result, only)
 
 
@@ -146,40 +202,80 @@ def compare_in(
     return result
 
 
-@takes(ReportOptions)
-def report(baseline: RunLike, target: RunLike | None = None, *more: RunLike, opts: ReportOptions) -> Report:
-    """Write report.html, report.ipynb, issue.md and comparison.csv. Runs and thresholds are as for `compare`.
+def report(
+    baseline: RunLike,
+    target: RunLike | None = None,
+    *more: RunLike,
+    out: Location = None,
+    notebook: Location = None,
+    parameters: Assignments = None,
+    threshold: Threshold = None,
+    compile_threshold: Threshold = None,
+    memory_threshold: Threshold = None,
+    count_threshold: Threshold = None,
+    only: Assignments = None,
+    baseline_backend: str | None = None,
+    target_backend: str | None = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
+) -> Report:
+    """Write report.html, report.ipynb, issue.md and comparison.csv into `out`, and return the `Report`.
 
-    A run for which there is no baseline gets the page of one run, as any run does with `notebook="overview"`.
+    `notebook` is one of perfkit's or the path of your own, and `parameters` are those that you added to it. The other
+    arguments are those of `compare`. A run for which there is no baseline gets the page of one run, as any run does
+    with `notebook="overview"`.
+
+    >>> perfkit.report("monday", "tuesday", out="reports/tuesday").path
     """
     named = _named(baseline, target, more)
     result: Comparison | SideBySide
-    if len(named) == 1 and not isinstance(baseline, (Comparison, SideBySide)) and shows_one_run(opts.notebook):
-        result = alone(load(baseline, store=opts.store, columns=opts.columns), Store(opts.store), opts.only)
+    if len(named) == 1 and not isinstance(baseline, (Comparison, SideBySide)) and shows_one_run(notebook):
+        result = alone(load(baseline, store=store, columns=columns), Store(store), only)
         name = f"{name_of(result)}-overview"  # so it does not replace the run's comparison
     else:
-        result = compare_or_show_alone(named, opts)
+        try:
+            result = compare(
+                *named,
+                threshold=threshold,
+                compile_threshold=compile_threshold,
+                memory_threshold=memory_threshold,
+                count_threshold=count_threshold,
+                only=only,
+                baseline_backend=baseline_backend,
+                target_backend=target_backend,
+                columns=columns,
+                store=store,
+            )
+        except NoBaseline as lack:
+            assert lack.target
+            result = alone(lack.target, Store(store), only)
         name = name_of(result)
     first = result.comparisons[0] if isinstance(result, SideBySide) else result
     holds_both = len(named) == 1 and first.has_baseline and first.target.baseline is not first.baseline
-    if (
-        opts.columns
-        or is_across_backends(first.baseline)
-        or (holds_both and Path(opts.notebook or "").stem != "history")
-    ):
+    if columns or is_across_backends(first.baseline) or (holds_both and Path(notebook or "").stem != "history"):
         named = []  # a path would mean more than the run, and only a history wants all that it holds
-    folder = report_folder(opts.out, name)
-    return publish(result, Store(first.store), folder, opts.notebook, named, own_parameters=opts.parameters)
+    folder = report_folder(out, name)
+    return publish(result, Store(first.store), folder, notebook, named, own_parameters=parameters)
 
 
-@takes(ImportOptions)
-def import_runs(*sources: RunLike, opts: ImportOptions) -> list[Run]:
-    """Store results made elsewhere. Results that are stored already are returned as they are, not stored again."""
-    opened = Store(opts.store)
-    day = require_date(opts.date, "--date")
+def import_runs(
+    *sources: RunLike,
+    name: str | None = None,
+    date: str | None = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
+) -> list[Run]:
+    """Store results made elsewhere, and return the runs. Those that are stored already are not stored again.
+
+    `sources` and `columns` are as for `load`. `name` and `date` are for sources that hold one run.
+
+    >>> perfkit.import_runs("logs/*.csv", name="monday", date="2026-08-24")
+    """
+    opened = Store(store)
+    day = require_date(date, "--date")
     named = [str(one) if isinstance(one, (int, os.PathLike)) else one for one in sources]
-    found = read(named, one_date=bool(day), columns=opts.columns)
-    if len(found) > 1 and (opts.name or day):
+    found = read(named, one_date=bool(day), columns=columns)
+    if len(found) > 1 and (name or day):
         raise PerfkitError(
             f"That holds {len(found)} runs ({names_of(found)}), so one --name or --date cannot fit them. "
             "Import them one at a time, or give neither."
@@ -191,12 +287,15 @@ def import_runs(*sources: RunLike, opts: ImportOptions) -> list[Run]:
             if twin := opened.twin(run):
                 stored.append(twin.open())
             else:
-                stored.append(opened.save(replace(run, name=opts.name or opened.free_name(run.name))))
+                stored.append(opened.save(replace(run, name=name or opened.free_name(run.name))))
     return stored
 
 
 def runs(*, store: StoreLike = None) -> pd.DataFrame:
-    """The store's runs, oldest first. One that is unfinished or cannot be opened has a note that says so."""
+    """The store's runs, oldest first. One that is unfinished or cannot be opened has a note that says so.
+
+    >>> perfkit.runs().query("origin == 'paired'")
+    """
     opened = Store(store)
     bad = opened.bad
     rows = []

@@ -9,24 +9,13 @@ from collections.abc import Iterable
 class PerfkitError(Exception):
     """Bad input. The message names the file or argument, the cause and the next step."""
 
-    in_python = ""  # the message with keywords in place of flags, once it has reached a Python caller
-
-    def __str__(self) -> str:
-        return self.in_python or self.in_shell
-
-    @property
-    def in_shell(self) -> str:
-        return super().__str__()
-
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
         return [f"perfkit: {self}"]
 
 
 class Interrupted(KeyboardInterrupt):
-    """An interrupt of one of perfkit's functions. Its message says what is kept."""
-
-    in_shell = ""
+    """An interrupt of a measurement. Its message says what is kept."""
 
     def _render_traceback_(self) -> list[str]:
         return [f"perfkit: interrupted. {self}".strip()]

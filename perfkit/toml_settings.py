@@ -1,4 +1,4 @@
-"""Read a TOML file of settings, and check it with msgspec against the types that options are declared with."""
+"""Read a TOML file of settings, and check it with msgspec against the types of the keywords that they set."""
 
 from __future__ import annotations
 

@@ -5,7 +5,6 @@ import shlex
 from dataclasses import replace
 
 import pytest
-import typer
 from conftest import as_json, cli, night, rows_of
 from evaluation.synthetic import day
 from hypothesis import given
@@ -15,7 +14,7 @@ from test_compare import paired, stored
 import perfkit
 from perfkit.cli import app
 from perfkit.comparison.comparing import unsettled
-from perfkit.notebook import Page
+from perfkit.notebook import verdict
 from perfkit.records import Run, table
 from perfkit.store import Store
 
@@ -71,7 +70,7 @@ def test_the_answer_and_its_headline(store, write, old, new, answer, says):
     assert (result.answer, as_json(result)["answer"]) == (answer, answer)
     assert says in result.headline()
     assert result.headline().startswith("No regression was found") == (answer == "not_worse")
-    assert f'class="verdict {answer}"' in Page(result).verdict().data
+    assert f'class="verdict {answer}"' in verdict(result).data
     lost = any(
         isinstance(value, str) for values in [*old.values(), *new.values()] if len(values) > 1 for value in values
     )
@@ -163,7 +162,7 @@ def test_cannot_tell_gives_one_command_that_parses(store):
     headline = perfkit.compare("old night", "new").headline()
     assert "1 of 2 cases is not worse; 1 case may be up to 26% slower" in headline
     _, verb, *words = shlex.split(headline.partition("run: ")[2])
-    assert list(typer.main.get_command(app).commands[verb].make_context(verb, words).params["runs"]) == [
+    assert list(app.commands[verb].make_context(verb, words).params["runs"]) == [
         "old night",
         "new",
     ]

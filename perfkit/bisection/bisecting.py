@@ -4,168 +4,235 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from perfkit import api
+from perfkit.arguments import Assignments, Cores, Lines, Location, Values
 from perfkit.bisection.builds import BuildSequence, Repository, of_interpreters
 from perfkit.bisection.driver import Bisection, CannotStart
 from perfkit.case import Case, Key
 from perfkit.comparison import comparing
 from perfkit.comparison.build_names import main_commit
 from perfkit.comparison.results import Comparison, Row
-from perfkit.comparison.thresholds import fraction
+from perfkit.comparison.selection import RunLike
+from perfkit.comparison.stats import MOST_PAIRS
+from perfkit.comparison.thresholds import GivenThresholds, Threshold, fraction
 from perfkit.details import Recipe
 from perfkit.disk import locked
-from perfkit.errors import PerfkitError, choose
+from perfkit.errors import Interrupted, PerfkitError, choose
 from perfkit.formats import torchbench_names
 from perfkit.formats.torchbench_bisection_config import DIRECTIONS, Signals, bisection_config
 from perfkit.locations import locate
 from perfkit.measuring import executing, measure
-from perfkit.measuring.dry_run import Preview, cases_table, side_in_words
+from perfkit.measuring.dry_run import Preview, cases_table, is_dry_run, side_in_words
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again
-from perfkit.measuring.plan import Plan, Side
+from perfkit.measuring.matrix import settings_in
+from perfkit.measuring.own_code import Code
+from perfkit.measuring.plan import AB_COMPILES, BUDGET, BUILD_TIMEOUT, TIMEOUT, Plan, Side
 from perfkit.measuring.replay import Replay
-from perfkit.measuring.sides import Workloads, named_workloads, recipes_of, require_imported, side_of
+from perfkit.measuring.sides import (
+    Workloads,
+    named_workloads,
+    recipes_of,
+    require_imported,
+    side_of,
+)
 from perfkit.metrics import SEARCHABLE
-from perfkit.options import TIMEOUT, BisectOptions, CaseSettings, RowFilters, takes
 from perfkit.records import Run, table
-from perfkit.store import Store
+from perfkit.store import Store, StoreLike
 
 
-@takes(BisectOptions)
-def bisect(*workloads: Workloads, opts: BisectOptions) -> Comparison:
-    """Search `builds`, or the commits of `repo`, or the one and then the other. Store the search, and return it.
+def bisect(
+    *workloads: Workloads,
+    good: str | None = None,
+    bad: str | None = None,
+    repo: Location = None,
+    build: str = "",
+    build_timeout: float = BUILD_TIMEOUT,
+    builds: Sequence[str] = (),
+    metric: str | Sequence[str] | None = None,
+    direction: str | None = None,
+    time_limit: float | None = None,
+    runs: RunLike | Sequence[RunLike] | None = None,
+    suite: Values = None,
+    model: Values = None,
+    variant: Values = None,
+    stmt: Lines = None,
+    setup: Lines = None,
+    reset: Lines | Callable[..., Any] = None,
+    cycle: str | Sequence[Any] | None = None,
+    inputs: Any = None,
+    backends: Values = None,
+    mode: Values = None,
+    device: Values = None,
+    dtype: Values = None,
+    threads: Values = None,
+    shape: Values = None,
+    wrapper: Values = None,
+    layout: Values = None,
+    freezing: Values = None,
+    batch_size: Values = None,
+    options: Assignments | Sequence[Mapping[str, Any]] = None,
+    optimizers: Values = None,
+    torchbench: Location = None,
+    python: Location = None,
+    index_url: str | None = None,
+    env: Assignments = None,
+    threshold: Threshold = None,
+    budget: float = BUDGET,
+    processes: int = MOST_PAIRS,
+    compiles: int = AB_COMPILES,
+    timeout: float | None = None,
+    cores: Cores = None,
+    name: str | None = None,
+    note: str = "",
+    store: StoreLike = None,
+    quiet: bool = False,
+    resume: bool = False,
+) -> Comparison:
+    """Find the builds or commits that a change came in with, store the search, and return the `Comparison` of its ends.
 
-    What to search for comes from `workloads` and their settings, from a TorchBench bisection YAML among them, or from
-    the rows that the comparison of `runs` flags. A search that was cut short goes on by itself, without `resume`.
+    The settings are those of `run` and `ab`. `perfkit bisect --help` describes each keyword, as a flag.
+
+    Where to search: `builds`, or the commits of `repo` from `good` to `bad`, or the one and then the other.
+    What for: a change of `metric` in `direction`. The cases come from `workloads`, from a TorchBench bisection YAML
+    among them, or from the rows that the comparison of `runs` flags, which `suite`, `model` and `variant` narrow.
+    A search that was cut short, as by `time_limit`, goes on when it is called again, with or without `resume`.
+
+    >>> perfkit.bisect("bench.py:build", repo=".", good="v1.0", bad="main").headline()
     """
-    opened = Store(opts.store)
-    plan, line, repository, wanted, direction = _search_of(workloads, opts)
-    files = [Path(recipe.file).read_bytes().hex() for recipe in plan.recipes if recipe.file]
-    # The same search gets the same folder, and so goes on where it stopped.
-    identity = json.dumps(
-        [
-            asdict(plan),
-            list(map(asdict, line.points)),
-            str(opts.repo),
-            repository and repository.recipe,
-            sorted(wanted),
-            direction,
-            files,
-        ]
-    )
-    folder = opened.workplace("searches", hashlib.sha256(identity.encode()).hexdigest()[:16])
-    with locked(folder):
-        folder.chmod(0o700)
-        metrics = _metrics(opts.metric)
-        only_failures = bool(metrics) and "latency" not in metrics
-        bisection = Bisection(plan, Store(folder), direction, only_failures, opts.quiet, opts.time_limit)
-        try:
-            ends = bisection.search(line, wanted)
-        except CannotStart:
-            shutil.rmtree(folder)  # the next try begins afresh, when the cause may have been mended
-            raise
-        if opts.builds and repository:
-            bisection.look_between(repository, plan.sides[0])
-        run = bisection.run(ends, line, opts.note)
-        name = opts.name or opened.free_name("bisect")
-        if bisection.out_of_time and opts.name:  # the name stays free for the same command to finish the search
-            name = opened.free_name(f"{name}-partial")
-        saved = opened.save(executing.with_name(run, name))
-        if not bisection.out_of_time:
-            shutil.rmtree(folder)
-    return api.compare(saved, store=opts.store)
-
-
-@takes(BisectOptions)
-def preview(*workloads: Workloads, opts: BisectOptions) -> Preview:
-    search = _search_of(workloads, opts)
-    side, points = search.plan.sides[0], search.line.points
-    lines = [f"It would search {len(points)} {search.line.among}, from {points[0].id} to {points[-1].id}."]
-    if search.line.among == "builds":
-        lines += [f"Build: {side_in_words(replace(side, python=one.partition('#')[0]))}" for one in opts.builds]
-    else:
-        lines.append(f"Interpreter: {side_in_words(side)}")
-    return Preview(cases_table(search.plan.recipes), list(filter(None, [*lines, search.line.remark])))
-
-
-class _Request(NamedTuple):
-    plan: Plan
-    line: BuildSequence
-    repository: Repository | None
-    wanted: set[Key]
-    direction: str
-
-
-def _search_of(workloads: Sequence[Workloads], opts: BisectOptions) -> _Request:
-    if not (opts.repo or opts.builds):
+    settings = settings_in(locals())
+    opened = Store(store)
+    if not (repo or builds):
         raise PerfkitError("Say what to search: --repo DIR with --good and --bad, or --builds, or both.")
-    if opts.builds and (opts.good or opts.bad):
+    if builds and (good or bad):
         raise PerfkitError("--builds searches from the first build to the last. Leave out --good and --bad.")
-    if opts.time_limit is not None and not opts.time_limit > 0:
-        raise PerfkitError(f"--time-limit must be above 0 seconds, not {opts.time_limit:g}.")
-    if opts.name:
-        Store(opts.store).require_free(opts.name)
-    side = side_of(opts.python, opts.index_url, opts.env)
-    given = opts.parse_threshold()
-    metrics = _metrics(opts.metric)
-    settings = opts.given_of(CaseSettings, RowFilters)
-    names = named_workloads(workloads, opts)
+    if time_limit is not None and not time_limit > 0:
+        raise PerfkitError(f"--time-limit must be above 0 seconds, not {time_limit:g}.")
+    if name:
+        opened.require_free(name)
+    side = side_of(python, index_url, env)
+    given = GivenThresholds.parse(threshold=threshold)
+    metrics = _metrics(metric)
+    names = named_workloads(workloads, Code(stmt, setup, reset, cycle, inputs))
     config = next((item for item in names if isinstance(item, str) and item.lower().endswith((".yaml", ".yml"))), None)
     names = [item for item in names if item != config]
     signals = bisection_config(locate(config)) if config else Signals()
-    direction = choose("--direction", opts.direction or signals.direction or "increase", DIRECTIONS)
+    direction = choose("--direction", direction or signals.direction or "increase", DIRECTIONS)
     lister = side  # the build that is asked which workloads there are
-    if opts.builds:
-        lister = replace(side, python=opts.builds[-1].partition("#")[0])
+    if builds:
+        lister = replace(side, python=builds[-1].partition("#")[0])
 
-    if opts.runs is not None:
-        first, rows = flagged_rows(opts.runs, names, settings, opts.store, given)
+    if runs is not None:
+        first, rows = flagged_rows(runs, names, settings, store, given)
         signals = Signals(main_commit(first.baseline), main_commit(first.target))
-        rows = [row for row in rows if row.metric in (metrics or SEARCHABLE) and _moved_in(row, direction)]
-        if not rows:
-            raise PerfkitError("That comparison flags no row that got worse. --direction both also takes improvements.")
-        recipes, wanted = _from_rows(Replay(first.target), rows, settings, lister)
-    elif signals.tests and not names:
-        if extra := sorted(settings.keys() - {"torchbench", "threads"}):
-            raise PerfkitError(
-                f"{config} names its own tests, so {extra[0]} cannot be set. Leave it out, or name workloads too."
-            )
-        replay, rows = _tests_as_rows(signals.tests, settings.get("threads", ""))
-        recipes, wanted = _from_rows(replay, rows, settings, lister)
+        recipes, wanted = _from_rows(Replay(first.target), _searchable(rows, metrics, direction), settings, lister)
+    elif config and signals.tests and not names:
+        recipes, wanted = _from_tests(config, signals.tests, settings, lister)
     else:
         recipes = recipes_of(names, settings, lister)
-        rows = []
-        if signals.tests:
-            _, rows = _tests_as_rows(signals.tests)
-        wanted = _from_recipes(recipes, metrics, rows)
+        wanted = _from_recipes(recipes, metrics, _tests_as_rows(signals.tests)[1] if signals.tests else [])
 
-    threshold = given.threshold
-    if threshold is None and signals.threshold is not None:
-        threshold = fraction(signals.threshold, "--threshold")
-    timeout = opts.timeout or signals.timeout or TIMEOUT
-    plan = measure.paired_plan(
-        recipes, (side, side), threshold, opts.budget, opts.processes, opts.compiles, timeout, opts.cores
-    )
-    repository = None
-    if opts.repo:
-        require_imported([recipe.file for recipe in recipes])
-        repository = Repository(opts.repo, opts.build, opts.build_timeout)
-        for file in sorted({recipe.file for recipe in recipes if recipe.file}):
-            repository.look_beside(file)
-    good = opts.good or signals.start
-    bad = opts.bad or signals.end
-    if opts.builds:
-        line = of_interpreters(list(opts.builds), side)
-    elif repository and good and bad:
-        line = repository.line(good, bad, side)
+    smallest = given.threshold
+    if smallest is None and signals.threshold is not None:
+        smallest = fraction(signals.threshold, "--threshold")
+    timeout = timeout or signals.timeout or TIMEOUT
+    plan = measure.paired_plan(recipes, (side, side), smallest, budget, processes, compiles, timeout, cores)
+    repository = _repository(repo, build, build_timeout, recipes) if repo else None
+    line = _line(builds, repository, good or signals.start, bad or signals.end, side)
+    if is_dry_run():
+        raise _preview(plan, line, builds)
+
+    folder = opened.workplace("searches", _identity(plan, line, repo, repository, wanted, direction))
+    with locked(folder):
+        folder.chmod(0o700)
+        only_failures = bool(metrics) and "latency" not in metrics
+        bisection = Bisection(plan, Store(folder), direction, only_failures, quiet, time_limit)
+        try:
+            ends = _search(bisection, line, wanted, folder)
+            if builds and repository:
+                bisection.look_between(repository, side)
+        except KeyboardInterrupt:
+            raise Interrupted("What the search has measured is kept. Run the same command to go on.") from None
+        run = bisection.run(ends, line, note)
+        if bisection.out_of_time and name:  # the name stays free for the same command to finish the search
+            name = opened.free_name(f"{name}-partial")
+        saved = opened.save(executing.with_name(run, name or opened.free_name("bisect")))
+        if not bisection.out_of_time:
+            shutil.rmtree(folder)
+    return api.compare(saved, store=store)
+
+
+def _search(bisection: Bisection, line: BuildSequence, wanted: set[Key], folder: Path) -> Comparison:
+    try:
+        return bisection.search(line, wanted)
+    except CannotStart:
+        shutil.rmtree(folder)  # the next try begins afresh, when the cause may have been mended
+        raise
+
+
+def _repository(
+    repo: str | os.PathLike[str], build: str, build_timeout: float, recipes: Sequence[Recipe]
+) -> Repository:
+    require_imported([recipe.file for recipe in recipes])
+    repository = Repository(repo, build, build_timeout)
+    for file in sorted({recipe.file for recipe in recipes if recipe.file}):
+        repository.look_beside(file)
+    return repository
+
+
+def _line(
+    builds: Sequence[str], repository: Repository | None, good: str | None, bad: str | None, side: Side
+) -> BuildSequence:
+    """The builds or commits that are searched first."""
+    if builds:
+        return of_interpreters(list(builds), side)
+    if repository and good and bad:
+        return repository.line(good, bad, side)
+    raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
+
+
+def _preview(plan: Plan, line: BuildSequence, builds: Sequence[str]) -> Preview:
+    side, points = plan.sides[0], line.points
+    lines = [f"It would search {len(points)} {line.among}, from {points[0].id} to {points[-1].id}."]
+    if line.among == "builds":
+        lines += [f"Build: {side_in_words(replace(side, python=build.partition('#')[0]))}" for build in builds]
     else:
-        raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
-    return _Request(plan, line, repository, wanted, direction)
+        lines.append(f"Interpreter: {side_in_words(side)}")
+    return Preview(cases_table(plan.recipes), [*lines, line.remark])
+
+
+def _identity(
+    plan: Plan, line: BuildSequence, repo: Location, repository: Repository | None, wanted: set[Key], direction: str
+) -> str:
+    """The same for the same search, which so gets the same folder and goes on where it stopped."""
+    files = [Path(recipe.file).read_bytes().hex() for recipe in plan.recipes if recipe.file]
+    points = list(map(asdict, line.points))
+    facts = [asdict(plan), points, str(repo), repository and repository.recipe, sorted(wanted), direction, files]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def _searchable(rows: list[Row], metrics: list[str], direction: str) -> list[Row]:
+    rows = [row for row in rows if row.metric in (metrics or SEARCHABLE) and _moved_in(row, direction)]
+    if not rows:
+        raise PerfkitError("That comparison flags no row that got worse. --direction both also takes improvements.")
+    return rows
+
+
+def _from_tests(
+    config: str, tests: Sequence[str], settings: dict[str, Any], side: Side
+) -> tuple[tuple[Recipe, ...], set[Key]]:
+    if extra := sorted(settings.keys() - {"torchbench", "threads"}):
+        raise PerfkitError(
+            f"{config} names its own tests, so {extra[0]} cannot be set. Leave it out, or name workloads too."
+        )
+    replay, rows = _tests_as_rows(tests, settings.get("threads", ""))
+    return _from_rows(replay, rows, settings, side)
 
 
 def _metrics(given: str | Sequence[str] | None) -> list[str]:

@@ -24,7 +24,7 @@ def main() -> None:
     try:
         app(prog_name="perfkit")
     except PerfkitError as error:
-        say(f"perfkit: {error.in_shell}")
+        say(f"perfkit: {error}")
         sys.exit(2)
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""

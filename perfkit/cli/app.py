@@ -1,34 +1,44 @@
 """What all commands share. They only call the public functions, which are imported late so that `--help` is quick."""
 
-import functools
-import inspect
 import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import typer
-from typer import Option
-from typer.core import TyperCommand
+import click
+from click.core import ParameterSource
 
 import perfkit
-from perfkit.cli.flags import flags_of
+from perfkit.cli.flags import FLAGS, GROUPS, Flag
 from perfkit.errors import PerfkitError, choose
-from perfkit.options import Options
 
 GATE = {"not_worse": 0, "worse": 1, "cannot_tell": 3}  # the exit status of each answer
 
-app = typer.Typer(
-    help="Find PyTorch performance regressions, and tell the real ones from noise.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+
+@click.group()
+@click.version_option(perfkit.__version__, message="perfkit %(version)s")
+def app() -> None:
+    """Find PyTorch performance regressions, and tell the real ones from noise."""
 
 
-class _Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """papermill's `-p NAME VALUE` is `--parameter NAME=VALUE`. typer has no flag that repeats with two values."""
+class Command(click.Command):
+    """Its help has the usual flags first, then the others by group. Its function gets only those that are given."""
+
+    def __init__(self, *arguments: Any, usual: Sequence[str], **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.usual = usual
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        flags = [parameter for parameter in self.get_params(ctx) if isinstance(parameter, click.Option)]
+        records = {flag.name: flag.get_help_record(ctx) for flag in flags}
+        help_flag = flags[-1].name
+        for heading, names in {"Options": [*self.usual, help_flag], **GROUPS}.items():
+            rows = [record for name in names if (record := records.pop(name, None))]
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows, col_max=28)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """papermill's `-p NAME VALUE` is `--parameter NAME=VALUE`."""
         args = list(args)
         while "-p" in args and any("--parameter" in parameter.opts for parameter in self.params):
             at = args.index("-p")
@@ -37,46 +47,53 @@ class _Command(TyperCommand):
             args[at : at + 3] = [f"--parameter={args[at + 1]}={args[at + 2]}"]
         return super().parse_args(ctx, args)
 
-
-def command(*groups: type[Options], name: str | None = None) -> Callable[[Callable[..., None]], None]:
-    """Register a command. It gets a flag for each option of `groups`, and those that were given as keywords."""
-
-    def register(function: Callable[..., None]) -> None:
-        parameters = inspect.signature(function).parameters.values()
-        own = [parameter for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
-        shared = [parameter for group in groups for parameter in flags_of(group)]
-
-        @functools.wraps(function)
-        def guarded(**given: Any) -> None:
-            try:
-                function(**{key: value for key, value in given.items() if value is not None})
-            except KeyboardInterrupt as interrupt:
-                print(f"\nperfkit: interrupted. {getattr(interrupt, 'in_shell', interrupt)}", file=sys.stderr)
-                raise typer.Exit(130) from None
-            except BrokenPipeError:  # typer would exit with 1, which means a regression
-                raise typer.Exit(141) from None
-            except EOFError as error:  # and so it would for this
-                raise RuntimeError("an input ended early") from error
-
-        guarded.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
-        guarded.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
-        app.command(name, cls=_Command)(guarded)
-
-    return register
+    def invoke(self, ctx: click.Context) -> None:
+        assert self.callback
+        try:
+            self.callback(**given_on_line(ctx))
+        except KeyboardInterrupt as interrupt:
+            say(f"\nperfkit: interrupted. {interrupt}")
+            sys.exit(130)
+        except BrokenPipeError:  # click would exit with 1, which means a regression
+            sys.exit(141)
+        except EOFError as error:  # and so it would for this
+            raise RuntimeError("an input ended early") from error
 
 
-@app.callback(invoke_without_command=True)
-def _version(version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
-    if version:
-        print(f"perfkit {perfkit.__version__}")
+def given_on_line(ctx: click.Context) -> dict[str, Any]:
+    """The arguments and flags that were typed. For the others, the function's own defaults hold."""
+    given = {}
+    for name, value in ctx.params.items():
+        if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            given[name] = list(value) if isinstance(value, tuple) else value
+    return given
 
 
-def one_or_two(runs: list[str]) -> list[str]:
-    if len(runs) > 2:
-        raise PerfkitError(
-            f"{len(runs)} runs were named, not one or two. If the shell expanded a glob, put it in quotes."
-        )
-    return runs
+def command(
+    name: str,
+    usual: Sequence[str] = (),
+    others: Sequence[str] = (),
+    reworded: Mapping[str, Flag] | None = None,
+    required: Sequence[str] = (),
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Register a command with the flags `usual` and `others`. `reworded` has those whose help differs here."""
+    flags = FLAGS | dict(reworded or {})
+    options = [_option(flag, flags[flag], flag in required) for flag in dict.fromkeys([*usual, *others])]
+    return app.command(name, cls=Command, params=options, usual=usual)
+
+
+def _option(name: str, flag: Flag, required: bool) -> click.Option:
+    spellings = [flag.spelling or "--" + name.replace("_", "-"), name]
+    repeats = flag.type is list
+    help = flag.help
+    if repeats:
+        help += " May be repeated."
+    if flag.default:
+        help += f"  [default: {flag.default}]"
+    if flag.type is bool:
+        return click.Option(spellings, is_flag=True, help=help)
+    parsed_as = str if repeats else flag.type
+    return click.Option(spellings, type=parsed_as, multiple=repeats, required=required, metavar=flag.metavar, help=help)
 
 
 def comparison_printer(format: str, fail_on_regression: bool, gate: bool) -> Callable[[Any], None]:
@@ -97,20 +114,19 @@ def comparison_printer(format: str, fail_on_regression: bool, gate: bool) -> Cal
 def exit_with(answer: str, regressed: bool, headline: str, fail_on_regression: bool, gate: bool) -> None:
     """End with the status that the flags ask for."""
     if gate:
-        raise typer.Exit(GATE[answer])
+        sys.exit(GATE[answer])
     if fail_on_regression and regressed:
-        raise typer.Exit(1)
+        sys.exit(1)
     if fail_on_regression and answer == "cannot_tell":
         say(f"perfkit: exiting with 0, though the answer is cannot_tell; --gate would exit with 3. {headline}".strip())
 
 
-def print_preview(preview: Callable[..., Any], *arguments: Any, **options: Any) -> None:
-    from perfkit.measuring.interpreters import sparing_installs
+def print_preview(function: Callable[..., Any], arguments: Sequence[str], flags: Mapping[str, Any]) -> None:
+    from perfkit.measuring.dry_run import preview_of
 
-    with sparing_installs():
-        cases, lines = preview(*arguments, **options)
-    print_frame(cases, "")
-    say(*lines)
+    preview = preview_of(lambda: function(*arguments, **flags))
+    print_frame(preview.cases, "")
+    say(*preview.lines)
 
 
 def print_frame(frame: Any, if_empty: str) -> None:

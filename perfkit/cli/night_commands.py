@@ -1,81 +1,87 @@
 """The commands of the nightly job."""
 
-from typing import Annotated, Any
+import sys
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
 
 import perfkit
 from perfkit.cli.app import command, exit_with, print_frame, say
-from perfkit.cli.flags import Gate, Text
-from perfkit.options import HistoryOptions, LedgerOptions, MarkBadOptions, NightlyOptions
+from perfkit.cli.flags import FLAGS
 
 
-@command(HistoryOptions)
-def history(
-    source: Annotated[
-        Text,
-        Argument(
-            metavar="[RUN]",
-            help="A run (with earlier runs like it), or files of dated results.  [default: the whole store]",
-        ),
-    ] = None,
-    format: Annotated[str, Option("--format", help="table, json, csv or markdown.")] = "table",
-    out: Annotated[Text, Option(metavar="DIR", help="Also write an HTML report to this folder.")] = None,
-    **options: Any,
-) -> None:
-    """List the steps and drifts in many runs."""
+@command(
+    "history",
+    usual=["since", "threshold", "only", "columns", "format", "out", "store"],
+    reworded={
+        "threshold": FLAGS["threshold"]._replace(help="The smallest lasting change to report.", default="3%"),
+        "format": FLAGS["format"]._replace(help="table, json, csv or markdown."),
+        "out": FLAGS["out"]._replace(help="Also write an HTML report to this folder.", default=""),
+    },
+)
+@click.argument("source", required=False)
+def history(source: str | None = None, format: str = "table", out: str | None = None, **flags: Any) -> None:
+    """List the steps and drifts in many runs.
+
+    SOURCE is a run (with earlier runs like it), or files of dated results. Without it, the whole store is used.
+    """
     from perfkit.trends.change_list import write
 
-    found = perfkit.history(source, **options)
+    found = perfkit.history(source, **flags)
     say(*(notice.text for notice in found.notices))
     print(write(found, format), end="")
     if out:
-        say(f"Written to {perfkit.history_report(source, out=out, **options)}")
+        say(f"Written to {perfkit.history_report(source, out=out, **flags)}")
 
 
-@command(MarkBadOptions, name="mark-bad")
-def mark_bad(
-    run: Annotated[str, Argument(metavar="RUN")],
-    why: Annotated[str, Option(help="What went wrong with it.", show_default=False)] = "",
-    **options: Any,
-) -> None:
+@command("mark-bad", usual=["why", "undo", "store"])
+@click.argument("run")
+def mark_bad(run: str, **flags: Any) -> None:
     """Leave a run out of histories and baselines."""
-    name = perfkit.mark_bad(run, why, **options)
-    say(f"{name} is no longer marked bad." if options.get("undo") else f"{name} is marked bad.")
+    name = perfkit.mark_bad(run, **flags)
+    say(f"{name} is no longer marked bad." if flags.get("undo") else f"{name} is marked bad.")
 
 
-@command(NightlyOptions)
-def nightly(
-    config: Annotated[str, Argument(help="The config file; `perfkit init` writes one.")] = "nightly.toml",
-    fail_on_regression: Annotated[
-        bool, Option("--fail-on-regression", help="Exit with 1 if something is new.")
-    ] = False,
-    gate: Gate = False,
-    **options: Any,
-) -> None:
-    """Measure or import, compare, confirm, update the ledger, and write the site."""
-    night = perfkit.nightly(config, **options)
+@command(
+    "nightly",
+    usual=["date", "gate", "fail_on_regression", "quiet"],
+    reworded={
+        "date": FLAGS["date"]._replace(help="The date of the nightly run.", default="today"),
+        "fail_on_regression": FLAGS["fail_on_regression"]._replace(help="Exit with 1 if something is new."),
+    },
+)
+@click.argument("config", required=False)
+def nightly(config: str = "nightly.toml", fail_on_regression: bool = False, gate: bool = False, **flags: Any) -> None:
+    """Do the nightly job that a config file describes.
+
+    It measures or imports, compares, confirms, updates the ledger, and writes the site. CONFIG is nightly.toml unless
+    it is named; `perfkit init` writes one.
+    """
+    night = perfkit.nightly(config, **flags)
     say(*(f"New, {issue.id}: {issue.text}" for issue in night.news), *(f"perfkit: {text}" for text in night.failures))
     print(*filter(None, [night.index, night.issue]), sep="\n")
     if night.failures:
-        raise typer.Exit(2)
+        sys.exit(2)
     exit_with(night.answer, bool(night.news), "", fail_on_regression, gate)
 
 
-@command(LedgerOptions)
-def ledger(**options: Any) -> None:
+@command("ledger", usual=["ledger"])
+def ledger(**flags: Any) -> None:
     """List the nightly job's findings."""
-    print_frame(perfkit.ledger(**options), "The ledger has no findings.")
+    print_frame(perfkit.ledger(**flags), "The ledger has no findings.")
 
 
-@command(LedgerOptions)
-def accept(
-    id: Annotated[str, Argument(metavar="ID", help="A finding's ID, or the start of it.")],
-    why: Annotated[str, Option(help="Why the finding is acceptable.")],
-    link: Annotated[str, Option(help="Where that was decided.", show_default=False)] = "",
-    **options: Any,
-) -> None:
-    """Silence a finding until it gets worse."""
-    issue = perfkit.accept(id, why, link, **options)
+@command(
+    "accept",
+    usual=["why", "link", "ledger"],
+    reworded={"why": FLAGS["why"]._replace(help="Why the finding is acceptable.")},
+    required=["why"],
+)
+@click.argument("id")
+def accept(id: str, **flags: Any) -> None:
+    """Silence a finding until it gets worse.
+
+    ID is a finding's ID, or the start of it.
+    """
+    issue = perfkit.accept(id, **flags)
     say(f"Accepted {issue.id}: {issue.text}")

@@ -1,72 +1,92 @@
 """The commands that work on results."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 import perfkit
 from perfkit.cli.app import command, comparison_printer, exit_with, print_frame, say
-from perfkit.cli.flags import Fail, Format, Gate, SeveralRuns
-from perfkit.options import CompareOptions, ImportOptions, OutOptions, ReportOptions, StoreOptions
+from perfkit.cli.flags import FLAGS, ROWS, THRESHOLDS
 
 
-@command(CompareOptions)
+@command(
+    "compare", usual=["threshold", "only", "format", "gate"], others=[*ROWS, *THRESHOLDS, "fail_on_regression", "store"]
+)
+@click.argument("runs", nargs=-1, required=True, metavar="[BASELINE] TARGET...")
 def compare(
-    runs: SeveralRuns, format: Format = "table", fail_on_regression: Fail = False, gate: Gate = False, **options: Any
+    runs: Sequence[str], format: str = "table", fail_on_regression: bool = False, gate: bool = False, **flags: Any
 ) -> None:
-    """Print the comparison of two runs, or of several against the first."""
+    """Compare two runs, or several against the first.
+
+    Each run is a name, date, version, `latest`, file, folder or glob.
+    """
     show = comparison_printer(format, fail_on_regression, gate)
-    show(perfkit.compare(*runs, **options))
+    show(perfkit.compare(*runs, **flags))
 
 
-@command(ReportOptions)
-def report(runs: SeveralRuns, fail_on_regression: Fail = False, gate: Gate = False, **options: Any) -> None:
-    """Write report.html, report.ipynb, issue.md and comparison.csv. A run with no baseline gets a page alone."""
-    written = perfkit.report(*runs, **options)
+@command(
+    "report",
+    usual=["threshold", "only", "out", "notebook", "gate"],
+    others=[*ROWS, *THRESHOLDS, "parameters", "fail_on_regression", "store"],
+)
+@click.argument("runs", nargs=-1, required=True, metavar="[BASELINE] TARGET...")
+def report(runs: Sequence[str], fail_on_regression: bool = False, gate: bool = False, **flags: Any) -> None:
+    """Write the report of a comparison.
+
+    That is report.html, report.ipynb, issue.md and comparison.csv. The runs are as for `perfkit compare`. A run with
+    no baseline gets a page alone.
+    """
+    written = perfkit.report(*runs, **flags)
     result = written.comparison
     say(*(notice.text for notice in result.warnings), result.headline())
     print(written.path)
     exit_with(result.answer, result.regressed, "", fail_on_regression, gate)
 
 
-@command(ImportOptions, name="import")
-def import_(
-    paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="Files, folders or globs, in any format that perfkit reads.")
-    ],
-    **options: Any,
-) -> None:
-    """Store results that were made elsewhere."""
-    before = set(perfkit.runs(store=options.get("store"))["name"])
-    for stored in perfkit.import_runs(*paths, **options):
+@command("import", usual=["name", "date", "columns", "store"])
+@click.argument("paths", nargs=-1, required=True)
+def import_(paths: Sequence[str], **flags: Any) -> None:
+    """Store results that were made elsewhere.
+
+    PATHS are files, folders or globs, in any format that perfkit reads.
+    """
+    before = set(perfkit.runs(store=flags.get("store"))["name"])
+    for stored in perfkit.import_runs(*paths, **flags):
         say(*(notice.text for notice in stored.notices))
         verb = "Already stored" if stored.name in before else "Stored"
         say(f"{verb} as {stored.name}, {stored.date or 'with no date'}.")
         print(stored.name)
 
 
-@command(OutOptions, StoreOptions)
-def export(
-    run: Annotated[str, Argument(metavar="RUN")],
-    format: Annotated[str, Option("--format", help="dynamo, userbenchmark, v3 or csv.")],
-    **options: Any,
-) -> None:
+@command(
+    "export",
+    usual=["format", "out", "store"],
+    reworded={"format": FLAGS["format"]._replace(help="dynamo, userbenchmark, v3 or csv.", default="")},
+    required=["format"],
+)
+@click.argument("run")
+def export(run: str, **flags: Any) -> None:
     """Write a run in a format that an existing dashboard takes."""
-    print(*perfkit.export(run, format, **options), sep="\n")
+    print(*perfkit.export(run, **flags), sep="\n")
 
 
-@command(StoreOptions)
-def runs(**options: Any) -> None:
+@command("runs", usual=["store"])
+def runs(**flags: Any) -> None:
     """List the stored runs."""
     from perfkit.store import Store
 
-    store = Store(options.get("store")).path
-    print_frame(perfkit.runs(**options), f"{store} has no runs. Make one with `perfkit run` or `perfkit import`.")
+    store = Store(flags.get("store")).path
+    print_frame(perfkit.runs(**flags), f"{store} has no runs. Make one with `perfkit run` or `perfkit import`.")
 
 
-@command()
-def init(folder: Annotated[str, Argument(metavar="DIR", help="Where to make it. No file is replaced.")] = ".") -> None:
-    """Make a workspace with notebooks to edit."""
+@command("init")
+@click.argument("folder", required=False)
+def init(folder: str = ".") -> None:
+    """Make a workspace with notebooks to edit.
+
+    FOLDER is where to make it, by default the current one. No file is replaced.
+    """
     new = perfkit.init(folder)
     print(*new, sep="\n")
     say("The workspace is ready: run `jupyter lab` in it." if new else "The workspace has everything already.")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from perfkit.arguments import Assignments
 from perfkit.errors import PerfkitError, suggest
 from perfkit.formats.common.quantities import UNITS, is_unit, split_unit, unit_inside, words_in
 from perfkit.metrics import direction
-from perfkit.options import Assignments
 from perfkit.records import Notice, Run
 
 ROLES = ("name", "case", "value", "ignore", "baseline", "target", "date", "version", "commit")

@@ -16,6 +16,7 @@ from typing import Any
 
 import pandas as pd
 
+from perfkit.arguments import Assignments
 from perfkit.case import CASE, KEY
 from perfkit.errors import PerfkitError
 from perfkit.formats import (
@@ -33,7 +34,6 @@ from perfkit.formats.common.text import NotResults, Refused, decode, json_values
 from perfkit.formats.declarations import Declarations
 from perfkit.formats.merge import Part, merge
 from perfkit.locations import locate, where_it_looked
-from perfkit.options import Assignments
 from perfkit.records import Notice, Run
 from perfkit.units import listed
 

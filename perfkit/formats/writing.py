@@ -55,14 +55,22 @@ EXPORTS: dict[str, Callable[[Run], Files]] = {
 
 
 def write(comparison: Comparison | SideBySide, format: str = "table") -> str:
-    """The comparison as text, in one of FORMATS. Several runs side by side have table, json, csv and markdown."""
+    """The comparison as text, in one of FORMATS. Several runs side by side have table, json, csv and markdown.
+
+    >>> perfkit.write(perfkit.compare("monday", "tuesday"), "markdown")
+    """
     if isinstance(comparison, SideBySide):
         return several_runs.FORMATS[choose("For several runs, --format", format, several_runs.FORMATS)](comparison)
     return FORMATS[choose("--format", format, FORMATS)](comparison)
 
 
 def export(run: RunLike, format: str, *, out: Folder = None, store: StoreLike = None) -> list[Path]:
-    """Write a run as `dynamo` CSV, `userbenchmark` JSON, `v3` or `v3-inductor` records, or perfkit's own `csv`."""
+    """Write a run as `dynamo` CSV, `userbenchmark` JSON, `v3` or `v3-inductor` records, or perfkit's own `csv`.
+
+    Returns the paths of the files, which are in the folder `out`.
+
+    >>> perfkit.export("monday", "dynamo", out="dashboard")
+    """
     exporter = EXPORTS[choose("--format", format, EXPORTS)]
     loaded = RunFinder(Store(store), read).one(run)
     if not (files := exporter(loaded)):

@@ -17,9 +17,9 @@ import pandas as pd
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.formats.common.quantities import split_quantity, unit_inside
-from perfkit.options import CACHE_LIMIT, CacheOptions, takes
 from perfkit.units import count, show
 
+CACHE_LIMIT = "50GB"
 DAY = 24 * 3600.0
 DESCRIPTION = "installed"  # a file in an environment, written last, that says what it holds
 _KINDS = {"environments": 1, "builds": 2, "kernels": 1}  # a folder of the cache -> how deep its items lie
@@ -38,13 +38,15 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PERFKIT_CACHE") or default).absolute()
 
 
-@takes(CacheOptions)
-def cache(*, opts: CacheOptions) -> pd.DataFrame:
-    """What the cache holds, the most recently used first. With `prune`, `removed` says what went to meet the limit."""
-    if opts.limit is not None and not opts.prune:
+def cache(*, prune: bool = False, limit: str | None = None) -> pd.DataFrame:
+    """What the cache holds, the most recently used first. With `prune`, `removed` says what went to meet `limit`.
+
+    >>> perfkit.cache(prune=True, limit="20GB")
+    """
+    if limit is not None and not prune:
         raise PerfkitError("--limit goes with --prune. To change the limit for good, set PERFKIT_CACHE_LIMIT.")
     items = _items()
-    removed = _prune(items, size_limit(opts.limit), spared_seconds=0) if opts.prune else []
+    removed = _prune(items, size_limit(limit), spared_seconds=0) if prune else []
     rows = [
         (item.kind, item.what, item.bytes, str(datetime.date.fromtimestamp(item.used)), item in removed, str(item.path))
         for item in reversed(items)

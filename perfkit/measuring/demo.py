@@ -17,7 +17,10 @@ DEMO_NOTE = (
 
 
 def demo(*, out: publishing.Folder = None, store: StoreLike = None, quiet: bool = False) -> publishing.Report:
-    """Measure three workloads with and without a planted slowdown, store both sides, and report on them."""
+    """Measure three workloads with and without a planted slowdown, store both sides, and return their `Report`.
+
+    >>> perfkit.demo(out="reports/demo").path
+    """
     opened = Store(store)
     name = opened.free_name("demo")
     result = measure.ab(

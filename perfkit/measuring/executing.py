@@ -21,7 +21,7 @@ from perfkit.comparison.comparing import unsettled
 from perfkit.comparison.headline import SAME_SIDES
 from perfkit.details import ShardOf
 from perfkit.disk import locked
-from perfkit.errors import PerfkitError, choose
+from perfkit.errors import Interrupted, PerfkitError, choose
 from perfkit.measuring import session, shards, slurm
 from perfkit.measuring.journal import Journal
 from perfkit.measuring.plan import Plan
@@ -99,7 +99,9 @@ def _plan_to_resume(begun: ShardOf, given: Plan | None) -> Plan:
 def merge(name: str, *folders: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> Run:
     """Join the shards of the run `name`, from the store and from `folders`, such as a CI matrix's artifacts.
 
-    If some are missing, the result has another name and says which cases it lacks.
+    Returns the stored run. If some shards are missing, it has another name and says which cases it lacks.
+
+    >>> perfkit.merge("monday", "artifacts/")
     """
     opened = Store(store)
     for folder in map(Path, folders):
@@ -251,7 +253,7 @@ def _explaining_interruption(name: str, journal: Journal) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         kept = f"What {name} has measured is kept. Run the same command with --resume to go on."
-        raise KeyboardInterrupt(kept if journal.entries else "Nothing had been measured.") from None
+        raise Interrupted(kept if journal.entries else "Nothing had been measured.") from None
 
 
 def with_name(run: Run, name: str) -> Run:

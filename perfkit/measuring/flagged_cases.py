@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from perfkit import api
+from perfkit.arguments import Assignments, Location
 from perfkit.case import CASE, Case
 from perfkit.comparison import comparing
 from perfkit.comparison.across_backends import require_one_backend
@@ -22,7 +23,6 @@ from perfkit.measuring.catalog import Workload
 from perfkit.measuring.matrix import words_of
 from perfkit.measuring.plan import Side, pairs
 from perfkit.measuring.replay import Replay
-from perfkit.options import Assignments, Location
 from perfkit.records import Run
 from perfkit.store import StoreLike
 

@@ -10,7 +10,6 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +22,8 @@ from perfkit.measuring.nightlies import PREFIX, DatedBuild, Install
 from perfkit.privacy import redact
 
 _REQUIREMENT = re.compile(r"nightly:|[A-Za-z][\w.\[\],-]*\s*(==|>=|<=|~=|<|>|@)|torch(\s|$)|.*\.whl(\s|$)")
-_sparing = ContextVar("sparing", default=False)
+# In a dry run, perfkit's own interpreter stands in for a requirement whose packages it has, in any version.
+DRY_RUN = ContextVar("dry_run", default=False)
 
 
 class Interpreter(NamedTuple):
@@ -58,16 +58,6 @@ def find(python: str, index_url: str = "") -> Interpreter:
 def is_requirement(python: str) -> bool:
     path = locate(python)
     return bool(_REQUIREMENT.match(python)) and (path.suffix == ".whl" or not os.path.isfile(path))  # noqa: PTH113
-
-
-@contextlib.contextmanager
-def sparing_installs() -> Iterator[None]:
-    """For a dry run: perfkit's own interpreter stands in for a requirement whose packages it has, in any version."""
-    token = _sparing.set(True)
-    try:
-        yield
-    finally:
-        _sparing.reset(token)
 
 
 def _has_packages(requirements: list[str]) -> bool:
@@ -106,7 +96,7 @@ def _install(name: str, index_url: str) -> Path:
     python = folder / "bin" / "python"
     finished = folder / cache.DESCRIPTION
     if (
-        _sparing.get()
+        DRY_RUN.get()
         and not finished.exists()
         and _has_packages(["torch", *nightly.packages] if nightly else requirements)
     ):

@@ -19,15 +19,24 @@ from perfkit.locations import locate
 from perfkit.measuring.catalog import Catalog, Workload, absolute, resolve
 from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options
-from perfkit.options import BACKENDS, CaseSettings, declared
 from perfkit.toml_settings import read_toml, require_tables
 from perfkit.worker import ci_settings
 
 SUITE_FILES = Path(__file__).parent / "suites"
 
-# The first value of each is its default.
-AXES = {name: option.flag.choices for name, option in declared(CaseSettings).items() if option.flag.choices}
-SETTINGS = tuple(declared(CaseSettings))
+BACKENDS = "eager,inductor"
+AXES = {  # the first value of each is its default
+    "mode": ("inference", "training", "optimizer"),
+    "device": ("cpu", "cuda"),
+    "dtype": ("float32", "bfloat16", "float16"),
+    "threads": ("all", "multiple", "single"),
+    "shape": ("static", "dynamic"),
+    "wrapper": ("default", "cpp"),
+    "layout": ("first", "last"),
+    "freezing": ("off", "on"),
+}
+SETTINGS = ("backends", *AXES, "batch_size", "options", "optimizers", "torchbench")  # keywords, and a suite file's keys
+ROW_FILTERS = ("suite", "model", "variant")  # these and the settings narrow the rows of stored runs
 SYNONYMS = {
     "eval": "inference",
     "train": "training",
@@ -41,6 +50,11 @@ SYNONYMS = {
 }
 CODE_DEFAULTS = {"backends": AS_IS, "threads": "single"}  # as torch.utils.benchmark times a statement
 INDUCTOR_MODES = ("max-autotune", "max-autotune-no-cudagraphs", "reduce-overhead")
+
+
+def settings_in(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings among a public function's arguments. One that is None is left to a suite file, or to its default."""
+    return {name: arguments[name] for name in (*SETTINGS, *ROW_FILTERS) if arguments.get(name) is not None}
 
 
 def expand(workloads: Sequence[str | Workload], settings: Mapping[str, Any], catalog: Catalog) -> tuple[Recipe, ...]:

@@ -1,124 +1,289 @@
-"""`run` and `ab`, the listings that go with them, and the steps from options to a plan."""
+"""`run` and `ab`, the listings that go with them, and the steps from arguments to a plan."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from perfkit import api
+from perfkit.arguments import Assignments, Cores, Lines, Location, Values
 from perfkit.case import EAGER
 from perfkit.comparison.build_names import code_title
 from perfkit.comparison.headline import SAME_SIDES
 from perfkit.comparison.results import Comparison
+from perfkit.comparison.selection import RunLike
 from perfkit.comparison.stats import MOST_PAIRS
+from perfkit.comparison.thresholds import GivenThresholds, Threshold
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError
 from perfkit.measuring import cores as core_choice
 from perfkit.measuring import executing, extending, startup
 from perfkit.measuring.catalog import SUITES, resolve
-from perfkit.measuring.dry_run import Preview, cases_table
+from perfkit.measuring.dry_run import Preview, cases_table, is_dry_run
 from perfkit.measuring.executing import Distribution
-from perfkit.measuring.plan import Plan, Side, inductor_options
-from perfkit.measuring.shards import Shard
-from perfkit.measuring.sides import Workloads, named_workloads, pairing_of, recipes_of, side_of
-from perfkit.options import (
-    AbOptions,
-    CaseSettings,
-    CasesOptions,
-    DistributionOptions,
-    RunOptions,
-    WorkloadsOptions,
-    takes,
+from perfkit.measuring.matrix import SETTINGS, settings_in
+from perfkit.measuring.own_code import Code
+from perfkit.measuring.plan import AB_COMPILES, BUDGET, BUILD_TIMEOUT, TIMEOUT, Plan, Side, inductor_options
+from perfkit.measuring.sides import (
+    SIDE_KEYWORDS,
+    Workloads,
+    at_revisions,
+    named_workloads,
+    own_side,
+    own_workload,
+    pairing_of,
+    recipes_of,
+    refuse_given,
+    side_of,
 )
 from perfkit.records import Run
-from perfkit.store import Store
+from perfkit.store import Store, StoreLike
+
+# With `extend`, the stored run decides these.
+_STORED = (
+    *(*SETTINGS, *Code._fields, *SIDE_KEYWORDS, "cores", "shard", "executor", "jobs", "slurm"),
+    *("python", "baseline_python", "target_python", "index_url", "baseline_index_url", "target_index_url"),
+)
 
 
-@takes(RunOptions)
-def run(*workloads: Workloads, details: Mapping[str, Any] | None = None, opts: RunOptions) -> Run:
-    """Measure workloads and store the run. A workload is a name, a function or module with its `inputs`, or `stmt`.
+def run(
+    *workloads: Workloads,
+    stmt: Lines = None,
+    setup: Lines = None,
+    reset: Lines | Callable[..., Any] = None,
+    cycle: str | Sequence[Any] | None = None,
+    inputs: Any = None,
+    backends: Values = None,
+    mode: Values = None,
+    device: Values = None,
+    dtype: Values = None,
+    threads: Values = None,
+    shape: Values = None,
+    wrapper: Values = None,
+    layout: Values = None,
+    freezing: Values = None,
+    batch_size: Values = None,
+    options: Assignments | Sequence[Mapping[str, Any]] = None,
+    optimizers: Values = None,
+    torchbench: Location = None,
+    python: Location = None,
+    index_url: str | None = None,
+    env: Assignments = None,
+    processes: int = 3,
+    compiles: int = 1,
+    timeout: float = TIMEOUT,
+    cores: Cores = None,
+    name: str | None = None,
+    note: str = "",
+    store: StoreLike = None,
+    quiet: bool = False,
+    resume: bool = False,
+    shard: str | None = None,
+    executor: str | None = None,
+    jobs: int | None = None,
+    slurm: Assignments = None,
+    details: Mapping[str, Any] | None = None,
+) -> Run:
+    """Measure workloads, and return the stored `Run`. `perfkit run --help` describes each keyword, as a flag.
 
-    The options from `backends` to `optimizers` each take a value or a list, and every combination is measured.
-    `shard`, `executor`, `jobs` and `slurm` spread the work over machines. `details` are stored with the run.
+    The workload: a name, a function or module with its `inputs`, or `stmt` with its `setup`.
+    The cases: `backends` to `optimizers` each take a value or a list, and every combination is measured.
+    The build: `python`, `index_url` and `env`.
+    How much: `processes` for each case, of which `compiles` time a cold compile.
+    Where: `shard`, `executor`, `jobs` and `slurm` spread the work over machines.
+    What is stored with the run: its `name`, a `note` for its reports, and any `details` of your own.
+
+    >>> perfkit.run("torchvision/resnet18", dtype=["float32", "bfloat16"], name="monday").summary()
+    >>> perfkit.run(model, inputs=(x,), backends="eager,inductor")
     """
-    side = side_of(opts.python, opts.index_url, opts.env)
-    distribution = _distribution(opts)
+    settings = settings_in(locals())
+    side = side_of(python, index_url, env)
+    distribution = _distribution(shard, executor, jobs, slurm)
     plan = None
-    if workloads or opts.stmt or not opts.resume:
-        recipes = recipes_of(named_workloads(workloads, opts), opts.given_of(CaseSettings), side)
-        cores = core_choice.parse(opts.cores)
-        plan = Plan(recipes, (side,), opts.processes, opts.compiles, opts.timeout, cores, details=dict(details or {}))
-        if opts.note:
-            plan.details["note"] = opts.note
-    return executing.execute_plan(plan, Store(opts.store), opts.name, opts.resume, opts.quiet, distribution)
-
-
-@takes(AbOptions)
-def ab(*workloads: Workloads, opts: AbOptions) -> Comparison:
-    """Compare two sides in paired processes, store the result as one run, and return the comparison.
-
-    Each side may have its own `python`, `index_url`, `env`, `options`, `stmt` and git `rev`, as `baseline_python`,
-    `target_env` and so on. `baseline` and `target` give each its own workload, which may be a function or a module.
-    The other settings are those of `run`, and hold for both. With `extend`, a stored run gets more pairs.
-    """
-    if opts.extend is not None and workloads:
-        raise PerfkitError("--extend measures the stored run's cases. Leave out the workloads.")
-    if opts.extend is not None and not opts.resume:
-        return api.compare(extending.extend(opts), store=opts.store, threshold=opts.threshold)
-    distribution = _distribution(opts)
-    plan = None
-    if workloads or opts.stmt or opts.target or opts.target_stmt or not opts.resume:
-        threshold = opts.parse_threshold().threshold
-        recipes, sides, same_sides = pairing_of(workloads, opts, opts.given_of(CaseSettings))
-        plan = paired_plan(
-            recipes, sides, threshold, opts.budget, opts.processes, opts.compiles, opts.timeout, opts.cores
+    if workloads or stmt or not resume or is_dry_run():
+        recipes = recipes_of(named_workloads(workloads, Code(stmt, setup, reset, cycle, inputs)), settings, side)
+        plan = Plan(
+            recipes, (side,), processes, compiles, timeout, core_choice.parse(cores), details=dict(details or {})
         )
-        if opts.note:
-            plan.details["note"] = opts.note
+        if is_dry_run():
+            raise _preview(plan, shard, [])
+        if note:
+            plan.details["note"] = note
+    return executing.execute_plan(plan, Store(store), name, resume, quiet, distribution)
+
+
+def ab(
+    *workloads: Workloads,
+    stmt: Lines = None,
+    setup: Lines = None,
+    reset: Lines | Callable[..., Any] = None,
+    cycle: str | Sequence[Any] | None = None,
+    inputs: Any = None,
+    backends: Values = None,
+    mode: Values = None,
+    device: Values = None,
+    dtype: Values = None,
+    threads: Values = None,
+    shape: Values = None,
+    wrapper: Values = None,
+    layout: Values = None,
+    freezing: Values = None,
+    batch_size: Values = None,
+    options: Assignments | Sequence[Mapping[str, Any]] = None,
+    optimizers: Values = None,
+    torchbench: Location = None,
+    python: Location = None,
+    index_url: str | None = None,
+    env: Assignments = None,
+    baseline: Workloads | None = None,
+    target: Workloads | None = None,
+    baseline_stmt: Lines = None,
+    target_stmt: Lines = None,
+    baseline_python: Location = None,
+    target_python: Location = None,
+    baseline_index_url: str | None = None,
+    target_index_url: str | None = None,
+    baseline_env: Assignments = None,
+    target_env: Assignments = None,
+    baseline_options: Assignments = None,
+    target_options: Assignments = None,
+    baseline_rev: str | None = None,
+    target_rev: str | None = None,
+    repo: Location = None,
+    build: str = "",
+    build_timeout: float = BUILD_TIMEOUT,
+    threshold: Threshold = None,
+    budget: float = BUDGET,
+    processes: int = MOST_PAIRS,
+    compiles: int = AB_COMPILES,
+    timeout: float = TIMEOUT,
+    cores: Cores = None,
+    name: str | None = None,
+    note: str = "",
+    store: StoreLike = None,
+    quiet: bool = False,
+    resume: bool = False,
+    extend: RunLike | None = None,
+    shard: str | None = None,
+    executor: str | None = None,
+    jobs: int | None = None,
+    slurm: Assignments = None,
+) -> Comparison:
+    """Measure two sides in paired processes, store them as one run, and return their `Comparison`.
+
+    The keywords of `run` hold for both sides. `perfkit ab --help` describes each keyword, as a flag.
+
+    Where the sides differ: `baseline` and `target` are each one's own workload, which may be a function or a module.
+    `baseline_python`, `target_env` and the like are its own build and settings. `baseline_rev` and `target_rev` are
+    revisions of the git `repo`, which the command `build` builds.
+    How much: up to `processes` pairs and `budget` seconds for each case, until a change of `threshold` is shown or
+    ruled out. With `extend`, a stored run gets more pairs.
+
+    >>> perfkit.ab("micro", baseline_python="torch==2.13.0").answer
+    >>> perfkit.ab(baseline=old_model, target=new_model, inputs=(x,)).rows
+    """
+    arguments = locals()
+    given = GivenThresholds.parse(threshold=threshold)
+    code = Code(stmt, setup, reset, cycle, inputs)
+    shared = side_of(python, index_url, env)
+    sides: tuple[Side, ...] = (
+        own_side("baseline", shared, baseline_python, baseline_index_url, baseline_env, baseline_options),
+        own_side("target", shared, target_python, target_index_url, target_env, target_options),
+    )
+    if extend is not None and workloads:
+        raise PerfkitError("--extend measures the stored run's cases. Leave out the workloads.")
+    if extend is not None and not resume:
+        refuse_given(arguments, _STORED, "--extend uses the stored run's workloads and settings.")
+        extended = extending.extend(
+            api.load(extend, store=store),
+            Store(store),
+            name=name,
+            note=note,
+            given=given,
+            budget=budget,
+            processes=processes,
+            compiles=compiles,
+            timeout=timeout,
+            envs=[side.env for side in sides],
+            quiet=quiet,
+        )
+        return api.compare(extended, store=store, threshold=threshold)
+    distribution = _distribution(shard, executor, jobs, slurm)
+    plan = None
+    if workloads or stmt or target or target_stmt or not resume or is_dry_run():
+        own = [
+            own_workload("baseline", baseline, baseline_stmt, code),
+            own_workload("target", target, target_stmt, code),
+        ]
+        pairing = pairing_of(workloads, code, settings_in(arguments), sides, own)
+        recipes, sides, same_sides = at_revisions(pairing, repo, baseline_rev, target_rev, build, build_timeout)
+        plan = paired_plan(recipes, sides, given.threshold, budget, processes, compiles, timeout, cores)
+        if is_dry_run():
+            raise _preview(plan, shard, [f"{SAME_SIDES} {same_sides}"] if same_sides else [])
+        if note:
+            plan.details["note"] = note
         if same_sides:
             plan.details["same_sides"] = same_sides
-            if not opts.quiet:
+            if not quiet:
                 print(f"{SAME_SIDES} {same_sides}", file=sys.stderr)
-    stored = executing.execute_plan(plan, Store(opts.store), opts.name, opts.resume, opts.quiet, distribution)
-    return api.compare(stored, store=opts.store)
+    stored = executing.execute_plan(plan, Store(store), name, resume, quiet, distribution)
+    return api.compare(stored, store=store)
 
 
-@takes(AbOptions)
-def preview(*workloads: Workloads, opts: AbOptions) -> Preview:
-    recipes, sides, same_sides = pairing_of(workloads, opts, opts.given_of(CaseSettings), build=False)
-    if opts.shard:
-        number, of = Shard.parse(opts.shard)
-        recipes = recipes[number - 1 :: of]
-    lines = [
-        f"{end}: {code}" for end, side in zip(("Baseline", "Target"), sides, strict=True) if (code := code_title(side))
-    ]
-    warning = [f"{SAME_SIDES} {same_sides}"] if same_sides else []
-    return Preview(cases_table(recipes), [*warning, *lines, f"{len(recipes)} in all."])
+def _preview(plan: Plan, shard: str | None, warnings: list[str]) -> Preview:
+    table = cases_table(plan.recipes, shard)
+    titles = zip(("Baseline", "Target"), map(code_title, plan.sides), strict=False)
+    return Preview(table, [*warnings, *(f"{end}: {title}" for end, title in titles if title), f"{len(table)} in all."])
 
 
-@takes(CasesOptions)
-def cases(*workloads: Workloads, opts: CasesOptions) -> pd.DataFrame:
-    """What `run` would measure, one row for each case."""
-    recipes = recipes_of(
-        named_workloads(workloads, opts), opts.given_of(CaseSettings), side_of(opts.python, opts.index_url)
-    )
-    if opts.shard:
-        number, of = Shard.parse(opts.shard)
-        recipes = recipes[number - 1 :: of]
-    return cases_table(recipes)
+def cases(
+    *workloads: Workloads,
+    stmt: Lines = None,
+    setup: Lines = None,
+    reset: Lines | Callable[..., Any] = None,
+    cycle: str | Sequence[Any] | None = None,
+    inputs: Any = None,
+    backends: Values = None,
+    mode: Values = None,
+    device: Values = None,
+    dtype: Values = None,
+    threads: Values = None,
+    shape: Values = None,
+    wrapper: Values = None,
+    layout: Values = None,
+    freezing: Values = None,
+    batch_size: Values = None,
+    options: Assignments | Sequence[Mapping[str, Any]] = None,
+    optimizers: Values = None,
+    torchbench: Location = None,
+    python: Location = None,
+    index_url: str | None = None,
+    shard: str | None = None,
+) -> pd.DataFrame:
+    """What `run` would measure with these arguments, one row for each case.
+
+    >>> perfkit.cases("micro", mode="inference,training", threads="single")
+    """
+    settings = settings_in(locals())
+    named = named_workloads(workloads, Code(stmt, setup, reset, cycle, inputs))
+    return cases_table(recipes_of(named, settings, side_of(python, index_url)), shard)
 
 
-@takes(WorkloadsOptions)
-def workloads(pattern: str = "*", *, opts: WorkloadsOptions) -> pd.DataFrame:
-    """The workloads that match `pattern`. A suite that cannot be listed has one row, whose note says why."""
-    checkout = str(opts.torchbench or os.environ.get("PERFKIT_TORCHBENCH", ""))
+def workloads(pattern: str = "*", *, python: Location = None, torchbench: Location = None) -> pd.DataFrame:
+    """The workloads that match `pattern`, in the interpreter `python` and the checkout `torchbench`.
+
+    A suite that cannot be listed has one row, whose note says why.
+
+    >>> perfkit.workloads("timm/resnet*")
+    """
+    checkout = str(torchbench or os.environ.get("PERFKIT_TORCHBENCH", ""))
     patterns = SUITES if pattern == "*" else [pattern]
     rows = []
-    with startup.catalog_of(side_of(opts.python)) as catalog:
+    with startup.catalog_of(side_of(python)) as catalog:
         for wanted in patterns:
             try:
                 rows += [(item.suite, item.model, "") for item in resolve(wanted, checkout, catalog)]
@@ -129,9 +294,8 @@ def workloads(pattern: str = "*", *, opts: WorkloadsOptions) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["suite", "model", "note"])
 
 
-def _distribution(opts: DistributionOptions) -> Distribution:
-    executor = "local" if opts.executor is None else opts.executor
-    return Distribution(opts.shard, executor, opts.jobs, inductor_options(opts.slurm, "--slurm"))
+def _distribution(shard: str | None, executor: str | None, jobs: int | None, slurm: Assignments) -> Distribution:
+    return Distribution(shard, "local" if executor is None else executor, jobs, inductor_options(slurm, "--slurm"))
 
 
 def paired_plan(
@@ -142,7 +306,7 @@ def paired_plan(
     processes: int,
     compiles: int,
     timeout: float,
-    cores: str | Sequence[int] | None,
+    cores: Cores,
 ) -> Plan:
     """`threshold` is a fraction, or None if none was given."""
     details = {} if threshold is None else {"threshold": threshold}

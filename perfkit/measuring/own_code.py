@@ -14,32 +14,41 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from perfkit.disk import write_through
 from perfkit.errors import PerfkitError
 from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.catalog import Workload
-from perfkit.options import CodeOptions
 
 LONGEST_NAME = 60
 _DYNAMIC = re.compile(r"import \*|\b(exec|globals|vars|locals)\(")  # after these, any name may be defined
 
 
-def of_statement(statement: Any, opts: CodeOptions, flag: str = "--stmt") -> Workload:
-    stmt, setup, reset = map(_lines, (statement, opts.setup, opts.reset))
-    if callable(opts.reset) or not isinstance(opts.cycle or "", str) or opts.inputs is not None:
+class Code(NamedTuple):
+    """A workload that is given as code: a statement and its set-up, or what goes with a function or module."""
+
+    stmt: Any
+    setup: Any
+    reset: Any
+    cycle: Any
+    inputs: Any
+
+
+def of_statement(statement: Any, code: Code, flag: str = "--stmt") -> Workload:
+    stmt, setup, reset = map(_lines, (statement, code.setup, code.reset))
+    if callable(code.reset) or not isinstance(code.cycle or "", str) or code.inputs is not None:
         raise PerfkitError(f"With {flag}, the set-up makes the inputs; --reset is a statement, and --cycle a name.")
     if not _parsed(stmt, flag).body:
         raise PerfkitError(f"{flag} holds no statement. Give the code to time, as in 'x @ x'.")
     _parsed(setup, "--setup")
     if reset and not _parsed(reset, "--reset").body:
         reset = ""
-    _require_defined("\n".join([setup, reset, stmt, opts.cycle or ""]))
+    _require_defined("\n".join([setup, reset, stmt, code.cycle or ""]))
     name = " ".join(stmt.split())
     if len(name) > LONGEST_NAME:
         name = f"{name[:LONGEST_NAME]}… {hashlib.sha256(stmt.encode()).hexdigest()[:4]}"
-    return Workload("statement", name, stmt=stmt, setup=setup, reset=reset, cycle=opts.cycle or "")
+    return Workload("statement", name, stmt=stmt, setup=setup, reset=reset, cycle=code.cycle or "")
 
 
 def _lines(given: Any) -> str:
@@ -99,19 +108,19 @@ def split_cell(cell: str) -> tuple[str, str]:
     return cell.encode()[:start].decode().rstrip("; \n"), ast.get_source_segment(cell, last) or ""
 
 
-def of_object(model: Any, opts: CodeOptions) -> Workload:
+def of_object(model: Any, code: Code) -> Workload:
     """A function or a module, pickled with its inputs. Each interpreter under test loads its own copy."""
     import cloudpickle
 
     name = getattr(model, "__name__", type(model).__name__).strip("<>")
-    if isinstance(opts.cycle, str) or (opts.reset is not None and not callable(opts.reset)):
+    if isinstance(code.cycle, str) or (code.reset is not None and not callable(code.reset)):
         raise PerfkitError(f"For {name}, `cycle` is a list of inputs, and `reset` is a function.")
-    parts = {"model": model, "inputs": opts.inputs, "cycle": opts.cycle, "reset": opts.reset}
+    parts = {"model": model, "inputs": code.inputs, "cycle": code.cycle, "reset": code.reset}
     parts = {key: value for key, value in parts.items() if value is not None}
-    if opts.inputs is None and opts.cycle is None:
+    if code.inputs is None and code.cycle is None:
         _require_no_arguments(model, name)
     try:
-        with _by_value(cloudpickle, model, opts.reset):
+        with _by_value(cloudpickle, model, code.reset):
             data = cloudpickle.dumps(parts)
     except Exception as error:  # an object's own __reduce__ may raise anything
         raise PerfkitError(

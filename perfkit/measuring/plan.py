@@ -15,6 +15,11 @@ from perfkit.details import Recipe, Revision
 from perfkit.errors import PerfkitError
 from perfkit.measuring.optimizers import arguments
 
+TIMEOUT = 1800.0  # seconds for one case in one process
+BUDGET = 120.0  # seconds for each case of a paired run
+AB_COMPILES = 6  # cold compiles for each side of a paired run
+BUILD_TIMEOUT = 4 * 3600.0
+
 _NEEDS_COMPILER = re.compile(r"(aot_)?inductor[^:]*")
 
 
@@ -81,7 +86,7 @@ class Plan:
     sides: tuple[Side, ...]  # the baseline first
     processes: int = 3  # for each case and side; an A/B run may stop sooner
     compiles: int = 1  # how many of those processes compile from a cold cache
-    timeout: float = 1800.0  # seconds that one process may take
+    timeout: float = TIMEOUT  # seconds that one process may take
     cores: tuple[int, ...] = ()  # empty for every physical core
     budget: float = 0.0  # seconds for each case of an A/B run, compilation aside
     details: dict[str, Any] = field(default_factory=dict)  # stored with the run

@@ -12,10 +12,10 @@ from perfkit.comparison import build_names
 from perfkit.comparison.answer import open_rows
 from perfkit.comparison.results import Comparison, Row, Supplement
 from perfkit.details import Recipe, RecordedSide, SearchAnswer
+from perfkit.measuring.plan import BUDGET
 from perfkit.measuring.replay import Replay
 from perfkit.measuring.repro_script import Script, side_of
 from perfkit.metrics import SEARCHABLE
-from perfkit.options import ConfirmOptions
 from perfkit.records import Run
 
 MORE_TIME = 5  # times the budget, for rows that a paired run left open
@@ -124,7 +124,7 @@ class ReproCommands(Supplement):
             words += ["--threshold", self.result.given.as_options()["threshold"]]
         if not extendable and any(row.evidence == "paired" for row in rows):  # pairing was tried, so it takes more time
             spent = max(new.details.measurement.seconds, default=0.0) if new.details.measurement else 0.0
-            words += ["--budget", str(round(MORE_TIME * max(spent, ConfirmOptions().budget)))]
+            words += ["--budget", str(round(MORE_TIME * max(spent, BUDGET)))]
         asked = [
             f'--{end}-python "${{{end.upper()}_PYTHON:?a python with the {end} build}}"'
             for end, run in (("baseline", old), ("target", new))

@@ -8,33 +8,41 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from perfkit.arguments import Location
 from perfkit.bisection.builds import SHORT, Repository, Unbuildable
 from perfkit.details import Recipe, Revision
 from perfkit.errors import PerfkitError
 from perfkit.measuring.plan import Side
-from perfkit.options import RevisionOptions
 from perfkit.privacy import redact
 from perfkit.units import listed
 
 
 class Revisions:
-    """The commits that the options mean. With no `--target-rev`, the target is the working tree."""
+    """The commits that the names mean. With no `--target-rev`, the target is the working tree."""
 
-    def __init__(self, opts: RevisionOptions, files: Sequence[str]) -> None:
-        self.repository = repository = Repository(opts.repo or _usual_folder(files), opts.build, opts.build_timeout)
-        name = opts.baseline_rev or repository.default_branch()
+    def __init__(
+        self,
+        repo: Location,
+        baseline_rev: str | None,
+        target_rev: str | None,
+        build: str,
+        build_timeout: float,
+        files: Sequence[str],
+    ) -> None:
+        self.repository = repository = Repository(repo or _usual_folder(files), build, build_timeout)
+        name = baseline_rev or repository.default_branch()
         named = repository.commit(name, "--baseline-rev")
-        target = repository.commit(opts.target_rev or "HEAD", "--target-rev")
-        baseline = named if opts.baseline_rev and opts.target_rev else repository.merge_base(name, named, target)
-        self.edits = {} if opts.target_rev else repository.edits()
+        target = repository.commit(target_rev or "HEAD", "--target-rev")
+        baseline = named if baseline_rev and target_rev else repository.merge_base(name, named, target)
+        self.edits = {} if target_rev else repository.edits()
 
         baseline_title = _title(name, baseline)
         if baseline != named:
             baseline_title = f"the merge base with {name} ({baseline[:SHORT]})"
-        target_title = _title(opts.target_rev or repository.branch() or os.environ.get("GITHUB_HEAD_REF", ""), target)
+        target_title = _title(target_rev or repository.branch() or os.environ.get("GITHUB_HEAD_REF", ""), target)
         if any(self.edits.values()):
             target_title += " with uncommitted edits"
-        shared = str(repository.top), repository.within, redact(opts.build)
+        shared = str(repository.top), repository.within, redact(build)
         self.baseline = Revision(baseline_title, baseline, False, *shared)
         self.target = Revision(target_title, target, any(self.edits.values()), *shared)
 

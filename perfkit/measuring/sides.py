@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from perfkit.arguments import Assignments, Lines, Location
 from perfkit.case import AS_IS
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError
 from perfkit.measuring import own_code, startup
 from perfkit.measuring.catalog import Workload, resolve
+from perfkit.measuring.dry_run import is_dry_run
 from perfkit.measuring.matrix import expand
+from perfkit.measuring.own_code import Code
 from perfkit.measuring.plan import Side, inductor_options, pairs
 from perfkit.measuring.revisions import Revisions
-from perfkit.options import Assignments, CodeOptions, Location, PairOptions, SideOptions
 from perfkit.worker import COMPILE_ARGUMENTS
 
 Workloads = str | os.PathLike[str] | Callable[..., Any] | Sequence[Any]
 Named = str | Workload  # a name that the catalog resolves, or code
+
+# The keywords of `ab` and `explain` that say what the sides are, but for their interpreters and environments.
+SIDE_KEYWORDS = (
+    *("baseline", "target", "baseline_stmt", "target_stmt", "baseline_options", "target_options"),
+    *("baseline_rev", "target_rev", "repo", "build"),
+)
 
 
 class Pairing(NamedTuple):
@@ -29,13 +37,13 @@ class Pairing(NamedTuple):
     same_sides: str = ""  # a warning, if nothing tells them apart
 
 
-def named_workloads(given: Sequence[Workloads], opts: CodeOptions, used_elsewhere: bool = False) -> list[Named]:
+def named_workloads(given: Sequence[Workloads], code: Code, used_elsewhere: bool = False) -> list[Named]:
     """Arguments that are names, functions, modules or lists of those, and `--stmt`, as one list."""
-    named = [one for item in given for one in _named(item, opts)]
-    if opts.stmt:
-        named.append(own_code.of_statement(opts.stmt, opts))
+    named = [one for item in given for one in _named(item, code)]
+    if code.stmt:
+        named.append(own_code.of_statement(code.stmt, code))
     if not used_elsewhere:
-        _refuse_unused(named, opts)
+        _refuse_unused(named, code)
     return _numbered(named)
 
 
@@ -54,22 +62,22 @@ def _numbered(named: Sequence[Any]) -> list[Any]:
     return found
 
 
-def _named(item: Any, opts: CodeOptions) -> list[Named]:
+def _named(item: Any, code: Code) -> list[Named]:
     if callable(item):
-        return [own_code.of_object(item, opts)]
+        return [own_code.of_object(item, code)]
     if not isinstance(item, (list, tuple)):
         return [item if isinstance(item, Workload) else str(item)]
     if len(item) == 2 and callable(item[0]) and not (callable(item[1]) or isinstance(item[1], (str, os.PathLike))):
-        return [own_code.of_object(item[0], replace(opts, inputs=item[1]))]  # as a factory returns it
-    return [one for part in item for one in _named(part, opts)]
+        return [own_code.of_object(item[0], code._replace(inputs=item[1]))]  # as a factory returns it
+    return [one for part in item for one in _named(part, code)]
 
 
-def _refuse_unused(named: Sequence[Named], opts: CodeOptions) -> None:
-    code = [one for one in named if isinstance(one, Workload)]
-    if opts.setup and not any(one.stmt for one in code):
+def _refuse_unused(named: Sequence[Named], code: Code) -> None:
+    given_as_code = [one for one in named if isinstance(one, Workload)]
+    if code.setup and not any(one.stmt for one in given_as_code):
         raise PerfkitError("--setup prepares a statement. Give that with --stmt.")
     for name in ("reset", "cycle", "inputs"):
-        if getattr(opts, name) is not None and not code:
+        if getattr(code, name) is not None and not given_as_code:
             raise PerfkitError(
                 f"`{name}` goes with --stmt, or with a function in Python. A file's function returns it, as in "
                 f"dict(model=model, {name}=...)."
@@ -94,64 +102,69 @@ def _require_compiled(recipes: Sequence[Recipe], sides: Sequence[Side]) -> None:
         )
 
 
-def side_of(
-    python: Location,
-    index_url: str | None = None,
-    env: Assignments = None,
-    options: Assignments = None,
-    flag_prefix: str = "--",
+def refuse_given(arguments: Mapping[str, Any], names: Iterable[str], why: str) -> None:
+    """Refuse the first of `names` that has a value among a public function's arguments."""
+    for name in names:
+        if arguments[name] not in (None, "", [], ()):
+            flag = name.replace("_", "-").replace("options", "option").replace("optimizers", "optimizer")
+            raise PerfkitError(f"{why} Leave out --{flag}.")
+
+
+def side_of(python: Location, index_url: str | None = None, env: Assignments = None) -> Side:
+    variables = {name: str(value) for name, value in pairs(env, "--env").items()}
+    return Side(str(python or ""), variables, index_url=index_url or "")
+
+
+def own_side(
+    end: str, shared: Side, python: Location, index_url: str | None, env: Assignments, options: Assignments
 ) -> Side:
-    variables = {name: str(value) for name, value in pairs(env, f"{flag_prefix}env").items()}
-    return Side(str(python or ""), variables, inductor_options(options, f"{flag_prefix}option"), index_url or "")
+    """The side `shared`, with what the baseline or the target has of its own. `end` says which."""
+    side = side_of(python or shared.python, index_url or shared.index_url, shared.env | pairs(env, f"--{end}-env"))
+    return replace(side, options=inductor_options(options, f"--{end}-option"))
 
 
-def sides_of(opts: SideOptions) -> tuple[Side, ...]:
-    """The builds and settings of the baseline and the target."""
-    shared_env = pairs(opts.env, "--env")
-    baseline = side_of(
-        opts.baseline_python or opts.python,
-        opts.baseline_index_url or opts.index_url,
-        shared_env | pairs(opts.baseline_env, "--baseline-env"),
-        opts.baseline_options,
-        "--baseline-",
-    )
-    target = side_of(
-        opts.target_python or opts.python,
-        opts.target_index_url or opts.index_url,
-        shared_env | pairs(opts.target_env, "--target-env"),
-        opts.target_options,
-        "--target-",
-    )
-    return baseline, target
+def own_workload(end: str, workload: Workloads | None, statement: Lines, code: Code) -> list[Named]:
+    """What the baseline or the target names for itself."""
+    named = [] if workload is None else _named(workload, code)
+    return named + ([own_code.of_statement(statement, code, f"--{end}-stmt")] if statement else [])
 
 
 def pairing_of(
-    given: Sequence[Workloads], opts: PairOptions, settings: Mapping[str, Any], build: bool = True
+    given: Sequence[Workloads], code: Code, settings: Mapping[str, Any], sides: tuple[Side, ...], own: list[list[Named]]
 ) -> Pairing:
-    """Without `build`, revisions are only looked up."""
-    sides = sides_of(opts)
-    own = [_own_workload(opts.baseline, opts.baseline_stmt, opts, "baseline")]
-    own.append(_own_workload(opts.target, opts.target_stmt, opts, "target"))
-    named = named_workloads(given, opts, used_elsewhere=any(own))
+    """The cases of a paired run, and its sides with their `own` workloads."""
+    named = named_workloads(given, code, used_elsewhere=any(own))
     if any(own):
         both = _numbered(_two_workloads(own, named, settings, sides))
-        _refuse_unused([one for one in both if one.is_code], opts)
+        _refuse_unused([one for one in both if one.is_code], code)
         sides = tuple(replace(side, workload=_recorded(one)) for side, one in zip(sides, both, strict=True))
         named = [both[1]]
     recipes = recipes_of(named, settings, sides[1])
     _require_compiled(recipes, sides)
-    same = sides[0] == sides[1]
-    if opts.baseline_rev or opts.target_rev or opts.repo:
-        require_imported([*(recipe.file for recipe in recipes), sides[0].workload.get("file", "")])
-        revisions = Revisions(opts, [recipe.file for recipe in recipes])
-        same = same and revisions.are_same
+    return Pairing(recipes, sides, _same_sides(named) if sides[0] == sides[1] else "")
+
+
+def at_revisions(
+    pairing: Pairing, repo: Location, baseline_rev: str | None, target_rev: str | None, build: str, build_timeout: float
+) -> Pairing:
+    """`pairing` with each side at its git revision, if any is named. A dry run only looks them up."""
+    if not (baseline_rev or target_rev or repo):
         if build:
-            sides = revisions.built(sides, recipes)
-        else:
-            sides = replace(sides[0], revision=revisions.baseline), replace(sides[1], revision=revisions.target)
-    elif opts.build:
-        raise PerfkitError("--build builds git revisions. Name the older one with --baseline-rev.")
-    return Pairing(recipes, sides, _same_sides(named, sides[0]) if same else "")
+            raise PerfkitError("--build builds git revisions. Name the older one with --baseline-rev.")
+        return pairing
+    recipes, sides, same_sides = pairing
+    files = [recipe.file for recipe in recipes]
+    require_imported([*files, sides[0].workload.get("file", "")])
+    revisions = Revisions(repo, baseline_rev, target_rev, build, build_timeout, files)
+    if is_dry_run():
+        sides = replace(sides[0], revision=revisions.baseline), replace(sides[1], revision=revisions.target)
+    else:
+        sides = revisions.built(sides, recipes)
+    if same_sides and revisions.are_same:
+        return Pairing(
+            recipes, sides, f"Both are {revisions.baseline.title}. Name an earlier commit with --baseline-rev."
+        )
+    return Pairing(recipes, sides)
 
 
 def require_imported(files: Sequence[str]) -> None:
@@ -160,11 +173,6 @@ def require_imported(files: Sequence[str]) -> None:
             "An object is sent as it is now, so every commit would run the same code. Give a statement that imports "
             "it instead, with --stmt and --setup."
         )
-
-
-def _own_workload(workload: Any, statement: Any, opts: CodeOptions, end: str) -> list[Named]:
-    named = [] if workload is None else _named(workload, opts)
-    return named + ([own_code.of_statement(statement, opts, f"--{end}-stmt")] if statement else [])
 
 
 def _two_workloads(
@@ -192,9 +200,7 @@ def _recorded(workload: Workload) -> dict[str, str]:
     return workload._asdict() | {"title": workload.title}
 
 
-def _same_sides(named: Sequence[Named], side: Side) -> str:
-    if side.revision:
-        return f"Both are {side.revision.title}. Name an earlier commit with --baseline-rev."
+def _same_sides(named: Sequence[Named]) -> str:
     if len(named) == 2 and all(isinstance(name, str) for name in named):
         first, second = (shlex.quote(str(name)) for name in named)
         return (

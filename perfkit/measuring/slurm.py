@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from perfkit.errors import PerfkitError
+from perfkit.errors import Interrupted, PerfkitError
 from perfkit.privacy import redact
 
 # A shared node would disturb the timing. And since Slurm 22.05, srun may not inherit the job's cores.
@@ -79,5 +79,5 @@ def wait(folder: Path, say: Callable[[str], None]) -> None:
             pause = min(1.1 * pause, LONGEST_POLL)
     except KeyboardInterrupt:
         subprocess.run(["scancel", array], capture_output=True)
-        raise KeyboardInterrupt("The Slurm jobs were cancelled. What they measured is kept for --resume.") from None
+        raise Interrupted("The Slurm jobs were cancelled. What they measured is kept for --resume.") from None
     (folder / "job").unlink()

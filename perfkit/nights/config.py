@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
+from perfkit import api
+from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.errors import PerfkitError, suggest
-from perfkit.options import CaseSettings, ColumnOptions, PairingOptions, RunOptions, ThresholdOptions, declared
+from perfkit.measuring import measure
+from perfkit.measuring.matrix import SETTINGS
 from perfkit.toml_settings import read_toml, require_tables, require_type
 
 DEFAULT = "nightly.toml"
 LEDGER = "ledger.txt"
 _PLACES = {"store": "data", "reports": "reports", "ledger": LEDGER, "site_url": ""}  # with their defaults
-_SET_BY_THE_JOB = ("name", "store", "resume", "quiet", "shard", "inputs")
+_NOT_SETTINGS = ("workloads", "name", "store", "resume", "quiet", "shard", "inputs", "details")  # of `run`
 
-THRESHOLDS = tuple(declared(ThresholdOptions))
-MEASURING = tuple(name for name in declared(RunOptions) if name not in _SET_BY_THE_JOB)
+THRESHOLDS = GivenThresholds._fields
+MEASURING = tuple(name for name in inspect.signature(measure.run).parameters if name not in _NOT_SETTINGS)
 
 
 def _job_types() -> dict[str, Any]:
@@ -32,10 +36,10 @@ def _job_types() -> dict[str, Any]:
         "confirm": bool,
         "grace_days": int,
     }
-    for group in (RunOptions, PairingOptions, ThresholdOptions, ColumnOptions):
-        types |= {name: option.type for name, option in declared(group).items() if name not in _SET_BY_THE_JOB}
+    keywords = get_type_hints(measure.ab) | get_type_hints(api.compare)
+    types |= {name: keywords[name] for name in (*MEASURING, *THRESHOLDS, "budget", "columns")}
     # A wrong value of these fails only its own job, when the cases are listed.
-    return types | dict.fromkeys(declared(CaseSettings), Any)
+    return types | dict.fromkeys(SETTINGS, Any)
 
 
 @dataclass(frozen=True)

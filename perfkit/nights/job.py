@@ -25,7 +25,7 @@ from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
 from perfkit.locations import locate
-from perfkit.measuring import confirming, measure
+from perfkit.measuring import confirming, executing, measure
 from perfkit.metrics import OK
 from perfkit.nights import ledger, site, triage
 from perfkit.nights.config import DEFAULT, MEASURING, THRESHOLDS, Config, load_config
@@ -34,7 +34,6 @@ from perfkit.nights.incidents import Incident, incident_of
 from perfkit.nights.ledger_file import editing
 from perfkit.nights.night_issue import night_issue
 from perfkit.nights.triage import Night, Results
-from perfkit.options import ConfirmOptions, NightlyOptions, takes
 from perfkit.privacy import without_folders
 from perfkit.records import Run, days_between, require_date
 from perfkit.reporting import publishing
@@ -60,13 +59,18 @@ class Nightly:
     answer: str = CANNOT_TELL  # the worst of the jobs' answers
 
 
-@takes(NightlyOptions)
-def nightly(config: str | os.PathLike[str] = DEFAULT, *, opts: NightlyOptions) -> Nightly:
-    """Do the night's work that the config file describes. Doing it again on the same day changes nothing."""
+def nightly(config: str | os.PathLike[str] = DEFAULT, *, date: str | None = None, quiet: bool = False) -> Nightly:
+    """Do the work that the file `config` describes for the night of `date`, and return what it came to.
+
+    Doing it again on the same day changes nothing.
+
+    >>> night = perfkit.nightly("nightly.toml")
+    >>> night.answer, night.news
+    """
     setup = load_config(locate(config))
-    today = require_date(opts.date, "--date") or datetime.date.today().isoformat()
+    today = require_date(date, "--date") or datetime.date.today().isoformat()
     with contextlib.chdir(setup.folder), locked(setup.store / ".nightly"):
-        jobs = [_Job(setup, job, today, opts.quiet) for job in setup.jobs]
+        jobs = [_Job(setup, job, today, quiet) for job in setup.jobs]
         with editing(setup.ledger) as events:  # a damaged ledger is refused before hours of measuring, not after
             issues = ledger.replay(events)
         for job in jobs:
@@ -265,7 +269,9 @@ class _Job:
             return False
         limits = {name: self.job[name] for name in ("budget", "timeout") if name in self.job}
         try:
-            confirming.measure_again(result, rows, store, ConfirmOptions(resume=True, quiet=self.quiet, **limits))
+            plan = confirming.plan_again(result, rows, **limits)
+            name = confirming.default_name(result, store, resume=True)
+            executing.measure_locally(plan, store, name, resume=True, quiet=self.quiet)
         except PerfkitError as error:
             self.remarks.append(f"It could not be measured again: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
             return False

@@ -4,39 +4,42 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
+from perfkit.arguments import Location
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError, suggest
 from perfkit.formats.common import text
 from perfkit.locations import locate
 from perfkit.nights import config
 from perfkit.nights.ledger import Event, Issue, dump, parse, replay
-from perfkit.options import LedgerOptions, takes
-
-PathLike = str | os.PathLike[str] | None
 
 
-@takes(LedgerOptions)
-def ledger(*, opts: LedgerOptions) -> pd.DataFrame:
-    """Every finding of the nightly job, the newest first."""
-    events = _events(_existing(opts.ledger))
+def ledger(*, ledger: Location = None) -> pd.DataFrame:
+    """Every finding of the nightly job, the newest first. `ledger` is their file, or the config that names it.
+
+    >>> perfkit.ledger().query("job == 'nightly'")
+    """
+    events = _events(_existing(ledger))
     today = datetime.date.today().isoformat()
     names = ["id", "job", "kind", "since", "fixed", "why", "link", "text"]
     rows = [(issue.state(today), *(getattr(issue, name) for name in names)) for issue in replay(events)[::-1]]
     return pd.DataFrame(rows, columns=["state", *names])
 
 
-@takes(LedgerOptions)
-def accept(id: str, why: str, link: str = "", *, opts: LedgerOptions) -> Issue:
-    """Keep a finding out of the nightly issue until it gets worse, and update the site. Its ID may be cut short."""
+def accept(id: str, why: str, link: str = "", *, ledger: Location = None) -> Issue:
+    """Keep a finding out of the nightly issue until it gets worse, update the site, and return the finding.
+
+    Its `id` may be cut short. `why` and `link` are kept in the ledger.
+
+    >>> perfkit.accept("3f2a", "The price of a correctness fix.")
+    """
     if not why.strip():
         raise PerfkitError("--why is empty. Say why the finding is acceptable, for whoever reads the ledger later.")
-    with editing(path := _existing(opts.ledger)) as events:
+    with editing(path := _existing(ledger)) as events:
         issues = {issue.id: issue for issue in replay(events)}
         matches = [issue for known, issue in issues.items() if id and known.startswith(id.lower())]
         if len(matches) != 1:
@@ -48,7 +51,7 @@ def accept(id: str, why: str, link: str = "", *, opts: LedgerOptions) -> Issue:
         # On the day of its last event, so that it counts from what was seen, whatever this machine's clock says.
         day = max(event.date for event in events if event.id == issue.id)
         events.append(Event(issue.id, day, "accepted", {"why": why, "link": link, "on": str(datetime.date.today())}))
-    setup = _config_of(opts.ledger, path)
+    setup = _config_of(ledger, path)
     if setup and setup.reports.is_dir():
         from perfkit.nights import site  # slow to import
 
@@ -58,7 +61,7 @@ def accept(id: str, why: str, link: str = "", *, opts: LedgerOptions) -> Issue:
     return next(other for other in replay(events) if other.id == issue.id)
 
 
-def _config_of(given: PathLike, ledger: Path) -> config.Config | None:
+def _config_of(given: Location, ledger: Path) -> config.Config | None:
     """The config whose ledger this is: the one that was named, the workspace's, or one beside the ledger."""
     for path in [locate(given or config.DEFAULT), locate(config.DEFAULT), *sorted(ledger.parent.glob("*.toml"))]:
         with contextlib.suppress(PerfkitError):  # a TOML file of another kind
@@ -85,7 +88,7 @@ def _events(path: Path) -> list[Event]:
         raise PerfkitError(f"{path}: {refusal}") from None
 
 
-def _existing(given: PathLike) -> Path:
+def _existing(given: Location) -> Path:
     """The ledger that is named, or the one that a named or default config file names."""
     path = locate(given or config.DEFAULT)
     if path.suffix == ".toml":

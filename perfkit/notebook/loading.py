@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from perfkit import api
-from perfkit.calling import public
+from perfkit.arguments import Assignments
 from perfkit.comparison.results import Comparison
+from perfkit.comparison.selection import NoBaseline
 from perfkit.comparison.side_by_side import SideBySide
+from perfkit.comparison.thresholds import GivenThresholds, Threshold
 from perfkit.errors import PerfkitError
 from perfkit.notebook import kernel
-from perfkit.options import CompareOptions, takes
 from perfkit.records import Notice
 from perfkit.reporting import handover
 from perfkit.shipped import EXAMPLES
-from perfkit.store import Store
+from perfkit.store import Store, StoreLike
 from perfkit.trends import tracking
 from perfkit.trends.history import History
 
-MODULE = "perfkit.notebook"
 EXAMPLE_HISTORY = EXAMPLES / "example-history.csv"
 EXAMPLE_RUNS = 4  # of the example history, to stand side by side
 SYNTHETIC = Notice("synthetic", "This example is synthetic: random numbers with planted changes. Nothing was measured.")
@@ -48,9 +48,11 @@ def comparison(baseline: Any, target: Any, store: Any, example: str, options: di
         runs = ["latest" if target is None else target]
     else:
         runs, folder = [example], EXAMPLES
-    result = api.compare_or_show_alone(runs, CompareOptions(store=folder, **options, given=options))
-    assert isinstance(result, Comparison)
-    return result
+    try:
+        return api.compare(*runs, store=folder, **options)
+    except NoBaseline as lack:
+        assert lack.target
+        return api.alone(lack.target, Store(folder), options.get("only"))
 
 
 def investigated(target: Any, store: Any, example: str) -> Comparison:
@@ -72,22 +74,34 @@ def past(target: Any, since: Any, store: Any, options: dict[str, Any]) -> Histor
     return found
 
 
-def entry_point(load: Any) -> Any:
-    return kernel.starts_notebook(public(load, MODULE))
+def _compare_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `perfkit.compare` that a notebook sets, but for the store."""
+    names = (*GivenThresholds._fields, "only", "baseline_backend", "target_backend", "columns")
+    return {name: arguments[name] for name in names if arguments[name] is not None}
 
 
-@entry_point
-@takes(CompareOptions)
+@kernel.starts_notebook
 def load_comparison(
-    baseline: Any = None, target: Any = None, *, example: str = "example-inductor", opts: CompareOptions
+    baseline: Any = None,
+    target: Any = None,
+    *,
+    example: str = "example-inductor",
+    threshold: Threshold = None,
+    compile_threshold: Threshold = None,
+    memory_threshold: Threshold = None,
+    count_threshold: Threshold = None,
+    only: Assignments = None,
+    baseline_backend: str | None = None,
+    target_backend: str | None = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
 ) -> Comparison:
     """As `perfkit.compare`, but either run may be None, and a run with no baseline is shown on its own."""
     kernel.dress()
-    options = {name: value for name, value in opts.given.items() if name != "store"}
-    return comparison(baseline, target, opts.store, example, options)
+    return comparison(baseline, target, store, example, _compare_options(locals()))
 
 
-@entry_point
+@kernel.starts_notebook
 def load_run(target: Any = None, *, store: Any = None, only: Any = None) -> Comparison:
     """One run on its own, as a comparison with no baseline. With no `target`: the latest, or else the example."""
     kernel.dress()
@@ -100,12 +114,24 @@ def load_run(target: Any = None, *, store: Any = None, only: Any = None) -> Comp
     return api.alone(api.load("latest" if target is None else target, store=folder), Store(folder), only)
 
 
-@entry_point
-@takes(CompareOptions)
-def load_runs(runs: Any = None, *, opts: CompareOptions) -> SideBySide:
+@kernel.starts_notebook
+def load_runs(
+    runs: Any = None,
+    *,
+    threshold: Threshold = None,
+    compile_threshold: Threshold = None,
+    memory_threshold: Threshold = None,
+    count_threshold: Threshold = None,
+    only: Assignments = None,
+    baseline_backend: str | None = None,
+    target_backend: str | None = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
+) -> SideBySide:
     """Several runs, each against the first. With none: some nights of the synthetic example."""
     kernel.dress()
-    if handed := handover.subject_named(SideBySide, {"runs": runs, **opts.given}):
+    options = _compare_options(locals())
+    if handed := handover.subject_named(SideBySide, {"runs": runs, "store": store} | options):
         return handed
     if runs is None:
         nights = api.read([str(EXAMPLE_HISTORY)])
@@ -113,18 +139,18 @@ def load_runs(runs: Any = None, *, opts: CompareOptions) -> SideBySide:
         runs[0] = replace(runs[0], notices=(SYNTHETIC,))
     if not isinstance(runs, (list, tuple)) or len(runs) < 2:
         raise PerfkitError(f'`runs` cannot be {runs!r}. Give a list of two or more, such as ["monday", "tuesday"].')
-    result = api.compare(*runs, **{**opts.given, "store": store_of(opts.store)})
+    result = api.compare(*runs, store=store_of(store), **options)
     return result if isinstance(result, SideBySide) else SideBySide([result])
 
 
-@entry_point
+@kernel.starts_notebook
 def load_investigation(target: Any = None, *, store: Any = None) -> Comparison:
     """A run of `explain` or `bisect`. With no `target`: the latest in the store that is named, else the example."""
     kernel.dress()
     return investigated(target, store, "example-explanation")
 
 
-@entry_point
+@kernel.starts_notebook
 def load_history(
     target: Any = None, *, since: Any = None, store: Any = None, threshold: Any = None, only: Any = None
 ) -> History:

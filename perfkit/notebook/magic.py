@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import shlex
 from typing import Any
 
-import typer
+import click
 
 import perfkit
-from perfkit.cli.app import app
+from perfkit.cli import measure_commands
+from perfkit.cli.app import given_on_line
 from perfkit.errors import PerfkitError
 from perfkit.measuring.own_code import split_cell
-from perfkit.options import AbOptions, RunOptions, declared
 
 
 def perfkit_magic(line: str, cell: str) -> Any:
@@ -23,26 +24,20 @@ def perfkit_magic(line: str, cell: str) -> Any:
     options = _options(line)
     setup, statement = split_cell(cell)
     options |= {"setup": [*options.get("setup", []), setup], "stmt": statement}
-    paired = options.keys() - declared(RunOptions).keys()
-    try:
-        return perfkit.ab(**options) if paired else perfkit.run(**options)
-    except PerfkitError as error:
-        error.in_python = ""  # the line has flags, as a shell does
-        raise
+    paired = options.keys() - inspect.signature(perfkit.run).parameters.keys()
+    return perfkit.ab(**options) if paired else perfkit.run(**options)
 
 
 def _options(line: str) -> dict[str, Any]:
-    command = typer.main.get_command(app).commands["ab"]  # type: ignore[attr-defined]
     try:
-        parsed = command.make_context("%%perfkit", shlex.split(line, comments=True)).params
-    except typer.Exit:  # after --help
+        given = given_on_line(measure_commands.ab.make_context("%%perfkit", shlex.split(line, comments=True)))
+    except click.exceptions.Exit:  # after --help
         raise PerfkitError("Nothing was measured. Leave out --help to measure the cell.") from None
-    except Exception as error:  # typer does not export the class of its usage errors
-        said = error.format_message() if hasattr(error, "format_message") else f"{error}."
+    except (click.UsageError, ValueError) as error:
+        said = error.format_message() if isinstance(error, click.UsageError) else f"{error}."
         raise PerfkitError(f"In the line of %%perfkit: {said} It takes the options of `run` and `ab`.") from None
-    defaults = {parameter.name: parameter.default for parameter in command.params}
-    given = {name: value for name, value in parsed.items() if value not in (None, (), []) and value != defaults[name]}
-    if unfit := sorted(given.keys() - (declared(AbOptions).keys() - {"stmt"})):
+    allowed = inspect.signature(perfkit.ab).parameters.keys() - {"workloads", "stmt"}
+    if unfit := sorted(given.keys() - allowed):
         what = "no workload, since the cell is one" if unfit[0] == "workloads" else f"no --{unfit[0].replace('_', '-')}"
         raise PerfkitError(f"%%perfkit takes {what}. Leave it out.")
     return given

@@ -10,7 +10,6 @@ from typing import Any
 from IPython.display import HTML
 
 from perfkit import api
-from perfkit.calling import public
 from perfkit.comparison.results import Comparison
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.diagnosis.investigation import trace_links
@@ -21,7 +20,6 @@ from perfkit.trends import tracking
 from perfkit.trends.history import History
 
 
-@public
 def share(result: Comparison | SideBySide | History, *, out: publishing.Folder = None) -> HTML | None:
     """Write the report of `result`, and link to its page and its issue text.
 

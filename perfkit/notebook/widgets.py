@@ -13,12 +13,11 @@ from IPython.display import display
 from matplotlib import pyplot
 
 from perfkit import api
-from perfkit.calling import in_python
 from perfkit.comparison.narrowing import Only
+from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.errors import PerfkitError, choose
 from perfkit.notebook import kernel, loading
 from perfkit.notebook.sections import shown
-from perfkit.options import ThresholdOptions, declared
 from perfkit.reporting import drawing, pieces
 from perfkit.reporting.markup import one_line
 from perfkit.reporting.styling import style
@@ -30,7 +29,7 @@ _LAYOUT = {"width": "max-content", "max_width": "100%"}
 _NEXT = "To show your choice, use Run > Run Selected Cell and All Below in the next cell. Run All discards your choice."
 
 
-@loading.entry_point
+@kernel.starts_notebook
 def pickers(*names: str) -> Any:
     """Show the store's runs, and a list for each of `baseline`, `target`, `runs` and `suite` that is named.
 
@@ -100,11 +99,11 @@ def _preview(parameters: Mapping[str, Any], names: tuple[str, ...]) -> str:
     """The headline of what was picked, where that is a comparison of two runs."""
     if "baseline" not in names or (parameters.get("baseline") is None and parameters.get("target") is None):
         return ""
-    options = {name: parameters.get(name) for name in ("only", *declared(ThresholdOptions))}
+    options = {name: parameters.get(name) for name in ("only", *GivenThresholds._fields)}
     try:
         result = loading.comparison(parameters["baseline"], parameters["target"], parameters.get("store"), "", options)
     except PerfkitError as error:
-        return pieces.quiet(in_python(error.in_shell))
+        return pieces.quiet(str(error))
     return pieces.heading(f"{result.target.name}: {result.headline()}")
 
 

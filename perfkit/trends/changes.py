@@ -38,6 +38,8 @@ def find_steps(frame: pd.DataFrame, *, threshold: float | str = thresholds.STEP,
     `position` is the first run at the new level, and `ratio` is new / old. A change that nearly all series share is
     one row, whose series is "(common shift)". Slow drift stands where it began. `kinds` adds a column that tells these
     apart. Values that are missing or not above 0 are gaps, and repeated ones are averaged.
+
+    >>> perfkit.find_steps(pd.DataFrame({"series": "resnet", "position": range(20), "value": [1.0] * 10 + [1.2] * 10}))
     """
     if missing := [name for name in ("series", "position", "value") if name not in getattr(frame, "columns", ())]:
         raise PerfkitError(f"find_steps takes a DataFrame of series, position and value; this lacks {missing[0]}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import itertools
 import os
 from dataclasses import replace
@@ -10,16 +11,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from perfkit.arguments import Assignments
 from perfkit.comparison import earlier_runs, thresholds
 from perfkit.comparison.narrowing import Only
 from perfkit.comparison.selection import RunFinder, RunLike, is_results
-from perfkit.comparison.thresholds import fraction
+from perfkit.comparison.thresholds import Threshold, fraction
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
-from perfkit.options import HistoryOptions, MarkBadOptions, takes
 from perfkit.records import Notice, require_date
 from perfkit.reporting.publishing import PAGE, Contents, Folder, report_folder, write_page
-from perfkit.store import Store
+from perfkit.store import Store, StoreLike
 from perfkit.trends import change_list
 from perfkit.trends.history import History
 from perfkit.units import count, listed
@@ -30,26 +31,36 @@ _LEFT_OUT = {  # a run's origin -> why a history leaves it out
 }
 
 
-@takes(HistoryOptions)
-def history(source: RunLike | None = None, *, opts: HistoryOptions) -> History:
-    """The store's runs side by side, with their steps since a date.
+def history(
+    source: RunLike | None = None,
+    *,
+    since: str | int | datetime.date | None = None,
+    threshold: Threshold = None,
+    only: Assignments = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
+) -> History:
+    """The `History` of the store's runs, with their lasting changes of `threshold` or more from the date `since` on.
 
     `source` may be a stored run, for that run and those like it before it; or files or a DataFrame of dated results.
+    `only` and `columns` are as for `compare`.
+
+    >>> perfkit.history(since="2026-08-01", only={"suite": "torchbench"})
     """
-    opened, only = Store(opts.store), Only.parse(opts.only)
+    opened, narrowing = Store(store), Only.parse(only)
     problems: list[str] = []
     options = {
-        "since": require_date(opts.since, "--since"),
-        "threshold": thresholds.STEP if opts.threshold is None else fraction(opts.threshold, "--threshold"),
-        "asked": {"source": source, "store": str(opened.path), "threshold": opts.threshold, "only": only.globs or None},
+        "since": require_date(since, "--since"),
+        "threshold": thresholds.STEP if threshold is None else fraction(threshold, "--threshold"),
+        "asked": {"source": source, "store": str(opened.path), "threshold": threshold, "only": narrowing.globs or None},
     }
     if is_results(source, opened):
-        runs = read([source if isinstance(source, pd.DataFrame) else str(source)], columns=opts.columns)
+        runs = read([source if isinstance(source, pd.DataFrame) else str(source)], columns=columns)
         if len(runs) > 1 and not all(run.date for run in runs):
             undated = next(run.name for run in runs if not run.date)
             raise PerfkitError(f"{undated} has no date, so it has no place in a history. Put the date in its name.")
         notices = list(dict.fromkeys(notice for run in runs for notice in run.notices))
-        return _narrowed(History.of(((run, run.summary()) for run in runs), notices=notices, **options), only)
+        return _narrowed(History.of(((run, run.summary()) for run in runs), notices=notices, **options), narrowing)
     entries, last = earlier_runs.nightlies(opened), []
     if source is not None:
         run = RunFinder(opened, read).one(source)
@@ -57,7 +68,7 @@ def history(source: RunLike | None = None, *, opts: HistoryOptions) -> History:
     elif not entries:
         raise PerfkitError(_why_no_history(opened))
     summaries = ((entry.header, summary) for entry, summary in earlier_runs.readable(reversed(entries), problems))
-    found = _narrowed(History.of(itertools.chain(summaries, last), **options), only)
+    found = _narrowed(History.of(itertools.chain(summaries, last), **options), narrowing)
     found.notices += [Notice("damaged_run", problem) for problem in [*opened.problems.values(), *problems]]
     if bad := [f"{name} ({why})" for name, why in opened.bad.items()]:
         found.notices.append(
@@ -91,30 +102,41 @@ def _why_no_history(store: Store) -> str:
     )
 
 
-@takes(MarkBadOptions)
-def mark_bad(run: RunLike, why: str = "", *, opts: MarkBadOptions) -> str:
-    """Leave a stored run out of histories and baselines, or with `undo` take it back. Returns its name."""
-    opened = Store(opts.store)
+def mark_bad(run: RunLike, why: str = "", *, undo: bool = False, store: StoreLike = None) -> str:
+    """Leave a stored run out of histories and baselines, or with `undo` take it back. Returns its name.
+
+    >>> perfkit.mark_bad("tuesday", "A backup was running.")
+    """
+    opened = Store(store)
     name = str(run) if opened.find(str(run)) else RunFinder(opened, read).one(run).name
     if not opened.find(name):
         raise PerfkitError(f"{run} is not in {opened.path}, and only a stored run can be marked. See `perfkit runs`.")
-    if opts.undo and name not in opened.bad:
+    if undo and name not in opened.bad:
         raise PerfkitError(f"{name} is not marked bad. `perfkit runs` shows which are.")
-    opened.mark(name, None if opts.undo else why.strip() or "no reason given")
+    opened.mark(name, None if undo else why.strip() or "no reason given")
     return name
 
 
-@takes(HistoryOptions)
 def history_report(
     source: str | os.PathLike[str] | None = None,
     *,
     notebook: Folder = None,
     out: Folder = None,
     issue: bool = True,
-    opts: HistoryOptions,
+    since: str | int | datetime.date | None = None,
+    threshold: Threshold = None,
+    only: Assignments = None,
+    columns: Assignments = None,
+    store: StoreLike = None,
 ) -> Path:
-    """Write the page of `perfkit.history(source)`, with changes.csv and issue.md beside it, and return its path."""
-    return publish_history(history(source, **opts.given), report_folder(out, "history"), notebook, issue)
+    """Write the page of a history into `out`, with changes.csv beside it, and return the page's path.
+
+    `notebook` makes the page, and `issue` adds issue.md. The other arguments are those of `history`.
+
+    >>> perfkit.history_report(since="2026-08-01", out="reports/august")
+    """
+    found = history(source, since=since, threshold=threshold, only=only, columns=columns, store=store)
+    return publish_history(found, report_folder(out, "history"), notebook, issue)
 
 
 def publish_history(found: History, folder: Path, notebook: Folder = None, issue: bool = True) -> Path:

@@ -15,7 +15,10 @@ _GIT_FILES = {".gitignore": "/data/\n/reports/\n.ipynb_checkpoints/\n", ".gitatt
 
 
 def init(folder: str | os.PathLike[str] = ".") -> list[Path]:
-    """Make a workspace of notebooks, examples and a nightly config, and return what is new. Nothing is replaced."""
+    """Make a workspace of notebooks, examples and a nightly config, and return what is new. Nothing is replaced.
+
+    >>> perfkit.init("perf")
+    """
     home = Path(folder).expanduser()
     if home.exists() and not home.is_dir():
         raise PerfkitError(f"{home} is a file. Name a folder, which need not exist yet.")

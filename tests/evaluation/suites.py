@@ -19,13 +19,13 @@ from perfkit.case import Case, Key
 from perfkit.comparison.comparing import NOTHING_GIVEN, unsettled
 from perfkit.comparison.evidence import Past, weigh
 from perfkit.comparison.results import Comparison
+from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import paired_defaults
 from perfkit.comparison.verdicts import judge
 from perfkit.details import Recipe
 from perfkit.measuring import schedule
 from perfkit.measuring.journal import TrialRecord
-from perfkit.measuring.plan import Plan, Side
-from perfkit.options import AbOptions
+from perfkit.measuring.plan import BUDGET, Plan, Side
 from perfkit.records import Run, table
 from perfkit.values import Level
 
@@ -43,8 +43,7 @@ def simulate(seed, cases, slower, between, rounds):
     truth[rng.choice(cases, slower, replace=False)] = 0.10
     keys = [Key(Case(model=f"m{index}"), "eager", "latency") for index in range(cases)]
     recipes = tuple(Recipe(key.case, {"eager": "eager"}) for key in keys)
-    defaults = AbOptions()
-    plan = Plan(recipes, (Side(), Side()), defaults.processes, 0, budget=defaults.budget)
+    plan = Plan(recipes, (Side(), Side()), MOST_PAIRS, 0, budget=BUDGET)
     old, new = ([{} for _ in keys] for _ in range(2))
     records, result = [], None
     for process in itertools.count():
