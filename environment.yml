@@ -20,6 +20,7 @@ dependencies:
   - seaborn-base
   - click>=8.2
   - rich
+  - lazy_loader
   - lxml
   - pyyaml
   - cloudpickle

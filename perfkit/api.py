@@ -1,6 +1,6 @@
-"""`load`, `compare` and `report`: the core, with the features plugged into it.
+"""`load`, `compare` and `report`: the core, with the readers, the store and the features handed to it.
 
-The core imports no feature. It is handed the readers, what earlier runs say and the supplements here.
+What only some comparisons need is imported when it is needed, so that a plain one starts quickly.
 """
 
 from __future__ import annotations
@@ -10,32 +10,28 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
 from perfkit.arguments import Assignments, Location
-from perfkit.bisection.audit import Audit
-from perfkit.bisection.search_report import SearchReport
+from perfkit.comparison import earlier_runs
 from perfkit.comparison.across_backends import across_backends, is_across_backends
-from perfkit.comparison.comparing import compare_runs, narrowed
+from perfkit.comparison.comparing import Comparison, Supplement, compare_runs
 from perfkit.comparison.narrowing import Only
-from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import NoBaseline, RunFinder, RunLike, confirmation_of, names_of
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.comparison.thresholds import GivenThresholds, Threshold
-from perfkit.diagnosis.cause_tables import Explanation
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.formats.declarations import Declarations
 from perfkit.formats.reading import read
-from perfkit.measuring.repro_commands import ReproCommands
 from perfkit.records import Notice, Run, require_date, table
-from perfkit.reporting.publishing import Report, name_of, publish, report_folder, shows_one_run
 from perfkit.store import Store, StoreLike
-from perfkit.trends.recent_runs import RecentRuns
 
-SUPPLEMENTS: tuple[Any, ...] = (Explanation.of, SearchReport.of, Audit.of, ReproCommands)
+if TYPE_CHECKING:
+    from perfkit.reporting.publishing import Report
+    from perfkit.trends.recent_runs import RecentRuns
 
 
 def finder(store: StoreLike, columns: Assignments = None) -> RunFinder:
@@ -129,9 +125,7 @@ def compare(
 
 def alone(run: Run, store: Store, only: Assignments = None) -> Comparison:
     """A run on its own, as the comparison with an empty one."""
-    result = compare_runs(Run(table([])), run)
-    result.store = store.path
-    return narrowed(result, Only.parse(only))
+    return replace(compare_runs(Run(table([])), run), store=store.path).where(**Only.parse(only).globs)
 
 
 def _named(baseline: RunLike, target: RunLike | None, more: Sequence[RunLike]) -> list[Any]:
@@ -151,7 +145,7 @@ def _two_compared(
     runs, given = finder_and_thresholds(baseline, store, thresholds, columns)
     passed_on = baseline if isinstance(baseline, Comparison) and target is None else None
     if passed_on and not passed_on.has_baseline:
-        return narrowed(passed_on, only)
+        return passed_on.where(**only.globs)
     if target is None and not passed_on and (baseline_backend or target_backend):
         old = new = runs.one(baseline)
     else:
@@ -161,7 +155,9 @@ def _two_compared(
         new = declared.applied(new)
         old = new.baseline if carried and new.baseline else declared.applied(old)
     result = compare_in(runs.store, *across_backends(old, new, baseline_backend, target_backend), given)
-    return narrowed(narrowed(result, passed_on.only) if passed_on else result, only)
+    if passed_on:
+        result = result.where(**passed_on.only.globs)
+    return result.where(**only.globs)
 
 
 def finder_and_thresholds(
@@ -182,24 +178,69 @@ def compare_in(
     Without `confirmed`, a paired run that confirms it is left out. `recent` saves reading the earlier runs again.
     """
     confirmation = confirmation_of(old, new, store) if confirmed else None
-    supplements = SUPPLEMENTS
-    if is_across_backends(old):
-        recent, supplements = None, ()  # earlier nights say nothing of this, and there is no commit to look for
-    elif new.origin in ("paired", "published") and new.baseline is old:
-        recent = None  # it carries its own baseline, and has no place among the nights
-    else:
-        recent = recent or RecentRuns(new, store, given)
-    past = recent.past(old) if recent else None
-    result = compare_runs(old, new, given, confirmation=confirmation, past=past, supplements=supplements)
-    result.store = store.path
-    if recent:
-        result.ranges = recent.ranges(result)
+    carries_baseline = new.origin in ("paired", "published") and new.baseline is old
+    if carries_baseline or is_across_backends(old):
+        recent = None  # it has no place among the nights
+    elif recent is None and earlier_runs.alike(new, store):
+        from perfkit.trends.recent_runs import RecentRuns
+
+        recent = RecentRuns(new, store, given)
+    result = compare_runs(old, new, given, past=recent.past(old) if recent else None, confirmation=confirmation)
+
     bad = store.bad
-    for run in (old, new):
-        if run.created and run.name in bad:
-            result.warnings.append(Notice("marked_bad", f"{run.name} is marked bad: {bad[run.name]}."))
-    result.warnings += [Notice("damaged_run", problem) for problem in (store.problems | store.passed_over).values()]
-    return result
+    marked = [run.name for run in (old, new) if run.created and run.name in bad]
+    notices = [Notice("marked_bad", f"{name} is marked bad: {bad[name]}.") for name in marked]
+    notices += [Notice("damaged_run", problem) for problem in (store.problems | store.passed_over).values()]
+    return replace(
+        result,
+        notices=(*result.notices, *notices),
+        store=store.path,
+        ranges=recent.ranges(result) if recent else {},
+        supplements_of=supplements_of,
+    )
+
+
+def supplements_of(result: Comparison) -> list[Supplement]:
+    """What the features add to a comparison. Where two disagree, the first counts."""
+    if is_across_backends(result.baseline):
+        return []  # no build differs, so there is no commit to look for
+    details = result.target.details
+    found: list[Supplement | None] = []
+    if details.explains:
+        from perfkit.diagnosis.cause_tables import Explanation
+
+        found.append(Explanation.of(result))
+    if result.searched:
+        from perfkit.bisection.search_report import SearchReport
+
+        found.append(SearchReport(result))
+    if details.source_text.bisection:
+        from perfkit.bisection.audit import Audit
+
+        found.append(Audit(result))
+    return [supplement for supplement in [*found, _Commands(result)] if supplement]
+
+
+class _Commands(Supplement):
+    """The commands that measure rows again."""
+
+    def __init__(self, result: Comparison) -> None:
+        self.result = result
+
+    def settling_command(self, rows: pd.DataFrame) -> str:
+        from perfkit.measuring.repro_commands import settling_command
+
+        return settling_command(self.result, rows)
+
+    def commands(self, most: int | None = None) -> dict[str, list[str]]:
+        from perfkit.measuring.repro_commands import commands
+
+        return commands(self.result, most)
+
+    def why_no_commands(self) -> str:
+        from perfkit.measuring.repro_commands import why_no_commands
+
+        return why_no_commands(self.result)
 
 
 def report(
@@ -227,6 +268,8 @@ def report(
 
     >>> perfkit.report("monday", "tuesday", out="reports/tuesday").path
     """
+    from perfkit.reporting.publishing import name_of, publish, report_folder, shows_one_run
+
     named = _named(baseline, target, more)
     result: Comparison | SideBySide
     if len(named) == 1 and not isinstance(baseline, (Comparison, SideBySide)) and shows_one_run(notebook):

@@ -205,42 +205,42 @@ Record = TypeVar("Record")
 _field_types: Callable[[Any], dict[str, Any]] = functools.cache(get_type_hints)
 
 
-class Details(dict[str, Any]):
-    """The stored dictionary, read once into attributes. A record that the run does not have is None.
-
-    Released programs may index it. perfkit itself uses the attributes, and `adding` to make a changed copy.
-    """
+class Details:
+    """The `details` of run.json, read once into attributes. A record that the run does not have is None."""
 
     def __init__(self, stored: Mapping[str, Any] | None = None) -> None:
-        super().__init__(stored or {})
+        self.stored = dict(stored or {})  # as JSON values, with the keys that are not known here
         self.measurement = self._record(Measurement) if self._field("executable", str) else None
         self.source_text = self._record(SourceText)
         self.confirms: Confirmation | None = self._field("confirms", Confirmation)
         self.shard: ShardOf | None = self._field("shard", ShardOf)
         self.search: SearchRecord | None = self._field("search", SearchRecord)
-        self.note = str(self.get("note", ""))  # a sentence that every report shows
-        self.same_sides = str(self.get("same_sides", ""))  # for an A/B run of a side against itself, what to do instead
-        self.job = str(self.get("job", ""))  # the nightly job that made or imported it
-        self.stands_for = str(self.get("stands_for", ""))  # the run that a merge with missing shards is short of
-        self.explains = str(self.get("explains", ""))  # the backend that `explain` looked into
+        self.note = self._text("note")  # a sentence that every report shows
+        self.same_sides = self._text("same_sides")  # for an A/B run of a side against itself, what to do instead
+        self.job = self._text("job")  # the nightly job that made or imported it
+        self.stands_for = self._text("stands_for")  # the run that a merge with missing shards is short of
+        self.explains = self._text("explains")  # the backend that `explain` looked into
         self.nights: int = self._field("nights", int) or 1  # how many runs a rolling baseline is the median of
+
+    def _text(self, name: str) -> str:
+        return str(self.stored.get(name, ""))
 
     def _field(self, name: str, form: Any) -> Any:
         """None if it is missing or has another form: a program may store details of its own under any name."""
-        if name not in self:
+        if name not in self.stored:
             return None
         try:
-            return msgspec.convert(self[name], form)
+            return msgspec.convert(self.stored[name], form)
         except msgspec.ValidationError:
             return None
 
     def _record(self, record: type[Record]) -> Record:
-        """One whose fields are keys of the dictionary itself."""
+        """One whose fields are keys of `stored` itself."""
         found = {name: self._field(name, form) for name, form in _field_types(record).items()}
         return record(**{name: value for name, value in found.items() if value is not None})
 
     def adding(self, measurement: Measurement | None = None, **named: Any) -> Details:
         """A copy with these attributes set. One that is given as None or as empty text is taken out."""
         given = msgspec.to_builtins(measurement or {}) | msgspec.to_builtins(named)
-        kept = {name: value for name, value in self.items() if name not in given}
+        kept = {name: value for name, value in self.stored.items() if name not in given}
         return Details(kept | {name: value for name, value in given.items() if value not in (None, "")})

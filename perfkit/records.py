@@ -10,18 +10,26 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, KEY, Case
+from perfkit.case import EAGER, KEY, Case, cases_in
 from perfkit.details import Details
 from perfkit.errors import PerfkitError
 from perfkit.metrics import DOUBT, INTERLEAVED, OK, metric_info
 from perfkit.privacy import screen
-from perfkit.values import keys_in, levels_of, reduce_run
+from perfkit.results import (
+    MEASURED,
+    measured,
+    summarise,
+    with_failures_spread,
+    with_speedups,
+    without_implied_eager_failures,
+)
+from perfkit.units import MISSING, show
 
 MOST_COMPILE_THREADS = 32  # a measured run compiles on a thread for each core, up to Inductor's own limit
 _CHUNK = 20_000
@@ -79,20 +87,10 @@ def _csv_lines(samples: pd.DataFrame) -> Iterator[str]:
         yield from ("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").splitlines()
 
 
-def cases_in(rows: pd.DataFrame) -> set[Case]:
-    return set(map(Case._make, set(zip(*(rows[name].tolist() for name in CASE), strict=True))))
-
-
 def kind_of(samples: pd.DataFrame) -> str:
-    """The report that suits a table whose source does not settle it."""
-    compiled = set(samples["backend"]) - {EAGER, ""}
-    if set(samples["mode"]) == {"optimizer"}:
-        return "optim"
-    if len(compiled) > 1:
-        return "blade"
-    if compiled == {"jit"}:
-        return "torchbench"
-    return "inductor" if compiled else "plain"
+    """The kind of a table that is in no upstream's format. Both kinds have the same thresholds."""
+    is_of_models = ~samples["backend"].isin([EAGER, ""]) | (samples["mode"] == "optimizer")
+    return "inductor" if is_of_models.any() else "plain"
 
 
 class Notice(NamedTuple):
@@ -108,7 +106,7 @@ class Run:
 
     samples: pd.DataFrame = field(repr=False)
     name: str = ""
-    kind: str = "plain"  # the report that suits it: inductor, torchbench, optim, blade or plain
+    kind: str = "plain"  # the upstream whose thresholds it has: inductor, torchbench, optim, blade or plain
     origin: str = "imported"  # measured, paired, imported, or published (only the rows that a report flagged)
     date: str = ""  # the nightly's date, else the day of measuring, as YYYY-MM-DD; empty if unknown
     created: str = ""  # when it was stored
@@ -121,10 +119,6 @@ class Run:
     details: Details = field(default_factory=Details, repr=False)  # what only some kinds of run have
     baseline: Run | None = field(default=None, repr=False)  # the other side of an A/B run or a published report
     files: dict[str, str] = field(default_factory=dict, repr=False)  # name -> text: what `explain` saw, and its trace
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.details, Details):  # programs may give the plain dictionary of run.json
-            object.__setattr__(self, "details", Details(self.details))
 
     @property
     def day(self) -> str:
@@ -148,7 +142,7 @@ class Run:
     def describe(self) -> dict[str, Any]:
         """Everything but the samples and the files, as JSON values."""
         info = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in ("samples", "files")}
-        return {**info, "baseline": self.baseline and self.baseline.describe()}
+        return {**info, "details": self.details.stored, "baseline": self.baseline and self.baseline.describe()}
 
     def fingerprint(self) -> str:
         """Equal for two runs that hold the same results, whatever they are called and wherever they were read."""
@@ -164,39 +158,39 @@ class Run:
     def cases(self) -> set[Case]:
         return cases_in(self.samples)
 
+    def results(self, speedups: bool = True) -> pd.DataFrame:
+        """One row for each case, backend and metric, with the speedups that its latencies imply.
+
+        `perfkit/results.py` describes the columns.
+        """
+        samples = with_speedups(self.samples) if speedups and self.origin != "published" else self.samples
+        results = summarise(samples)
+        if self.kind == "inductor" and self.origin == "imported":
+            return without_implied_eager_failures(results)
+        return results
+
     def summary(self) -> pd.DataFrame:
         """One row per case, backend and metric: the median of the processes' medians, and the last status."""
-        facts = ["batch_size", "unit", "better", "hardware", "status", "reason"]
-        columns = [*KEY, *facts, "value"]
-        samples = self.samples[~self.samples["metric"].isin(("probe", INTERLEAVED, DOUBT))].reset_index(drop=True)
-        is_plain = (samples["status"] == OK) & (samples["reason"] == "") & (samples["value"].abs() < math.inf)
-        is_plain &= ~samples.duplicated(KEY, keep=False)  # such a row is its own summary
-        plain, others = samples.loc[is_plain, columns], samples[~is_plain]
-        firsts = others.drop_duplicates(KEY)
-        places = dict(zip(keys_in(firsts), firsts.index, strict=True))
-        levels = reduce_run(replace(self, samples=others))
-        rows = [
-            (*key.case, key.backend, key.metric, *(getattr(level, name) for name in facts))
-            + (level.value if level.status == OK else None,)
-            for key, level in levels.items()
-        ]
-        types = {name: type(COLUMNS[name]) for name in columns}
-        reduced = pd.DataFrame(rows, columns=columns, index=[places[key] for key in levels]).astype(types)
-        plain = plain.assign(better=plain["better"].replace("", "lower")).astype(types)
-        return pd.concat([plain, reduced]).sort_index().reset_index(drop=True).astype(types)
+        results = self.results(speedups=False)
+        results = results[~results.metric.isin(("probe", INTERLEAVED, DOUBT))].reset_index(drop=True)
+        facts = results[[*KEY, "batch_size", "unit", "better", "hardware", "status", "reason"]]
+        return facts.assign(better=facts.better.replace("", "lower"), value=results.value.where(results.status == OK))
+
+    def measured(self) -> pd.DataFrame:
+        """One row for each case and backend: its latency, speedup, compile time and memory."""
+        return measured(with_failures_spread(self.results()))
 
     def _repr_html_(self) -> str:
         about = ", ".join(filter(None, [self.date, self.software.get("torch"), self.machine.get("cpu")]))
+        notices = "".join(f"<p>{html.escape(notice.text)}</p>" for notice in self.notices)
         if self.origin == "measured":
-            from perfkit.comparison.frames import measured  # these import the records
-            from perfkit.reporting.styling import style
-
-            notices = "".join(f"<p>{html.escape(notice.text)}</p>" for notice in self.notices)
-            times = style(measured(levels_of(self))).to_html()
-            return f"<p><b>{html.escape(self.name)}</b> {html.escape(about)}</p>{notices}{times}"
-        shown = self.summary().drop(columns=["better", "hardware"])
-        shown = shown.loc[:, (shown != "").any()]
-        return f"<p><b>{html.escape(self.name)}</b> {html.escape(about)}</p>{shown.to_html(index=False, na_rep='')}"
+            shown = self.measured()
+            for metric in MEASURED:
+                shown[metric] = [show(value, metric_info(metric).unit) for value in shown[metric]]
+        else:
+            shown = self.summary().drop(columns=["better", "hardware"])
+        table = shown.loc[:, ~shown.isin(["", MISSING]).all()].to_html(index=False, na_rep="")
+        return f"<p><b>{html.escape(self.name)}</b> {html.escape(about)}</p>{notices}{table}"
 
 
 _DATE = re.compile(r"(?:(?<=dev)|(?<![0-9a-z.]))(20\d\d)([-_/.]?)(\d\d)\2(\d\d)(?:\d{6})?(?![0-9a-su-z])", re.I)

@@ -16,11 +16,12 @@ from urllib.parse import quote, unquote
 import msgspec
 import pandas as pd
 
-from perfkit.case import CASE, Case
+from perfkit.case import CASE, Case, cases_in
+from perfkit.details import Details
 from perfkit.disk import staging, write_all, write_through
 from perfkit.errors import PerfkitError
 from perfkit.locations import STORE, locate, workspace_root
-from perfkit.records import COLUMNS, Notice, Run, cases_in, find_date
+from perfkit.records import COLUMNS, Notice, Run, find_date
 
 StoreLike = str | os.PathLike[str] | None
 
@@ -57,6 +58,7 @@ class _RunFile:
 
     def header(self) -> Run:
         facts = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "fingerprint"}
+        facts["details"] = Details(self.details)
         facts["baseline"] = self.baseline.header() if self.baseline else None
         return Run(_NO_SAMPLES, **facts)
 

@@ -33,20 +33,28 @@ def show(value: float | None, unit: str) -> str:
 
 
 def percent(change: float | None) -> str:
-    """A change with its sign. Past ten times as much or a hundredth, a factor is easier to read."""
+    """A change as every output writes it: `+72.0%`, but from a doubling or a halving on, `×2.10` or `÷29.0`."""
     if change is None or math.isnan(change):
         return MISSING
-    if change >= 9:
-        return f"×{digits(1 + change)}"
-    if -1 < change <= -0.99:
-        return f"÷{digits(1 / (1 + change))}"
+    if _is_factor(change):
+        return f"×{digits(1 + change)}" if change > 0 else f"÷{digits(1 / (1 + change))}"
     return f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
 
 
+def slower_by(change: float) -> str:
+    """A change in time, in words and with the figure of `percent`: `72.0% slower` or `29.0 times faster`."""
+    size = percent(change).lstrip("+-×÷")
+    return f"{size}{' times' if _is_factor(change) else ''} {'slower' if change > 0 else 'faster'}"
+
+
+def _is_factor(change: float) -> bool:
+    return change >= 0.9995 or -1 < change <= -0.5
+
+
 def percent_range(low: float | None, high: float | None) -> str:
-    """Both ends are factors if the upper one is."""
-    if low is not None and high is not None and 0 <= low < 9 <= high:
-        return f"×{digits(1 + low)} to {percent(high)}"
+    """Both ends are factors if one is, unless they lie on either side of no change."""
+    if low is not None and high is not None and low * high > 0 and low > -1 and (_is_factor(low) or _is_factor(high)):
+        return " to ".join(f"×{digits(1 + end)}" if end > 0 else f"÷{digits(1 / (1 + end))}" for end in (low, high))
     return f"{percent(low)} to {percent(high)}"
 
 

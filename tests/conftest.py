@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 import perfkit
 from perfkit.cli import main
+from perfkit.comparison.frames import flags_of
 from perfkit.records import Run, table
 
 ROOT = Path(__file__).parent.parent
@@ -153,7 +154,9 @@ def values(run):
 
 
 def rows_of(comparison):
-    return {(row.case.model, row.backend, row.metric): row for row in comparison.results}
+    """(model, backend, metric) -> the row, with every column of the comparison's frame and the list of its flags."""
+    rows = comparison.frame.assign(flags=flags_of(comparison.frame)).itertuples()
+    return {(row.model, row.backend, row.metric): row for row in rows}
 
 
 def night(name="night", **models):

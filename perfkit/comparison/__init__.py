@@ -1,1 +1,1 @@
-"""Core: choose two runs, match their rows, weigh the evidence, and give verdicts and findings."""
+"""From two runs to a comparison. `comparing.py` has the steps, each a function from DataFrames to a DataFrame."""

@@ -1,28 +1,308 @@
-"""Compare two runs: match their results, weigh the evidence, judge each row, and group the rows into findings."""
+"""`Comparison`: two runs and their judged rows. All else that it offers is made from those when it is asked for."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+import html
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
-from perfkit.case import EAGER, Case, Key
-from perfkit.comparison import differences, thresholds
-from perfkit.comparison.answer import open_rows
-from perfkit.comparison.common_shift import find_shift
-from perfkit.comparison.evidence import Evidence, Past, gather
-from perfkit.comparison.findings import find_findings
-from perfkit.comparison.matching import require_overlap
+import pandas as pd
+
+from perfkit.case import KEY, Key, Namer
+from perfkit.comparison import answer, build_names, differences, frames, headline, thresholds
+from perfkit.comparison.changes import changes_between
+from perfkit.comparison.findings import Finding, findings_of, outage_rows
 from perfkit.comparison.narrowing import Only
-from perfkit.comparison.results import MOVED, Comparison, Row, Supplement, timed_rows
-from perfkit.comparison.thresholds import GivenThresholds
-from perfkit.comparison.verdicts import judge, worth_confirming
-from perfkit.records import Run
+from perfkit.comparison.phrases import Phrases
+from perfkit.comparison.thresholds import GivenThresholds, Thresholds
+from perfkit.comparison.verdicts import MOVED
+from perfkit.records import Notice, Run
+from perfkit.results import measured
+from perfkit.units import percent, percent_range, show
 
 NOTHING_GIVEN = GivenThresholds()
-LARGE_GAIN = 0.10  # an improvement of this size is worth the pairs that prove it
-_NOTICES_OF_ROWS = ("narrowed", "lost_repeats", "bisection_contradicts")  # these depend on which rows there are
+FEW_TIMES = 6  # a paired comparison of no more shows them when it is displayed
+
+
+class Supplement:
+    """What a feature adds to a comparison, such as a bisection's answers. It overrides what it has."""
+
+    diagnosis: Any = None  # what `Comparison.diagnosis` gives
+
+    def findings(self) -> list[Finding]:
+        return []
+
+    def warnings(self) -> list[Notice]:
+        return []
+
+    def conclusion(self) -> str:
+        """A sentence to stand in place of the headline."""
+        return ""
+
+    def culprit(self) -> str:
+        """A sentence to follow the headline, on the commit that is to blame."""
+        return ""
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Title -> a table for the terminal and the issue."""
+        return {}
+
+    def code_diff(self) -> tuple[str, list[str]] | None:
+        """A name and the lines of a diff, for the issue."""
+        return None
+
+    def json_fields(self) -> dict[str, Any]:
+        return {}
+
+    def settling_command(self, rows: pd.DataFrame) -> str:
+        """The one shell command that would settle these rows, if there is one."""
+        return ""
+
+    def commands(self, most: int | None = None) -> dict[str, list[str]]:
+        """A row's name -> the lines of a shell script that takes it further, for the worst `most` rows."""
+        return {}
+
+    def why_no_commands(self) -> str:
+        """A sentence, if the worst row has no commands."""
+        return ""
+
+
+def _no_supplements(result: Comparison) -> Sequence[Supplement]:
+    return ()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """A target against a baseline. Its tables are DataFrames, with times in seconds and sizes in bytes.
+
+    >>> result = perfkit.compare("2023_08_22", "example-inductor")
+    >>> result.answer
+    'worse'
+    >>> result.where(suite="torchbench").ratios()
+    """
+
+    baseline: Run
+    target: Run
+    frame: pd.DataFrame  # `rows`, with every column that the verdicts were made from; docs/architecture.md lists them
+    thresholds: Thresholds
+    given: GivenThresholds = NOTHING_GIVEN  # those of the thresholds that the user gave
+    notices: tuple[Notice, ...] = ()  # the warnings that hold whichever rows there are
+    was_confirmed: bool = False  # its flagged rows were measured again, paired
+    only: Only = field(default_factory=Only)  # what it was narrowed to
+    store: Path | None = None  # the one whose earlier runs and confirmations it used
+    ranges: dict[Key, tuple[Run, Run]] = field(default_factory=dict)  # a worse row's last good and first bad run
+    supplements_of: Callable[[Comparison], Sequence[Supplement]] = _no_supplements
+
+    # Tables.
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """One row for each case, backend and metric, with `old`, `new`, `change`, `low`, `high` and `verdict`."""
+        return frames.public_rows(self.frame)
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """One row for each cause, the most urgent first: its `kind`, its `text`, and how many `rows` it explains."""
+        return self._grouped[0]
+
+    @property
+    def finding_of_rows(self) -> pd.Series:
+        """For each row of `frame`, the place of its finding in `findings`."""
+        return self._grouped[1]
+
+    def where(self, **dimensions: Any) -> Comparison:
+        """The comparison narrowed to some cases, as in `where(suite="torchbench", model="hf_*")`.
+
+        A value is a glob or a list of them. Rows keep their verdicts; the findings and the answer are of what is left.
+        """
+        only = Only.parse(dimensions)
+        if not only:
+            return self
+        kept = self.frame[only.keeps(self.frame)]
+        return replace(self, frame=kept, only=only.after(self.only, kept))
+
+    def wide(self) -> pd.DataFrame:
+        """One row for each case and compiled backend, with the verdict of its latency.
+
+        `eager_`, `compiled_`, `speedup_`, `compile_` and `batch_size_` each end in `old` and `new`.
+        """
+        return frames.wide(self.frame, frames.leads_of(self.frame)).reset_index(drop=True)
+
+    def ratios(self) -> pd.DataFrame:
+        """`wide()`, with `speedup_ratio` (new / old), and `eager_`, `inductor_` and `compile_ratio` (old / new).
+
+        A case that failed, or whose batch size changed, has no ratios.
+        """
+        return frames.ratios(self.frame, frames.leads_of(self.frame)).reset_index(drop=True)
+
+    def changes(self, *verdicts: str) -> pd.DataFrame:
+        """The rows that are news, largest first: by default regressions and improvements, else those of `verdicts`."""
+        return frames.details(frames.moved(self.frame, *(verdicts or MOVED)))
+
+    def measured_again(self) -> pd.DataFrame:
+        """The rows that `confirm` has measured again, paired."""
+        rows = self.frame[self.frame[list(frames.CONFIRMATIONS)].any(axis="columns")]
+        return frames.details(frames.largest_first(rows))
+
+    def failures(self) -> pd.DataFrame:
+        """One row for each case and backend that fails, was fixed, or is in only one of the runs."""
+        if self.has_baseline:
+            return frames.failures(frames.failing(self.frame))
+        return frames.failures(frames.failing(self.frame[self.frame.new_failed])).assign(verdict="", baseline=None)
+
+    def summary(self) -> pd.DataFrame:
+        """Pass rate and geomean speedup for each suite, configuration and compiled backend."""
+        return frames.summary(self.frame, self.name)
+
+    def software(self) -> pd.DataFrame:
+        """What each side was measured with."""
+        frame = differences.software(self.baseline, self.target)
+        return frame if self.has_baseline else frame[["item", "target"]]
+
+    def samples(self) -> pd.DataFrame:
+        """Each timed block of both runs, in `seconds`, and as a `ratio` to the baseline's value."""
+        return frames.samples(self.frame, self.baseline.samples, self.target.samples)
+
+    def measured(self) -> pd.DataFrame:
+        """The target on its own: for each case and backend, its latency, speedup, compile time and memory."""
+        rows = self.frame[self.frame.new_status.notna()]
+        return measured(
+            rows[KEY].assign(**{name: rows[f"new_{name}"] for name in ("value", "worked", "status", "reason")})
+        )
+
+    # The answer.
+
+    @cached_property
+    def answer(self) -> str:
+        """`worse`, `not_worse` or `cannot_tell`. The headline, its colour and `--gate` follow it."""
+        return answer.answer(self.frame, self.notices, self.outage)
+
+    @property
+    def regressed(self) -> bool:
+        """What `--fail-on-regression` tests."""
+        return self.answer == answer.WORSE
+
+    @property
+    def outage(self) -> bool:
+        """Whether most of the run stopped working at once, so that its rows all say the same."""
+        return bool(self._in_outage.any())
+
+    @property
+    def shift(self) -> float | None:
+        """The change in time that nearly all rows share, if there is one."""
+        return float(self.frame.shift_of_all.iloc[0]) if self.frame.shift_of_all.any() else None
+
+    @cached_property
+    def warnings(self) -> list[Notice]:
+        """What a reader should know before trusting the verdicts. Each has a `code` and a `text`."""
+        narrowed = [self.only.notice(self.frame)] if self.only else []
+        brought = [notice for supplement in self.supplements for notice in supplement.warnings()]
+        return [*narrowed, *self.notices, *differences.of_rows(self.frame, self.name), *brought]
+
+    def headline(self) -> str:
+        """The answer in words."""
+        return self._headline
+
+    def commands(self, most: int | None = None) -> dict[str, list[str]]:
+        """For each row that got worse, the worst first, the lines of a script that compares its two builds again."""
+        return {name: lines for one in self.supplements for name, lines in one.commands(most).items()}
+
+    # For the writers.
+
+    @property
+    def has_baseline(self) -> bool:
+        """False for the page of one run, whose every row is `added`."""
+        return bool(self.baseline.name) or not self.baseline.samples.empty
+
+    @property
+    def partial(self) -> bool:
+        """A published report lists only what its rule flagged, so it says nothing of rates or averages."""
+        return self.target.origin == "published"
+
+    @property
+    def searched(self) -> bool:
+        """Whether the target holds a bisection of its own, between these two sides or around them."""
+        return self.target.details.search is not None and self.target.baseline is self.baseline
+
+    @property
+    def baseline_title(self) -> str:
+        return build_names.baseline_title(self.baseline, self.target)
+
+    @property
+    def target_title(self) -> str:
+        return build_names.target_title(self.baseline, self.target)
+
+    @cached_property
+    def name(self) -> Namer:
+        return Namer(self.frame)
+
+    @cached_property
+    def phrases(self) -> Phrases:
+        return Phrases(self.frame, self.name)
+
+    @cached_property
+    def supplements(self) -> Sequence[Supplement]:
+        return self.supplements_of(self)
+
+    @property
+    def diagnosis(self) -> Any:
+        """A `Diagnosis`, for a run that `explain` made."""
+        return next((one.diagnosis for one in self.supplements if one.diagnosis), None)
+
+    @cached_property
+    def _in_outage(self) -> pd.Series:
+        return outage_rows(self.frame, self.target)
+
+    @cached_property
+    def _grouped(self) -> tuple[pd.DataFrame, pd.Series]:
+        brought = [finding for supplement in self.supplements for finding in supplement.findings()]
+        return findings_of(self.frame, self._in_outage, self.phrases, brought)
+
+    @cached_property
+    def _headline(self) -> str:
+        conclusion = next(filter(None, (one.conclusion() for one in self.supplements)), "")
+        sentences = [conclusion or self._answer_in_words(), *(one.culprit() for one in self.supplements)]
+        if self.target.details.same_sides and self.target.baseline is self.baseline and not conclusion:
+            sentences.insert(0, headline.SAME_SIDES)
+        return " ".join(filter(None, sentences))
+
+    def _answer_in_words(self) -> str:
+        rows, baseline = self.frame, self.baseline_title
+        if not self.has_baseline:
+            return headline.one_run(rows, self.target.name)
+        if self.outage:
+            return headline.outage(baseline)
+        if self.answer == answer.WORSE:
+            return headline.worse(rows, baseline, self.name)
+        if self.answer == answer.NOT_WORSE:
+            return headline.not_worse(rows, baseline, self.name)
+        return headline.cannot_tell(rows, baseline, answer.lack_of_results(rows, self.notices), self._settling_command)
+
+    def _settling_command(self, rows: pd.DataFrame) -> str:
+        return next(filter(None, (one.settling_command(rows) for one in self.supplements)), "")
+
+    def _story(self) -> list[str]:
+        return [*(notice.text for notice in self.warnings), *self.findings.text]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.headline(), *(f"- {text}" for text in self._story())])
+
+    def _repr_html_(self) -> str:
+        items = "".join(f"<li>{html.escape(text)}</li>" for text in self._story())
+        page = f"<p><b>{html.escape(self.headline())}</b></p><ul>{items}</ul>"
+        timed = frames.timed(self.frame)
+        if self.target.origin != "paired" or not 0 < len(timed) <= FEW_TIMES:
+            return page
+        lines = [
+            [self.name(row, row.backend), show(row.old, row.unit), show(row.new, row.unit), percent(row.change)]
+            + [percent_range(row.low, row.high), row.verdict]
+            for row in timed.itertuples()
+        ]
+        headings = ["Case", "Old", "New", "Change", "95% interval", "Verdict"]
+        return page + pd.DataFrame(lines, columns=headings).to_html(index=False)
 
 
 def compare_runs(
@@ -30,130 +310,17 @@ def compare_runs(
     target: Run,
     given: GivenThresholds = NOTHING_GIVEN,
     *,
+    past: pd.DataFrame | None = None,
     confirmation: Run | None = None,
-    past: Past | None = None,
-    supplements: Iterable[Callable[[Comparison], Supplement | None]] = (),
 ) -> Comparison:
-    """`confirmation` is an A/B run of the rows that this comparison flags, and `past` comes from earlier runs.
-
-    Each of `supplements` is asked, once the rows are judged, whether its feature has something to add.
-    """
-    carried = target.baseline is baseline
-    if not carried:
-        require_overlap(baseline, target)
-    if carried and target.origin == "paired":
+    """Two runs, with no regard to a store. `past` and `confirmation` are as for `changes_between`."""
+    if target.baseline is baseline and target.origin == "paired":
         measurement = target.details.measurement
         limits = given.filled(thresholds.paired_defaults(measurement.threshold if measurement else None))
     else:
-        limits = given.filled(thresholds.unpaired_defaults(target.kind))
-
-    evidence = gather(baseline, target, limits, given, past or Past())
-    shift = None if target.origin == "published" else find_shift(evidence.values())
-    result = Comparison(baseline, target, limits, [judge(own, evidence, shift) for own in evidence.values()])
-    if confirmation:
-        first = {row.key: row for row in worth_pairing(result)}
-        again = _measured_again(confirmation, [evidence[key] for key in first], result, given)
-        evidence |= again
-        shift = None if target.origin == "published" else find_shift(evidence.values())
-        rows = [judge(own, evidence, shift, first[key] if key in again else None) for key, own in evidence.items()]
-    else:
-        rows = result.results
-
-    result = Comparison(baseline, target, limits, _with_sides(rows), given=given, asked=given.threshold)
-    result.confirmed = confirmation is not None
-    result.warnings = differences.warnings(baseline, target)
-    result.warnings += differences.lost_repeats(result) + differences.assumed_directions(result)
+        limits = given.filled(thresholds.unpaired_defaults(target.kind, target.origin))
+    notices = differences.of_runs(baseline, target)
     if confirmation:  # what its workers warned of holds for the rows that it replaces
-        result.warnings += [notice for notice in confirmation.notices if notice not in result.warnings]
-    if shift:
-        result.shift = shift.change
-        result.warnings.append(shift.notice())
-    result.supplement_sources = tuple(supplements)
-    return _concluded(result)
-
-
-def narrowed(result: Comparison, only: Only) -> Comparison:
-    """The rows that `only` keeps, with the verdicts that they got among all the rows, and findings of their own."""
-    if not only:
-        return result
-    kept = list(itertools.compress(result.results, only.keeps([row.key for row in result.results])))
-    keys = [row.key for row in kept]
-    part = replace(result, results=kept, only=only.after(result.only, keys), conclusion="", diagnosis=None)
-    lasting = [notice for notice in result.warnings if notice.code not in _NOTICES_OF_ROWS]
-    part.warnings = [part.only.notice(keys), *lasting, *differences.lost_repeats(part)]
-    return _concluded(part)
-
-
-def with_rows(result: Comparison, rows: list[Row]) -> Comparison:
-    """The comparison with other rows, and the findings of those."""
-    return _concluded(replace(result, results=rows, conclusion="", diagnosis=None, shift=None))
-
-
-def _concluded(result: Comparison) -> Comparison:
-    """Add what follows from the rows: what the features have to say, and the findings."""
-    result.supplements = [found for source in result.supplement_sources if (found := source(result))]
-    for added in result.supplements:
-        result.conclusion = result.conclusion or added.conclusion()
-        result.diagnosis = result.diagnosis or added.diagnosis
-    result.findings = find_findings(result)
-    return result
-
-
-def _measured_again(
-    confirmation: Run, rows: list[Evidence], result: Comparison, given: GivenThresholds
-) -> dict[Key, Evidence]:
-    """The confirmation's evidence for those of `rows` that it has, to be judged by the comparison's own thresholds."""
-    assert confirmation.baseline and confirmation.details.confirms
-    paired = gather(confirmation.baseline, confirmation, result.thresholds, given, Past())
-    measured_as = dict(confirmation.details.confirms.cases)
-    again = {}
-    for row in rows:
-        if found := paired.get(row.key._replace(case=measured_as.get(row.key.case, row.key.case))):
-            again[row.key] = replace(found, key=row.key, least_move=row.least_move)
-    return again
-
-
-def _with_sides(rows: list[Row]) -> list[Row]:
-    """Flag each latency that moved as `compiled_only`, `eager_only` or `both_sides`, where the other side is known."""
-    by_case: dict[Case, list[Row]] = {}
-    for row in timed_rows(rows):
-        by_case.setdefault(row.case, []).append(row)
-    flagged = {}
-    for latencies in by_case.values():
-        for row in latencies:
-            others = [other for other in latencies if (other.backend == EAGER) != (row.backend == EAGER)]
-            if row.verdict in MOVED and others:
-                flagged[row.key] = replace(row, flags=[*row.flags, _side(row, others)])
-    return [flagged.get(row.key, row) for row in rows]
-
-
-def _side(row: Row, others: list[Row]) -> str:
-    for other in others:
-        if other.verdict == row.verdict or (other.verdict == "inconclusive" and other.harm / row.harm > 0.5):
-            return "both_sides"
-    return "eager_only" if row.backend == EAGER else "compiled_only"
-
-
-def flagged(result: Comparison) -> list[Row]:
-    """The rows that are worth measuring again."""
-    return [row for row in result.results if worth_confirming(row)]
-
-
-def worth_pairing(result: Comparison) -> list[Row]:
-    """The rows that `confirm` measures: the flagged ones, and those that keep the answer open."""
-    unsettled = {row.key for row in open_rows(result) if row.verdict == "inconclusive"}
-    return [row for row in result.results if worth_confirming(row) or row.key in unsettled]
-
-
-def unsettled(result: Comparison) -> list[Row]:
-    """The rows of an unfinished A/B run that need more pairs: those that may be worse, or are much better."""
-    found = []
-    for row in result.having("inconclusive"):
-        threshold = result.thresholds.of(row.metric, row.unit)
-        if row.metric in ("latency", "compile_latency"):
-            wanted = "not_slower" not in row.flags or -row.harm > math.log1p(max(threshold, LARGE_GAIN))
-        else:
-            wanted = row.metric != "speedup" and row.harm > math.log1p(threshold)
-        if wanted and row.pairs:
-            found.append(row)
-    return found
+        notices += [notice for notice in confirmation.notices if notice not in notices]
+    frame = changes_between(baseline, target, limits, given, past, confirmation)
+    return Comparison(baseline, target, frame, limits, given, tuple(notices), was_confirmed=confirmation is not None)

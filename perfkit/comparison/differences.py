@@ -1,19 +1,24 @@
-"""What differs between two runs besides PyTorch itself, to be stated before any verdict."""
+"""The warnings of a comparison, and what each run was measured with."""
 
 from __future__ import annotations
 
 import re
 
-from perfkit.comparison.results import Comparison
-from perfkit.metrics import SKIPPED
+import pandas as pd
+
+from perfkit.case import Namer
+from perfkit.comparison.build_names import UNNAMED
+from perfkit.comparison.common_causes import MOST_DRIFT
+from perfkit.metrics import SKIPPED, metric_info
 from perfkit.privacy import differ, shown, without_folders
 from perfkit.records import Notice, Run, days_between
-from perfkit.units import count, listed
+from perfkit.units import count, listed, percent
 
 STALE_DAYS = 14
 
 
-def warnings(baseline: Run, target: Run) -> list[Notice]:
+def of_runs(baseline: Run, target: Run) -> list[Notice]:
+    """What differs between two runs besides PyTorch itself, and what their readers and workers warned of."""
     found = list(dict.fromkeys([*target.notices, *baseline.notices]))
     paired = target.origin == "paired" and target.baseline is baseline
     if baseline.date and target.date and not paired:
@@ -46,30 +51,76 @@ def warnings(baseline: Run, target: Run) -> list[Notice]:
     return found
 
 
-def assumed_directions(result: Comparison) -> list[Notice]:
-    rows = [row for row in result.results if row.level.direction_assumed and row.change]
-    names = [row.case.model if row.metric == "value" else row.metric for row in rows]
-    if not names:
+def of_rows(rows: pd.DataFrame, name: Namer) -> list[Notice]:
+    return [*_lost_repeats(rows, name), *_assumed_directions(rows), *_common_shift(rows)]
+
+
+def _assumed_directions(rows: pd.DataFrame) -> list[Notice]:
+    is_assumed = rows.direction_unknown & (rows.change.abs() > 0)
+    if not is_assumed.any():
         return []
-    text = f"It is not known which way is better for {listed(names, 8)}, so lower is assumed and a fall is not cleared."
+    names = listed(rows.metric.mask(rows.metric == "value", rows.model)[is_assumed].unique(), 8)
+    text = f"It is not known which way is better for {names}, so lower is assumed and a fall is not cleared."
     return [Notice("direction_assumed", f"{text} Say which with --column NAME=higher or NAME=lower.")]
 
 
-def lost_repeats(result: Comparison) -> list[Notice]:
+def _lost_repeats(rows: pd.DataFrame, name: Namer) -> list[Notice]:
     """A warning for each side on which some repeats of a result failed or are blank, while others worked."""
     found = []
-    sides = {"baseline": [row.before for row in result.results], "target": [row.after for row in result.results]}
-    for side, levels in sides.items():
+    for title, side in (("baseline", "old"), ("target", "new")):
+        if not rows[f"{side}_lost"].any():
+            continue
         named = []
-        for row, level in zip(result.results, levels, strict=True):
-            if level and level.lost_repeats:
-                name = result.name(row.case, row.backend, "" if row.metric == "latency" else row.title)
-                share = f"{len(level.lost_repeats)} of {len(level.lost_repeats) + len(level.samples)}"
-                named.append(f"{name}, {share} ({listed(level.lost_repeats)})")
-        if named:
-            text = f"Some repeats of the {side} failed or are blank: {listed(named, separator='; ')}."
-            found.append(Notice("lost_repeats", f"{text} The others are compared."))
+        for row in rows[rows[f"{side}_lost"] > 0].itertuples():
+            lost, kept, statuses = (getattr(row, f"{side}_{part}") for part in ("lost", "repeats", "lost_to"))
+            metric = "" if row.metric == "latency" else metric_info(row.metric).title
+            named.append(f"{name(row, row.backend, metric)}, {lost:.0f} of {lost + kept:.0f} ({statuses or 'blank'})")
+        text = f"Some repeats of the {title} failed or are blank: {listed(named, separator='; ')}."
+        found.append(Notice("lost_repeats", f"{text} The others are compared."))
     return found
+
+
+def _common_shift(rows: pd.DataFrame) -> list[Notice]:
+    if not rows.shift_of_all.any():
+        return []
+    shift = rows.shift_of_all.iloc[0]
+    if (rows.evidence[rows.is_timing] == "paired").mean() > 1 / 2:
+        cause = "it is not machine drift, as both sides took turns on one machine"
+    elif 1 / (1 + MOST_DRIFT) <= 1 + shift <= 1 + MOST_DRIFT:
+        cause = "suspect the machine or a setting"
+    else:
+        cause = "that is too large for machine drift, so look for one cause in the build or a setting"
+    return [Notice("common_shift", f"Nearly all times moved together, by {percent(shift)} at the median: {cause}.")]
+
+
+def software(baseline: Run, target: Run) -> pd.DataFrame:
+    """A row for each version or setting that either run records, with a note where they differ."""
+    old, new = _stored_facts(baseline), _stored_facts(target)
+    shown_old, shown_new = facts_of(baseline), facts_of(target)
+    lines = []
+    for name in new | old:
+        before, after = shown_old.get(name) or None, shown_new.get(name) or None
+        differs = name not in ("run", "date") and before and after and differ(old[name], new[name])
+        if before or after:
+            lines.append([name, before, after, "differs" if differs else ""])
+    return pd.DataFrame(lines, columns=["item", "baseline", "target", "target_note"])
+
+
+def facts_of(run: Run) -> dict[str, str]:
+    """What a run was measured with, as far as its source says."""
+    return {name: without_folders(str(shown(value))) for name, value in _stored_facts(run).items()}
+
+
+def _stored_facts(run: Run) -> dict[str, str]:
+    versions = dict(sorted(run.software.items(), key=lambda item: item[0] != "torch"))
+    commits = {f"{name} commit": commit for name, commit in run.commits.items()}
+    for name, commit in run.details.source_text.main_commits().items():
+        if commit != run.commits.get(name):
+            commits[f"{name} commit on main"] = commit
+    commits = dict(sorted(commits.items(), key=lambda item: (not item[0].startswith("torch "), item[0])))
+    own_name = "" if run.origin == "published" or run.name in UNNAMED else run.name
+    facts = {"run": own_name, "date": run.date, **versions, **commits, **run.machine, **run.screened_settings}
+    return {name.replace("instruction_set", "instruction set"): value for name, value in facts.items()}
 
 
 def _settings(run: Run, other: Run) -> dict[str, str]:

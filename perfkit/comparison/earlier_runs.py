@@ -5,24 +5,24 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import pandas as pd
 
-from perfkit.comparison.matching import share_cases
-from perfkit.comparison.rolling import WINDOW, rolling
+from perfkit.case import KEY, cases_in
+from perfkit.comparison.common_causes import is_outage
+from perfkit.comparison.joining import share_cases
 from perfkit.errors import PerfkitError
+from perfkit.grouping import group_numbers
 from perfkit.metrics import OK
 from perfkit.privacy import shown
-from perfkit.records import MOST_COMPILE_THREADS, Run, cases_in
+from perfkit.records import COLUMNS, MOST_COMPILE_THREADS, Run
 from perfkit.store import Entry, Store
 
 ROLLING = re.compile(r"rolling(?::([1-9]\d{0,3}))?")
 _NEWEST = "9"  # sorts after every date
-_INCIDENTAL = (
-    "OMP_PLACES",
-    "CXX",
-    "visible_gpus",
-)  # these name cores and folders, which differ between equal nodes and builds
+_INCIDENTAL = ("OMP_PLACES", "CXX", "visible_gpus")  # these differ between equal nodes and builds
+WINDOW = 7  # the runs of a rolling baseline
 
 
 def settings_of(run: Run, metric: str = "latency") -> str:
@@ -104,13 +104,41 @@ def rolling_baseline(word: str, target: Run, store: Store) -> Run:
         window = window[1:]  # an odd number, so that the median is one night's value
     worked = [int((summary["status"] == OK).sum()) for _, summary in window]
     middle_first = [*range(len(window) // 2, len(window)), *range(len(window) // 2)]
-    for place in sorted(middle_first, key=lambda place: 4 * worked[place] < 3 * max(worked)):  # an outage's build last
+    for place in sorted(middle_first, key=lambda place: is_outage(worked[place], max(worked))):
         entry = window[place][0]
         try:
-            return rolling(entry.open(), [summary for _, summary in window], [e.header.date for e, _ in window])
+            return _medians(entry.open(), [summary for _, summary in window], [e.header.date for e, _ in window])
         except PerfkitError as error:
             store.passed_over[entry.name] = str(error)
     raise PerfkitError(
         f"{store.path} has no run before {target.name} of the same cases, machine and settings, so there is no "
         "rolling baseline. Name a run instead."
+    )
+
+
+def _medians(middle: Run, summaries: list[pd.DataFrame], dates: list[str]) -> Run:
+    """`summaries` are oldest first, and `middle` is the run in their middle.
+
+    The result has that run's build, which lies on the same side of a step as the median does. A series that worked on
+    most nights keeps its values, so that one bad night does not hide the next.
+    """
+    if len(summaries) == 1:
+        return middle
+    rows = pd.concat([summary.assign(process=night) for night, summary in enumerate(summaries)], ignore_index=True)
+    key = group_numbers(rows, KEY)
+    good = rows["status"] == OK
+    last = rows["process"] == len(summaries) - 1
+    working = (good & last).groupby(key).transform("any") | (2 * good.groupby(key).transform("sum") >= len(summaries))
+    rows = rows[good & working | last & ~working]
+    probes = middle.samples[middle.samples["metric"] == "probe"]
+    rows = rows.assign(**{name: default for name, default in COLUMNS.items() if name not in rows})[list(COLUMNS)]
+    span = f", {dates[0]} to {dates[-1]}" if all(dates) else ""
+    return replace(
+        middle,
+        samples=pd.concat([rows, probes], ignore_index=True),
+        name=f"the median of {len(summaries)} runs{span}",
+        created="",
+        notices=(),
+        details=middle.details.adding(nights=len(summaries)),
+        baseline=None,
     )

@@ -1,220 +1,194 @@
-"""A comparison as the DataFrames that notebooks and writers start from. Times are in seconds, and sizes in bytes."""
+"""Views of the judged rows, for notebooks and writers. Times are in seconds, and sizes in bytes."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
-from typing import Any
-
+import numpy as np
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, Case, Key
-from perfkit.comparison.answer import open_rows
-from perfkit.comparison.build_names import UNNAMED
-from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
+from perfkit.case import CASE, EAGER, KEY, Namer
+from perfkit.comparison.joining import with_same_dimensions
+from perfkit.comparison.phrases import largest_first
+from perfkit.comparison.verdicts import COMPARED, FLAGS, MOVED
+from perfkit.grouping import first_that_holds, group_numbers
 from perfkit.metrics import OK
-from perfkit.privacy import differ, shown, without_folders
-from perfkit.records import Run
+from perfkit.results import counted_samples
 from perfkit.units import show
-from perfkit.values import Level
 
 SIDES = ("old", "new")
-_FIGURES = ("eager", "compiled", "speedup", "compile")
-_LEADING_METRICS = ("latency", "throughput", "speedup", "accuracy")  # the first that a backend has gives its verdict
+RATIOS = ["speedup_ratio", "eager_ratio", "inductor_ratio", "compile_ratio"]
 FAILURES = ("broke", "removed", "fixed", "added", "still_failing")  # the most urgent first
 CONFIRMATIONS = {
     "confirmed": "confirmed",
     "not_reproduced": "not reproduced",
     "confirmation_inconclusive": "inconclusive",
 }
+_FIGURES = {"latency": "compiled", "speedup": "speedup", "compile_latency": "compile"}  # a metric -> its name in `wide`
+_LEADING_METRICS = ("latency", "throughput", "speedup", "accuracy")  # the first that a backend has gives its verdict
 
 
-def wide(result: Comparison, leads: Iterable[Row] | None = None) -> pd.DataFrame:
-    """One line for each of `leads`, which is by default one row of each case and compiled backend."""
-    columns = [*CASE, "backend", "verdict", *(f"{name}_{side}" for name in _FIGURES for side in SIDES)]
-    lines = []
-    sizes: dict[str, list[Any]] = {"batch_size_old": [], "batch_size_new": []}
-    for lead in _leads(result) if leads is None else leads:
-        lines.append([*lead.case, lead.backend, lead.verdict, *_figures(result, lead)])
-        for name, level in zip(sizes, (lead.before, lead.after), strict=True):
-            sizes[name].append(level.batch_size if level else "")
-    frame = pd.DataFrame(lines, columns=columns)
-    frame = frame.astype(dict.fromkeys(columns[-2 * len(_FIGURES) :], float))
-    return frame.assign(**{name: _batch_sizes(own) for name, own in sizes.items()})
+def public_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """The columns of `result.rows`, of the JSON and of comparison.csv."""
+    public = rows[[*KEY, "unit", "better", "old", "new", "change", "low", "high", "verdict", "evidence"]]
+    return public.assign(
+        flags=flags_of(rows),
+        relative=rows.relative,
+        old_status=rows.old_status,
+        new_status=rows.new_status,
+        old_batch_size=_batch_sizes(rows.old_batch_size),
+        new_batch_size=_batch_sizes(rows.new_batch_size),
+        reason=reasons(rows),
+        note=rows.note,
+    ).reset_index(drop=True)
 
 
-def with_ratios(frame: pd.DataFrame) -> pd.DataFrame:
-    """A wide frame with the four ratios. Below 1 is worse in each."""
+def flags_of(rows: pd.DataFrame) -> pd.Series:
+    """For each row, the list of the flags that hold."""
+    pattern = pd.Series(rows[FLAGS].to_numpy(bool) @ (1 << np.arange(len(FLAGS))), rows.index)
+    names = {bits: [flag for place, flag in enumerate(FLAGS) if bits >> place & 1] for bits in pattern.unique()}
+    return pattern.map(names).astype(object)
+
+
+def reasons(rows: pd.DataFrame) -> pd.Series:
+    """Why the target has no value, or else why the baseline has none."""
+    target_is_fine = rows.new_status.fillna(OK) == OK
+    return rows.new_reason.mask(target_is_fine, rows.old_reason.mask(rows.old_status == OK, ""))
+
+
+def _batch_sizes(sizes: pd.Series) -> pd.Series:
+    """Integers, unless a source gives something else, such as a list."""
+    given = sizes.unique()
+    sizes = sizes.map({size: int(size) if size.isdecimal() else size or None for size in given})
+    return sizes.astype("Int64" if all(size.isdecimal() for size in given if size) else object)
+
+
+def leads_of(rows: pd.DataFrame) -> pd.DataFrame:
+    """The row that speaks for each case and compiled backend. A case that ran only on eager has its eager row."""
+    is_compiled = rows.backend != EAGER
+    rows = rows[is_compiled | ~rows.case_id.isin(rows.case_id[is_compiled])]
+    place = rows.metric.map({name: place for place, name in enumerate(_LEADING_METRICS)}).fillna(len(_LEADING_METRICS))
+    order = rows[["backend_id", "metric_only"]].assign(place=place)
+    return rows.loc[order.sort_values(list(order), kind="stable").drop_duplicates("backend_id").index]
+
+
+def wide(rows: pd.DataFrame, leads: pd.DataFrame) -> pd.DataFrame:
+    """For each of `leads`, the old and new figures of its case and backend. A side that failed has none."""
+    values = rows[["case_id", "backend_id", "backend", "metric"]].assign(
+        old=rows.old.where(rows.old_worked), new=rows.new.where(rows.new_worked)
+    )
+    is_eager = values.backend == EAGER
+    eager = values[is_eager & (values.metric == "latency")].set_index("case_id").reindex(leads.case_id)
+    compiled = values[~is_eager & values.metric.isin(_FIGURES)]
+    compiled = compiled.pivot(index="backend_id", columns="metric", values=list(SIDES))
+    compiled = compiled.reindex(index=leads.backend_id, columns=pd.MultiIndex.from_product([SIDES, _FIGURES]))
+
+    frame = leads[[*CASE, "backend", "verdict"]].copy()
+    for side in SIDES:  # a failure may have taken eager's time with it, which the speedup still implies
+        implied = (compiled[side, "latency"] * compiled[side, "speedup"]).to_numpy(float)
+        frame[f"eager_{side}"] = np.where(eager.backend.isna(), implied, eager[side])
+    for metric, name in _FIGURES.items():
+        for side in SIDES:
+            frame[f"{name}_{side}"] = compiled[side, metric].to_numpy(float)
     return frame.assign(
-        speedup_ratio=frame["speedup_new"] / frame["speedup_old"],
-        eager_ratio=frame["eager_old"] / frame["eager_new"],
-        inductor_ratio=frame["compiled_old"] / frame["compiled_new"],
-        compile_ratio=frame["compile_old"] / frame["compile_new"],
+        batch_size_old=_batch_sizes(leads.old_batch_size), batch_size_new=_batch_sizes(leads.new_batch_size)
     )
 
 
-def _leads(result: Comparison) -> list[Row]:
-    """A case that ran only on eager has its eager row, so that no case is missing."""
-    groups: dict[tuple[Case, str], list[Row]] = {}
-    for row in result.results:
-        groups.setdefault(row.case_and_backend, []).append(row)
-    compiled = {case for case, backend in groups if backend != EAGER}
-    return [
-        min(rows, key=_leading) for (case, backend), rows in groups.items() if backend != EAGER or case not in compiled
-    ]
+def ratios(rows: pd.DataFrame, leads: pd.DataFrame) -> pd.DataFrame:
+    """`wide` with the four ratios, in which below 1 is worse. What failed or cannot be compared has none."""
+    frame = wide(rows, leads)
+    frame["speedup_ratio"] = frame.speedup_new / frame.speedup_old
+    frame["eager_ratio"] = frame.eager_old / frame.eager_new
+    frame["inductor_ratio"] = frame.compiled_old / frame.compiled_new
+    frame["compile_ratio"] = frame.compile_old / frame.compile_new
+    frame.loc[~leads.verdict.isin(COMPARED), RATIOS] = np.nan
+    frame.loc[leads.backend_id.isin(rows.backend_id[rows.compile_threads_changed]), "compile_ratio"] = np.nan
+    return frame
 
 
-def _leading(row: Row) -> tuple[bool, int]:
-    place = _LEADING_METRICS.index(row.metric) if row.metric in _LEADING_METRICS else len(_LEADING_METRICS)
-    return "metric_only" in row.flags, place
+def having(rows: pd.DataFrame, *verdicts: str) -> pd.DataFrame:
+    """The rows with one of `verdicts`: latencies before other metrics, and the largest change first."""
+    return largest_first(rows[rows.verdict.isin(verdicts)])
 
 
-def _figures(result: Comparison, lead: Row) -> list[float | None]:
-    rows = [result.sibling(lead, EAGER, "latency"), None, None, None]
-    if lead.backend != EAGER:
-        rows[1:] = [result.sibling(lead, lead.backend, name) for name in ("latency", "speedup", "compile_latency")]
-    figures = [getattr(row, side, None) for row in rows for side in SIDES]
-    if rows[0] is None:  # as when one side failed, and took eager's time with it
-        figures[:2] = [
-            time and speedup and time * speedup for time, speedup in zip(figures[2:4], figures[4:6], strict=True)
-        ]
-    return figures
+def timed(rows: pd.DataFrame) -> pd.DataFrame:
+    """The latencies that have a ratio."""
+    return rows[(rows.metric == "latency") & rows.verdict.isin(COMPARED) & np.isfinite(rows.harm)]
 
 
-def _batch_sizes(sizes: list[str]) -> pd.Series:
-    """Integers, unless a source gives something else, such as a list."""
-    if all(size.isdecimal() for size in sizes if size):
-        return pd.Series([int(size) if size else None for size in sizes], dtype="Int64")
-    return pd.Series([size or None for size in sizes], dtype=object)
+def moved(rows: pd.DataFrame, *verdicts: str) -> pd.DataFrame:
+    """As `having`, but for a speedup that repeats its latency, and for what is inconclusive and harmless."""
+    rows = having(rows, *verdicts)
+    if rows.empty:
+        return rows
+    is_news = (rows.verdict != "inconclusive") | (rows.doubt != "") | (rows[FLAGS].any(axis=1) & ~rows.not_slower)
+    repeats = (rows.metric == "speedup") & rows.backend_id.isin(rows.backend_id[is_moved_latency(rows)])
+    return rows[is_news & ~repeats]
 
 
-def moved(result: Comparison, *verdicts: str) -> list[Row]:
-    """The rows with these verdicts, largest first, but for a speedup that repeats its latency, and harmless doubts."""
-    doubted = {row.key for row in open_rows(result)}
-    rows = [
-        row
-        for row in result.having(*verdicts)
-        if row.verdict != "inconclusive" or row.key in doubted or (row.flags and "not_slower" not in row.flags)
-    ]
-    repeats = {row.key._replace(metric="speedup") for row in rows if is_moved_latency(row)}
-    return [row for row in rows if row.key not in repeats]
+def is_moved_latency(rows: pd.DataFrame) -> pd.Series:
+    return (rows.metric == "latency") & (rows.unit == "s") & rows.verdict.isin(MOVED)
 
 
-def is_moved_latency(row: Row) -> bool:
-    return row.metric == "latency" and row.unit == "s" and row.verdict in MOVED
+def details(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of any metric, with the columns that a reader needs. A phone shows the first of them."""
+    columns = [*CASE, "change", "backend", "metric", "unit", "verdict", "evidence", "old", "new", "low", "high"]
+    columns += ["relative", "note", "old_status", "new_status"]
+    return rows[columns].assign(evidence=evidence_in_words(rows)).reset_index(drop=True)
 
 
-def measured_again(result: Comparison) -> list[Row]:
-    rows = result.having(*COMPARED, *FAILURES, "incomparable")
-    return [row for row in rows if CONFIRMATIONS.keys() & row.flags]
+def evidence_in_words(rows: pd.DataFrame) -> pd.Series:
+    outcome = first_that_holds([(rows[flag], f", {text}") for flag, text in CONFIRMATIONS.items()], otherwise="")
+    is_estimated = rows.verdict.isin([*MOVED, "inconclusive"]) & (rows.unit != "count")
+    evidence = rows.evidence.mask(is_estimated & (rows.evidence == "threshold"), "threshold, unconfirmed")
+    return (evidence + outcome).where(rows.verdict.isin(COMPARED) | (outcome != ""), "")
 
 
-def details(rows: Iterable[Row]) -> pd.DataFrame:
-    """Rows of any metric, with the columns that a reader needs."""
-    figures = ["old", "new", "low", "high", "relative"]
-    lines = [
-        [*row.case, row.change, row.backend, row.metric, row.unit, row.verdict, evidence_in_words(row)]
-        + [getattr(row, name) for name in figures]
-        + [row.note, *(level.status if level else None for level in (row.before, row.after))]
-        for row in rows
-    ]
-    columns = [*CASE, "change", "backend", "metric", "unit", "verdict", "evidence", *figures]  # a phone shows the first
-    frame = pd.DataFrame(lines, columns=[*columns, "note", "old_status", "new_status"])
-    return frame.astype(dict.fromkeys(["change", *figures], float))
-
-
-def evidence_in_words(row: Row) -> str:
-    outcome = [text for flag, text in CONFIRMATIONS.items() if flag in row.flags]
-    estimated = row.verdict in (*MOVED, "inconclusive") and row.unit != "count"
-    if estimated and row.evidence == "threshold":
-        return ", ".join(["threshold, unconfirmed", *outcome])
-    if row.verdict in COMPARED or outcome:
-        return ", ".join([row.evidence, *outcome])
-    return ""
-
-
-def failing(result: Comparison) -> list[Row]:
+def failing(rows: pd.DataFrame) -> pd.DataFrame:
     """One row for each case and backend whose status changed or is a failure, the newly broken first."""
-    lead: dict[tuple[Case, str], Row] = {}
-    for row in sorted(result.having(*FAILURES), key=lambda row: (FAILURES.index(row.verdict), row.metric != "latency")):
-        if "metric_only" not in row.flags and (result.has_baseline or row.level.failed):
-            lead.setdefault(row.case_and_backend, row)
-    return list(lead.values())
+    rows = rows[rows.verdict.isin(FAILURES) & ~rows.metric_only]
+    order = pd.DataFrame({"urgency": rows.verdict.map(FAILURES.index), "is_other": rows.metric != "latency"})
+    return rows.loc[order.sort_values(list(order), kind="stable").index].drop_duplicates("backend_id")
 
 
-def failures(result: Comparison) -> pd.DataFrame:
-    lines = []
-    for row in failing(result):
-        sides = _outcome(row.before, row), _outcome(row.after, row)
-        statuses = (level.status if level else "not run" for level in (row.before, row.after))
-        about = [*row.case, row.backend, row.verdict, evidence_in_words(row)]
-        lines.append([*about, *sides, row.record()["reason"], *statuses])
-    columns = [*CASE, "backend", "verdict", "evidence", "baseline", "target", "reason", "old_status", "new_status"]
-    frame = pd.DataFrame(lines, columns=columns)
-    return frame if result.has_baseline else frame.assign(verdict="", baseline=None)
+def failures(rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows` are as `failing` gives them. `baseline` and `target` say in words what each side gave."""
+    frame = rows[[*CASE, "backend", "verdict"]].assign(evidence=evidence_in_words(rows))
+    statuses = {f"{side}_status": rows[f"{side}_status"].fillna("not run") for side in SIDES}
+    for name, side in (("baseline", "old"), ("target", "new")):
+        status, value = statuses[f"{side}_status"], rows[f"{side}_value"]
+        shown = pd.Series(map(show, value, rows.unit), rows.index, str)
+        frame[name] = shown.where((status == OK) & value.notna(), status)
+    return frame.assign(reason=reasons(rows), **statuses).reset_index(drop=True)
 
 
-def _outcome(level: Level | None, row: Row) -> str:
-    if level is None:
-        return "not run"
-    if level.status != OK or level.value is None:
-        return level.status
-    return show(level.value, row.unit)
+def summary(rows: pd.DataFrame, name: Namer) -> pd.DataFrame:
+    """Pass rate and geomean speedup for each suite, configuration and compiled backend."""
+    rows = rows[(rows.backend != EAGER) & rows.metric.isin(["latency", "speedup", "accuracy"])]
+    line = group_numbers(rows, ["suite", *CASE[2:-1], "backend"])
+    firsts = rows.loc[~line.duplicated(), [*CASE, "backend"]].assign(variant="").reset_index(drop=True)
+    frame = firsts[["suite"]].assign(configuration=list(map(name.configuration, firsts.itertuples())))
+    frame["backend"] = firsts.backend
+
+    def count_cases(among: pd.Series) -> pd.Series:
+        return rows.case_id.where(among).groupby(line).nunique()
+
+    def geomean(values: pd.Series, among: pd.Series) -> pd.Series:
+        return np.exp(np.log(values.where(among & (values > 0) & (rows.metric == "speedup"))).groupby(line).mean())
+
+    for side in SIDES:
+        ran, failed = rows[f"{side}_ran"], rows[f"{side}_failed"]
+        frame[f"passed_{side}"] = count_cases(ran) - count_cases(failed)
+        frame[f"cases_{side}"] = count_cases(ran)
+        frame[f"geomean_{side}"] = geomean(rows[side], ~failed)
+    return frame.assign(geomean_change=geomean(1 + rows.change, rows.verdict.isin(COMPARED)) - 1)
 
 
-def facts_of(run: Run) -> dict[str, str]:
-    """What a run was measured with, as far as its source says."""
-    return {name: without_folders(str(shown(value))) for name, value in _stored_facts(run).items()}
-
-
-def _stored_facts(run: Run) -> dict[str, str]:
-    versions = dict(sorted(run.software.items(), key=lambda item: item[0] != "torch"))
-    commits = {f"{name} commit": commit for name, commit in run.commits.items()}
-    for name, commit in run.details.source_text.main_commits().items():
-        if commit != run.commits.get(name):
-            commits[f"{name} commit on main"] = commit
-    commits = dict(sorted(commits.items(), key=lambda item: (not item[0].startswith("torch "), item[0])))
-    own_name = "" if run.origin == "published" or run.name in UNNAMED else run.name
-    facts = {"run": own_name, "date": run.date, **versions, **commits, **run.machine, **run.screened_settings}
-    return {name.replace("instruction_set", "instruction set"): value for name, value in facts.items()}
-
-
-def software(result: Comparison) -> pd.DataFrame:
-    old, new = facts_of(result.baseline), facts_of(result.target)
-    stored = _stored_facts(result.baseline), _stored_facts(result.target)
-    lines = []
-    for name in new | old:
-        before, after = old.get(name) or None, new.get(name) or None
-        differs = name not in ("run", "date") and before and after and differ(stored[0][name], stored[1][name])
-        if before or after:
-            lines.append([name, before, after, "differs" if differs else ""])
-    frame = pd.DataFrame(lines, columns=["item", "baseline", "target", "target_note"])
-    return frame if result.has_baseline else frame[["item", "target"]]
-
-
-def samples(result: Comparison) -> pd.DataFrame:
-    """Every timed block of the latencies that were compared, in both runs."""
-    lines = []
-    for row in result.timed():
-        for run, level in (("baseline", row.before), ("target", row.after)):
-            for process, rounds in level.samples.items() if level else ():
-                about = [*row.case, row.backend, row.verdict, row.change, run, process]
-                lines += [[*about, value, value / (row.old or math.nan)] for value in rounds.values()]
-    return pd.DataFrame(lines, columns=[*CASE, "backend", "verdict", "change", "run", "process", "seconds", "ratio"])
-
-
-def measured(levels: dict[Key, Level]) -> pd.DataFrame:
-    """A run on its own: one line for each case and backend, with eager first."""
-    metrics = ["latency", "throughput", "speedup", "compile_latency", "peak_memory", "gpu_peak_memory"]
-    lines: dict[Case, dict[str, dict[str, Any]]] = {}
-    for key, level in levels.items():
-        if key.metric not in metrics:
-            continue
-        line = lines.setdefault(key.case, {}).setdefault(key.backend, key.case._asdict() | {"backend": key.backend})
-        if level.usable:
-            line[key.metric] = level.value
-        if level.status != OK and key.metric in _LEADING_METRICS:
-            line.setdefault("status", f"{level.status}: {level.reason}".removesuffix(": "))
-    ordered = [own[name] for own in lines.values() for name in sorted(own, key=lambda name: (name != EAGER, name))]
-    frame = pd.DataFrame(ordered, columns=[*CASE, "backend", *metrics, "status"])
-    return frame.astype(dict.fromkeys(metrics, float) | {"status": object}).fillna({"status": ""})
+def samples(rows: pd.DataFrame, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """Every timed block of the latencies that were compared, from the samples of both runs."""
+    old, new = with_same_dimensions(counted_samples(old), counted_samples(new))
+    blocks = pd.concat([old.assign(run="baseline"), new.assign(run="target")])[[*KEY, "run", "process", "value"]]
+    blocks = timed(rows)[[*KEY, "backend_id", "verdict", "change"]].merge(blocks, on=KEY)
+    of_baseline = blocks[blocks.run == "baseline"].groupby(["backend_id", "process"]).value.median()
+    usual = blocks.backend_id.map(of_baseline.groupby("backend_id").median())
+    blocks = blocks.assign(seconds=blocks.value, ratio=blocks.value / usual)
+    return blocks[[*CASE, "backend", "verdict", "change", "run", "process", "seconds", "ratio"]]

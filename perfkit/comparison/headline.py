@@ -3,146 +3,132 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
-from perfkit.comparison import answer
-from perfkit.comparison.results import Comparison, Row, geomean
-from perfkit.units import count, digits, listed, percent, show
+import numpy as np
+import pandas as pd
+
+from perfkit.case import Namer
+from perfkit.comparison.answer import ALARMS
+from perfkit.comparison.notes import NO_MORE_PAIRS
+from perfkit.comparison.phrases import cases, first_rows, largest_first, titles
+from perfkit.comparison.verdicts import repeats_a_latency
+from perfkit.metrics import metric_info
+from perfkit.units import count, percent, show, slower_by
 
 SAME_SIDES = "Both sides are the same, so this only checks the noise."
-SETTLE = "To settle it, run: "  # what follows this in a headline is a shell command
+SETTLE = "To measure further, run: "  # what follows this in a headline is a shell command
+
+# A doubt -> what its cases did, and the next step. The first that a comparison has gives the step.
+DOUBTS = {
+    "missing": ("had a result that the target lacks", "Find out why, or leave them out with --only."),
+    "outputs_differ": ("gave different results on the two sides", "Make both sides compute the same thing."),
+    "unsettled": ("", ""),
+    "implausible": ("moved too far to be credible", ""),
+    "common_shift": ("got slower together, each within its threshold", ""),
+    "failed_repeats": ("failed in some repeats", "Measure both sides again, in the same way."),
+    "direction": ("moved, and it is not known which way is better", "Say which with --column."),
+    "incomparable": ("cannot be compared", "Measure both sides with the same batch size, unit and machine."),
+}
 
 
-def headline(result: Comparison) -> str:
-    if result.target.details.same_sides and result.target.baseline is result.baseline:
-        return f"{SAME_SIDES} {_answer(result)}"
-    return _answer(result)
-
-
-def _answer(result: Comparison) -> str:
-    if not result.has_baseline:
-        return _one_run(result)
-    if result.answer == answer.WORSE:
-        return _worse(result)
-    if result.answer == answer.CANNOT_TELL:
-        return _cannot_tell(result)
-    return _not_worse(result)
-
-
-def _one_run(result: Comparison) -> str:
-    speedups: dict[str, list[float]] = {}
-    for row in result.results:
-        if row.metric == "speedup" and row.new and not row.level.failed:
-            speedups.setdefault(row.backend, []).append(row.new)
+def one_run(rows: pd.DataFrame, run: str) -> str:
+    speedups = rows[(rows.metric == "speedup") & (rows.new > 0) & ~rows.new_failed]
     news = [
-        f"{backend} is {show(geomean(own), 'x')} as fast as eager (geomean of {count(len(own), 'case')})"
-        for backend, own in speedups.items()
+        f"{backend} is {show(np.exp(np.log(own).mean()), 'x')} as fast as eager (geomean of {count(len(own), 'case')})"
+        for backend, own in speedups.new.groupby(speedups.backend, sort=False)
     ]
-    failed = [row for row in result.results if row.level.failed]
-    news.append(f"{_cases(failed)} failed" if failed else f"nothing failed in {_cases(result.results)}")
-    return f"In {result.target.name}, {'; '.join(news)}."
+    failed = rows[rows.new_failed]
+    news.append(f"{cases(failed)} failed" if len(failed) else f"nothing failed in {cases(rows)}")
+    return f"In {run}, {'; '.join(news)}."
 
 
-def _worse(result: Comparison) -> str:
-    if result.findings and result.findings[0].kind == "outage":
-        return f"The run mostly failed against {result.baseline_title}: this is one outage, not a set of regressions."
-    worse, broke = result.having("regression"), result.having("broke")
+def outage(baseline: str) -> str:
+    return f"The run mostly failed against {baseline}: this is one outage, not a set of regressions."
+
+
+def worse(rows: pd.DataFrame, baseline: str, name: Namer) -> str:
     news = []
-    if broke:
-        news.append(f"{_cases(broke)} newly failed")
-    if worse:
-        news.append(f"{_cases(worse)} regressed ({_worst(result, worse)})")
-    news += _asides(result)
-    told = {row.case for row in worse + broke}
-    if unsure := [row for row in answer.open_rows(result) if row.case not in told]:
-        news.append(f"{_cases(unsure)} could not be judged")
-    return f"Against {result.baseline_title}, {'; '.join(news)}."
+    if len(broke := rows[rows.verdict == "broke"]):
+        news.append(f"{cases(broke)} newly failed")
+    if len(regressed := rows[rows.verdict == "regression"]):
+        news.append(f"{cases(regressed)} regressed ({_largest(regressed, name, 'worst')})")
+    in_doubt = (rows.doubt != "") & ~rows.case_id.isin(rows.case_id[rows.verdict.isin(ALARMS)])
+    if len(missing := rows[in_doubt & (rows.doubt == "missing")]):
+        news.append(f"{cases(missing)} {DOUBTS['missing'][0]}")
+    if len(unsure := rows[in_doubt & ~rows.case_id.isin(missing.case_id)]):
+        news.append(f"{cases(unsure)} could not be judged")
+    return f"Against {baseline}, {'; '.join(news + _shift(rows))}."
 
 
-def _not_worse(result: Comparison) -> str:
-    opening = f"No regression was found against {result.baseline_title}"
-    timings = [row for row in result.results if answer.is_timing(row, result) and row.change is not None]
-    if any(row.evidence == "threshold" for row in timings):
-        opening += " (unconfirmed: too few repeats to know the noise)"
-    news = _asides(result)
-    unsettled = [row for row in result.having("inconclusive") if row.metric != "speedup"]
-    if others := [row for row in unsettled if "not_slower" not in row.flags]:
-        news.append(f"inconclusive in {_cases(others)}: {listed(row.title for row in others)}")
-    return "; ".join([opening, *news]) + "."
+def not_worse(rows: pd.DataFrame, baseline: str, name: Namer) -> str:
+    text = f"No regression was found against {baseline}"
+    if len(improved := rows[rows.verdict == "improvement"]):
+        text = (
+            f"Against {baseline}, {cases(improved)} improved ({_largest(improved, name, 'best')}), and none regressed"
+        )
+    if (rows.is_timing & rows.change.notna() & (rows.evidence == "threshold")).any():
+        text += " (unconfirmed: too few repeats to know the noise)"
+    news = _shift(rows)
+    if len(others := rows[(rows.verdict == "inconclusive") & ~rows.not_slower & ~repeats_a_latency(rows)]):
+        news.append(f"inconclusive in {cases(others)}: {titles(others)}")
+    return "; ".join([text, *news]) + "."
 
 
-def _cannot_tell(result: Comparison) -> str:
-    opening = f"Cannot tell whether anything regressed against {result.baseline_title}"
-    rows = answer.open_rows(result)
-    lack = answer.lack_of_results(result)
-    if not rows:
-        if any(notice.code in answer.MISLEADING for notice in result.warnings):
-            return f"{opening}: {lack}."
-        return f"{opening}: {lack}. Fix the benchmark job, or choose another baseline."
-    open_cases = {row.case for row in rows}
-    cases = {row.case for row in result.results if row.change is not None} | open_cases
-    clear = len(cases - open_cases)
-    news = _doubts(result, rows)
-    if clear:
-        news.insert(0, f"{clear} of {count(len(cases), 'case')} {'is' if clear == 1 else 'are'} not worse")
-    return f"{opening}: {'; '.join(news + _asides(result))}. {_next_step(result, rows)}"
+def cannot_tell(rows: pd.DataFrame, baseline: str, lack: str, command_for: Callable[[pd.DataFrame], str]) -> str:
+    """`lack` is why the whole says too little, if it does. `command_for` gives the command that measures rows again."""
+    opening = f"Cannot tell whether anything regressed against {baseline}"
+    in_doubt = rows[rows.doubt != ""]
+    if in_doubt.empty:
+        return f"{opening}: {lack}. See the warnings and the failures, or choose another baseline."
+    every = rows.case_id[rows.change.notna() | (rows.doubt != "")].nunique()
+    clear = every - in_doubt.case_id.nunique()
+    news = [lack] if lack else []
+    if clear and not lack:
+        news.append(f"{clear:,} of {count(every, 'case')} {'is' if clear == 1 else 'are'} not worse")
+    by_doubt = dict(iter(in_doubt.groupby("doubt")))
+    doubts = [doubt for doubt in DOUBTS if doubt in by_doubt]
+    news += [f"{cases(by_doubt[doubt])} {DOUBTS[doubt][0] or _how_bad(by_doubt[doubt])}" for doubt in doubts]
+    step = DOUBTS[doubts[0]][1] or _measuring(in_doubt, command_for)
+    return f"{opening}: {'; '.join(news + _shift(rows))}. {step}"
 
 
-def _doubts(result: Comparison, rows: list[Row]) -> list[str]:
-    groups: dict[str, list[Row]] = {}
-    for row in sorted(rows, key=lambda row: not answer.is_timing(row, result)):
-        groups.setdefault(_doubt(row, result), []).append(row)
-    said = []
-    for doubt, own in groups.items():
-        worst = max(map(answer.worst_possible, own))
-        titles = listed(row.title for row in own)
-        words = doubt.format(size=f"{worst:.0%}" if worst < 9 else f"{digits(1 + worst)} times", titles=titles)
-        said.append(f"{_cases(own)} {words}")
-    return said
-
-
-def _doubt(row: Row, result: Comparison) -> str:
-    if "new_failed_repeats" in row.flags:
-        return "failed in some repeats"
-    if "implausible" in row.flags:
-        return "moved too far to be credible"
-    if row.verdict != "inconclusive":
-        return "cannot be compared"
-    if not answer.is_timing(row, result):
-        return "may have worse {titles}"
-    if math.isinf(answer.worst_possible(row)):
+def _how_bad(rows: pd.DataFrame) -> str:
+    timings = rows[rows.is_timing]
+    if timings.empty:
+        return f"may have worse {titles(rows)}"
+    if not (timings.has_interval & np.isfinite(timings.most_harm)).all():
         return "may be slower by an unknown amount"
-    return "may be up to {size} slower"
+    return f"may be up to {slower_by(math.expm1(min(timings.most_harm.max(), 100)))}"
 
 
-def _next_step(result: Comparison, rows: list[Row]) -> str:
-    measurable = [row for row in rows if row.verdict == "inconclusive"]
-    if not measurable and all("batch_size_changed" in row.flags for row in rows):
-        return "The batch size changed, so measure both builds at one size."
-    if not measurable:
-        return "Measure both sides again, in the same way."
-    for supplement in result.supplements:
-        if command := supplement.settling_command(measurable):
-            return SETTLE + command
-    return "More repeats on both sides would settle it."
+def _measuring(rows: pd.DataFrame, command_for: Callable[[pd.DataFrame], str]) -> str:
+    """It offers more measuring only for rows that their own notes say it can settle."""
+    rows = rows[rows.doubt.isin(["unsettled", "implausible", "common_shift"])]
+    is_measured = rows.evidence == "paired"
+    is_stuck = (rows.note.str.endswith(NO_MORE_PAIRS)) | (is_measured & (rows.doubt == "common_shift"))
+    said = []
+    if (rows.doubt == "common_shift").any():
+        said.append("A lower --threshold would count that as a regression.")
+    if len(stuck := rows[is_stuck & (rows.doubt != "common_shift")]):
+        said.append(f"More pairs would not settle {cases(stuck)}: use a quieter machine, or another --threshold.")
+    if not is_stuck.all():
+        command = command_for(rows[~is_stuck])
+        said.append(SETTLE + command if command else "More repeats on both sides would settle it.")
+    return " ".join(said)
 
 
-def _asides(result: Comparison) -> list[str]:
-    news = []
-    if gone := answer.gone_models(result):
-        news.append(f"results are missing for {count(len(gone), 'model')}")
-    if result.shift is not None:
-        news.append(f"nearly everything moved together, by {percent(result.shift)}")
-    return news
+def _shift(rows: pd.DataFrame) -> list[str]:
+    shift = rows.shift_of_all.iloc[0]
+    return [f"nearly everything moved together, by {percent(shift)}"] if shift else []
 
 
-def _cases(rows: list[Row]) -> str:
-    return count(len({row.case for row in rows}), "case")
-
-
-def _worst(result: Comparison, worse: list[Row]) -> str:
-    worst = worse[0]
-    what = f"{worst.title} {percent(worst.change)}" if worst.change is not None else worst.title
-    if worst.metric == "latency":
-        what = f"slower by {math.expm1(abs(worst.harm)):,.0%}"
-    text = f"{result.name.model(worst.case)}, " + f"{worst.backend} {what}".strip()
-    return f"worst: {text}" if len({row.case for row in worse}) > 1 else text
+def _largest(rows: pd.DataFrame, name: Namer, label: str) -> str:
+    (row,) = first_rows(largest_first(rows), 1)
+    title = metric_info(row.metric).title
+    if math.isnan(row.change) or row.unit == "count":
+        what = f"{title} {show(row.old, row.unit)} → {show(row.new, row.unit)}"
+    else:
+        what = slower_by(row.change) if row.metric == "latency" else f"{title} {percent(row.change)}"
+    text = f"{name.model(row)} on {row.backend}, {what}" if row.backend else f"{name.model(row)}, {what}"
+    return f"{label}: {text}" if rows.case_id.nunique() > 1 else text

@@ -8,17 +8,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from perfkit.case import CASE, EAGER, Key
+import pandas as pd
+
+from perfkit.case import CASE, EAGER
 from perfkit.errors import PerfkitError, suggest
+from perfkit.grouping import group_numbers
 from perfkit.records import Notice
 from perfkit.units import count, listed
 
 DIMENSIONS = (*CASE, "backend")
 MOST_VALUES = 8  # that a message lists
-
-
-class NoSuchCase(PerfkitError):
-    """A filter that leaves nothing."""
 
 
 @dataclass(frozen=True)
@@ -53,42 +52,41 @@ class Only:
     def __str__(self) -> str:
         return ", ".join(f"{name}={listed(globs, separator=' or ')}" for name, globs in self.globs.items())
 
-    def keeps(self, keys: list[Key]) -> list[bool]:
-        """For each key, whether it stays. Eager stays beside a backend that does, because the ratios need it."""
-        matching = [all(self._matches(name, key) for name in self.globs) for key in keys]
-        cases = {key.case for key, matches in zip(keys, matching, strict=True) if matches}
-        if not cases:
-            raise NoSuchCase(f"No case has {self}. {self._what_there_is(keys)}")
-        return [
-            matches or (key.backend == EAGER and key.case in cases) for key, matches in zip(keys, matching, strict=True)
-        ]
+    def keeps(self, rows: pd.DataFrame) -> pd.Series:
+        """For each row, whether it stays. Eager stays beside a backend that does, because the ratios need it."""
+        matches = pd.Series(True, rows.index)
+        for name in self.globs:
+            matches &= rows[name].isin(self._matching(name, rows))
+        if not matches.any():
+            raise PerfkitError(f"No case has {self}. {self._what_there_is(rows)}")
+        return matches | ((rows.backend == EAGER) & matches.groupby(group_numbers(rows, CASE)).transform("any"))
 
-    def after(self, earlier: Only, kept: list[Key]) -> Only:
+    def after(self, earlier: Only, kept: pd.DataFrame) -> Only:
         """One filter that does what `earlier` and then this one did, to leave `kept`."""
         globs = earlier.globs | self.globs
         for name in earlier.globs.keys() & self.globs.keys():
-            values = dict.fromkeys(_value(name, key) for key in kept if self._matches(name, key))
-            globs[name] = list(map(glob.escape, values))
+            globs[name] = list(map(glob.escape, self._matching(name, kept)))
         return Only(globs)
 
-    def notice(self, kept: Iterable[Key]) -> Notice:
-        cases = count(len({key.case for key in kept}), "case")
+    def notice(self, kept: pd.DataFrame) -> Notice:
+        cases = count(len(kept.drop_duplicates(CASE)), "case")
         return Notice("narrowed", f"This covers only {self} ({cases}). It says nothing of other cases.")
 
-    def _matches(self, name: str, key: Key) -> bool:
-        value = _value(name, key)
-        return any(value == pattern or fnmatch.fnmatchcase(value, pattern) for pattern in self.globs[name])
+    def _matching(self, name: str, rows: pd.DataFrame) -> list[str]:
+        """The values that `rows` have of one dimension, and that one of its globs matches."""
+        globs = self.globs[name]
+        return [
+            value
+            for value in rows[name].unique()
+            if value in globs or any(fnmatch.fnmatchcase(value, one) for one in globs)
+        ]
 
-    def _what_there_is(self, keys: list[Key]) -> str:
-        unmatched = [name for name in self.globs if not any(self._matches(name, key) for key in keys)]
+    def _what_there_is(self, rows: pd.DataFrame) -> str:
+        unmatched = [name for name in self.globs if not self._matching(name, rows)]
         if not unmatched:
             return "Each filter matches some case, but no case matches them all."
         name = unmatched[0]
-        values = sorted({_value(name, key) for key in keys} - {""})
+        values = sorted(set(rows[name].unique()) - {""})
         if not values:
             return f"These results do not state their {name}."
         return f"Their {name} is one of: {listed(values, MOST_VALUES)}."
-
-
-def _value(name: str, key: Key) -> str:
-    return key.backend if name == "backend" else getattr(key.case, name)

@@ -14,8 +14,8 @@ from typing import TypeAlias
 import pandas as pd
 
 from perfkit.comparison import earlier_runs
-from perfkit.comparison.matching import share_cases
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
+from perfkit.comparison.joining import share_cases
 from perfkit.errors import PerfkitError, suggest
 from perfkit.locations import is_there, locate, where_it_looked
 from perfkit.records import Notice, Run, days_between, find_date

@@ -8,16 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE
-from perfkit.comparison.frames import facts_of
-from perfkit.comparison.narrowing import NoSuchCase
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE, worst_of
+from perfkit.comparison.comparing import Comparison
+from perfkit.comparison.differences import facts_of
 from perfkit.errors import PerfkitError
 from perfkit.records import Notice, Run
 
 
 @dataclass(repr=False)
 class SideBySide:
+    """Three or more runs. Its tables are a `Comparison`'s with one more column, `run`, which names the target.
+
+    >>> perfkit.compare("monday", "tuesday", "friday").ratios().query("run == 'friday'")
+    """
+
     comparisons: list[Comparison]  # of each later run against the first
 
     @property
@@ -33,12 +37,11 @@ class SideBySide:
     @property
     def answer(self) -> str:
         """The worst of the comparisons' answers."""
-        answers = [one.answer for one in self.comparisons]
-        return next(answer for answer in (WORSE, CANNOT_TELL, NOT_WORSE) if answer in answers)
+        return worst_of(one.answer for one in self.comparisons)
 
     @property
     def regressed(self) -> bool:
-        return any(one.regressed for one in self.comparisons)
+        return self.answer == WORSE
 
     @property
     def warnings(self) -> list[Notice]:
@@ -51,19 +54,20 @@ class SideBySide:
         return list(dict.fromkeys(found))
 
     @property
+    def frame(self) -> pd.DataFrame:
+        return self._stacked([one.frame for one in self.comparisons])
+
+    @property
     def rows(self) -> pd.DataFrame:
-        """Every comparison's rows, with its target's name in `run`."""
         return self._stacked([one.rows for one in self.comparisons])
 
     def by_name(self) -> dict[str, Comparison]:
         return dict(zip(self.names[1:], self.comparisons, strict=True))
 
     def ratios(self) -> pd.DataFrame:
-        """Every comparison's ratios, with its target's name in `run`."""
         return self._stacked([one.ratios() for one in self.comparisons])
 
     def failures(self) -> pd.DataFrame:
-        """Every comparison's failures, with its target's name in `run`."""
         return self._stacked([one.failures() for one in self.comparisons])
 
     def commands(self, most: int | None = None) -> dict[str, list[str]]:
@@ -83,7 +87,7 @@ class SideBySide:
         for name, one in self.by_name().items():
             try:
                 parts.append(one.where(**dimensions))
-            except NoSuchCase as lack:
+            except PerfkitError as lack:
                 raise PerfkitError(f"{name} against {self.names[0]}: {lack}") from None
         return SideBySide(parts)
 

@@ -9,7 +9,7 @@ from perfkit.errors import PerfkitError
 from perfkit.metrics import SCORES
 
 PAIRED = 0.03
-# For latencies that were not paired, each kind of run keeps the rule of the report that it is modelled on.
+# For latencies that were not paired, results in an upstream format keep that upstream's rule.
 UPSTREAM = {"inductor": 0.10, "torchbench": 0.07, "optim": 0.30, "blade": 0.05, "plain": 0.10}
 BEYOND_NOISE = 0.04  # where a series' noise is known, a change beyond it counts from here
 COMPILE, OPTIM_COMPILE = 0.20, 2.0
@@ -93,7 +93,10 @@ def paired_defaults(measured_for: float | None) -> Thresholds:
     return Thresholds(PAIRED if measured_for is None else measured_for, COMPILE, MEMORY, COUNTS)
 
 
-def unpaired_defaults(kind: str) -> Thresholds:
+def unpaired_defaults(kind: str, origin: str) -> Thresholds:
+    """For a run of this kind and origin. What perfkit measured itself is in no upstream's format."""
+    if origin not in ("imported", "published"):
+        kind = "plain"
     compile = OPTIM_COMPILE if kind == "optim" else COMPILE
     memory = UPSTREAM[kind] if kind == "torchbench" else MEMORY
     return Thresholds(UPSTREAM[kind], compile, memory, COUNTS)

@@ -41,3 +41,8 @@ def _options(line: str) -> dict[str, Any]:
         what = "no workload, since the cell is one" if unfit[0] == "workloads" else f"no --{unfit[0].replace('_', '-')}"
         raise PerfkitError(f"%%perfkit takes {what}. Leave it out.")
     return given
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext perfkit` gives the cell magic `%%perfkit`."""
+    shell.register_magic_function(perfkit_magic, "cell", "perfkit")

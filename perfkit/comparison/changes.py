@@ -1,0 +1,197 @@
+"""From two runs to their judged changes: one row for each case, backend and metric. Start reading here."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from perfkit.case import CASE, KEY, Case
+from perfkit.comparison import intervals
+from perfkit.comparison.answer import doubts
+from perfkit.comparison.intervals import adding
+from perfkit.comparison.joining import join
+from perfkit.comparison.notes import notes
+from perfkit.comparison.pairs import from_pairs
+from perfkit.comparison.thresholds import GivenThresholds, Thresholds, beyond_noise
+from perfkit.comparison.verdicts import MOVED, judged
+from perfkit.errors import PerfkitError
+from perfkit.grouping import first_that_holds, group_numbers
+from perfkit.metrics import DOUBT, is_speed
+from perfkit.records import Run
+from perfkit.units import percent
+
+LARGE_GAIN = 0.10  # an improvement of this size is worth the pairs that prove it
+
+
+def changes_between(
+    baseline: Run,
+    target: Run,
+    thresholds: Thresholds,
+    given: GivenThresholds,
+    past: pd.DataFrame | None = None,
+    confirmation: Run | None = None,
+) -> pd.DataFrame:
+    """`past` is what earlier runs say of each series, and `confirmation` a paired run that measured some rows again."""
+    weighed = _weighed(baseline, target, thresholds, given, past)
+    rows = _concluded(weighed, target)
+    if confirmation is None:
+        return rows
+    assert confirmation.baseline
+    first = worth_pairing(rows)
+    again = _matching(first, _weighed(confirmation.baseline, confirmation, thresholds, given, None), confirmation)
+    rows = _concluded(pd.concat([weighed.drop(again.index), again]).sort_index(), target)
+    return adding(rows, _confirmations(first.loc[again.index], rows.loc[again.index]))
+
+
+def _weighed(
+    baseline: Run, target: Run, thresholds: Thresholds, given: GivenThresholds, past: pd.DataFrame | None
+) -> pd.DataFrame:
+    """The joined results with their intervals. Each kind of evidence takes the place of those before it."""
+    is_carried = target.baseline is baseline
+    is_paired = is_carried and target.origin == "paired"
+    rows = join(baseline.results(), target.results())
+    if not is_carried:
+        _require_overlap(rows, baseline, target)
+    rows = _with_thresholds(_with_conditions(rows, baseline, target, is_paired), baseline, target, thresholds, given)
+    rows = intervals.from_one_value(rows, evidence="paired" if is_paired else "threshold")
+    rows = adding(rows, intervals.from_repeats(rows))
+    if past is not None:
+        rows = intervals.with_past(rows, past)
+    if is_paired:
+        shards = target.details.shard.of if target.details.shard else 1
+        rows = adding(rows, from_pairs(rows, baseline.samples, target.samples, shards))
+    rows = adding(rows, intervals.from_speedup(rows))
+    return adding(rows, intervals.from_wild_repeat(rows))
+
+
+def _concluded(rows: pd.DataFrame, target: Run) -> pd.DataFrame:
+    rows = judged(rows, partial=target.origin == "published")
+    unconfirmed = dict.fromkeys(["confirmed", "not_reproduced", "confirmation_inconclusive"], False)
+    return rows.assign(note=notes(rows), doubt=doubts(rows), **unconfirmed)
+
+
+def _require_overlap(rows: pd.DataFrame, baseline: Run, target: Run) -> None:
+    in_old, in_new = (rows.case_id[status.notna()] for status in (rows.old_status, rows.new_status))
+    if in_old.empty or in_new.empty or in_old.isin(in_new).any():
+        return
+    apart = []
+    for name in CASE:
+        before, after = (set(run.samples[name].unique()) - {""} for run in (baseline, target))
+        if before and after and not before & after:
+            apart.append(f"{name} {', '.join(sorted(before)[:3])} against {', '.join(sorted(after)[:3])}")
+    how = f": {'; '.join(apart)}" if apart else ""
+    raise PerfkitError(
+        f"{baseline.name} and {target.name} have no case in common{how}. "
+        "Choose two runs of the same workloads and configuration; `perfkit runs` lists them."
+    )
+
+
+def _with_conditions(rows: pd.DataFrame, baseline: Run, target: Run, is_paired: bool) -> pd.DataFrame:
+    """Whether the two sides of each row measured the same thing in the same way."""
+
+    def differ(old: pd.Series, new: pd.Series) -> pd.Series:
+        return rows.both_worked & (rows.unit != "pass") & (old != new) & (old != "") & (new != "")
+
+    # Where each run has one kind of machine, a warning on the whole speaks for every row.
+    spans_machines = any(len(set(side.unique()) - {""}) > 1 for side in (rows.old_hardware, rows.new_hardware))
+    both_measured = bool(baseline.details.measurement and target.details.measurement)
+    threads_differ = both_measured and baseline.compiled_serially != target.compiled_serially
+    changed = {
+        "batch_size_changed": differ(rows.old_batch_size, rows.new_batch_size),
+        "machine_changed": differ(rows.old_hardware, rows.new_hardware) & (rows.unit != "count") & spans_machines,
+        "compile_threads_changed": rows.both_worked & (rows.metric == "compile_latency") & threads_differ,
+    }
+    return rows.assign(
+        **changed,
+        is_comparable=rows.both_worked & ~rows.unit_changed & ~np.logical_or.reduce(list(changed.values())),
+        outputs_differ=_outputs_differ(rows, target.samples),
+        drift=rows.drift.where(np.full(len(rows), not is_paired)),  # both sides of a pair felt the same machine
+    )
+
+
+def _outputs_differ(rows: pd.DataFrame, samples: pd.DataFrame) -> pd.Series:
+    differing = samples.loc[(samples.metric == DOUBT) & (samples.label == "outputs_differ"), [*CASE, "backend"]]
+    if differing.empty:
+        return pd.Series(False, rows.index)
+    return rows.both_worked & pd.MultiIndex.from_frame(rows[list(differing)]).isin(pd.MultiIndex.from_frame(differing))
+
+
+def _with_thresholds(
+    rows: pd.DataFrame, baseline: Run, target: Run, thresholds: Thresholds, given: GivenThresholds
+) -> pd.DataFrame:
+    """A row's threshold comes from its metric and its source, and never from the other rows.
+
+    `limit` is the threshold as a harm. A regression must be as large as `least_move`, which a history may lower to
+    `beyond_noise`.
+    """
+    kind = group_numbers(rows, ["metric", "unit"])
+    firsts = rows.loc[~kind.duplicated(), ["metric", "unit"]].to_numpy().tolist()
+    threshold = kind.map(pd.Series([thresholds.of(metric, unit) for metric, unit in firsts], dtype=float))
+    lowered = [beyond_noise(metric, unit, thresholds.of(metric, unit), given) for metric, unit in firsts]
+    lowered = kind.map(pd.Series(lowered, dtype=float))
+    margins = [*target.details.source_text.margins, *baseline.details.source_text.margins]
+    if margins and given.threshold is None:  # the source gives some results a threshold of their own
+        stated = pd.DataFrame(margins, columns=["model", "metric", "margin"])
+        stated = (
+            rows[["model", "metric"]].merge(stated.drop_duplicates(["model", "metric"], keep="last"), "left").margin
+        )
+        threshold, lowered = stated.fillna(threshold), stated.fillna(lowered)
+
+    has_latency = rows.backend_id.isin(rows.backend_id[rows.both_worked & (rows.metric == "latency")])
+    is_timing = kind.map(pd.Series([is_speed(metric, unit) for metric, unit in firsts], dtype=bool)).astype(bool)
+    is_timing |= (rows.metric == "speedup") & ~has_latency  # it is all that the source gives
+    limit = np.log1p(threshold)
+    return rows.assign(
+        threshold=threshold, limit=limit, least_move=limit, beyond_noise=np.log1p(lowered), is_timing=is_timing
+    )
+
+
+def _matching(first: pd.DataFrame, paired: pd.DataFrame, confirmation: Run) -> pd.DataFrame:
+    """The confirmation's row for each of `first` that it measured, under that row's label and key."""
+    assert confirmation.details.confirms
+    measured_as = dict(confirmation.details.confirms.cases)
+    cases = [measured_as.get(case, case) for case in map(Case._make, first[CASE].to_numpy().tolist())]
+    wanted = pd.DataFrame(cases, first.index, CASE, str).join(first[["backend", "metric"]])
+    again = wanted.reset_index(names="row").merge(paired, on=KEY).set_index("row").rename_axis(None)
+    return again.assign(**first.loc[again.index, [*CASE, "case_id", "backend_id", "least_move"]])[list(paired)]
+
+
+def _confirmations(first: pd.DataFrame, again: pd.DataFrame) -> pd.DataFrame:
+    """Whether each paired row bears out what the first comparison claimed of it."""
+    leaning = first_that_holds([(first.harm < 0, "improvement")], otherwise="regression")
+    claimed = first.verdict.mask(first.verdict == "inconclusive", leaning)
+    reach = np.maximum(again.most_harm, -again.least_harm)
+    is_far_smaller = (again.least_harm <= 0) & (again.most_harm >= 0) & (reach < first.harm.abs() / 2)
+    is_ruled_out = is_far_smaller | ((claimed == "regression") & again.not_slower)
+    rules = [
+        (~is_flagged(first), ""),  # there was no claim to bear out
+        (again.verdict == claimed, "confirmed"),
+        ((again.verdict == "inconclusive") & ~is_ruled_out, "confirmation_inconclusive"),
+    ]
+    outcome = first_that_holds(rules, otherwise="not_reproduced")
+    earlier = [f"The first comparison gave {percent(change)}. " if pd.notna(change) else "" for change in first.change]
+    flags = {flag: outcome == flag for flag in ("confirmed", "not_reproduced", "confirmation_inconclusive")}
+    return pd.DataFrame(flags).assign(note=(pd.Series(earlier, first.index, str) + again.note).str.strip())
+
+
+# Which rows are worth measuring.
+
+
+def is_flagged(rows: pd.DataFrame) -> pd.Series:
+    """Whether a row claims a change that a paired run could check. The baseline's build has an absorbed one too."""
+    return (rows.verdict.isin([*MOVED, "broke"]) | rows.uncertain | rows.implausible) & ~rows.absorbed
+
+
+def worth_pairing(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that `confirm` measures: the flagged ones, and those whose doubt measuring could lift."""
+    is_open = ((rows.verdict == "inconclusive") & (rows.doubt != "")) | (rows.doubt == "common_shift")
+    return rows[is_flagged(rows) | is_open]
+
+
+def unsettled(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows of an unfinished paired run that need more pairs: those that may be worse, or are much better."""
+    is_much_better = -rows.harm > np.maximum(rows.limit, np.log1p(LARGE_GAIN))
+    is_time = rows.metric.isin(["latency", "compile_latency"])
+    is_wanted = is_time & (~rows.not_slower | is_much_better)
+    is_wanted |= ~is_time & (rows.metric != "speedup") & (rows.harm > rows.limit)
+    return rows[(rows.verdict == "inconclusive") & (rows.pairs > 0) & is_wanted]
