@@ -14,12 +14,10 @@ from perfkit.case import CASE, EAGER
 from perfkit.details import Details
 from perfkit.formats import dynamo_csv
 from perfkit.formats.common.cells import Columns, accuracy, build, number_in, outcome
-from perfkit.formats.common.exporting import Files, exported_levels
 from perfkit.formats.common.quantities import unit_inside
 from perfkit.formats.table_columns import changes_every_run
 from perfkit.metrics import METRICS, direction
 from perfkit.records import Run, find_date, kind_of, table
-from perfkit.values import Level
 
 Record = Mapping[str, Any]
 _NOT_SETTINGS = {
@@ -137,28 +135,3 @@ def _rows(records: list[Record], suite_of_file: str) -> Iterator[Columns]:
             yield row | (accuracy(value) | {"unit": "pass"} if passes else outcome(value, scale))
     for columns, values_by_name in lines.items():
         yield from dynamo_csv.results(dict(columns), values_by_name)
-
-
-def export(run: Run) -> Files:
-    """One record on each line, in seconds and bytes. Each value is one process's median."""
-    lines = []
-    for (case, backend, metric), level in exported_levels(run).items():
-        extra = {name: getattr(case, name) for name in CASE[3:]} | {"batch_size": level.batch_size, "unit": level.unit}
-        record: dict[str, Any] = {
-            "benchmark": {"name": "perfkit", "mode": case.mode, "dtype": case.dtype, "extra_info": extra},
-            "model": {"name": case.model, "type": "OSS model", "backend": backend, "origins": [case.suite]},
-            "metric": {"name": metric, **_written_values(level)},
-        }
-        if "torch" in run.commits:
-            record["head_sha"] = run.commits["torch"]
-        lines.append(json.dumps(record) + "\n")
-    return {"benchmark-results.json": "".join(lines)} if lines else {}
-
-
-def _written_values(level: Level) -> dict[str, Any]:
-    """The schema takes only numbers as values, so a word goes under `extra_info`."""
-    if level.failed:
-        return {"extra_info": {"benchmark_values": [level.status]}}
-    if level.unit == "pass":
-        return {"extra_info": {"benchmark_values": ["pass"]}}
-    return {"benchmark_values": list(level.by_process.values())}

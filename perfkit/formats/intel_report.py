@@ -1,37 +1,21 @@
-"""Intel's Inductor report. Every generation of its tables is read.
-
-Two are written: those of 2023, with `*` rows, and those of 2024, with suite and thread columns.
-"""
+"""Read Intel's Inductor report, in every generation of its tables."""
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-
-from perfkit.case import CASE, EAGER, spell
-from perfkit.comparison import frames, thresholds
-from perfkit.comparison.answer import NOT_WORSE
-from perfkit.comparison.results import MOVED, Comparison, Row
+from perfkit.case import CASE, EAGER
 from perfkit.details import Details
 from perfkit.formats import intel_versions, torchbench_names
 from perfkit.formats.common.cells import Columns, number_in, outcome
 from perfkit.formats.common.documents import model_in_title
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import Refused
-from perfkit.formats.dynamo_export import in_upstream_words
 from perfkit.formats.intel_repro_line import find_repro, repro_lines
-from perfkit.measuring.repro_commands import repro_commands
 from perfkit.metrics import ABSENT, METRICS
 from perfkit.records import Notice, Run, find_date, table
-from perfkit.reporting import tables
-from perfkit.reporting.markup import fenced, unlinked
-from perfkit.reporting.text_tables import filled_columns
-from perfkit.reporting.writers import csv_text
 
 _FIELDS = {"inductor": "latency", "eager": "latency", "speed_up": "speedup", "compilation_latency": "compile_latency"}
 _OLD_NAMES = {"speedup": "speed_up", "model": "name", "model_name": "name", "reason(reference_only)": "reason"}
@@ -63,7 +47,6 @@ COLUMNS = [
     "Inductor Ratio(old/new)",
     "Compilation_latency_Ratio(old/new)",
 ]
-_SUITE_ORDER = {"torchbench": 0, "huggingface": 1, "timm_models": 2}
 
 
 def recognises(header: list[str]) -> bool:
@@ -284,180 +267,3 @@ def _failure(case: Columns, record: dict[str, str], fixed: bool) -> Iterator[tup
     if not {record["accuracy"].upper(), record["perf"].upper()} & {"X", "×", "✗"}:  # N/A: the harness wrote no row
         yield bad, case | {"metric": "latency", "status": "failed", "reason": reason or "the harness wrote no row"}
         yield good, case | {"metric": "latency"}
-
-
-def write(result: Comparison, form: str = "") -> str:
-    """`form` is 2023 or 2024; by default that of the report that was read, else 2023."""
-    form = form or result.target.details.source_text.inductor_form
-    compiled = [row for row in result.results if row.metric == "latency" and row.backend != EAGER]
-    by_verdict = {
-        verdict: [row for row in compiled if _upstream_verdict(result, row) == verdict] for verdict in (*MOVED, "")
-    }
-    against = f"{result.baseline.date.replace('-', '_')} nightly" if result.baseline.date else result.baseline_title
-    found = "perf regression found" if by_verdict["regression"] else "no perf regression found"
-    parts = [_paragraph(f"{found} - compare with {against}")]
-    if not by_verdict["regression"] and result.answer != NOT_WORSE:  # upstream's rule is not the whole answer
-        parts.append(_paragraph(f"Note: {result.headline()}"))
-    parts += [_paragraph(f"Note: {notice.text}") for notice in result.warnings]
-    dated = f" in {result.target.date}" if result.target.date else ""
-    sections = {"new_perf_regression": by_verdict["regression"], "new_perf_improvement": by_verdict["improvement"]}
-    if result.target.origin in ("measured", "paired"):
-        sections["other_models"] = [row for row in by_verdict[""] if row.change is not None]
-    if not by_verdict["regression"]:  # upstream always has this table
-        parts += [_paragraph("new_perf_regression" + dated), _timing_table(result, [], form)]
-    for label, rows in sections.items():
-        for caption, own in _by_configuration(rows).items():
-            parts += [_paragraph(label + dated), _paragraph(caption), _timing_table(result, own, form)]
-    failing = [row for row in frames.failing(result) if row.backend != EAGER]
-    broke = [row for row in failing if row.verdict == "broke" or (row.verdict == "added" and "failing" in row.flags)]
-    fixed = [row for row in failing if row.verdict == "fixed"]
-    for label, rows in (("new_failures", broke), ("new_fixed_failures", fixed)):
-        for caption, own in _by_configuration(rows).items():
-            parts += [_paragraph(label + dated), _paragraph(caption), _failure_table(result, own)]
-    if summary := filled_columns(tables.summary(result)):
-        texts = zip(*(column.texts for column in summary), strict=True)
-        parts += [_paragraph("Summary"), _table([column.heading for column in summary], texts)]
-    for header, *lines in result.target.details.source_text.sw_tables or [_software(result, form)]:
-        if lines:
-            parts += [_paragraph("Reference SW info" if header[0] == "item" else "SW info"), _table(header, lines)]
-    if commands := repro_commands(result, [row for rows in sections.values() for row in rows] + broke):
-        parts += [_paragraph("Repro"), "\n" + fenced("\n".join(commands), "sh")]
-    return "\n".join(filter(None, parts)) + "\n"
-
-
-def write_search_list(result: Comparison) -> str:
-    """guilty_commit_search_model_list.csv, from which Intel's job starts its bisections."""
-    lines = []
-    for row in (row for row in result.results if row.backend != EAGER):
-        kind = {"broke": "crash", "fixed": "fixed"}.get(row.verdict)
-        accuracy = result.sibling(row, row.backend, "accuracy")
-        if row.metric == "latency" and kind and accuracy and accuracy.verdict == row.verdict and row.old and row.new:
-            continue  # it ran, and only its outputs were wrong
-        if row.metric == "latency" and not kind:
-            kind = {"regression": "drop", "improvement": "improve"}.get(_upstream_verdict(result, row))
-        if kind and row.metric in ("latency", "accuracy"):
-            case, _ = in_upstream_words(result.target, row.case, row.backend)
-            scenario = "accuracy" if row.metric == "accuracy" else "performance"
-            lines.append((case.suite, case.model, scenario, case.threads or "multiple", kind, case.dtype))
-    return csv_text(["suite", "name", "scenario", "thread", "kind", "precision"], dict.fromkeys(lines))
-
-
-def _upstream_verdict(result: Comparison, row: Row) -> str:
-    """Upstream's rule on the unrounded ratio. A paired row has a better verdict of its own."""
-    if row.change is None or row.change <= -1:
-        return ""
-    if row.evidence == "paired":
-        return row.verdict if row.verdict in MOVED else ""
-    ratio = 1 / (1 + row.change)
-    threshold = thresholds.UPSTREAM["inductor"] if result.asked is None else result.asked
-    if ratio < 1 - threshold:
-        return "regression"
-    return "improvement" if ratio > 1 + threshold else ""
-
-
-def _by_configuration(rows: Iterable[Row]) -> dict[str, list[Row]]:
-    """One table for each configuration, which the caption names."""
-    groups: dict[str, list[Row]] = {}
-    for row in sorted(
-        rows,
-        key=lambda row: (row.case.threads == "single", _SUITE_ORDER.get(row.case.suite, 3), row.case.model.lower()),
-    ):
-        named = ("device", "mode", "dtype", "shape", "wrapper", "layout")
-        words = [" ".join(spell(name, getattr(row.case, name)) for name in named if getattr(row.case, name))]
-        if row.backend != "inductor":
-            words.append(f"backend: {row.backend}")
-        if row.case.variant:
-            words.append(f"variant: {row.case.variant}")
-        groups.setdefault("; ".join(words), []).append(row)
-    return groups
-
-
-def _timing_table(result: Comparison, rows: list[Row], form: str) -> str:
-    ratios = list(frames.with_ratios(frames.wide(result, rows)).itertuples())
-    if form == "2024":
-        lines = [[line.suite, line.model, line.threads, *_figures(line)] for line in ratios]
-        return _table(["suite", "name", "thread", *COLUMNS[1:]], lines)
-    lines = []
-    for single in (False, True):
-        lines += [[line.model, *_figures(line)] for line in ratios if (line.threads == "single") == single]
-        lines.append(["*"] * len(COLUMNS))
-    return _table(COLUMNS, lines)
-
-
-def _figures(line: Any) -> list[str]:
-    """The cells of COLUMNS after the name, from a line of `result.ratios()`."""
-    cells = []
-    for side in ("new", "old"):
-        size = getattr(line, f"batch_size_{side}")
-        cells.append("N/A" if pd.isna(size) else str(size))
-        cells += [_float(getattr(line, f"{name}_{side}")) for name in ("speedup", "compiled", "eager", "compile")]
-    return cells + [_ratio(getattr(line, f"{name}_ratio")) for name in ("speedup", "eager", "inductor", "compile")]
-
-
-def _ratio(ratio: float) -> str:
-    return _float(round(100 * ratio) / 100) if 0 < 100 * ratio < math.inf else "N/A"  # as NumPy rounds
-
-
-def _float(value: float) -> str:
-    return "N/A" if math.isnan(value) else repr(float(value))
-
-
-def _failure_table(result: Comparison, rows: list[Row]) -> str:
-    def line(row: Row) -> list[str]:
-        side = "before" if row.verdict == "fixed" else "after"
-        cause = getattr(row, side)
-        accuracy = getattr(result.sibling(row, row.backend, "accuracy"), side, None)
-        wrong = accuracy is not None and accuracy.failed
-        crashed = not wrong or (row.metric == "latency" and cause.value is None)
-        marks = [_mark(wrong) if accuracy else "N/A", _mark(crashed)]
-        case = row.case
-        return [case.suite, case.model, case.threads, *marks, f"{case.model}, {cause.reason or cause.status}"]
-
-    return _table(["suite", "name", "thread", "accuracy", "perf", "reason(reference only)"], map(line, rows))
-
-
-def _mark(failed: bool) -> str:
-    return "X" if failed else "√"
-
-
-def _software(result: Comparison, form: str) -> list[list[str]]:
-    old, new = result.baseline, result.target
-    names = sorted(new.software | new.commits | old.software | old.commits, key=lambda name: name != "torch")
-
-    def build(run: Run, name: str) -> str:
-        return run.commits.get(name, "")[:10] or run.software.get(name, "/")
-
-    if form == "2024":
-        header = ["name", "target_branch", "target_commit", "refer_branch", "refer_commit"]
-        lines = [
-            [name, new.software.get(name, "/"), build(new, name), old.software.get(name, "/"), build(old, name)]
-            for name in names
-        ]
-    else:
-        header = ["SW", "Nightly commit", "Main commit"]
-        lines = [["Pytorch" if name == "torch" else name, build(new, name), "/"] for name in names]
-    return [header, *lines]
-
-
-def _paragraph(text: str) -> str:
-    return f"<p>{unlinked(text)}</p>" if text else ""
-
-
-def _table(header: Iterable[str], lines: Iterable[Iterable[str]]) -> str:
-    def row(cells: Iterable[str], tag: str, opening: str = "<tr>") -> str:
-        return "\n".join([f"    {opening}", *(f"      <{tag}>{unlinked(cell)}</{tag}>" for cell in cells), "    </tr>"])
-
-    head = row(header, "th", '<tr style="text-align: right;">')
-    body = [row(cells, "td") for cells in lines]
-    return "\n".join(
-        [
-            '<table border="1" class="dataframe table">',
-            "  <thead>",
-            head,
-            "  </thead>",
-            "  <tbody>",
-            *body,
-            "  </tbody>",
-            "</table>",
-        ]
-    )

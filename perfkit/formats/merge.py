@@ -93,9 +93,8 @@ def _join(parts: list[Part], listings: list[Part]) -> Run:
     if not date and not first.run.baseline:
         date = stamp
     name = first.run.name or _name(parts)
-    details = {
-        name: value for run in beside + runs for name, value in run.details.items() if value or name == "userbenchmark"
-    }
+    stored = [item for run in beside + runs for item in run.details.stored.items()]
+    details = {name: value for name, value in stored if value or name == "userbenchmark"}
     details["sw_tables"] = [found for run in runs + beside for found in run.details.source_text.sw_tables]
     details["margins"] = [margin for run in runs for margin in run.details.source_text.margins]
     details = {

@@ -6,11 +6,9 @@ from pathlib import Path
 
 from perfkit.case import CASE
 from perfkit.formats.common.cells import Columns
-from perfkit.formats.common.exporting import Files
 from perfkit.formats.common.sheets import Sheet
 from perfkit.metrics import OK
 from perfkit.records import Notice, Run, kind_of, table
-from perfkit.reporting.writers import csv_text
 
 
 def recognises(header: list[str]) -> bool:
@@ -44,11 +42,3 @@ def read(sheets: list[Sheet], path: Path) -> list[Run]:
     origin = "published" if percent_only else "imported"
     notices = (lost,) if with_intervals else ()
     return [Run(new, kind=kind_of(new), origin=origin, notices=notices, baseline=Run(old))]
-
-
-def export(run: Run) -> Files:
-    """perfkit's own long table, with every raw sample."""
-    frame = run.samples.drop(columns="log").assign(
-        date=run.date, version=run.software.get("torch", ""), commit=run.commits.get("torch", "")
-    )
-    return {"samples.csv": csv_text(list(frame.columns), zip(*(frame[name].tolist() for name in frame), strict=True))}

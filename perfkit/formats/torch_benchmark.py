@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from typing import Any
 
+import pandas as pd
+
 from perfkit.records import Run, table
-from perfkit.reporting.writers import csv_text
 
 
 def measurements_in(given: Any) -> list[Any]:
@@ -66,4 +67,4 @@ def printed_as_csv(text: str) -> str:
                 if cell:
                     waiting.append([label, name, threads, description, environment, cell.partition("(")[0].strip()])
     header = ["suite", "name", "threads", "variant", "env", "time", "unit"]
-    return csv_text(header, lines) if lines else ""
+    return pd.DataFrame(lines, columns=header).to_csv(index=False) if lines else ""

@@ -1,33 +1,24 @@
 """The issues that TorchBench files: a few headings, and a bullet for each signal.
 
-Each is written by its upstream's own rule, sign, precision and sections. BladeDISC's issue has the same frame, and
-is read here too.
+BladeDISC's issue has the same frame, and is read here too.
 """
 
 from __future__ import annotations
 
-import html
-import json
 import re
 from dataclasses import replace
 from typing import Any
 
-from perfkit.comparison import thresholds
-from perfkit.comparison.results import Comparison
 from perfkit.details import Details
 from perfkit.formats import bladedisc, torchbench_names, torchbench_results
 from perfkit.formats.common import documents
 from perfkit.formats.common.cells import Columns, build, number_in
 from perfkit.formats.common.sheets import SheetLine, unread_notice
 from perfkit.formats.common.text import Refused, json_values
-from perfkit.formats.common.upstream_issues import escape, is_signal
-from perfkit.metrics import OK
 from perfkit.records import Notice, Run, find_date, table
-from perfkit.reporting.markup import fenced, one_line
-from perfkit.values import Level
 
 LONGEST_LINE = 2000
-LOWEST_THRESHOLD = round(100 * thresholds.UPSTREAM["torchbench"])  # percent; no nightly job of TorchBench reports less
+LOWEST_THRESHOLD = 7  # percent; no nightly job of TorchBench reports less
 
 _MARKER = re.compile(r"^\W{0,9}(TorchBench CI has detected|Affected Tests:)", re.IGNORECASE | re.MULTILINE)
 _QUOTED = re.compile(  # a signal's line, without the issue around it
@@ -48,8 +39,6 @@ _FOOTERS = {
 }
 _PERCENT = re.compile(r"(.+): ?([+-]?(?:\d+(?:[.,]\d+)?(?:e[+-]?\d+)?|inf)) ?%")
 _TRANSITION = re.compile(r"(.+?(?:metric=\w+|\]\w*)): (.+?) ?(?:->|→) ?(.+)")
-ERRORS = "An errors log was found. Please investigate runtime errors by looking into the logs of the workflow linked."
-NO_ERRORS = "No runtime errors were found in the new benchmarks run--you are all good there!"
 
 
 def recognises(text: str) -> bool:
@@ -213,113 +202,3 @@ class _Issue:
                 row["change"] *= 100
             text = "its percentages are too small to have been flagged, so they are read as fractions (0.3% as 30%)."
             self.notices.append(Notice("fractions", f"{self.source}: {text}"))
-
-
-def write(result: Comparison) -> str:
-    """The V2 issue; for a userbenchmark's results, the issue that they get instead."""
-    source = result.target.details.source_text
-    if source.userbenchmark is not None:
-        name = escape(source.userbenchmark or "torch-nightly")
-        title = f'V3 Performance Signal Detected by TorchBench Userbenchmark "{name}"'
-        return _userbenchmark_issue(result, title, thresholds.UPSTREAM["torchbench"])
-    label = torchbench_names.Labeller(row.case for row in result.results)
-    signals = []
-    for row in result.results:
-        if row.metric == "latency" and is_signal(result, row, thresholds.UPSTREAM["torchbench"], inclusive=True):
-            published = row.level.label if result.target.kind == "torchbench" else ""
-            name = published or label(*row.key, suffix=False)
-            signals.append(f"- {escape(name)}: {row.change:+.5%}")
-    parts = []
-    if signals:
-        version = escape(result.target.software.get("torch") or result.target.name)
-        parts.append(f"# V2 Performance Signal Detected by TorchBench CI on '{version}'")
-    parts.append(f"TorchBench CI has detected {'a' if signals else 'no'} performance signal.")
-    for word, run in (("Base", result.baseline), ("Affected", result.target)):
-        commit = run.commits.get("searched") or run.commits.get("torch")
-        parts.append(f"{word} PyTorch version: {escape(run.software.get('torch') or 'unknown')}")
-        parts.append(f"{word} PyTorch commit: {escape(commit or 'unknown')}")
-    parts.append("\n".join(["Affected Tests:", *signals]))
-    parts += [_footer("cc ", source.cc), _bisection(result), _footer("Bisection workflow link: ", source.workflow)]
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def write_optim(result: Comparison) -> str:
-    return _userbenchmark_issue(result, "Optim Perf Signal Detected by TorchBench CI", thresholds.UPSTREAM["optim"])
-
-
-def _userbenchmark_issue(result: Comparison, title: str, threshold: float) -> str:
-    source = result.target.details.source_text
-    signals, gone, added = _userbenchmark_bullets(result, threshold)
-    any_failed = any(row.after and row.after.failed for row in result.results)
-    errors = source.errors or (ERRORS if any_failed else NO_ERRORS)
-    detected = signals or gone or added or errors != NO_ERRORS or source.bisection is not None
-    parts = []
-    if detected:
-        tested = escape(result.target.commits.get("torch") or result.target.date or result.target.name)
-        parts.append(f"# {title} on '{tested}'")
-    parts.append(f"TorchBench CI has detected {'a' if detected else 'no'} performance signal or runtime regression.")
-    later_wording = source.wording == "treatment"
-    old_word, new_word = ("Control", "Treatment") if later_wording else ("Base", "Affected")
-    for word, run in ((old_word, result.baseline), (new_word, result.target)):
-        facts = f"{word} PyTorch commit: {escape(run.commits.get('torch', 'unknown'))}"
-        if later_wording:
-            facts += f"\n{word} PyTorch version: {escape(run.software.get('torch', 'unknown'))}"
-        parts.append(facts)
-    parts += [
-        "\n".join(["Affected Tests:", *signals]),
-        "\n".join([f"Tests that were no longer run on {new_word.lower()} commit:", *gone]),
-        "\n".join([f"Tests that were newly added on {new_word.lower()} commit:", *added]),
-        f"Runtime regressions found?\n{escape(errors)}",
-        _bisection(result),
-        _footer("GitHub workflow that triggered this issue: ", source.workflow),
-        _footer("cc ", source.cc),
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _userbenchmark_bullets(result: Comparison, threshold: float) -> tuple[list[str], list[str], list[str]]:
-    """Those of the affected tests, of the tests that are no longer run, and of the new ones."""
-    label = torchbench_names.Labeller(row.case for row in result.results)
-    signals, gone, added = [], [], []
-    for row in result.results:
-        timed = row.metric == "latency" or (row.metric == "compile_latency" and row.case.mode == "optimizer")
-        published = "" if result.target.kind == "blade" else row.level.label
-        if row.metric == "speedup" or not (timed or published):
-            continue
-        name = published or label(*row.key)
-        old, new = _published(row.before, row.old, name), _published(row.after, row.new, name)
-        # A test that crashes in a run of perfkit's is, in upstream's files, a test that is missing.
-        lost = row.verdict == "broke" and not row.level.label
-        regained = row.verdict == "fixed" and not row.level.label
-        if row.verdict == "removed" or lost:
-            gone.append(f"- {escape(name)}: {old}")
-        elif regained or (row.verdict == "added" and (row.level.label or not row.flags)):
-            added.append(f"- {escape(name)}: {new}")
-        elif row.verdict in ("broke", "fixed") or "cause_changed" in row.flags:
-            signals.append(f"- {escape(name)}: {old} -> {new}")
-        elif is_signal(result, row, thresholds.OPTIM_COMPILE if name.startswith("compile_time") else threshold):
-            signals.append(f"- {escape(name)}: {row.change:+.5%}")
-    return signals, gone, added
-
-
-def _published(level: Level | None, value: float | None, label: str) -> str:
-    """A value in its key's own unit, or the text of its failure."""
-    if level is None:
-        return ""
-    if level.status != OK:
-        return escape(level.reason if level.status == "failed" else level.status)
-    if level.unit == "pass":
-        return "pass"
-    if value is None:
-        return "unknown"
-    scale = torchbench_names.parse(label).scale
-    return repr(value if scale == 1 else float(f"{value / scale:.15g}"))
-
-
-def _footer(prefix: str, value: str) -> str:
-    return prefix + html.escape(one_line(value), quote=False) if value else ""
-
-
-def _bisection(result: Comparison) -> str:
-    record = torchbench_results.bisection_record(result)
-    return "Result json:\n" + fenced(json.dumps(record, indent=2)) if record else ""

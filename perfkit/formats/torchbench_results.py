@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from perfkit.comparison import thresholds
-from perfkit.comparison.results import Comparison
 from perfkit.details import Details
-from perfkit.errors import PerfkitError
 from perfkit.formats import torchbench_names
 from perfkit.formats.common.cells import PASSING, Columns, accuracy, build, number_in, outcome
-from perfkit.formats.common.exporting import Files, exported_levels
-from perfkit.formats.common.upstream_issues import is_signal
 from perfkit.records import Run, find_date, table
-
-# What a userbenchmark's file has names for.
-_OPTIMIZER_METRICS = ("latency", "compile_latency")
-_MODEL_METRICS = ("latency", "peak_memory", "gpu_peak_memory", "throughput")
 
 
 def metric_rows(metrics: Mapping[str, Any], benchmark: str = "") -> Iterator[Columns]:
@@ -127,77 +117,3 @@ def bisection(document: Mapping[str, Any]) -> Run:
     ]
     details = {"bisection": dict(document)} | ({"userbenchmark": benchmark} if benchmark else {})
     return replace(sides[1], details=Details(details), baseline=sides[0])
-
-
-def export_userbenchmark(run: Run) -> Files:
-    levels = exported_levels(run)
-    label = torchbench_names.Labeller(key.case for key in levels)
-    metrics: dict[str, float] = {}
-    failures: dict[str, str] = {}  # TorchBench's detector divides by every value of `metrics`
-    for key, level in levels.items():
-        if key.metric not in (_OPTIMIZER_METRICS if key.case.mode == "optimizer" else _MODEL_METRICS):
-            continue
-        name = label(*key)
-        if level.failed:
-            failures[name] = level.status
-        elif level.value:
-            metrics[name] = level.value / torchbench_names.parse(name).scale
-    if not (metrics or failures):
-        return {}
-    document: dict[str, Any] = {"name": _benchmark_name(run), "environ": _environ_of(run), "metrics": metrics}
-    if failures:
-        document["failures"] = failures
-    stamp = re.sub(r"\D", "", (run.date or run.created[:10]) + run.created[10:19]).ljust(14, "0")
-    return {f"metrics-{stamp}.json": json.dumps(document, indent=4) + "\n"}
-
-
-def _benchmark_name(run: Run) -> str:
-    return "optim" if run.kind == "optim" else "torch-nightly"
-
-
-def _environ_of(run: Run) -> dict[str, str]:
-    environ = {"pytorch_git_version": run.commits.get("torch", ""), "pytorch_version": run.software.get("torch", "")}
-    return environ | ({"device": run.machine["gpu"]} if "gpu" in run.machine else {})
-
-
-def write_regression_yaml(result: Comparison) -> str:
-    """What TorchBench's detector hands to its bisection. A test that fails on one side is the other's alone."""
-    import yaml
-
-    label = torchbench_names.Labeller(row.case for row in result.results)
-    name = result.target.details.source_text.userbenchmark or _benchmark_name(result.target)
-    document: dict[str, Any] = {"name": name}
-    for side, run in (("control", result.baseline), ("treatment", result.target)):
-        document[f"{side}_env"] = _environ_of(run) | {"git_commit_hash": run.commits.get("torch", "")}
-    document |= {"details": {}, "control_only_metrics": {}, "treatment_only_metrics": {}}
-    for row in result.results:
-        is_theirs = result.target.kind in ("torchbench", "optim") and row.level.label
-        if not is_theirs and row.metric not in (_OPTIMIZER_METRICS if row.case.mode == "optimizer" else _MODEL_METRICS):
-            continue
-        test = row.level.label if is_theirs else label(*row.key)
-        scale = torchbench_names.parse(test).scale
-        levels = ((row.before, row.old), (row.after, row.new))
-        old, new = (value / scale if level and level.usable and value is not None else None for level, value in levels)
-        threshold = thresholds.UPSTREAM["optim" if name == "optim" else "torchbench"]
-        if name == "optim" and row.metric == "compile_latency":
-            threshold = thresholds.OPTIM_COMPILE
-        if (old is None) != (new is None):
-            document["control_only_metrics" if new is None else "treatment_only_metrics"][test] = old or new
-        elif row.change is not None and is_signal(result, row, threshold):
-            document["details"][test] = {"control": old, "treatment": new, "delta": row.change}
-    document |= {"bisection": "pytorch", "bisection_mode": "bisect", "bisection_config_file_path": None}
-    return yaml.safe_dump(document, sort_keys=False)
-
-
-def bisection_record(result: Comparison) -> dict[str, Any] | None:
-    """TorchBench's result JSON: that of perfkit's own search, or the one that the target was published with."""
-    for supplement in result.supplements:
-        if own := supplement.json_fields().get("bisection"):
-            return dict(own)
-    return result.target.details.source_text.bisection
-
-
-def write_bisection(result: Comparison) -> str:
-    if not (record := bisection_record(result)):
-        raise PerfkitError(f"{result.target.name} holds no bisection. Make one with `perfkit bisect`.")
-    return json.dumps(record, indent=2, allow_nan=False) + "\n"
