@@ -3,35 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, TypeGuard
 
+import numpy as np
 import pandas as pd
 
-from perfkit.case import CASE, Case
+from perfkit.case import CASE
+from perfkit.comparison import frames
+from perfkit.comparison.answer import ALARMS
 from perfkit.comparison.build_names import commit_link
-from perfkit.comparison.findings import FindingRules
-from perfkit.comparison.results import MOVED, Comparison, Finding, Row, Supplement
+from perfkit.comparison.comparing import Comparison, Supplement
+from perfkit.comparison.findings import Finding
+from perfkit.comparison.phrases import Phrases, cases, largest_first
+from perfkit.comparison.verdicts import MOVED
 from perfkit.records import Notice
 from perfkit.reporting.formatting import Look, signed, table
 from perfkit.units import count, listed, percent
-
-
-class Blame(NamedTuple):
-    """What one pair of adjacent commits did to one signal."""
-
-    row: Row
-    parent: str
-    commit: str
-    change: float | None  # None where the pair changed a status, not a number
-    agrees: bool  # it moves the way that the signal does
-
-    @property
-    def share(self) -> float | None:
-        """How much of the signal the pair accounts for."""
-        if self.change is None or not self.row.change or min(self.change, self.row.change) <= -1:
-            return None
-        return math.log1p(self.change) / math.log1p(self.row.change)
 
 
 class BlamedPair(NamedTuple):
@@ -63,26 +51,29 @@ def _is_positive(value: Any) -> TypeGuard[float]:
     return isinstance(value, int | float) and value > 0
 
 
-def blames(result: Comparison) -> list[Blame]:
-    """Every signal that a blamed pair moves by the bisection's threshold or more, in either direction."""
+def blames(result: Comparison) -> pd.DataFrame:
+    """Every signal that a blamed pair moves by the bisection's threshold or more, in either direction.
+
+    Each is a row of the comparison, whose label is `row`, with the `commit`, the change `at_commit` (NaN for a change
+    of status), whether that `agrees` with the signal's direction, and if so its `share` of the signal.
+    """
     published = result.target.details.source_text.bisection or {}
     percentage = published.get("threshold")
-    threshold = percentage / 100 if _is_positive(percentage) else result.thresholds.latency
-    signals = {row.level.label: row for row in result.having("regression", "improvement", "broke", "fixed")}
-    found = []
+    limit = math.log1p(percentage / 100 if _is_positive(percentage) else result.thresholds.latency)
+    lines = []
     for pair in map(BlamedPair.read, published.get("result", [])):
         for label, old in pair.before.items():
-            if label not in pair.after or label not in signals:
-                continue
-            row = signals[label]
-            new = pair.after[label]
-            if row.change is None:
-                if old != new:
-                    found.append(Blame(row, pair.parent, pair.commit, change=None, agrees=True))
-            elif _is_positive(old) and _is_positive(new) and abs(math.log(new / old)) >= math.log1p(threshold):
-                agrees = (new > old) == (row.change > 0)
-                found.append(Blame(row, pair.parent, pair.commit, new / old - 1, agrees))
-    return found
+            new = pair.after.get(label, old)
+            if old != new:
+                lines.append((pair.commit, label, new / old - 1 if _is_positive(old) and _is_positive(new) else np.nan))
+    moves = pd.DataFrame(lines, columns=["commit", "label", "at_commit"]).astype({"label": str, "at_commit": float})
+    signals = frames.having(result.frame, *MOVED, "broke", "fixed").drop_duplicates("label", keep="last")
+    found = moves.merge(signals.reset_index(names="row"), on="label")
+    found = found[found.change.isna() | (np.log1p(found.at_commit).abs() >= limit)]
+    at_commit = found.at_commit.where(found.change.notna())
+    agrees = found.change.isna() | ((at_commit > 0) == (found.change > 0))
+    whole = np.log1p(found.change.where((found.change > -1) & (found.change != 0)))
+    return found.assign(at_commit=at_commit, agrees=agrees, share=(np.log1p(at_commit) / whole).where(agrees))
 
 
 class Audit(Supplement):
@@ -91,72 +82,74 @@ class Audit(Supplement):
     def __init__(self, result: Comparison) -> None:
         self.result = result
 
-    @classmethod
-    def of(cls, result: Comparison) -> Audit | None:
-        return cls(result) if result.target.details.source_text.bisection else None
+    @cached_property
+    def blames(self) -> pd.DataFrame:
+        return blames(self.result)
 
     def culprit(self) -> str:
-        cases: dict[str, set[Case]] = {}
-        for blame in blames(self.result):
-            if blame.agrees and blame.row.verdict in ("regression", "broke"):
-                cases.setdefault(blame.commit, set()).add(blame.row.case)
-        named = (f"commit {commit} for {count(len(own), 'case')}" for commit, own in cases.items())
-        return f"The bisection blames {listed(named)}." if cases else ""
+        worse = self.blames[self.blames.agrees & self.blames.verdict.isin(ALARMS)]
+        named = [f"commit {commit} for {cases(own)}" for commit, own in worse.groupby("commit", sort=False)]
+        return f"The bisection blames {listed(named)}." if named else ""
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"What the bisection shows": audit_table(self.result)}
 
-    def findings(self, rules: FindingRules) -> list[Finding]:
-        return [finding for finding in self._findings(rules) if finding.rows]
+    def warnings(self) -> list[Notice]:
+        name = self.result.name
+        return [
+            Notice("bisection_contradicts", f"The bisection blames {row.commit} for {name(row)}, probably wrongly.")
+            for row in self.blames[~self.blames.agrees].itertuples()
+        ]
 
-    def _findings(self, rules: FindingRules) -> Iterator[Finding]:
-        """A blamed commit that contradicts its signal also adds a warning to the comparison."""
-        found = blames(self.result)
-        by_commit: dict[str, list[Blame]] = {}
-        for blame in found:
-            if blame.agrees:
-                by_commit.setdefault(blame.commit, []).append(blame)
-        for commit, explained in by_commit.items():
-            yield _culprit(commit, explained, rules)
-        for blame in found:
-            if blame.agrees:
-                continue
+    def findings(self) -> list[Finding]:
+        say, rows = self.result.phrases, self.result.frame
+        agreeing = self.blames[self.blames.agrees]
+        found = [_culprit(commit, own, say) for commit, own in agreeing.groupby("commit", sort=False)]
+        contradicting = self.blames[~self.blames.row.isin(agreeing.row)].drop_duplicates("row")
+        for blame in contradicting.itertuples():
             text = (
-                f"The bisection blames {blame.commit} for {rules.example(blame.row)}, but that commit moves it "
-                f"the other way ({percent(blame.change)}). So it is not the cause; the test is probably noisy."
+                f"The bisection blames {blame.commit} for {say.example(blame)}, but that commit moves it "
+                f"the other way ({percent(blame.at_commit)}). So it is not the cause; the test is probably noisy."
             )
-            short = f"The bisection blames {blame.commit} for {rules.name(blame.row.case)}, probably wrongly."
-            self.result.warnings.append(Notice("bisection_contradicts", short))
-            yield Finding("bisection_contradicts", text, rules.claim([blame.row]))
-        rows = rules.take(lambda row: row.verdict in MOVED)
-        text = f"No commit is known for {count(len({row.case for row in rows}), 'case')}: {rules.examples(rows)}."
-        yield Finding("unexplained", text, rows)
+            found.append(Finding("bisection_contradicts", text, [blame.row]))
+        rest = rows[rows.verdict.isin(MOVED) & ~rows.index.isin(self.blames.row)]
+        if len(rest):
+            text = f"No commit is known for {_worse_and_better(rest)}: {say.examples(_worst_first(rest))}."
+            found.append(Finding("unexplained", text, rest.index))
+        return found
 
 
-def _culprit(commit: str, explained: list[Blame], rules: FindingRules) -> Finding:
-    rows = sorted((blame.row for blame in explained), key=lambda row: -abs(row.harm))
-    devices = {row.case.device for row in rows}
-    noun = "case"
-    if len(devices) == 1:
-        noun = f"{devices.pop().upper()} case".strip()
-    text = f"Commit {commit} explains {count(len({row.case for row in rows}), noun)}"
-    shares = [round(100 * blame.share) for blame in explained if blame.share is not None]
-    if shares:
-        extremes = listed([str(min(shares)), str(max(shares))], separator=" to ")
+def _culprit(commit: str, explained: pd.DataFrame, say: Phrases) -> Finding:
+    noun = f"{explained.device.iloc[0].upper()} case".strip() if explained.device.nunique() == 1 else "case"
+    text = f"Commit {commit} explains {_worse_and_better(explained, noun)}"
+    shares = 100 * explained.share.dropna()
+    if len(shares):
+        extremes = listed([str(round(shares.min())), str(round(shares.max()))], separator=" to ")
         text += f". The change at that commit is {extremes}% of the whole"
-    return Finding("culprit", f"{text}: {rules.examples(rows)}.", rules.claim(rows))
+    return Finding("culprit", f"{text}: {say.examples(_worst_first(explained))}.", explained.row)
+
+
+def _worse_and_better(rows: pd.DataFrame, noun: str = "case") -> str:
+    """Such as `7 cases that got worse and 3 that got better`. As in the headline, a case is worse if any row is."""
+    worse = rows.case_id[rows.verdict.isin(ALARMS)].nunique()
+    better = rows.case_id.nunique() - worse
+    if not worse:
+        return f"{count(better, noun)} that got better"
+    text = f"{count(worse, noun)} that got worse"
+    return f"{text} and {better:,} that got better" if better else text
+
+
+def _worst_first(rows: pd.DataFrame) -> pd.DataFrame:
+    return largest_first(rows).sort_values("verdict", key=lambda verdict: ~verdict.isin(ALARMS), kind="stable")
 
 
 def audit_table(result: Comparison) -> pd.DataFrame:
     """For each commit that a published bisection blames: whether it moves the test the way that its signal did."""
-    lines = []
-    for blame in blames(result):
-        audit = signed("✓", "explains it") if blame.agrees else signed("✕", "moves the other way")
-        share = blame.share if blame.agrees else None
-        figures = [blame.row.change, blame.change, share]
-        lines.append([*blame.row.case, blame.commit, commit_link(blame.commit), blame.row.backend, *figures, audit])
+    found = blames(result)
+    audit = found.agrees.map({True: signed("✓", "explains it"), False: signed("✕", "moves the other way")})
+    found = found.assign(commit_link=found.commit.map(commit_link), audit=audit)
     return table(
-        lines,
+        found[[*CASE, "commit", "commit_link", "backend", "change", "at_commit", "share", "audit"]].to_numpy().tolist(),
         **dict.fromkeys(CASE),
         commit="Commit",
         commit_link=None,

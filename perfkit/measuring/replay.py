@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from perfkit.case import EAGER, Case
 from perfkit.comparison.build_names import nightly_date
 from perfkit.details import Recipe, RecordedSide
@@ -207,6 +209,16 @@ class Replay:
         variables |= self.measurement.side.env
         own = {name: value for name, value in variables.items() if name not in given and usual.get(name) != value}
         return recall_env(own, self.run.name, flag)
+
+
+def side_of(run: Run) -> RecordedSide:
+    measurement = run.details.measurement
+    return measurement.side if measurement else RecordedSide()
+
+
+def batch_sizes(rows: pd.DataFrame) -> pd.Series:
+    """The size at which to measure each row of a comparison again: the target's, unless a failure lost it."""
+    return rows.new_batch_size.mask(rows.new_batch_size == "", rows.old_batch_size)
 
 
 def _has_other_torch(executable: str, run: Run) -> bool:

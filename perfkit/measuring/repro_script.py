@@ -189,11 +189,6 @@ def _takes_value(word: str) -> bool:
     return word.startswith("--") and word != "--freezing"
 
 
-def side_of(run: Run) -> RecordedSide:
-    measurement = run.details.measurement
-    return measurement.side if measurement else RecordedSide()
-
-
 def _comment(text: str) -> str:
     return f"# {one_line(text)}"
 
