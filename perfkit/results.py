@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from perfkit.case import CASE, EAGER, KEY
-from perfkit.grouping import group_numbers, shared
+from perfkit.grouping import group_numbers, shared, with_columns
 from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, NO_VALUE, OK, SKIPPED
 from perfkit.privacy import without_folders
 
@@ -38,44 +38,54 @@ _PLAINER = {
 
 def summarise(samples: pd.DataFrame) -> pd.DataFrame:
     """One result for each case, backend and metric, in the order of the samples."""
-    samples = _classified(samples)
-    results = samples.loc[samples.gives_status, [*KEY, *FACTS, "result"]].set_index("result").sort_index()
-    counted = samples.loc[samples.counts, ["result", "process", "value", "batch_size"]]
-    repeats = counted.groupby(["result", "process"]).value.median().droplevel("process")
-    by_result = repeats.groupby("result")
-    lost = samples.is_lost.groupby(samples.result).sum()
-    failures = samples.loc[samples.is_lost & ~samples.is_blank, ["result", "status"]].drop_duplicates()
+    samples = samples.reset_index(drop=True)
+    result = group_numbers(samples, KEY)
+    results = _of_single_samples(samples) if result.is_unique else _of_repeats(samples, result)
     ran = ~results.status.isin(NOT_RUN)
     failed = ran & (results.status != OK)
-    results = results.assign(
-        value=by_result.median(),
-        repeats=by_result.size().reindex(results.index, fill_value=0),
-        batch_size=samples.compared_size.groupby(samples.result).first(),
-        ran=ran,
-        failed=failed,
-        worked=(results.status == OK) | (failed & (lost > 0) & (results.metric != "accuracy")),
-        lost=lost,
+    worked = (ran & ~failed) | (failed & (results.lost > 0) & (results.metric != "accuracy"))
+    results = with_columns(results, ran=ran, failed=failed, worked=worked)
+    return results.assign(reason=_fit_to_share(results.reason), log=_fit_to_share(results.log))
+
+
+def _of_single_samples(samples: pd.DataFrame) -> pd.DataFrame:
+    """Most published tables have no repeats, so that each sample is its own result."""
+    has_value = np.isfinite(samples.value)
+    value, repeats = samples.value.where(has_value), has_value.astype(int)
+    log = np.log(value.where(value > 0))
+    spreads = {"steady_repeats": repeats, "log_mean": log, "log_spread": 0.0, "log_worst": log}
+    return with_columns(samples[[*KEY, *FACTS]], value=value, repeats=repeats, lost=0, lost_to="", **spreads)
+
+
+def _of_repeats(samples: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
+    samples = _classified(samples, result)
+    results = samples.loc[samples.gives_status, [*KEY, *FACTS, "result"]].set_index("result").sort_index()
+    counted = samples.loc[samples.counts, ["result", "process", "value"]]
+    repeats = counted.groupby(["result", "process"]).value.median().droplevel("process")
+    failures = samples.loc[samples.is_lost & ~samples.is_blank, ["result", "status"]].drop_duplicates()
+    results = with_columns(
+        results.assign(batch_size=samples.compared_size.groupby(result).first()),
+        value=repeats.groupby("result").median(),
+        repeats=repeats.index.value_counts().reindex(results.index, fill_value=0),
+        lost=samples.is_lost.groupby(result).sum(),
         lost_to=failures.groupby("result").status.agg(", ".join).reindex(results.index, fill_value=""),
-        reason=_fit_to_share(results.reason.replace(_PLAINER)),
-        log=_fit_to_share(results.log),
+        **_spreads(repeats, results.better),
     )
-    return results.join(_spreads(repeats, results.better)).reset_index(drop=True)
+    return results.reset_index(drop=True)
 
 
 def counted_samples(samples: pd.DataFrame) -> pd.DataFrame:
     """The samples that the results' values are made of."""
-    classified = _classified(samples)
-    return classified.loc[classified.counts, list(samples.columns)]
+    samples = samples.reset_index(drop=True)
+    return samples[_classified(samples, group_numbers(samples, KEY)).counts]
 
 
-def _classified(samples: pd.DataFrame) -> pd.DataFrame:
+def _classified(samples: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
     """Each sample with the number of its result, and its part in that result.
 
     The last sample that is not blank gives the status. Those that worked give the value, at the batch size of the
     last of them. A repeat that failed or is blank is lost, and discards nothing.
     """
-    samples = samples.reset_index(drop=True)
-    result = group_numbers(samples, KEY)
     position = samples.index.to_series()
     is_ok = samples.status == OK
     has_value = np.isfinite(samples.value)
@@ -85,7 +95,8 @@ def _classified(samples: pd.DataFrame) -> pd.DataFrame:
     is_blank = others_worked & ~has_value & (is_ok | (samples.reason == NO_VALUE))
     last = position.mask(is_blank).groupby(result).transform("max")
     size = samples.batch_size.take(last_worked.fillna(last).astype(int)).set_axis(samples.index)
-    return samples.assign(
+    return with_columns(
+        samples,
         result=result,
         gives_status=position == last,
         compared_size=size,
@@ -95,7 +106,7 @@ def _classified(samples: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _spreads(repeats: pd.Series, better: pd.Series) -> pd.DataFrame:
+def _spreads(repeats: pd.Series, better: pd.Series) -> dict[str, pd.Series]:
     """`repeats` has a value for each process, and its result as the index. A time of 0 or less has no logarithm."""
     is_rate = (better == "higher").loc[repeats.index]
     repeats = repeats.mask(is_rate & (repeats == 0), NEARLY_NOTHING)
@@ -108,13 +119,13 @@ def _spreads(repeats: pd.Series, better: pd.Series) -> pd.DataFrame:
     is_wild = is_worst & (by_result.cost.diff(-1) > math.log(WILD)) & (by_result.cost.transform("size") >= 3)
     steady = logs[~is_wild].groupby("result").log
     columns = {"steady_repeats": steady.size(), "log_mean": steady.mean(), "log_spread": steady.std(ddof=0)}
-    return pd.DataFrame(columns | {"log_worst": by_result.log.first()})
+    return columns | {"log_worst": by_result.log.first()}
 
 
 def _fit_to_share(texts: pd.Series) -> pd.Series:
     """Reasons and logs are shown and shared, so they lose local folders. The samples keep the whole text."""
-    shortened = {text: without_folders(text) for text in texts.unique() if "/" in text}
-    return texts.replace(shortened) if shortened else texts
+    shortened = {text: without_folders(_PLAINER.get(text, text)) for text in texts.unique()}
+    return texts.map(shortened).astype(texts.dtype) if any(shortened) else texts
 
 
 def with_speedups(samples: pd.DataFrame) -> pd.DataFrame:

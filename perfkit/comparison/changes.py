@@ -15,7 +15,7 @@ from perfkit.comparison.pairs import from_pairs
 from perfkit.comparison.thresholds import GivenThresholds, Thresholds, beyond_noise
 from perfkit.comparison.verdicts import MOVED, judged
 from perfkit.errors import PerfkitError
-from perfkit.grouping import first_that_holds, group_numbers
+from perfkit.grouping import first_that_holds, group_numbers, with_columns
 from perfkit.metrics import DOUBT, is_speed
 from perfkit.records import Run
 from perfkit.units import percent
@@ -67,7 +67,7 @@ def _weighed(
 def _concluded(rows: pd.DataFrame, target: Run) -> pd.DataFrame:
     rows = judged(rows, partial=target.origin == "published")
     unconfirmed = dict.fromkeys(["confirmed", "not_reproduced", "confirmation_inconclusive"], False)
-    return rows.assign(note=notes(rows), doubt=doubts(rows), **unconfirmed)
+    return with_columns(rows, note=notes(rows), doubt=doubts(rows), **unconfirmed)
 
 
 def _require_overlap(rows: pd.DataFrame, baseline: Run, target: Run) -> None:
@@ -141,8 +141,8 @@ def _with_thresholds(
     is_timing = kind.map(pd.Series([is_speed(metric, unit) for metric, unit in firsts], dtype=bool)).astype(bool)
     is_timing |= (rows.metric == "speedup") & ~has_latency  # it is all that the source gives
     limit = np.log1p(threshold)
-    return rows.assign(
-        threshold=threshold, limit=limit, least_move=limit, beyond_noise=np.log1p(lowered), is_timing=is_timing
+    return with_columns(
+        rows, threshold=threshold, limit=limit, least_move=limit, beyond_noise=np.log1p(lowered), is_timing=is_timing
     )
 
 

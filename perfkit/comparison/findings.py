@@ -48,7 +48,7 @@ class Finding(NamedTuple):
 
 
 def rules(rows: pd.DataFrame, in_outage: pd.Series) -> list[Rule]:
-    """The first rule that holds claims a row. The findings come in this order too."""
+    """The first rule that holds claims a row. The findings come in this order too, and last the unchanged rows."""
     verdict = rows.verdict
     is_worse, is_open = (verdict == "regression") & ~rows.common_shift, verdict == "inconclusive"
     is_memory = (rows.unit == "B") | (rows.metric == "compression_ratio")
@@ -75,7 +75,6 @@ def rules(rows: pd.DataFrame, in_outage: pd.Series) -> list[Rule]:
         Rule("added", verdict == "added", _listing("No earlier result for")),
         Rule("inconclusive", is_open & ~rows.not_slower, _with_note("Inconclusive"), by=_can_be_settled),
         Rule("not_slower", is_open, _with_note("Not slower, and perhaps faster,")),
-        Rule("unchanged", verdict == "unchanged", lambda own, say: "Nothing else moved past its threshold."),
     ]
 
 
@@ -83,23 +82,29 @@ def findings_of(
     rows: pd.DataFrame, in_outage: pd.Series, say: Phrases, brought: Sequence[Finding] = ()
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The findings, with their `kind`, `text` and number of `rows`; and for each row, the place of its finding."""
-    table = rules(rows, in_outage)
-    claim = first_that_holds([(rule.holds, place) for place, rule in enumerate(table)], len(table) - 1) + len(brought)
-    for place, finding in reversed(list(enumerate(brought))):
-        claim.loc[list(finding.rows)] = place
     leader = _leaders(rows)
+    owner = pd.Series(-1, rows.index)
+    is_free = leader == rows.index
+    found: list[tuple[str, str]] = []
 
-    found = [(finding.kind, finding.text) for finding in brought]
-    owner = claim.copy()
-    leading = largest_first(rows[(leader == rows.index) & (claim >= len(brought))])
-    for place, claimed in leading.groupby(claim):
-        rule = table[place - len(brought)]
-        for own in [group for _, group in claimed.groupby(rule.by(claimed), sort=False)] if rule.by else [claimed]:
-            owner.loc[own.index] = len(found)
-            found.append((rule.kind, rule.says(own, say)))
+    def add(kind: str, text: str, claimed: pd.Series) -> None:
+        owner[claimed] = len(found)
+        is_free[claimed] = False
+        found.append((kind, text))
+
+    for finding in brought:
+        add(finding.kind, finding.text, is_free & rows.index.isin(finding.rows))
+    for rule in rules(rows, in_outage):
+        if not (is_free & rule.holds).any():
+            continue
+        claimed = largest_first(rows[is_free & rule.holds])
+        groups = [own for _, own in claimed.groupby(rule.by(claimed), sort=False)] if rule.by else [claimed]
+        for own in groups:
+            add(rule.kind, rule.says(own, say), is_free & rows.index.isin(own.index))
+    if is_free.any():
+        rest = "else moved past its threshold" if found else f"moved past its threshold in {cases(rows)}"
+        add("unchanged", f"Nothing {rest}.", is_free.copy())
     owner = owner.loc[leader].set_axis(rows.index)
-    if [kind for kind, _ in found] == ["unchanged"]:
-        found = [("unchanged", f"Nothing moved past its threshold in {cases(rows)}.")]
     findings = pd.DataFrame(found, columns=["kind", "text"], dtype=str)
     return findings.assign(rows=np.bincount(owner, minlength=len(found))), owner
 

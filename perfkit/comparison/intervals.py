@@ -16,7 +16,7 @@ import pandas as pd
 from perfkit.case import EAGER, KEY
 from perfkit.comparison.joining import sign_of
 from perfkit.comparison.stats import ALPHA, t_quantiles
-from perfkit.grouping import shared
+from perfkit.grouping import shared, with_columns
 
 # Between two stored runs the machine drifts, and no spread within either run shows it.
 NIGHT_MARGIN = 0.03  # a change must clear this too, even if the probe did not move
@@ -56,8 +56,15 @@ def from_one_value(rows: pd.DataFrame, evidence: str) -> pd.DataFrame:
     margin = (SINGLE_SHOT_MARGIN + NIGHT_MARGIN + drift.clip(lower=0)).where(rows.drift.notna() & (rows.unit == "s"), 0)
     of_past = {"noise": math.nan, "against_eager": False, "seen_before": False, "slow_since": "", "absorbed": False}
     of_pairs = {"pairs": 0, "pairs_needed": math.nan, "pair_spread": math.nan, "disputed": False}
-    return rows.assign(
-        evidence=evidence, least_harm=point, most_harm=point, margin=margin, has_interval=False, **of_past, **of_pairs
+    return with_columns(
+        rows,
+        evidence=evidence,
+        least_harm=point,
+        most_harm=point,
+        margin=margin,
+        has_interval=False,
+        **of_past,
+        **of_pairs,
     )
 
 
@@ -66,10 +73,10 @@ def from_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     on_both_sides = (rows.old_repeats >= 2) & (rows.new_repeats >= 2)
     # One baseline value has no spread of its own, but a target whose repeats scatter is not cleared by their median.
     on_target = (rows.new_repeats >= 3) & (rows.harm.abs() <= rows.limit)
+    if not (on_both_sides | on_target).any():
+        return pd.DataFrame()
     is_estimable = _can_vary(rows) & rows.old_log_mean.notna() & rows.new_log_mean.notna()
     rows = rows[is_estimable & (on_both_sides | on_target)]
-    if rows.empty:
-        return pd.DataFrame()
     old, new = rows.old_steady_repeats, rows.new_steady_repeats
     freedom = old + new - 2
     variance = (old * rows.old_log_spread**2 + new * rows.new_log_spread**2) / freedom

@@ -10,11 +10,11 @@ import pandas as pd
 
 from perfkit.comparison.intervals import NIGHT_MARGIN, PROBE_GAIN
 from perfkit.comparison.verdicts import IMPLAUSIBLE, MOVED
-from perfkit.grouping import first_that_holds
+from perfkit.grouping import each_row, first_that_holds
 from perfkit.units import percent, percent_range, show, threshold_text
 
 NO_MORE_PAIRS = "The noise is too large, or the change too near the threshold, for more pairs to settle it."
-Note = str | Callable[[Any], str]  # the sentence, or what makes it from a row of `itertuples`
+Note = str | Callable[[Any], str]  # the sentence, or what makes it from its row
 
 
 def notes(rows: pd.DataFrame) -> pd.Series:
@@ -52,7 +52,7 @@ def notes(rows: pd.DataFrame) -> pd.Series:
     found = first_that_holds(rules, otherwise=_unpaired).astype(object)
     is_made = found.map(callable).astype(bool)
     if is_made.any():
-        found[is_made] = [note(row) for note, row in zip(found[is_made], rows[is_made].itertuples(), strict=True)]
+        found[is_made] = [note(row) for note, row in zip(found[is_made], each_row(rows[is_made]), strict=True)]
     return found.astype(str)
 
 

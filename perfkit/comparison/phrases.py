@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections import namedtuple
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, Namer
-from perfkit.grouping import shared
+from perfkit.case import EAGER, KEY, Namer
+from perfkit.grouping import each_row, shared
 from perfkit.metrics import metric_info
 from perfkit.units import count, listed, percent, show
 
 MOST_EXAMPLES, MOST_MODELS = 3, 5
-_SHOWN = [*CASE, "backend", "metric", "unit", "old", "new", "change", "old_failed", "new_failed"]
-Example = namedtuple("Example", [*_SHOWN, "old_status", "new_status"])  # type: ignore[misc]
+_NAMING = [*KEY, "unit", "old", "new", "change", "old_failed", "new_failed", "old_status", "new_status"]
 
 
 def largest_first(rows: pd.DataFrame) -> pd.DataFrame:
     """Latencies and throughputs before other metrics, and among those the largest change first."""
-    order = pd.DataFrame({"is_other": ~rows.metric.isin(["latency", "throughput"]), "size": -rows.harm.abs().fillna(0)})
-    return rows.loc[order.sort_values(["is_other", "size"], kind="stable").index]
+    is_other = ~rows.metric.isin(["latency", "throughput"])
+    return rows.take(np.lexsort((-rows.harm.abs().fillna(0), is_other)))
 
 
 def cases(rows: pd.DataFrame) -> str:
@@ -96,8 +95,8 @@ class Phrases:
 
 
 def first_rows(rows: pd.DataFrame, most: int) -> Iterator[Any]:
-    """As `itertuples`, with only what `Phrases.example` and a `Namer` need."""
-    return map(Example._make, rows.head(most)[list(Example._fields)].to_numpy(object).tolist())
+    """With only the columns that it takes to name a row and its change."""
+    return each_row(rows[_NAMING].head(most))
 
 
 def _with_rest(texts: list[str], total: int, most: int, separator: str) -> str:

@@ -11,7 +11,7 @@ from perfkit.case import EAGER
 from perfkit.comparison.common_causes import MOST_DRIFT, common_shift
 from perfkit.comparison.intervals import is_eagers_doing, proven_moves
 from perfkit.comparison.joining import sign_of
-from perfkit.grouping import first_that_holds, shared
+from perfkit.grouping import first_that_holds, group_numbers, shared, with_columns
 
 MOVED = ("regression", "improvement")
 COMPARED = (*MOVED, "unchanged", "inconclusive")
@@ -61,7 +61,7 @@ def judged(rows: pd.DataFrame, partial: bool = False) -> pd.DataFrame:
     """
     rows = _with_other_explanations(rows.assign(move=proven_moves(rows)), partial)
     rows["verdict"] = verdicts(rows)
-    return _with_flags(rows).assign(**_ends(rows))
+    return _with_flags(rows)
 
 
 def _is_flat(rows: pd.DataFrame) -> pd.Series:
@@ -83,14 +83,18 @@ def _with_other_explanations(rows: pd.DataFrame, partial: bool) -> pd.DataFrame:
     is_credible |= (rows.better == "higher") & np.isinf(rows.harm)  # a throughput of 0 is no slip of a timer
     by_eager = is_eagers_doing(rows, rows.move)
 
-    shift = 0.0 if partial else _shift_of(rows)
-    relative = (rows.harm - shift).where(_is_timed(rows) & (shift != 0))
+    is_timed = rows.is_timing & rows.is_comparable & np.isfinite(rows.harm) & (not partial)
+    timed = pd.DataFrame({"model": group_numbers(rows, ["suite", "model"]), "harm": rows.harm})[is_timed]
+    shift = _shift_of(timed)
+    relative = (rows.harm - shift).where(is_timed & (shift != 0))
     is_along = (rows.harm * shift > 0) & relative.notna() & ~((rows.move > 0) & (relative > rows.limit))
     # Two stored runs cannot tell a change in everything from a change in the machine, up to the size of a drift.
     within_drift = (rows.evidence == "samples") & (abs(shift) <= math.log1p(MOST_DRIFT))
-    if not partial:
-        is_along |= _creeps_with_backend(rows)
-    return rows.assign(
+    # One backend may have got slower as a whole, though no row of it did by much.
+    slower_backends = [backend for backend, own in timed.groupby(rows.backend) if _shift_of(own) > 0]
+    is_along |= is_timed & rows.backend.isin(slower_backends) & (rows.harm > 0) & (rows.move == 0)
+    return with_columns(
+        rows,
         is_past_limit=is_past_limit,
         is_negligible=few_bytes | more_operators,
         tiny=few_bytes | (is_past_limit & (rows.metric == "latency") & (rows.unit == "s") & (gap < TINY_SECONDS)),
@@ -106,24 +110,8 @@ def _with_other_explanations(rows: pd.DataFrame, partial: bool) -> pd.DataFrame:
     )
 
 
-def _is_timed(rows: pd.DataFrame) -> pd.Series:
-    return rows.is_timing & rows.is_comparable & np.isfinite(rows.harm)
-
-
-def _shift_of(rows: pd.DataFrame) -> float:
-    timed = rows.loc[_is_timed(rows), ["suite", "model", "harm"]]
-    return common_shift(timed.harm, models=len(timed.drop_duplicates(["suite", "model"])))
-
-
-def _creeps_with_backend(rows: pd.DataFrame) -> pd.Series:
-    """Whether a row is part of a common shift for the worse on its own backend, without being a regression itself."""
-    timed = rows.loc[_is_timed(rows), ["suite", "model", "backend", "harm"]]
-    slower = [
-        backend
-        for backend, own in timed.groupby("backend")
-        if common_shift(own.harm, models=len(own.drop_duplicates(["suite", "model"]))) > 0
-    ]
-    return _is_timed(rows) & rows.backend.isin(slower) & (rows.harm > 0) & (rows.move == 0)
+def _shift_of(timed: pd.DataFrame) -> float:
+    return common_shift(timed.harm, models=timed.model.nunique())
 
 
 def _with_flags(rows: pd.DataFrame) -> pd.DataFrame:
@@ -139,7 +127,8 @@ def _with_flags(rows: pd.DataFrame) -> pd.DataFrame:
     latest_failed = rows.new_failed | (rows.old_failed & ~rows.new_ran)
     is_one_sided = verdict.isin(["added", "removed"])
     backend_ran = [rows.backend_id.isin(rows.backend_id[ran]) for ran in (rows.old_ran, rows.new_ran)]
-    return rows.assign(
+    return with_columns(
+        rows,
         not_slower=not_slower & ~direction_assumed,
         usual_noise=usual_noise,
         uncertain=is_open & rows.is_past_limit & ~is_explained & ~(direction_assumed & (rows.move != 0)),
@@ -148,21 +137,25 @@ def _with_flags(rows: pd.DataFrame) -> pd.DataFrame:
         metric_only=is_one_sided & ~latest_failed & backend_ran[0] & backend_ran[1],
         cause_changed=(verdict == "still_failing") & (rows.old_status != rows.new_status),
         **_which_side_moved(rows),
+        **_ends(rows),
     )
 
 
 def _which_side_moved(rows: pd.DataFrame) -> dict[str, pd.Series]:
     """For a latency that moved: whether the other side of its case, eager or compiled, moved with it."""
     is_latency = (rows.metric == "latency") & rows.verdict.isin(COMPARED) & np.isfinite(rows.harm)
-    is_eager = rows.backend == EAGER
-    latencies = rows[["case_id", "verdict", "harm"]].assign(is_eager=is_eager)[is_latency]
-    moved = latencies[latencies.verdict.isin(MOVED)].reset_index(names="row")
-    both = moved.merge(latencies, on="case_id", suffixes=("", "_other"))
-    both = both[both.is_eager != both.is_eager_other]
-    leans_alike = (both.verdict_other == "inconclusive") & (both.harm_other / both.harm > 1 / 2)
-    together = rows.index.isin(both.row[(both.verdict_other == both.verdict) | leans_alike])
-    alone = rows.index.isin(both.row) & ~together
-    return {"both_sides": together, "eager_only": alone & is_eager, "compiled_only": alone & ~is_eager}
+    is_eager, way = rows.backend == EAGER, rows.move.where(rows.verdict.isin(MOVED), 0)
+    leaning = rows.harm.where((way != 0) | (rows.verdict == "inconclusive"), 0).where(is_latency)
+    leaning = leaning.mask(is_latency & (way != 0), way * np.inf)
+
+    def furthest(side: pd.Series, end: str) -> pd.Series:
+        return leaning.where(side).groupby(rows.case_id).transform(end)
+
+    worst = furthest(is_eager, "max").mask(is_eager, furthest(~is_eager, "max"))
+    best = furthest(is_eager, "min").mask(is_eager, furthest(~is_eager, "min"))
+    share = worst.where(way > 0, best).where(is_latency & (way != 0)) / rows.harm  # of the other side in the move
+    alone = share <= 1 / 2
+    return {"both_sides": share > 1 / 2, "eager_only": alone & is_eager, "compiled_only": alone & ~is_eager}
 
 
 def _ends(rows: pd.DataFrame) -> dict[str, pd.Series]:
