@@ -76,7 +76,7 @@ def test_a_public_function_has_a_plain_typed_signature(name):
         function(zzz=1)
 
 
-@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "style"])
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_public_function_has_a_return_type_and_an_example_that_fits_it(name):
     function = getattr(perfkit, name)
     assert typing.get_type_hints(function)["return"] is not typing.Any

@@ -7,6 +7,7 @@ from perfkit.bisection.audit import audit_table as audit
 from perfkit.bisection.search_plot import trail_points
 from perfkit.bisection.search_report import steps_table as trail_steps
 from perfkit.case import CASE
+from perfkit.comparison.verdicts import COMPARED
 from perfkit.diagnosis.cause_tables import code_counts, operators, phases, reasons
 from perfkit.diagnosis.detail_tables import (
     clocks,
@@ -28,6 +29,7 @@ from perfkit.units import listed
 
 __all__ = [
     "CASE",
+    "COMPARED",
     "audit",
     "browse",
     "builds",

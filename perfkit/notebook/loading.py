@@ -9,7 +9,7 @@ from typing import Any
 
 from perfkit import api
 from perfkit.arguments import Assignments
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.selection import NoBaseline
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.comparison.thresholds import GivenThresholds, Threshold
@@ -53,25 +53,6 @@ def comparison(baseline: Any, target: Any, store: Any, example: str, options: di
     except NoBaseline as lack:
         assert lack.target
         return api.alone(lack.target, Store(folder), options.get("only"))
-
-
-def investigated(target: Any, store: Any, example: str) -> Comparison:
-    """With no `target`: the latest explanation or bisection in the store that is named, else `example`."""
-    if target is None and _is_named(store):
-        runs = (entry.header for entry in reversed(Store(store_of(store)).entries))
-        target = next((run.name for run in runs if run.details.explains or run.details.search), None)
-    return comparison(None, target, store, example, {})
-
-
-def past(target: Any, since: Any, store: Any, options: dict[str, Any]) -> History:
-    """With no `target`: the whole of the store that is named, else the example."""
-    found = handover.subject_named(History, {"target": target, "since": since, "store": store} | options)
-    if found is None:
-        source = EXAMPLE_HISTORY if target is None and not _is_named(store) else target
-        found = tracking.history(source, since=since, store=store_of(store), **options)
-    if str(found.asked.get("source")) == str(EXAMPLE_HISTORY) and SYNTHETIC not in found.notices:
-        found.notices.append(SYNTHETIC)
-    return found
 
 
 def _compare_options(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -147,7 +128,10 @@ def load_runs(
 def load_investigation(target: Any = None, *, store: Any = None) -> Comparison:
     """A run of `explain` or `bisect`. With no `target`: the latest in the store that is named, else the example."""
     kernel.dress()
-    return investigated(target, store, "example-explanation")
+    if target is None and _is_named(store):
+        runs = (entry.header for entry in reversed(Store(store_of(store)).entries))
+        target = next((run.name for run in runs if run.details.explains or run.details.search), None)
+    return comparison(None, target, store, "example-explanation", {})
 
 
 @kernel.starts_notebook
@@ -156,4 +140,11 @@ def load_history(
 ) -> History:
     """As `perfkit.history`. With no `target` and no store, a synthetic example."""
     kernel.dress()
-    return past(target, since, store, {"threshold": threshold, "only": only})
+    options = {"since": since, "threshold": threshold, "only": only}
+    history = handover.subject_named(History, {"target": target, "store": store} | options)
+    if history is None:
+        source = EXAMPLE_HISTORY if target is None and not _is_named(store) else target
+        history = tracking.history(source, store=store_of(store), **options)
+    if str(history.asked.get("source")) == str(EXAMPLE_HISTORY) and SYNTHETIC not in history.notices:
+        history.notices.append(SYNTHETIC)
+    return history

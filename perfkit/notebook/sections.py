@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from IPython.display import HTML
 
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.diagnosis import investigation
 from perfkit.reporting import circumstances, handover, pieces

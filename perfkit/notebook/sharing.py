@@ -10,7 +10,7 @@ from typing import Any
 from IPython.display import HTML
 
 from perfkit import api
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.diagnosis.investigation import trace_links
 from perfkit.disk import write_all

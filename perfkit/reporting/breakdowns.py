@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 import pandas as pd
 
 from perfkit.case import EAGER, split_variant
-from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
-from perfkit.reporting.formatting import SIGNS, Look, shown_unit, signed, table, value_text
-from perfkit.units import MISSING, percent
+from perfkit.comparison.comparing import Comparison
+from perfkit.comparison.verdicts import COMPARED, MOVED
+from perfkit.reporting.formatting import Look, outcome_text, shown_unit, table, value_text
+from perfkit.units import MISSING
 
 MOST_TRAITS = 12
 
@@ -19,8 +19,7 @@ def outcomes(rows: pd.DataFrame) -> pd.Series:
     """For each of a comparison's rows, a text to pivot: its sign and its change, above its two values."""
     texts = []
     for row in rows.itertuples():
-        compared = row.verdict in COMPARED and pd.notna(row.change)
-        text = signed(SIGNS[row.verdict], percent(row.change) if compared else row.verdict.replace("_", " "))
+        text = outcome_text(row.verdict, row.change)
         sides = [_with_unit(row, row.old, row.old_status), _with_unit(row, row.new, row.new_status)]
         if sides != [MISSING, MISSING]:
             text += "\n" + " → ".join(sides)
@@ -35,18 +34,19 @@ def _with_unit(row: Any, value: float, status: Any) -> str:
 
 def shared_traits(result: Comparison) -> pd.DataFrame:
     """The optimizers, flags and models that several changed steps share, the most concentrated first."""
-    steps = [row for row in result.results if row.metric == "latency" and row.verdict in COMPARED]
-    changed = [row for row in steps if row.verdict in MOVED or "implausible" in row.flags]
-    everywhere = Counter(trait for row in steps for trait in _traits(row))
-    among = Counter(trait for row in changed for trait in _traits(row))
-    faults = Counter(trait for row in changed if "implausible" in row.flags for trait in _traits(row))
-    common = [trait for trait in among if among[trait] > 1 and (result.partial or everywhere[trait] < len(steps))]
-    common.sort(key=lambda trait: (-among[trait] / everywhere[trait], -among[trait]))
+    rows = result.frame
+    steps = rows[(rows.metric == "latency") & rows.verdict.isin(COMPARED)]
+    traits = pd.Series(list(map(_traits, steps.variant, steps.model, steps.backend)), steps.index, object)
+    steps = steps[["implausible"]].assign(changed=steps.verdict.isin(MOVED) | steps.implausible, trait=traits)
+    counts = steps.explode("trait").groupby("trait", sort=False)
+    counts = counts.agg(steps=("changed", "size"), changed=("changed", "sum"), faults=("implausible", "sum"))
+    counts = counts[(counts.changed > 1) & (result.partial | (counts.steps < len(steps)))]
+    counts = counts.assign(share=counts.changed / counts.steps)
     lines = []
-    for trait in common[:MOST_TRAITS]:
-        kind, name = trait
-        of_its_steps = "" if result.partial else f"{among[trait]} of {everywhere[trait]}"
-        lines.append([name, kind, f"{among[trait]} of {len(changed)}", faults[trait] or None, of_its_steps])
+    for trait in counts.sort_values(["share", "changed"], ascending=False).head(MOST_TRAITS).itertuples():
+        kind, name = trait.Index
+        of_its_steps = "" if result.partial else f"{trait.changed} of {trait.steps}"
+        lines.append([name, kind, f"{trait.changed} of {steps.changed.sum()}", trait.faults or None, of_its_steps])
     return table(
         lines,
         shared="Shared",
@@ -57,9 +57,9 @@ def shared_traits(result: Comparison) -> pd.DataFrame:
     )
 
 
-def _traits(row: Row) -> list[tuple[str, str]]:
-    optimizer, flags = split_variant(row.case.variant)
-    found = [("optimizer", optimizer), ("model", row.case.model)]
-    if row.backend != EAGER:
-        found.append(("backend", f"{row.backend} (pt2)"))
+def _traits(variant: str, model: str, backend: str) -> list[tuple[str, str]]:
+    optimizer, flags = split_variant(variant)
+    found = [("optimizer", optimizer), ("model", model)]
+    if backend != EAGER:
+        found.append(("backend", f"{backend} (pt2)"))
     return found + [("flag", flag) for flag in flags.split(", ") if flag]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from perfkit.case import CASE, spell
-from perfkit.comparison import build_names
-from perfkit.comparison.results import Comparison
+from perfkit.case import CASE, keys_in, spell
+from perfkit.comparison import build_names, frames
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.thresholds import BEYOND_NOISE
 from perfkit.records import Run
 from perfkit.reporting.formatting import table
@@ -75,13 +75,15 @@ def links(baseline: Run, target: Run) -> list[Fact]:
 
 def narrower_range(result: Comparison) -> list[Fact]:
     """Earlier nights may place the worst row's change more closely than the two builds do."""
-    for row in result.having("broke", "regression"):
-        if ends := result.ranges.get(row.key):
+    if not result.ranges:
+        return []
+    for key in keys_in(frames.having(result.frame, "broke", "regression")):
+        if ends := result.ranges.get(key):
             if ends[0].created == result.baseline.created and ends[1].created == result.target.created:
                 return []
             text, address = build_names.commit_range(*ends)
             nights = f"{ends[0].day or ends[0].name} and {ends[1].day or ends[1].name}"
-            label = f"{result.name(row.case, row.backend)} changed between"
+            label = f"{result.name(key.case, key.backend)} changed between"
             return [Fact(label, f"{nights} ({text})" if text else nights, address)]
     return []
 
@@ -106,10 +108,9 @@ def _machine(run: Run) -> str:
 
 def configuration(result: Comparison) -> str:
     """What all cases share, and each value of what they do not: `CPU; float32; 1 thread or all threads`."""
-    cases = dict.fromkeys(row.case for row in result.results)
     parts = []
     for name in ("device", "dtype", "mode", *CASE[5:-1]):
-        values = [spell(name, value) for value in dict.fromkeys(getattr(case, name) for case in cases) if value]
+        values = [spell(name, value) for value in result.frame[name].unique() if value]
         if values:
             text = listed(values, MOST_VALUES, " or ")
             parts.append(text.upper().replace(" OR ", " or ") if name == "device" else text)
@@ -120,8 +121,8 @@ def configuration(result: Comparison) -> str:
 
 def latency_threshold(result: Comparison) -> str:
     text = threshold_text(result.thresholds.latency)
-    noise_known = any(row.evidence == "history" for row in result.results)
-    if result.asked is None and noise_known and result.thresholds.latency > BEYOND_NOISE:
+    noise_known = (result.frame.evidence == "history").any()
+    if result.given.threshold is None and noise_known and result.thresholds.latency > BEYOND_NOISE:
         text += f" ({threshold_text(BEYOND_NOISE)} for a case that was steady on earlier nights)"
     return text
 
@@ -129,8 +130,8 @@ def latency_threshold(result: Comparison) -> str:
 def thresholds(result: Comparison) -> str:
     limits = result.thresholds
     text = f"{latency_threshold(result)} for latency"
-    if any(row.metric == "compile_latency" for row in result.results):
+    if (result.frame.metric == "compile_latency").any():
         text += f", {threshold_text(limits.compile)} for compile latency"
-    if any(row.unit == "B" for row in result.results):
+    if (result.frame.unit == "B").any():
         text += f", {threshold_text(limits.memory)} for memory"
     return text

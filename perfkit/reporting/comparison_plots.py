@@ -10,7 +10,7 @@ import pandas as pd
 import seaborn as sns
 
 from perfkit.case import EAGER
-from perfkit.comparison.results import COMPARED
+from perfkit.comparison.verdicts import COMPARED
 from perfkit.metrics import metric_info
 from perfkit.reporting import drawing
 from perfkit.reporting.drawing import BLUE, GREY, ORANGE, axes_for, labels, names, nothing, ratio_axis, require
@@ -126,8 +126,10 @@ def sides(ratios: pd.DataFrame, ax: Any = None, *, threshold: float = 0) -> Any:
 
 
 def compile_latency(ratios: pd.DataFrame, ax: Any = None, *, threshold: float = 0, most: int = MOST_LINES) -> Any:
-    """Compile latency before and after, for the cases where it changed most. `ratios` is as `result.wide()`."""
-    require(ratios, "model backend compile_old compile_new", "result.wide()")
+    """Compile latency before and after, for the cases where it changed most. `ratios` is as `result.ratios()`."""
+    require(ratios, "model backend compile_old compile_new", "result.ratios()")
+    if "compile_ratio" in ratios:  # which is missing where the two compilations cannot be compared
+        ratios = ratios[ratios["compile_ratio"].notna()]
     every = ratios.assign(name=_with_backends(ratios), ratio=ratios["compile_new"] / ratios["compile_old"])
     every = _drawable(every, "ratio")
     if every.empty:

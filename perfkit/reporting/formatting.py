@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from perfkit.case import AS_IS, CASE, EAGER, Case, Namer
-from perfkit.comparison.results import COMPARED, MOVED
+from perfkit.comparison.verdicts import COMPARED, MOVED
 from perfkit.metrics import OK, metric_info
 from perfkit.units import MISSING, digits, percent, percent_range, show
 
@@ -119,6 +119,13 @@ def signed(sign: str, text: str) -> str:
 
 def verdict_text(verdict: str) -> str:
     return signed(SIGNS[verdict], verdict.replace("_", " ")) if verdict in SIGNS else verdict
+
+
+def outcome_text(verdict: str, change: float) -> str:
+    """The verdict's sign with the change, or with the verdict itself where the two sides were not compared."""
+    if verdict in COMPARED and not math.isnan(change):
+        return signed(SIGNS[verdict], percent(change))
+    return verdict_text(verdict)
 
 
 def is_optional(frame: pd.DataFrame, column: Column) -> bool:
@@ -226,6 +233,8 @@ def _qualify(column: Column, label: Hashable, data: dict[Hashable, list[Any]]) -
     if f"{label}_note" in data:
         column.notes = _texts(data[f"{label}_note"])
     column.links = _texts(data.get(f"{label}_link", []))
+    if label == "change" and "verdict" in data:  # two sides that did different work have no ratio
+        _hide(column, [str(verdict) == "incomparable" for verdict in data["verdict"]])
 
     if label in ("change", "inductor_ratio") and "verdict" in data:
         column.tones = [_TONES[SIGNS[verdict]] if verdict in MOVED else "" for verdict in data["verdict"]]
@@ -235,6 +244,11 @@ def _qualify(column: Column, label: Hashable, data: dict[Hashable, list[Any]]) -
         column.tones = ["unsure" if note == "differs" else "" for note in column.notes]
     elif any(text[1:2] == _AFTER_SIGN for text in column.texts):
         _split_signed(column)
+
+
+def _hide(column: Column, is_hidden: list[bool]) -> None:
+    column.texts = [MISSING if hidden else text for text, hidden in zip(column.texts, is_hidden, strict=True)]
+    column.notes = ["" if hidden else note for note, hidden in zip(column.notes, is_hidden, strict=False)]
 
 
 def _split_signed(column: Column) -> None:

@@ -11,7 +11,7 @@ import seaborn as sns
 from matplotlib import colors
 
 from perfkit.case import split_variant
-from perfkit.comparison.results import COMPARED
+from perfkit.comparison.verdicts import COMPARED
 from perfkit.reporting.drawing import WIDTH, axes_for, labels, literal, names, nothing, require
 from perfkit.units import digits, listed, percent
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import NamedTuple
 
 import pandas as pd
 
 from perfkit.case import EAGER, Namer
 from perfkit.comparison import frames
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.headline import SETTLE
-from perfkit.comparison.results import Comparison, Row
 from perfkit.privacy import without_folders
 from perfkit.reporting import circumstances, tables
 from perfkit.reporting.circumstances import Fact
@@ -70,7 +69,7 @@ def sentences(texts: list[str], prefix: str) -> list[str]:
 
 def issue_text(result: Comparison) -> str:
     headline = result.headline().partition(SETTLE)[0].strip()  # that command needs the runs, which a reader lacks
-    findings = [found.text for found in result.findings if found.kind != "unchanged"]
+    findings = result.findings.text[result.findings.kind != "unchanged"].tolist()
     opening = [
         sentences([headline], "## "),
         sentences(findings if result.has_baseline else [], "- "),
@@ -95,17 +94,23 @@ def fact_section(title: str, facts: list[Fact]) -> list[Section]:
 def _news(result: Comparison) -> list[Section]:
     if not result.has_baseline:
         return _capped("Results", result.measured(), result) + failure_sections(result)
-    failures = failure_sections(result) if result.having("broke") or result.outage else []
-    sections = row_sections("Regressions", result, frames.moved(result, "regression"))
+    failures = failure_sections(result) if _failures_are_news(result) else []
+    sections = row_sections("Regressions", result, frames.moved(result.frame, "regression"))
     for title, table in tables.of_supplements(result).items():
         sections += _capped(title, table, result)
     if result.answer == "cannot_tell":
-        sections += row_sections("Not settled", result, frames.moved(result, "inconclusive", "incomparable"))
+        sections += row_sections("Not settled", result, frames.moved(result.frame, "inconclusive", "incomparable"))
     if not result.regressed:
-        compiled = [row for row in result.timed() if row.backend != EAGER and row.unit == "s"]
-        worst = sorted(compiled or result.timed(), key=lambda row: -row.harm)
-        sections += _latency_section("Latencies, the worst first", result, worst)
+        timed = frames.timed(result.frame).sort_values("harm", ascending=False, kind="stable")
+        compiled = timed[(timed.backend != EAGER) & (timed.unit == "s")]
+        sections += _latency_section("Latencies, the worst first", result, compiled if len(compiled) else timed)
     return failures + sections
+
+
+def _failures_are_news(result: Comparison) -> bool:
+    """Whether the answer rests on what failed or went missing."""
+    rows = result.frame
+    return result.outage or bool(((rows.verdict == "broke") | (rows.doubt == "missing")).any())
 
 
 def _appendix(result: Comparison) -> list[Section]:
@@ -113,11 +118,11 @@ def _appendix(result: Comparison) -> list[Section]:
     sections = []
     for kernel, lines in filter(None, (supplement.code_diff() for supplement in result.supplements)):
         sections.append(Section(f"Generated code: {unlinked(kernel[:200])}", [], lines, 0.3, language="diff"))
-    if result.has_baseline and not (result.having("broke") or result.outage):
+    if result.has_baseline and not _failures_are_news(result):
         sections += failure_sections(result)
     if result.answer != "cannot_tell":
-        sections += row_sections("Not settled", result, frames.moved(result, "inconclusive", "incomparable"))
-    sections += row_sections("Improvements", result, frames.moved(result, "improvement"))
+        sections += row_sections("Not settled", result, frames.moved(result.frame, "inconclusive", "incomparable"))
+    sections += row_sections("Improvements", result, frames.moved(result.frame, "improvement"))
     sections += _capped("Pass rate and geomean speedup", tables.summary(result), result)
     sections += table_section("SW info", result.software(), result.name)
     return [section._replace(folded=True) for section in sections]
@@ -128,19 +133,20 @@ def _capped(title: str, table: pd.DataFrame, result: Comparison) -> list[Section
     return [section._replace(more=max(len(table) - MOST_ROWS, 0)) for section in shown]
 
 
-def row_sections(title: str, result: Comparison, rows: list[Row]) -> list[Section]:
+def row_sections(title: str, result: Comparison, rows: pd.DataFrame) -> list[Section]:
     """Latencies that moved, with their four ratios, and then the other rows."""
-    latencies = [row for row in rows if frames.is_moved_latency(row)]
-    others = [row for row in rows if not frames.is_moved_latency(row)]
+    if rows.empty:
+        return []
+    is_latency = frames.is_moved_latency(rows)
+    others = rows[~is_latency]
     kept = _first_of_each_finding(result, others)
     of_others = table_section(title, _without_repeats(frames.details(kept)), result.name, 0.6)
-    return _latency_section(title, result, latencies) + [
-        one._replace(more=len(others) - len(kept)) for one in of_others
-    ]
+    of_others = [section._replace(more=len(others) - len(kept)) for section in of_others]
+    return _latency_section(title, result, rows[is_latency]) + of_others
 
 
-def _latency_section(title: str, result: Comparison, rows: list[Row]) -> list[Section]:
-    if not rows:
+def _latency_section(title: str, result: Comparison, rows: pd.DataFrame) -> list[Section]:
+    if rows.empty:
         return []
     kept = _first_of_each_finding(result, rows)
     table = _without_repeats(tables.latencies(result, kept))
@@ -152,15 +158,9 @@ def _latency_section(title: str, result: Comparison, rows: list[Row]) -> list[Se
     ]
 
 
-def _first_of_each_finding(result: Comparison, rows: list[Row]) -> list[Row]:
-    finding_of = {row.key: place for place, finding in enumerate(result.findings) for row in finding.rows}
-    seen: Counter[int | None] = Counter()
-    kept = []
-    for row in rows:
-        seen[finding_of.get(row.key)] += 1
-        if seen[finding_of.get(row.key)] <= ROWS_OF_A_FINDING:
-            kept.append(row)
-    return kept
+def _first_of_each_finding(result: Comparison, rows: pd.DataFrame) -> pd.DataFrame:
+    finding = result.finding_of_rows.loc[rows.index]
+    return rows[finding.groupby(finding).cumcount() < ROWS_OF_A_FINDING]
 
 
 def _without_repeats(table: pd.DataFrame) -> pd.DataFrame:

@@ -7,13 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from perfkit.case import spell
-from perfkit.comparison.frames import failing
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.headline import SETTLE
-from perfkit.comparison.results import Comparison
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.privacy import without_folders
 from perfkit.records import Notice
-from perfkit.reporting import circumstances
+from perfkit.reporting import circumstances, tables
 from perfkit.reporting.circumstances import Fact
 from perfkit.reporting.markup import linked, printable, to_html
 
@@ -29,7 +28,6 @@ _LABELS = {  # where a finding's kind does not speak for itself
     "common_shift": "all moved",
     "culprit_range": "culprit",
     "metrics_changed": "other metrics",
-    "tiny": "microseconds",
 }
 _ALARMING = "outage broke culprit culprit_range drift regression compile_latency memory graph_counts".split()  # noqa: SIM905
 
@@ -68,7 +66,7 @@ def verdict(result: Comparison) -> str:
 def findings(result: Comparison) -> str:
     items = (
         _finding(_LABELS.get(found.kind, found.kind.replace("_", " ")), found.text, found.kind in _ALARMING)
-        for found in result.findings
+        for found in result.findings.itertuples()
         if result.has_baseline or found.kind != "added"
     )
     return listing("ol", "findings", items)
@@ -93,11 +91,11 @@ def facts(found: Iterable[Fact]) -> str:
 
 def logs(result: Comparison) -> str:
     """The end of each failure's output, folded. One that several share is shown once."""
-    first: dict[str, str] = {}
-    for row in failing(result):
-        if row.after and row.after.log:
-            first.setdefault(row.after.log, result.name(row.case, row.backend))
-    folds = [fold(f"Log of {name}", code(log)) for log, name in list(first.items())[:MOST_LOGS]]
+    rows = tables.failing(result)
+    first = rows[rows.new_log != ""].drop_duplicates("new_log")
+    folds = [
+        fold(f"Log of {result.name(row, row.backend)}", code(row.new_log)) for row in first.head(MOST_LOGS).itertuples()
+    ]
     if len(first) > MOST_LOGS:
         folds.append(quiet(f"These are {MOST_LOGS} of {len(first)} logs; the run's samples have them all."))
     return "".join(folds)

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from perfkit.comparison.results import Comparison
+from perfkit.case import EAGER
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.disk import locked, write_all
@@ -30,14 +31,8 @@ Folder = str | os.PathLike[str] | None
 PAGE = "report.html"
 LONGEST_NAME = 120  # of the folder of a narrowed report
 
-# A run's kind -> the notebook that suits it.
-NOTEBOOK_FOR = {
-    "inductor": "regression",
-    "plain": "regression",
-    "torchbench": "backends",
-    "blade": "backends",
-    "optim": "optimizers",
-}
+# An upstream format -> the notebook that suits it. For a run of any other kind, its content decides.
+NOTEBOOK_FOR = {"torchbench": "backends", "blade": "backends", "optim": "optimizers"}
 
 
 @dataclass(frozen=True)
@@ -166,7 +161,7 @@ def trace_files(result: Comparison) -> dict[str, str]:
 
 def _contents(result: Comparison | SideBySide) -> Contents:
     if isinstance(result, SideBySide):
-        files = {"comparison.csv": several_runs.as_csv(result), "issue.md": several_runs.issue_text(result)}
+        files = {"comparison.csv": writers.as_csv(result), "issue.md": several_runs.issue_text(result)}
         return Contents(f"{len(result.runs)} runs against {result.names[0]}", files)
     files = {"comparison.csv": writers.as_csv(result), "issue.md": issue_text(result)} | trace_files(result)
     against = f" against {result.baseline_title}" if result.has_baseline else ""
@@ -189,7 +184,12 @@ def _suited(result: Comparison | SideBySide) -> str:
     new = result.target
     if new.baseline is result.baseline and (new.details.explains or new.details.search):
         return "investigate"
-    return NOTEBOOK_FOR[new.kind]
+    if new.kind in NOTEBOOK_FOR:
+        return NOTEBOOK_FOR[new.kind]
+    if set(new.samples["mode"].unique()) == {"optimizer"}:
+        return "optimizers"
+    compiled = set(new.samples["backend"].unique()) - {EAGER, ""}
+    return "backends" if len(compiled) > 1 or compiled == {"jit"} else "regression"
 
 
 def _parameters(result: Comparison | SideBySide, named: Sequence[Any], store: Store, scratch: Path) -> dict[str, Any]:

@@ -6,48 +6,60 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from perfkit.case import CASE, Namer
+from perfkit.case import CASE, KEY, Namer
+from perfkit.comparison.answer import ALARMS
 from perfkit.comparison.build_names import commit_range
 from perfkit.comparison.frames import failing
 from perfkit.comparison.headline import SETTLE
-from perfkit.comparison.results import MOVED
 from perfkit.comparison.side_by_side import SideBySide
+from perfkit.comparison.verdicts import COMPARED, MOVED
+from perfkit.grouping import group_numbers
 from perfkit.reporting import issue, writers
 from perfkit.reporting.circumstances import Fact, conditions
-from perfkit.reporting.formatting import SIGNS, Look, metric_title, value_text
-from perfkit.units import percent
+from perfkit.reporting.formatting import Look, metric_title, outcome_text, value_text
 
 _ALWAYS_SHOWN = ("latency", "throughput")  # other metrics are shown where they are news
 
 
 def table(runs: SideBySide) -> pd.DataFrame:
     """A line for each result, the worst first, and a column for each run, with its change from the first."""
-    lines: dict[tuple[str, ...], dict[str, str]] = {}
-    urgency: dict[tuple[str, ...], tuple[bool, float]] = {}
-    for place, one in enumerate(runs.comparisons, 1):
-        timed = any(row.metric in _ALWAYS_SHOWN for row in one.results)
-        failed = {row.key for row in failing(one)}
-        for row in one.results:
-            key = (*row.case, row.backend, metric_title(row.metric, row.unit))
-            line = lines.setdefault(key, {})
-            for column, level, value in (("run_0", row.before, row.old), (f"run_{place}", row.after, row.new)):
-                line[column] = value_text(value, row.metric, row.unit, level and level.status)
-            outcome = row.verdict.replace("_", " ") if row.change is None else percent(row.change)
-            line[f"run_{place}_note"] = f"{SIGNS[row.verdict]}\xa0{outcome}"
-            is_news = (row.verdict in MOVED and row.metric != "speedup") or row.key in failed
-            if row.metric in _ALWAYS_SHOWN or not timed or is_news:
-                own = row.verdict in ("regression", "broke"), abs(row.harm)
-                urgency[key] = max(own, urgency.get(key, own))
-    order = sorted(urgency, key=lambda key: urgency[key], reverse=True)
-    columns = [f"run_{place}{part}" for place in range(len(runs.runs)) for part in ("", "_note")]
-    frame = pd.DataFrame(order, columns=[*CASE, "backend", "metric"])
-    frame = frame.join(pd.DataFrame([lines[key] for key in order], columns=columns))
-    frame.attrs["looks"] = {f"run_{place}": Look(name, "{}") for place, name in enumerate(runs.names)}
-    return frame
+    rows = _numbered(runs)
+    return _pivoted(rows, _lines_shown(rows), runs.names)
 
 
-def _namer(runs: SideBySide) -> Namer:
-    return Namer(row.case for one in runs.comparisons for row in one.results)
+def _numbered(runs: SideBySide) -> pd.DataFrame:
+    """The rows of all runs. Those of one result share a `line`, and no two runs share a `backend_id`."""
+    rows = runs.frame
+    return rows.assign(line=group_numbers(rows, [*KEY, "unit"]), backend_id=group_numbers(rows, ["run", "backend_id"]))
+
+
+def _lines_shown(rows: pd.DataFrame) -> pd.DataFrame:
+    """The most urgent row of each line that is shown, the worst first."""
+    is_timing = rows.metric.isin(_ALWAYS_SHOWN)
+    is_news = (rows.verdict.isin(MOVED) & (rows.metric != "speedup")) | rows.index.isin(failing(rows).index)
+    is_shown = is_timing | is_news | ~rows.run.isin(rows.run[is_timing])
+    size = rows.harm.abs().where(rows.verdict.isin(COMPARED)).fillna(0)
+    lines = rows[[*KEY, "unit", "line"]].assign(is_alarm=rows.verdict.isin(ALARMS), size=size)[is_shown]
+    return lines.sort_values(["is_alarm", "size"], ascending=False, kind="stable").drop_duplicates("line")
+
+
+def _pivoted(rows: pd.DataFrame, lines: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    rows = rows[rows.line.isin(lines.line)]
+    texts = rows[["line", "run"]].assign(
+        old=list(map(value_text, rows.old, rows.metric, rows.unit, rows.old_status)),
+        new=list(map(value_text, rows.new, rows.metric, rows.unit, rows.new_status)),
+        outcome=list(map(outcome_text, rows.verdict, rows.change)),
+    )
+    cells = texts.pivot(index="line", columns="run", values=["new", "outcome"])
+    cells = cells.reindex(index=lines.line, columns=pd.MultiIndex.from_product([["new", "outcome"], names[1:]]))
+
+    frame = lines.set_index("line")[[*CASE, "backend"]]
+    frame["metric"] = list(map(metric_title, lines.metric, lines.unit))
+    frame["run_0"], frame["run_0_note"] = texts.groupby("line").old.last(), ""
+    for place, name in enumerate(names[1:], 1):
+        frame[f"run_{place}"], frame[f"run_{place}_note"] = cells["new", name], cells["outcome", name]
+    frame.attrs["looks"] = {f"run_{place}": Look(name, "{}") for place, name in enumerate(names)}
+    return frame.reset_index(drop=True)
 
 
 def _headlines(runs: SideBySide) -> list[str]:
@@ -55,11 +67,12 @@ def _headlines(runs: SideBySide) -> list[str]:
 
 
 def as_table(runs: SideBySide) -> str:
+    rows = _numbered(runs)
     parts = [
         "\n".join(writers.wrapped(notice.text, "! ") for notice in runs.warnings),
         writers.wrapped(runs.headline()),
         "\n".join(writers.wrapped(text, "- ") for text in _headlines(runs)),
-        writers.shortened(table(runs), _namer(runs)),
+        writers.shortened(_lines_shown(rows), Namer(rows), lambda lines: _pivoted(rows, lines, runs.names)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -70,7 +83,7 @@ def issue_text(runs: SideBySide) -> str:
         issue.sentences([notice.text for notice in runs.warnings], "> - "),
         issue.sentences([text.partition(SETTLE)[0] for text in _headlines(runs)], "- "),
     ]
-    name = _namer(runs)
+    name = Namer(runs.frame)
     software = runs.software().reset_index()
     builds = software[software["item"].isin(["torch", "date", "torch commit", "torch commit on main"])]
     ranges = [
@@ -91,14 +104,9 @@ def as_json(runs: SideBySide) -> str:
     return writers.json_text({"answer": runs.answer, "headline": runs.headline(), "comparisons": each})
 
 
-def as_csv(runs: SideBySide) -> str:
-    lines = ([name, *row.record().values()] for name, one in runs.by_name().items() for row in one.results)
-    return writers.csv_text(list(runs.rows.columns), lines)
-
-
 FORMATS: dict[str, Callable[[SideBySide], str]] = {
     "table": as_table,
     "json": as_json,
-    "csv": as_csv,
+    "csv": writers.as_csv,
     "markdown": issue_text,
 }

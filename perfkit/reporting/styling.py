@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 import pandas as pd
+from pandas.io.formats.style import Styler
 
 from perfkit.case import Key, Namer, spell
 from perfkit.errors import PerfkitError
@@ -24,11 +25,13 @@ _PROSE = 36  # characters; a longer text keeps a column wide enough to read it i
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def style(frame: pd.DataFrame | pd.Series, *, unit: str = "", fold: bool = False) -> Any:
+def style(frame: pd.DataFrame | pd.Series, *, unit: str = "", fold: bool = False) -> Styler:
     """A pandas Styler that looks the same in JupyterLab and in a report. Whatever the frame holds stays text.
 
     perfkit's own columns get their headings and units. `unit` says what the numbers in other columns are: "%" for
     changes, "ratio", "s", "B", "x", or a format such as "{:.1f}". With `fold`, a report shows the table closed.
+
+    >>> perfkit.style(perfkit.compare("monday", "tuesday").ratios(), fold=True)
     """
     if isinstance(frame, pd.Series):
         frame = frame.to_frame()

@@ -8,35 +8,30 @@ import pandas as pd
 
 from perfkit.case import CASE, EAGER
 from perfkit.comparison import frames
-from perfkit.comparison.results import Comparison, Row
+from perfkit.comparison.comparing import Comparison
 from perfkit.reporting.formatting import Look, table
 from perfkit.units import MISSING, listed
 
-_RATIOS = ["speedup_ratio", "eager_ratio", "inductor_ratio", "compile_ratio"]
 MOST_MODELS = 12  # that are named in one cell
 
 
-def moved(result: Comparison, *verdicts: str) -> list[pd.DataFrame]:
-    """The rows with these verdicts, largest first: latencies with their ratios, then what those do not show."""
-    rows = frames.moved(result, *verdicts)
-    timed = [row for row in rows if frames.is_moved_latency(row)]
-    others = [row for row in rows if not frames.is_moved_latency(row)]
-    found = []
-    if timed:
-        found.append(latencies(result, timed))
-    if others:
-        found.append(frames.details(others))
-    return found
-
-
-def latencies(result: Comparison, rows: list[Row]) -> pd.DataFrame:
-    """Latency rows, each with the four ratios of its case if it has a speedup."""
-    ratios = frames.with_ratios(frames.wide(result, rows))[_RATIOS]
-    ratios[[row.backend == EAGER or not result.sibling(row, row.backend, "speedup") for row in rows]] = math.nan
-    frame = frames.details(rows).drop(columns=["metric", "unit", "note"]).join(ratios)
-    frame = frame[list(dict.fromkeys([*CASE, "change", "backend", *_RATIOS, *frame.columns]))]
+def latencies(result: Comparison, rows: pd.DataFrame) -> pd.DataFrame:
+    """Some latencies of `result.frame`, each with the four ratios of its case if it has a speedup."""
+    of_cases = result.frame[result.frame.case_id.isin(rows.case_id)]
+    speedups = of_cases.backend_id[(of_cases.metric == "speedup") & (of_cases.backend != EAGER)]
+    leads = rows[rows.backend_id.isin(speedups)]
+    frame = frames.details(rows).drop(columns=["metric", "unit", "note"])
+    frame[frames.RATIOS] = math.nan
+    if len(leads):
+        frame[frames.RATIOS] = frames.ratios(of_cases, leads)[frames.RATIOS].reindex(rows.index).to_numpy()
+    frame = frame[list(dict.fromkeys([*CASE, "change", "backend", *frames.RATIOS, *frame.columns]))]
     frame.attrs["looks"] = {side: Look(f"{side.capitalize()} (ms)", scale=1e3) for side in frames.SIDES}
     return frame
+
+
+def failing(result: Comparison) -> pd.DataFrame:
+    """The rows of `result.frame` that `result.failures()` is made from."""
+    return frames.failing(result.frame if result.has_baseline else result.frame[result.frame.new_failed])
 
 
 def grouped_failures(failures: pd.DataFrame) -> pd.DataFrame:
@@ -51,11 +46,12 @@ def grouped_failures(failures: pd.DataFrame) -> pd.DataFrame:
 
 def summary(result: Comparison) -> pd.DataFrame:
     """Pass rates and geomean speedups. A published report lists only what it flagged, so it has none."""
+    is_empty = result.partial or (result.frame.backend == EAGER).all()
     lines = [
         [line.suite, line.configuration, line.backend]
         + [_passes(line.passed_old, line.cases_old), _passes(line.passed_new, line.cases_new)]
         + [line.geomean_old, line.geomean_new, line.geomean_change]
-        for line in ([] if result.partial else result.summary().itertuples())
+        for line in ([] if is_empty else result.summary().itertuples())
     ]
     old, new = ("Old ", "New ") if result.has_baseline else ("", "")
     return table(

@@ -7,14 +7,21 @@ import io
 import json
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import msgspec
+import numpy as np
 import pandas as pd
 
 from perfkit.case import Namer
 from perfkit.comparison import frames
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
+from perfkit.comparison.phrases import largest_first
+from perfkit.comparison.side_by_side import SideBySide
+from perfkit.comparison.verdicts import FLAGS
 from perfkit.privacy import shown
 from perfkit.records import Run
 from perfkit.reporting import tables
@@ -37,31 +44,65 @@ def wrapped(text: str, first: str = "") -> str:
 
 
 def as_table(result: Comparison) -> str:
-    parts = ["\n".join(wrapped(notice.text, "! ") for notice in result.warnings), wrapped(result.headline())]
-    parts.append("\n".join(wrapped(finding.text, f"{rank}. ") for rank, finding in enumerate(result.findings, 1)))
-    latencies = [row for row in result.having("unchanged", "inconclusive") if row.metric == "latency"]
-    steady = [row for row in latencies if "not_slower" in row.flags or (row.verdict == "unchanged" and not row.flags)]
+    parts = [
+        "\n".join(wrapped(notice.text, "! ") for notice in result.warnings),
+        wrapped(result.headline()),
+        "\n".join(wrapped(text, f"{rank}. ") for rank, text in enumerate(result.findings.text, 1)),
+    ]
+    name = result.name
     sections = {
-        "Regressions": tables.moved(result, "regression"),
-        **{title: [table] for title, table in tables.of_supplements(result).items()},
-        "Failures and missing results": [result.failures()],
-        "Not settled": tables.moved(result, "inconclusive", "incomparable"),
-        "Improvements": tables.moved(result, "improvement"),
-        "Other latencies": [frames.details(steady[:MOST_ROWS]).reindex(range(len(steady)))],  # the rest only count
-        "Pass rate and geomean speedup": [tables.summary(result)],
+        "Regressions": _moved(result, "regression"),
+        **{title: [shortened(table, name)] for title, table in tables.of_supplements(result).items()},
+        "Failures and missing results": [_failures(result)],
+        "Not settled": _moved(result, "inconclusive", "incomparable"),
+        "Improvements": _moved(result, "improvement"),
+        "Other latencies": [_other_latencies(result)],
+        "Pass rate and geomean speedup": [shortened(tables.summary(result), name)],
     }
-    if not result.has_baseline:
-        sections["Other latencies"] = [result.measured()]
-    for title, own in sections.items():
-        texts = [shortened(table, result.name) for table in own if len(table)]
-        if texts:
-            parts.append(f"{title}\n" + "\n\n".join(texts))
+    for title, texts in sections.items():
+        if any(texts):
+            parts.append(f"{title}\n" + "\n\n".join(filter(None, texts)))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def shortened(table: pd.DataFrame, name: Namer | None = None) -> str:
-    text = terminal_text(table.head(MOST_ROWS), name)
-    more = len(table) - MOST_ROWS
+def _moved(result: Comparison, *verdicts: str) -> list[str]:
+    """The rows with these verdicts, largest first: latencies with their ratios, then what those do not show."""
+    if not result.frame.verdict.isin(verdicts).any():
+        return []
+    rows = frames.moved(result.frame, *verdicts)
+    is_latency = frames.is_moved_latency(rows)
+    return [
+        shortened(rows[is_latency], result.name, partial(tables.latencies, result)),
+        shortened(rows[~is_latency], result.name, frames.details),
+    ]
+
+
+def _failures(result: Comparison) -> str:
+    if not result.frame.verdict.isin(frames.FAILURES).any():
+        return ""
+    return shortened(tables.failing(result), result.name, lambda rows: replace(result, frame=rows).failures())
+
+
+def _other_latencies(result: Comparison) -> str:
+    if not result.has_baseline:
+        return shortened(result.measured(), result.name)
+    rows = result.frame
+    is_steady = rows.not_slower | ((rows.verdict == "unchanged") & ~rows[FLAGS].any(axis="columns"))
+    is_steady &= rows.metric == "latency"
+    if not is_steady.any():
+        return ""
+    return shortened(largest_first(rows[is_steady]), result.name, frames.details)
+
+
+def shortened(
+    rows: pd.DataFrame, name: Namer | None = None, table_of: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+) -> str:
+    """The first rows as text, or nothing if there are none. `table_of` makes the table of only those that are shown."""
+    if rows.empty:
+        return ""
+    first = rows.head(MOST_ROWS)
+    text = terminal_text(table_of(first) if table_of else first, name)
+    more = len(rows) - MOST_ROWS
     return f"{text}\n... and {more} more; --format csv has all." if more > 0 else text
 
 
@@ -78,16 +119,26 @@ def finite(record: dict[Any, Any]) -> dict[Any, Any]:
     }
 
 
+def json_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """As `to_dict("records")`, but faster, and with None for what is unknown or infinite."""
+    columns = []
+    for _, column in frame.items():
+        is_known = np.isfinite(column) if column.dtype == float else column.notna()
+        columns.append(np.where(is_known, column.to_numpy(object), np.array(None)).tolist())
+    names = list(frame.columns)
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
 def as_json(result: Comparison) -> str:
     return json_text(json_document(result))
 
 
 def json_text(document: dict[str, Any]) -> str:
-    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+    """`json` keeps the text ASCII, which any terminal can take, but is several times slower if it indents too."""
+    return msgspec.json.format(json.dumps(document, allow_nan=False), indent=1) + "\n"
 
 
 def json_document(result: Comparison) -> dict[str, Any]:
-    owner = {row.key: index for index, finding in enumerate(result.findings) for row in finding.rows}
     document: dict[str, Any] = {
         "baseline": _about(result.baseline),
         "target": _about(result.target),
@@ -95,31 +146,35 @@ def json_document(result: Comparison) -> dict[str, Any]:
         "headline": result.headline(),
         "thresholds": result.thresholds._asdict(),
         "warnings": [notice._asdict() for notice in result.warnings],
-        "findings": [{"kind": found.kind, "text": found.text, "rows": len(found.rows)} for found in result.findings],
-        "summary": [] if result.partial else list(map(finite, result.summary().to_dict("records"))),
-        "rows": [finite(row.record()) | {"finding": owner[row.key]} for row in result.results],
+        "findings": json_records(result.findings),
+        "summary": [] if result.partial else json_records(result.summary()),
+        "rows": json_records(result.rows.assign(finding=result.finding_of_rows.to_numpy())),
     }
     for supplement in result.supplements:
         document |= supplement.json_fields()
     return document
 
 
-def csv_text(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
+def _csv_cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which perfkit's readers take off."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    if isinstance(value, list):
+        return " ".join(value)
+    return None if pd.isna(value) else value
 
-    def cell(value: Any) -> Any:
-        if isinstance(value, str):
-            return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-        if isinstance(value, list):
-            return " ".join(value)
-        is_nan = value != value
-        return None if is_nan else value
 
+def csv_text(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *(map(cell, line) for line in lines)])
+    csv.writer(text, lineterminator="\n").writerows([header, *(map(_csv_cell, line) for line in lines)])
     return text.getvalue()
 
 
-def as_csv(result: Comparison) -> str:
-    records = [row.record() for row in result.results]
-    return csv_text(list(records[0] if records else result.rows.columns), (record.values() for record in records))
+def as_csv(result: Comparison | SideBySide) -> str:
+    rows = result.rows
+    rows["flags"] = list(map(" ".join, rows["flags"]))
+    for name in rows.select_dtypes(exclude="number"):
+        formulas = [text for text in rows[name].dropna().unique() if _csv_cell(text) != text]
+        if formulas:
+            rows[name] = rows[name].replace(formulas, list(map(_csv_cell, formulas)))
+    return rows.to_csv(index=False, lineterminator="\n")
