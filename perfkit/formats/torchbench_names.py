@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from perfkit.case import EAGER, Case, Namer, split_variant
 from perfkit.metrics import metric_info
 
@@ -99,7 +101,7 @@ def name(case: Case, backend: str, metric: str, detail: str = "", suffix: bool =
 class Labeller:
     """TorchBench's keys have no room for threads, precision and the like, so what varies goes beside the model."""
 
-    def __init__(self, cases: Iterable[Case]) -> None:
+    def __init__(self, cases: Iterable[Case] | pd.DataFrame) -> None:
         self.namer = Namer(cases)
 
     def __call__(self, case: Case, backend: str, metric: str, suffix: bool = True) -> str:

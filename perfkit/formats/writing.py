@@ -23,23 +23,23 @@ FORMATS = {
     "json": "perfkit.reporting.writers:as_json",
     "csv": "perfkit.reporting.writers:as_csv",
     "markdown": "perfkit.reporting.issue:issue_text",
-    "inductor": "perfkit.formats.writers.intel_report:write",
-    "inductor-2023": "perfkit.formats.writers.intel_report:write_2023",
-    "inductor-2024": "perfkit.formats.writers.intel_report:write_2024",
-    "torchbench": "perfkit.formats.writers.torchbench_issues:write",
-    "optim": "perfkit.formats.writers.torchbench_issues:write_optim",
-    "blade": "perfkit.formats.writers.bladedisc:write_issue",
-    "guilty-commits": "perfkit.formats.writers.intel_report:write_search_list",
-    "regression-yaml": "perfkit.formats.writers.torchbench_results:write_regression_yaml",
-    "bisection": "perfkit.formats.writers.torchbench_results:write_bisection",
+    "inductor": "perfkit.formats.output.intel_writer:write",
+    "inductor-2023": "perfkit.formats.output.intel_writer:write_2023",
+    "inductor-2024": "perfkit.formats.output.intel_writer:write_2024",
+    "torchbench": "perfkit.formats.output.torchbench_issue_writer:write",
+    "optim": "perfkit.formats.output.torchbench_issue_writer:write_optim",
+    "blade": "perfkit.formats.output.bladedisc_writer:write_issue",
+    "guilty-commits": "perfkit.formats.output.intel_writer:write_search_list",
+    "regression-yaml": "perfkit.formats.output.torchbench_file_writer:write_regression_yaml",
+    "bisection": "perfkit.formats.output.torchbench_file_writer:write_bisection",
 }
 # A format -> its function from a run to the relative path and the text of each file.
 EXPORTS = {
-    "dynamo": "perfkit.formats.writers.dynamo:export",
-    "userbenchmark": "perfkit.formats.writers.torchbench_results:export_userbenchmark",
-    "v3": "perfkit.formats.writers.database_v3:export",
-    "v3-inductor": "perfkit.formats.writers.dynamo:export_records",
-    "csv": "perfkit.formats.writers.perfkit_csv:export",
+    "dynamo": "perfkit.formats.output.dynamo_writer:export",
+    "userbenchmark": "perfkit.formats.output.torchbench_file_writer:export_userbenchmark",
+    "v3": "perfkit.formats.output.v3_writer:export",
+    "v3-inductor": "perfkit.formats.output.dynamo_writer:export_records",
+    "csv": "perfkit.formats.output.exporting:export_samples",
 }
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import html
 import re
 
-from perfkit.comparison.build_names import commit_link
-
 MOST_LINKS = 12
 _ADDRESS = r"(?P<address>https?://[^\s<>\"'()\[\]]{1,500})"
 _FORMS = (
@@ -28,5 +26,5 @@ def evidence_links(text: str) -> list[tuple[str, str]]:
             if _EVIDENCE.search(f"{label} {address}") and not has_password:
                 found.setdefault(address.rstrip(".,;"), label)
     for label, commit in _BLAMED.findall(text):
-        found[commit_link(commit)] = f"The source's {label.lower()} commit"
+        found[f"https://github.com/pytorch/pytorch/commit/{commit.lower()}"] = f"The source's {label.lower()} commit"
     return [(label, address) for address, label in found.items()][:MOST_LINKS]

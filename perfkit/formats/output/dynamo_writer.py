@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,17 +9,19 @@ from pathlib import PurePosixPath
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from perfkit.case import EAGER, Case, Key, Namer
+import pandas as pd
+
+from perfkit.case import CASE, EAGER, Case, Namer, case_of
 from perfkit.errors import PerfkitError
-from perfkit.formats.common.exporting import Files, exported_levels
 from perfkit.formats.dynamo_csv import COUNTERS, CPU_MEMORY_FAULT, SEVEN_COLUMNS
+from perfkit.formats.output.exporting import Files, exported_results
+from perfkit.formats.output.v3_writer import file_of
+from perfkit.grouping import group_numbers, shared
 from perfkit.records import Run
 from perfkit.reporting.writers import csv_text
-from perfkit.values import Level
 
 _COUNTS = ("calls_captured", "unique_graphs", "graph_breaks")
-_PERFORMANCE = [*SEVEN_COLUMNS, "eager_peak_mem", "dynamo_peak_mem", *_COUNTS]
-_ACCURACY = ["dev", "name", "batch_size", "accuracy", *_COUNTS]
+_FIGURES = [*SEVEN_COLUMNS[3:], "eager_peak_mem", "dynamo_peak_mem"]
 _SUITES = ["torchbench", "huggingface", "timm_models"]  # Intel's report takes its columns in this order
 # perfkit autocasts. Upstream calls that `amp` in the device's usual type; its `bfloat16` casts the weights.
 _AUTOCAST = {
@@ -65,35 +66,64 @@ def export_records(run: Run) -> Files:
                 "model": {"name": case.model, "type": "OSS model", "backend": backend, "origins": [case.suite]},
                 "metric": {"name": name} | ({"extra_info": values} if isinstance(value, str) else values),
             }
-            records.append(record | ({"head_sha": run.commits["torch"]} if "torch" in run.commits else {}))
-    return {"benchmark-results.json": "".join(json.dumps(record) + "\n" for record in records)} if records else {}
+            records.append(record)
+    return file_of(records, run)
 
 
 def _lines(run: Run) -> Iterator[_HarnessLine]:
-    levels = exported_levels(run)
-    namer = Namer(key.case for key in levels)
-    day = (run.date or run.created[:10]).replace("-", "")
-    for case, backend in dict.fromkeys((key.case, key.backend) for key in levels if key.backend != EAGER):
-        theirs, their_backend = in_upstream_words(run, case, backend)
-        stem = _file_stem(theirs, their_backend, namer.configuration(_rest(case)), day)
-        counts = [round(_value(levels, case, backend, COUNTERS[column])) for column in _COUNTS]
-        if timing := levels.get(Key(case, backend, "latency")) or levels.get(Key(case, backend, "speedup")):
-            figures = [timing.batch_size or 1, *_performance(levels, case, backend), *counts]
-            if not timing.value:
-                figures = [0] * len(figures)
-            elif not _value(levels, case, backend, "speedup"):
+    results = exported_results(run)
+    namer = Namer(results)
+    for row in _harness_columns(results).itertuples():
+        case, backend = in_upstream_words(run, case_of(row), row.backend)
+        stem = _file_stem(case, backend, namer.configuration(_rest(case_of(row))), run.day.replace("-", ""))
+        names = {"dev": case.device, "name": case.model}
+        counts = {column: round(getattr(row, column)) for column in _COUNTS}
+        if pd.notna(row.timed_size):
+            figures = {column: round(getattr(row, column), 6) for column in _FIGURES}
+            cells = {"batch_size": row.timed_size or 1, **figures, **counts}
+            if not row.has_time:
+                cells = dict.fromkeys(cells, 0)
+            elif not row.speedup:
                 raise PerfkitError(
                     f"{run.name} has no eager latency for {case.model}, and the dynamo format reads a missing speedup "
                     "as a crash. Measure with eager among the --backends, or export as v3."
                 )
-            cells = dict(zip(_PERFORMANCE, [theirs.device, case.model, *figures], strict=True))
-            yield _HarnessLine(f"{stem}_performance.csv", theirs, their_backend, cells)
-        if checked := levels.get(Key(case, backend, "accuracy")):
-            word = checked.status if checked.failed else "pass"
-            cells = dict(
-                zip(_ACCURACY, [theirs.device, case.model, checked.batch_size or 1, word, *counts], strict=True)
-            )
-            yield _HarnessLine(f"{stem}_accuracy.csv", theirs, their_backend, cells)
+            yield _HarnessLine(f"{stem}_performance.csv", case, backend, names | cells)
+        if pd.notna(row.accuracy):
+            cells = {"batch_size": row.checked_size or 1, "accuracy": row.accuracy, **counts}
+            yield _HarnessLine(f"{stem}_accuracy.csv", case, backend, names | cells)
+
+
+def _harness_columns(results: pd.DataFrame) -> pd.DataFrame:
+    """One row for each case and compiled backend, with its figures under the harness's names and in its units."""
+    case_id, backend_id = group_numbers(results, CASE), group_numbers(results, [*CASE, "backend"])
+    values = results.value.fillna(0.0)
+
+    def of(metric: str, column: pd.Series = values) -> pd.Series:
+        return shared(column, results.metric == metric, backend_id)
+
+    scale = results.device.isin(["", "cpu"]).map({True: CPU_MEMORY_FAULT, False: 1}) / 1e9
+    memory = scale * of("gpu_peak_memory").fillna(of("peak_memory")).fillna(0.0)
+    eager_memory = shared(memory, results.backend == EAGER, case_id).fillna(0.0)
+    figures = pd.DataFrame(
+        {
+            "speedup": of("speedup"),
+            "abs_latency": 1e3 * of("latency"),
+            "compilation_latency": of("compile_latency"),
+            "compression_ratio": (eager_memory / memory).where(memory != 0, of("compression_ratio")),
+            "eager_peak_mem": eager_memory,
+            "dynamo_peak_mem": memory,
+            **{column: of(COUNTERS[column]) for column in _COUNTS},
+        }
+    )
+    lines = results[[*CASE, "backend"]].assign(
+        **figures.fillna(0.0),
+        has_time=of("latency").fillna(of("speedup")) != 0,
+        timed_size=of("latency", results.batch_size).fillna(of("speedup", results.batch_size)),
+        checked_size=of("accuracy", results.batch_size),
+        accuracy=of("accuracy", results.status.where(results.failed, "pass")),
+    )
+    return lines[~backend_id.duplicated() & (results.backend != EAGER)]
 
 
 def in_upstream_words(run: Run, case: Case, backend: str) -> tuple[Case, str]:
@@ -135,26 +165,6 @@ def _passrate(speedups: list[float]) -> str:
 def _geomean(speedups: list[float]) -> str:
     clipped = [max(speedup, 1.0) for speedup in speedups if speedup]
     return f"{geometric_mean(clipped):.2f}x" if clipped else "0.0x"
-
-
-def _value(levels: dict[Key, Level], case: Case, backend: str, *metrics: str) -> float:
-    """That of the first of `metrics` that the run has, or 0."""
-    for metric in metrics:
-        if level := levels.get(Key(case, backend, metric)):
-            return level.value or 0.0
-    return 0.0
-
-
-def _performance(levels: dict[Key, Level], case: Case, backend: str) -> list[float]:
-    """The columns from speedup to dynamo_peak_mem."""
-    scale = (CPU_MEMORY_FAULT if case.device in ("", "cpu") else 1) / 1e9
-    eager_memory = scale * _value(levels, case, EAGER, "gpu_peak_memory", "peak_memory")
-    memory = scale * _value(levels, case, backend, "gpu_peak_memory", "peak_memory")
-    compression = eager_memory / memory if memory else _value(levels, case, backend, "compression_ratio")
-    speedup = _value(levels, case, backend, "speedup")
-    milliseconds = 1e3 * _value(levels, case, backend, "latency")
-    compiling = _value(levels, case, backend, "compile_latency")
-    return [round(number, 6) for number in (speedup, milliseconds, compiling, compression, eager_memory, memory)]
 
 
 def _rest(case: Case) -> Case:
