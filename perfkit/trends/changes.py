@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from perfkit.comparison import thresholds
+from perfkit.comparison.common_causes import LEAST_SERIES, common_shift
 from perfkit.comparison.thresholds import fraction
 from perfkit.errors import PerfkitError
 from perfkit.trends import noise, steps
@@ -17,8 +18,6 @@ from perfkit.trends.noise import Packed, median, present
 from perfkit.trends.steps import Steps
 
 EVERYTHING = "(common shift)"  # stands for the series of a change that nearly all have
-COMMON_SHARE = 0.7  # of the series, each by at least a third of their median move
-COMMON_SERIES = 5
 STAYS, AROUND = 3, 60  # this many stays at a second level, within this many runs either way, are two-level noise
 LEAST_DRIFT, DRIFT_RUNS = 5 / 3, 16  # in units of the smallest step; and the fewest runs that it must take
 EARLY_STEP = math.log(1.12)  # the smallest step in a series' first runs
@@ -57,7 +56,8 @@ def find_steps(frame: pd.DataFrame, *, threshold: float | str = thresholds.STEP,
     cell = (rows * len(positions) + columns)[usable]
     with np.errstate(invalid="ignore"):
         history = np.bincount(cell, np.log(values[usable]), cells) / np.bincount(cell, minlength=cells)
-    found = find_changes(history.reshape(len(names), len(positions)), fraction(threshold, "threshold"))
+    history = history.reshape(len(names), len(positions))
+    found = find_changes(history, fraction(threshold, "threshold"), models=len(names))
     result = pd.DataFrame(
         {
             "series": [names[change.series] if change.series >= 0 else EVERYTHING for change in found],
@@ -68,18 +68,18 @@ def find_steps(frame: pd.DataFrame, *, threshold: float | str = thresholds.STEP,
     return result.assign(kind=[change.kind for change in found]) if kinds else result
 
 
-def find_changes(history: np.ndarray, threshold: float = thresholds.STEP) -> list[Change]:
-    """In order of run, then of series."""
+def find_changes(history: np.ndarray, threshold: float, models: int) -> list[Change]:
+    """In order of run, then of series. `models` is how many models the series are of."""
     if not history.size or history.shape[1] < steps.LEAST_BEFORE:
         return []
     smallest = max(math.log1p(threshold), noise.LEAST_NOISE)
     own, common = list(_own(history, smallest)), []
-    if len(history) >= COMMON_SERIES:
+    if len(history) >= LEAST_SERIES:
         for shift in _own(_index(history)[None], smallest):
             moves = _moves(history, shift)
-            size, scatter = float(median(moves)), float(median(np.abs(moves - median(moves))))
-            along = np.count_nonzero(moves * np.sign(shift.effect) >= abs(shift.effect) / 3)
-            if along >= max(COMMON_SHARE * present(moves), COMMON_SERIES):
+            size = common_shift(moves, models, least=0)  # the index has shown that it is large enough
+            if size * shift.effect > 0:
+                scatter = float(median(np.abs(moves - size)))
                 common.append(Change(-1, shift.run, size, "common_shift" if shift.kind == "step" else "common_drift"))
                 reach = abs(size) + max(smallest, 6 * scatter)
                 own = [change for change in own if not _absorbed(change, shift, reach)]
@@ -91,7 +91,7 @@ def _index(history: np.ndarray) -> np.ndarray:
     index = np.zeros(history.shape[1])
     for _ in range(2):  # the second turn places the series that began late or ended early
         index = median((history - median(history - index)[:, None]).T)
-    return np.where(present(history.T) >= COMMON_SERIES, index, np.nan)
+    return np.where(present(history.T) >= LEAST_SERIES, index, np.nan)
 
 
 def _moves(history: np.ndarray, change: Change) -> np.ndarray:

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, KEY, Case, Key, Namer
+from perfkit.case import CASE, EAGER, KEY, Case, Key, Namer, keys_in
 from perfkit.comparison import thresholds
 from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE
+from perfkit.comparison.common_causes import is_outage
 from perfkit.comparison.earlier_runs import settings_of
-from perfkit.comparison.evidence import Noise
+from perfkit.grouping import group_numbers
 from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, is_speed, metric_info
 from perfkit.records import Notice, Run
-from perfkit.trends import noise
+from perfkit.trends import history_frames, noise
 from perfkit.trends.changes import EVERYTHING, Change, find_changes
 from perfkit.units import count, listed, percent
-from perfkit.values import fails_with_backend, implied_speedups, keys_in
 
 ENOUGH_RUNS = 8  # for a series' noise to be known
 JUMP_RUNS = 3  # on each side of a step, for its size without the drift around it
@@ -98,17 +98,12 @@ class History:
                 steps[row] |= steps[stepped[key.case]].any(0)
         return steps
 
-    def noise_of(self, summary: pd.DataFrame, nights: int) -> dict[Key, Noise]:
-        """For the series that go on in the run with this summary."""
-        like = set(zip(*(summary[name].tolist() for name in [*CASE, "batch_size", "hardware"]), strict=True))
-        columns = self.series["batch_size"], self.series["hardware"], self.spreads, noise.present(self.logs)
-        return {
-            key: Noise(float(spread), int(runs), nights)
-            for key, size, hardware, spread, runs in zip(self.keys, *columns, strict=True)
-            if spread > 0 and (*key.case, size, hardware) in like
-        }
-
-    habits = noise_of  # its released name
+    def noise_of(self, samples: pd.DataFrame) -> pd.DataFrame:
+        """KEY, `noise` and `runs`, for the series whose noise is known and that go on in the run with these samples."""
+        setup = [*CASE, "batch_size", "hardware"]
+        known = self.series.assign(noise=self.spreads, runs=noise.present(self.logs))
+        known = known[known["noise"] > 0].merge(samples[setup].drop_duplicates(), on=setup)
+        return known[[*KEY, "noise", "runs"]].drop_duplicates(KEY, keep="last")
 
     @cached_property
     def found(self) -> list[tuple[Change, int]]:
@@ -120,7 +115,8 @@ class History:
             runs = np.flatnonzero(noise.present(self.logs[rows].T))
             coarse = metric == "compile_latency" or unit == "B"
             threshold = max(self.threshold, thresholds.COARSE_STEP) if coarse else self.threshold
-            for change in find_changes(self.logs[np.ix_(rows, runs)], threshold):
+            models = len(group.drop_duplicates(["suite", "model"]))
+            for change in find_changes(self.logs[np.ix_(rows, runs)], threshold, models):
                 placed = change._replace(run=runs[change.run])
                 if change.series < 0:
                     found.append((placed, int(rows[0])))
@@ -171,8 +167,11 @@ class History:
     def _record(self, change: Change, row: int, series: dict[str, Any], runs: list[dict[str, Any]]) -> dict[str, Any]:
         """A row of `changes`. `row` is a series that the change concerns, and `series` its description."""
         common = change.series < 0
-        attendance = noise.present(self.values[self.peers(row) if common else [row]].T)
-        seen = np.flatnonzero(2 * attendance > attendance[change.run])  # an outage is no end of a range
+        if common:  # an outage is no end of a range
+            attendance = noise.present(self.values[self.peers(row)].T)
+            seen = np.flatnonzero([not is_outage(working, attendance[change.run]) for working in attendance])
+        else:
+            seen = np.flatnonzero(~np.isnan(self.values[row]))
         earlier = seen[seen < change.run]
         if change.kind.endswith("drift"):
             before, after = runs[change.run], runs[seen[-1]]
@@ -238,23 +237,32 @@ class History:
         joined = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
         return joined.assign(series=series, position=run, value=self.values[series, run])
 
-    # The module that these four call imports this one, so it is imported late.
-
     def change_table(self) -> pd.DataFrame:
         """`changes` for a reader: each with its series in words, its usual noise, and the range to bisect."""
-        return _frames().change_table(self)
+        return history_frames.change_table(self.changes, self.title)
 
     def changed_series(self) -> pd.DataFrame:
         """The `series` and `metric` of each that changed, for `levels`: regressions first, and the largest first."""
-        return _frames().changed_series(self)
+        return history_frames.changed_series(self.changes)
 
     def levels(self, series: int, metric: str = "latency") -> pd.DataFrame:
         """For each run of one series: its value, its level, and the band of its usual noise. -1 is all of `metric`."""
-        return _frames().levels(self, series, metric)
+        logs = self.logs_of(series, metric)
+        if series >= 0:
+            metric, unit, spread = self.keys[series].metric, self.series["unit"][series], self.spreads[series]
+        else:
+            shifts = [change.run for change, _ in self.found if change.kind == "common_shift"]
+            unit = "x"
+            spread = noise.spread(noise.without_steps(logs[None], np.isin(np.arange(len(logs)), shifts)[None]))[0]
+        own = [change for change, row in self.found if change.series == series and self.keys[row].metric == metric]
+        told = self.changes[(self.changes["series"] == series) & (self.changes["metric"] == metric)]
+        frame = history_frames.levels(logs, self.runs["date"], own, spread)
+        return frame.assign(unit=unit, title=self.title(series, metric), changes=history_frames.in_words(told))
 
     def usual_noise(self) -> pd.DataFrame:
         """For each series with enough runs, the band that holds about 95% of them."""
-        return _frames().usual_noise(self)
+        rows = np.flatnonzero((self.series["metric"] != "speedup").to_numpy() & (self.spreads > 0)).tolist()
+        return history_frames.usual_noise(list(map(self.title, rows)), self.logs[rows], self.spreads[rows])
 
     @cached_property
     def _namer(self) -> Namer:
@@ -321,12 +329,6 @@ class History:
         return f"<p><b>{html.escape(self.headline())}</b></p>"
 
 
-def _frames() -> Any:
-    from perfkit.trends import history_frames
-
-    return history_frames
-
-
 def _geomean(logs: np.ndarray) -> np.ndarray:
     return np.where(noise.present(logs.T) > 0, np.exp(noise.mean(logs.T)), np.nan)
 
@@ -334,13 +336,13 @@ def _geomean(logs: np.ndarray) -> np.ndarray:
 def _completed(
     rows: list[tuple[str, ...]], values: np.ndarray, states: np.ndarray
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Apply to all runs at once the two rules that `levels_of` applies to one: spread failures, and add speedups."""
+    """Apply to all runs at once the two rules that results.py applies to one: spread failures, and add speedups."""
     series = pd.DataFrame(rows, columns=[*IDENTITY, "settings"], dtype=object)
     owner = series.groupby([*CASE, "backend", "hardware", "settings"]).ngroup().to_numpy(int)
     failed = np.zeros(values.shape, bool)
     at, run = np.nonzero((states == FAILED) & series["metric"].isin(DECISIVE).to_numpy()[:, None])
     failed[owner[at], run] = True
-    spoilt = series["metric"].map(fails_with_backend).to_numpy(bool)[:, None]
+    spoilt = ~series["metric"].isin(["accuracy", *DIAGNOSTICS]).to_numpy()[:, None]
     states[failed[owner] & spoilt & (states != 0)] = FAILED
     values[states != PASSED] = np.nan
 
@@ -357,11 +359,10 @@ def _completed(
 
 def _speedup_rows(series: pd.DataFrame) -> tuple[list[int], list[int]]:
     """The rows of the eager and the compiled latencies that imply a speedup, within each batch size and machine."""
-    setups: dict[tuple[str, ...], dict[Key, int]] = {}
-    names = zip(series["batch_size"], series["hardware"], series["settings"], strict=True)
-    for row, (key, setup) in enumerate(zip(keys_in(series), names, strict=True)):
-        setups.setdefault(setup, {})[key] = row
-    units = series["unit"].tolist()
-    pairs = [(rows[eager], rows[compiled]) for rows in setups.values() for eager, compiled in implied_speedups(rows)]
-    pairs = [(eager, compiled) for eager, compiled in pairs if units[eager] == units[compiled]]
-    return [eager for eager, _ in pairs], [compiled for _, compiled in pairs]
+    setup = [*CASE, "batch_size", "hardware", "settings"]
+    is_latency, is_eager = series["metric"] == "latency", series["backend"] == EAGER
+    is_stated = (series["metric"] == "speedup").groupby(group_numbers(series, [*setup, "backend"])).transform("any")
+    rows = series[[*setup, "unit"]].assign(row=series.index)
+    eager, compiled = rows[is_latency & is_eager], rows[is_latency & ~is_eager & ~is_stated]
+    pairs = compiled.merge(eager, on=[*setup, "unit"], suffixes=("", "_eager")).drop_duplicates("row", keep="last")
+    return pairs["row_eager"].tolist(), pairs["row"].tolist()

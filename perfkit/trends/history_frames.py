@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from perfkit.comparison.thresholds import UPSTREAM
 from perfkit.reporting.formatting import Look, table
 from perfkit.trends import noise
-from perfkit.trends.history import History
+from perfkit.trends.changes import Change
 from perfkit.units import percent, threshold_text
 
 KINDS = {"step": "step", "drift": "slow drift", "common_shift": "common shift", "common_drift": "common drift"}
@@ -25,12 +26,13 @@ def between(change: Any) -> str:
     return f"{change.old_name} to {change.new_name}"
 
 
-def change_table(history: History) -> pd.DataFrame:
+def change_table(changes: pd.DataFrame, title: Callable[[int, str], str]) -> pd.DataFrame:
+    """`title` gives a series and its metric in words."""
     lines = [
-        [change.date, history.title(change.series, change.metric), change.verdict, KINDS[change.kind], change.change]
+        [change.date, title(change.series, change.metric), change.verdict, KINDS[change.kind], change.change]
         + [np.expm1(2 * change.noise) if change.noise > 0 else np.nan, change.runs_since]
         + ["too new to be sure" if change.runs_since < SURE_AFTER else "", between(change)]
-        for change in history.changes.itertuples()
+        for change in changes.itertuples()
     ]
     return table(
         lines,
@@ -46,53 +48,46 @@ def change_table(history: History) -> pd.DataFrame:
     )
 
 
-def changed_series(history: History) -> pd.DataFrame:
-    changes = history.changes
+def changed_series(changes: pd.DataFrame) -> pd.DataFrame:
     order = changes.assign(size=-np.log1p(changes["change"].astype(float)).abs(), own=changes["series"] >= 0)
     every = order.sort_values(["verdict", "own", "size"], ascending=[False, True, True])
     return every[["series", "metric"]].drop_duplicates()
 
 
-def usual_noise(history: History) -> pd.DataFrame:
+def usual_noise(titles: list[str], history: np.ndarray, spreads: np.ndarray) -> pd.DataFrame:
+    """A line for each series of `history`, which is as `noise` takes it."""
     rule = UPSTREAM["torchbench"]
     lines = []
-    for row in np.flatnonzero((history.series["metric"] != "speedup").to_numpy() & (history.spreads > 0)).tolist():
-        logs = history.logs[row][~np.isnan(history.logs[row])]
-        jumps = int((np.abs(np.diff(logs)) > np.log1p(rule)).sum())
-        lines.append([history.title(row), np.expm1(2 * history.spreads[row]), jumps, len(logs)])
+    for title, logs, spread in zip(titles, history, spreads, strict=True):
+        present = logs[~np.isnan(logs)]
+        jumps = int((np.abs(np.diff(present)) > np.log1p(rule)).sum())
+        lines.append([title, np.expm1(2 * spread), jumps, len(present)])
     jumps_title = f"Run-to-run jumps over {threshold_text(rule)}"
     frame = table(lines, series="Series", noise=Look("Usual noise", "±{:.1%}"), jumps=jumps_title, runs="Runs")
     return frame.astype({"noise": float})
 
 
-def levels(history: History, series: int, metric: str) -> pd.DataFrame:
-    logs = history.logs_of(series, metric)
-    if series >= 0:
-        metric, unit, spread = history.keys[series].metric, history.series["unit"][series], history.spreads[series]
-    else:
-        shifts = [change.run for change, _ in history.found if change.kind == "common_shift"]
-        unit = "x"
-        spread = noise.spread(noise.without_steps(logs[None], np.isin(np.arange(len(logs)), shifts)[None]))[0]
+def levels(logs: np.ndarray, dates: pd.Series, changes: list[Change], spread: float) -> pd.DataFrame:
+    """For each run in which one series has a value: the value, its level, and the band of its noise."""
     seen = np.flatnonzero(~np.isnan(logs))
-    own = [change for change, row in history.found if change.series == series and history.keys[row].metric == metric]
-    steps = sorted({change.run for change in own if not change.kind.endswith("drift")})
+    steps = sorted({change.run for change in changes if not change.kind.endswith("drift")})
     frame = pd.DataFrame({"log": logs[seen], "stretch": np.searchsorted(steps, seen, side="right")})
     stretches = frame.groupby("stretch")["log"]
-    if len(own) > len(steps):  # it drifts
+    if len(changes) > len(steps):  # it drifts
         level = stretches.transform(lambda part: noise.running_median(part.to_numpy()[None])[0])
     else:
         level = stretches.transform("median")
-
-    changes = history.changes
-    told = changes[(changes["series"] == series) & (changes["metric"] == metric)].head(MOST_CHANGES_TOLD)
-    said = [f"{percent(one.change)} {KINDS[one.kind]} from {one.date}, {between(one)}" for one in told.itertuples()]
     return frame.drop(columns="log").assign(
-        date=pd.to_datetime(history.runs["date"].replace("", "1970-01-01")).to_numpy()[seen],
+        date=pd.to_datetime(dates.replace("", "1970-01-01")).to_numpy()[seen],
         value=np.exp(frame["log"]),
         level=np.exp(level),
         low=np.exp(level - 2 * spread),
         high=np.exp(level + 2 * spread),
-        unit=unit,
-        title=history.title(series, metric),
-        changes="; ".join(said) or "No change was found.",
     )
+
+
+def in_words(changes: pd.DataFrame) -> str:
+    """The newest few of one series' changes."""
+    told = changes.head(MOST_CHANGES_TOLD).itertuples()
+    said = [f"{percent(one.change)} {KINDS[one.kind]} from {one.date}, {between(one)}" for one in told]
+    return "; ".join(said) or "No change was found."

@@ -8,12 +8,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from perfkit.case import Case, Key
+from perfkit.case import CASE, KEY, Case, Key, keys_in
 from perfkit.comparison import earlier_runs, stats
-from perfkit.comparison.comparing import compare_runs
-from perfkit.comparison.evidence import Past, SettledLevel
-from perfkit.comparison.results import Comparison, Row
+from perfkit.comparison.answer import ALARMS
+from perfkit.comparison.common_causes import is_outage
+from perfkit.comparison.comparing import Comparison, compare_runs
+from perfkit.comparison.intervals import PAST
+from perfkit.comparison.joining import with_same_dimensions
 from perfkit.comparison.thresholds import GivenThresholds, beyond_noise, unpaired_defaults
 from perfkit.comparison.verdicts import IMPLAUSIBLE, TINY_BYTES
 from perfkit.metrics import DECISIVE, is_speed
@@ -72,7 +75,7 @@ class RecentRuns:
     @cached_property
     def series(self) -> dict[Key, Series]:
         """A speedup is left out where it only repeats two latencies."""
-        history, limits = self.history, self.given.filled(unpaired_defaults(self.target.kind))
+        history, limits = self.history, self.given.filled(unpaired_defaults(self.target.kind, self.target.origin))
         timed = {(key.case, key.backend) for key in history.keys if key.metric == "latency"}
         facts = zip(
             *(history.series[name].tolist() for name in ("unit", "better", "batch_size", "hardware")), strict=True
@@ -144,8 +147,11 @@ class RecentRuns:
         for run in self.runs:
             entry = self.store.find(f"confirm-{run.name}") if run.created else None
             check = entry.open() if entry else None
-            rows = compare_runs(check.baseline, check, self.given).results if check and check.baseline else []
-            cleared.append({row.key for row in rows if row.verdict == "unchanged" or "not_slower" in row.flags})
+            if check and check.baseline:
+                rows = compare_runs(check.baseline, check, self.given).frame
+                cleared.append(set(keys_in(rows[(rows.verdict == "unchanged") | rows.not_slower])))
+            else:
+                cleared.append(set())
         return cleared
 
     @cached_property
@@ -162,57 +168,76 @@ class RecentRuns:
             found[subject] = np.where((states == FAILED).any(0), FAILED, passed).tolist()
         return found
 
-    def past(self, baseline: Run) -> Past:
-        """What a comparison with `baseline` is told."""
+    def past(self, baseline: Run) -> pd.DataFrame | None:
+        """What a comparison with `baseline` is told, as the columns KEY and PAST. None if there is no earlier run."""
         if not self._summaries:
-            return Past()
-        known = {}
+            return None
+        previous = {key: one.value_of(one.harms[-2]) for key, one in self.series.items() if len(one.harms) > 1}
+        past = pd.DataFrame([(*key.case, key.backend, key.metric) for key in previous], columns=KEY, dtype=str)
+        past["previous"] = list(previous.values())
+        past = past.join(self._settled_levels(baseline, list(previous)))
         if len(self._summaries) >= ENOUGH_RUNS:
             history = self.history
             earlier = replace(
                 history, runs=history.runs[:-1], values=history.values[:, :-1], states=history.states[:, :-1]
             )
-            known = earlier.noise_of(self.target.samples, baseline.details.nights)
-        previous = {key: one.value_of(one.harms[-2]) for key, one in self.series.items() if len(one.harms) > 1}
-        return Past(known, previous, self._settled_levels(baseline))
+            past = past.merge(earlier.noise_of(self.target.samples), "outer", KEY)
+        past = past.assign(nights=baseline.details.nights, slow_since=past.slow_since.fillna(""))
+        types = dict.fromkeys(PAST, "float") | dict.fromkeys([*KEY, "slow_since"], "str")
+        past = past.reindex(columns=[*KEY, *PAST]).astype(types)
+        return with_same_dimensions(baseline.samples, past)[1]  # as the comparison's rows will name them
 
-    def _settled_levels(self, baseline: Run) -> dict[Key, SettledLevel]:
-        """They stand in for a rolling baseline, and for a run whose spike was not believed and has now lasted."""
+    def _settled_levels(self, baseline: Run, keys: list[Key]) -> pd.DataFrame:
+        """The levels that some of `keys` have left, each under its place among them.
+
+        They stand in for a rolling baseline, and for a run whose spike was not believed and has now lasted.
+        """
+        columns = ["settled", "settled_least_harm", "settled_most_harm", "slow_since"]
         rolling = baseline.details.nights > 1
         if not rolling and (baseline.name, baseline.created) != (self.runs[-2].name, self.runs[-2].created):
-            return {}
+            return pd.DataFrame(columns=columns)
         levels = {}
-        for key, series in self.series.items():
+        for place, key in enumerate(keys):
+            series = self.series[key]
             lasted = len(series.harms) > 2 and series.unit != "count"
             if not lasted or not (rolling or series.harms[-2] - series.harms[-3] > math.log(IMPLAUSIBLE)):
                 continue
             found = self.slowdown(series)
             if found and found.start < len(series.harms) - 1 and series.value_of(found.good) > 0:
                 radius = stats.t_quantile(found.scatter.freedom, stats.ALPHA) * found.error
-                harm = stats.Interval(max(found.effect - radius, series.least / 100), found.effect + radius)
-                harm = harm.including(series.harms[-1] - found.good)
-                interval = harm if series.better == "lower" else stats.Interval(-harm.high, -harm.low)
-                levels[key] = SettledLevel(
-                    series.value_of(found.good), interval, self.runs[series.runs[found.start]].day
-                )
-        return levels
+                tonight = series.harms[-1] - found.good
+                least = min(max(found.effect - radius, series.least / 100), tonight)
+                most = max(found.effect + radius, tonight)
+                levels[place] = series.value_of(found.good), least, most, self.runs[series.runs[found.start]].day
+        return pd.DataFrame(list(levels.values()), list(levels), columns)
+
+    def rows_in(self, result: Comparison) -> pd.DataFrame:
+        """The comparison's rows under the keys of their series: without the dimensions that only the baseline gave."""
+        rows = result.frame
+        unstated = [name for name in CASE if not any(self.target.samples[name].unique()) and any(rows[name].unique())]
+        is_in_target = rows.case_id.isin(rows.case_id[rows.new_status.notna()])
+        return rows.assign(**{name: rows[name].mask(is_in_target, "") for name in unstated})
 
     def ranges(self, result: Comparison) -> dict[Key, tuple[Run, Run]]:
         """For each row that got worse, the last run in which it was good and the first in which it was bad."""
         found: dict[Key, tuple[Run, Run]] = {}
         if not self._summaries:
             return found
-        for row in result.having("regression", "broke"):
-            ends = self.failure_range(row.case_and_backend) if row.verdict == "broke" else self._slowdown_range(row)
+        rows = result.frame[result.frame.verdict.isin(ALARMS)]
+        for key, verdict, old, new in zip(keys_in(rows), rows.verdict, rows.old, rows.new, strict=True):
+            if verdict == "broke":
+                ends = self.failure_range((key.case, key.backend))
+            else:
+                ends = self._slowdown_range(key, old, new)
             if ends:
-                found[row.key] = ends
+                found[key] = ends
         return found
 
-    def _slowdown_range(self, row: Row) -> tuple[Run, Run] | None:
-        series = self.series.get(row.key)
-        if series is None or row.old is None or row.new is None:
+    def _slowdown_range(self, key: Key, old: float, new: float) -> tuple[Run, Run] | None:
+        series = self.series.get(key)
+        if series is None or math.isnan(old) or math.isnan(new):
             return None
-        effect = series.harm_of(row.new) - series.harm_of(row.old)
+        effect = series.harm_of(new) - series.harm_of(old)
         slow = [(harm - series.harms[-1]) / effect + 1 for harm in series.harms] if effect > 0 else []  # 0 to 1
         surely_good = [place for place, share in enumerate(slow) if share <= 1 / 4]
         if not surely_good:
@@ -227,11 +252,8 @@ class RecentRuns:
         if not worked or states[-1] == PASSED:
             return None
         failed = (run for run in range(worked[-1] + 1, len(states)) if states[run] == states[-1])
-        return self.runs[worked[-1]], self.runs[next((run for run in failed if not self._is_outage(run)), -1)]
-
-    def _is_outage(self, run: int) -> bool:
-        now, then = self._working[-1], self._working[run]
-        return then < now / 2
+        first_bad = next((run for run in failed if not is_outage(self._working[run], self._working[-1])), -1)
+        return self.runs[worked[-1]], self.runs[first_bad]
 
     @cached_property
     def _working(self) -> list[int]:

@@ -11,8 +11,6 @@ from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 from perfkit.comparison import stats
-from perfkit.comparison.common_shift import LEAST_SIZE
-from perfkit.trends.changes import COMMON_SERIES, COMMON_SHARE
 from perfkit.trends.noise import LEAST_NOISE
 
 LONGEST = 14  # the most runs ago that a slowdown may have begun
@@ -169,10 +167,3 @@ def has_recovered(
         return False
     luck = 2.5 * sigma * math.sqrt(1 / runs_before + 1 / len(values))
     return max(fmean(values[-4:]), median(values)) - good < luck
-
-
-def shared_move(moves: Sequence[float]) -> float:
-    """The median of several series' moves, if nearly all take part in it. Otherwise 0."""
-    if len(moves) < COMMON_SERIES or abs(size := median(moves)) < math.log1p(LEAST_SIZE):
-        return 0.0
-    return size if sum(move / size >= 1 / 3 for move in moves) >= COMMON_SHARE * len(moves) else 0.0

@@ -8,7 +8,6 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from perfkit.arguments import Assignments
@@ -80,9 +79,9 @@ def history(
 def _narrowed(whole: History, only: Only) -> History:
     if not only:
         return whole
-    kept = np.array(only.keeps(whole.keys))
+    kept = only.keeps(whole.series).to_numpy()
     series = whole.series[kept].reset_index(drop=True)
-    notices = [only.notice(itertools.compress(whole.keys, kept)), *whole.notices]
+    notices = [only.notice(series), *whole.notices]
     return replace(whole, series=series, values=whole.values[kept], states=whole.states[kept], notices=notices)
 
 
