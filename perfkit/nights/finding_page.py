@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from perfkit.case import Key
+from perfkit.case import Key, keys_in
 from perfkit.comparison import frames
 from perfkit.nights.failures import KINDS
 from perfkit.nights.incidents import Incident
@@ -45,16 +45,21 @@ def _tables(issue: Issue, incident: Incident) -> list[pd.DataFrame]:
     result = incident.comparison
     if issue.kind in KINDS:
         return [result.failures()]
-    latencies = [row for row in incident.rows if frames.is_moved_latency(row)]
-    others = [row for row in incident.rows if not frames.is_moved_latency(row)]
+    is_latency = frames.is_moved_latency(incident.rows)
+    latencies, others = incident.rows[is_latency], incident.rows[~is_latency]
     found = []
-    for rows, frame in ((latencies, tables.latencies(result, latencies)), (others, frames.details(others))):
-        recovered = [issue.recovered.get(row.key, "") for row in rows]
-        if any(recovered):
-            frame["Recovered on"] = recovered
-        if rows:
-            found.append(frame)
+    if len(latencies):
+        found.append(_with_recoveries(tables.latencies(result, latencies), latencies, issue))
+    if len(others):
+        found.append(_with_recoveries(frames.details(others), others, issue))
     return found
+
+
+def _with_recoveries(table: pd.DataFrame, rows: pd.DataFrame, issue: Issue) -> pd.DataFrame:
+    recovered = [issue.recovered.get(key, "") for key in keys_in(rows)]
+    if any(recovered):
+        table["Recovered on"] = recovered
+    return table
 
 
 def _plots(incident: Incident) -> str:
@@ -62,9 +67,9 @@ def _plots(incident: Incident) -> str:
     places: dict[Key, list[int]] = {}  # a new batch size or machine starts a new series of the same key
     for place, key in enumerate(history.keys):
         places.setdefault(key, []).append(place)
-    leads = {(row.case_and_backend if row.verdict != "regression" else row.key): row for row in incident.rows}
-    keys = [row.key if row.verdict == "regression" else row.key._replace(metric="latency") for row in leads.values()]
-    keys = [key for key in keys if key in places]
+    rows = incident.rows
+    plotted = rows.assign(metric=rows.metric.where(rows.verdict == "regression", "latency"))
+    keys = [key for key in dict.fromkeys(keys_in(plotted)) if key in places]
     with matplotlib.rc_context(drawing.THEME):
         plots = (_plot(history, places[key], key, incident) for key in keys[:MOST_PLOTS])
         figures = [drawing.figure_html(plot, for_phones_too=True) for plot in plots]

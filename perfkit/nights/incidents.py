@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+import pandas as pd
+
 from perfkit import api
+from perfkit.case import keys_in
 from perfkit.comparison import earlier_runs
-from perfkit.comparison.comparing import compare_runs, with_rows
-from perfkit.comparison.results import COMPARED, Comparison, Row
+from perfkit.comparison.comparing import Comparison, compare_runs
+from perfkit.comparison.verdicts import COMPARED
 from perfkit.errors import PerfkitError
 from perfkit.nights import failures, wording
 from perfkit.nights.ledger import Issue
@@ -21,7 +24,7 @@ NIGHTS = ("Last good night", "First bad night")
 
 class Incident(NamedTuple):
     comparison: Comparison  # of the finding's cases alone
-    rows: list[Row]  # its own rows, the worst first
+    rows: pd.DataFrame  # its own rows of that comparison, the worst first
     headings: tuple[str, str]  # for the two builds
     history: History
 
@@ -35,24 +38,27 @@ def incident_of(issue: Issue, results: Results) -> Incident | None:
     ends = _ends(issue, results)
     good, bad = ends or (tonight.baseline, tonight.target)
     models = {key.case.model for key in keys}
-    whole = compare_runs(_only(good, models), _only(bad, models), tonight.given, supplements=api.SUPPLEMENTS)
+    whole = compare_runs(_only(good, models), _only(bad, models), tonight.given)
+    rows = whole.frame
     if issue.kind in failures.KINDS:
         backends = {(key.case, key.backend) for key in keys}
-        own = [row for row in whole.results if row.case_and_backend in backends and row.verdict not in COMPARED]
+        is_own = pd.Series([(key.case, key.backend) in backends for key in keys_in(rows)], rows.index, bool)
+        is_own &= ~rows.verdict.isin(COMPARED)
     else:
-        own = [_as_told(row) for row in whole.results if row.key in keys]
-    by_key = {row.key: row for row in own}
-    cases = {row.case for row in own}
+        is_own = pd.Series([key in keys for key in keys_in(rows)], rows.index, bool)
+        rows = _as_told(rows, is_own)
     # The other rows of those cases give the ratios, and are no news here.
-    rows = [by_key.get(row.key) or replace(row, verdict="unchanged") for row in whole.results if row.case in cases]
-    comparison = with_rows(whole, rows)
-    worst_first = sorted(own, key=lambda row: -row.harm)
-    return Incident(comparison, worst_first, NIGHTS if ends else ("Baseline", "Target"), results.history)
+    rows = rows.assign(verdict=rows.verdict.where(is_own, "unchanged"), doubt=rows.doubt.where(is_own, ""))
+    own = rows[is_own].sort_values("harm", ascending=False, kind="stable")
+    comparison = replace(whole, frame=rows[rows.case_id.isin(own.case_id)], supplements_of=api.supplements_of)
+    return Incident(comparison, own, NIGHTS if ends else ("Baseline", "Target"), results.history)
 
 
-def _as_told(row: Row) -> Row:
-    """The ledger has judged it, by more than these two nights. One of two batch sizes keeps the note that says so."""
-    return row if row.verdict == "incomparable" else replace(row, verdict="regression", evidence="history", note="")
+def _as_told(rows: pd.DataFrame, is_own: pd.Series) -> pd.DataFrame:
+    """The ledger has judged them, by more than these two nights. One of two batch sizes keeps the note that says so."""
+    is_told = is_own & (rows.verdict != "incomparable")
+    told = {"verdict": "regression", "evidence": "history", "note": "", "doubt": ""}
+    return rows.assign(**{name: rows[name].mask(is_told, value) for name, value in told.items()})
 
 
 def _ends(issue: Issue, results: Results) -> tuple[Run, Run] | None:

@@ -15,10 +15,10 @@ from typing import Any
 
 from perfkit import api
 from perfkit.comparison import earlier_runs, selection
-from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE, lack_of_results, open_rows
-from perfkit.comparison.comparing import flagged
+from perfkit.comparison.answer import CANNOT_TELL, WORSE, worst_of
+from perfkit.comparison.changes import is_flagged
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.headline import SETTLE
-from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import RunFinder
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.disk import locked, write_all
@@ -31,6 +31,7 @@ from perfkit.nights import ledger, site, triage
 from perfkit.nights.config import DEFAULT, MEASURING, THRESHOLDS, Config, load_config
 from perfkit.nights.finding_page import evidence
 from perfkit.nights.incidents import Incident, incident_of
+from perfkit.nights.job_answer import job_answer
 from perfkit.nights.ledger_file import editing
 from perfkit.nights.night_issue import night_issue
 from perfkit.nights.triage import Night, Results
@@ -88,8 +89,7 @@ def nightly(config: str | os.PathLike[str] = DEFAULT, *, date: str | None = None
             body.unlink(missing_ok=True)
         index = site.refresh(setup.reports, issues, today)
     failures = [failure for job in jobs for failure in job.failures]
-    answer = next((answer for answer in (WORSE, CANNOT_TELL) if answer in answers), NOT_WORSE)
-    return Nightly(index, body if news else None, news, failures, answer)
+    return Nightly(index, body if news else None, news, failures, worst_of(answers))
 
 
 class _Job:
@@ -148,7 +148,7 @@ class _Job:
             with self.step():
                 self.publish_findings(issues, results)
         issues = [issue for issue in issues if issue.open_watches()]
-        answer = _answer(results.comparison if results else None, issues)
+        answer = job_answer(results, issues)
         said = [results.comparison.headline().partition(SETTLE)[0].strip()] if results else []
         if not results and not conditions:
             said = ["The first run: there is nothing to compare."]
@@ -262,10 +262,10 @@ class _Job:
 
     def confirm(self, result: Comparison, store: Store) -> bool:
         """Measure the flagged rows again, paired, if that is wanted and possible. Says whether it did."""
-        rows = [row for row in flagged(result) if row.evidence != "paired"]
+        rows = result.frame[is_flagged(result.frame) & (result.frame.evidence != "paired")]
         measured = all(side.details.measurement for side in (result.baseline, result.target))
         local = self.job.get("executor", "local") == "local"  # a login node is no place to confirm
-        if not (rows and measured and local and self.job.get("confirm", True)) or result.confirmed:
+        if rows.empty or result.was_confirmed or not (measured and local and self.job.get("confirm", True)):
             return False
         limits = {name: self.job[name] for name in ("budget", "timeout") if name in self.job}
         try:
@@ -276,17 +276,6 @@ class _Job:
             self.remarks.append(f"It could not be measured again: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
             return False
         return True
-
-
-def _answer(result: Comparison | None, issues: list[ledger.Issue]) -> str:
-    """A job's answer, from its open findings. An accepted one does not count; what waits to be told is in doubt."""
-    if any(not issue.accepted and issue.kind != "removed" for issue in issues):
-        return WORSE
-    if result is None or lack_of_results(result) or not all(issue.accepted for issue in issues):
-        return CANNOT_TELL
-    accepted = {(key.case, key.backend) for issue in issues if issue.accepted for key in issue.watches}
-    doubts = [*result.having("regression", "broke"), *open_rows(result)]
-    return NOT_WORSE if all(row.case_and_backend in accepted for row in doubts) else CANNOT_TELL
 
 
 def _stamp(result: Comparison, notebook: str | None) -> str:

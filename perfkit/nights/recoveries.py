@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from statistics import median
 
-from perfkit.comparison.common_shift import LEAST_SIZE
+from perfkit.case import Key
+from perfkit.comparison.common_causes import LEAST_SERIES, LEAST_SHIFT, common_shift
 from perfkit.metrics import is_speed
 from perfkit.nights.ledger import Issue, Watch
 from perfkit.trends import settled
-from perfkit.trends.changes import COMMON_SERIES
 from perfkit.trends.recent_runs import RecentRuns, Series
 
 SURE_IN_ONE_NIGHT = math.log(1.12)  # a common shift under this size takes two good nights to end
@@ -23,9 +24,14 @@ def series_of(watch: Watch, recent: RecentRuns) -> Series | None:
     return series if series and (series.batch_size, series.hardware) == (watch.batch_size, watch.hardware) else None
 
 
+def shift_of(moves: Mapping[Key, float]) -> float:
+    """The common shift in some series' moves, or 0."""
+    return common_shift(list(moves.values()), models=len({(key.case.suite, key.case.model) for key in moves}))
+
+
 def recovered_values(issue: Issue, recent: RecentRuns) -> list[Watch]:
     measured = {watch: series for watch in issue.watches.values() if (series := series_of(watch, recent))}
-    if issue.kind == "common_shift" and len(measured) >= COMMON_SERIES:
+    if issue.kind == "common_shift" and len(measured) >= LEAST_SERIES:
         return _recovered_together(measured)
     return [watch for watch, series in measured.items() if _has_recovered(watch, series, recent)]
 
@@ -51,7 +57,7 @@ def _has_recovered(watch: Watch, series: Series, recent: RecentRuns) -> bool:
 def _move_of_all(run: int, recent: RecentRuns) -> float:
     """How far nearly all speeds have moved since that run; 0 if they did not move together."""
     having = [series for series in recent.speeds if run in series.runs]
-    return settled.shared_move([series.harms[-1] - series.harms[series.runs.index(run)] for series in having])
+    return shift_of({series.key: series.harms[-1] - series.harms[series.runs.index(run)] for series in having})
 
 
 def _recovered_together(measured: dict[Watch, Series]) -> list[Watch]:
@@ -62,7 +68,7 @@ def _recovered_together(measured: dict[Watch, Series]) -> list[Watch]:
         now[watch], was[watch] = series.harms[-1] - good, bad - good
         night_before[watch] = series.harms[max(len(series.harms) - 2, 0)] - good
     size = median(was.values())
-    near = min(size / 3, math.log1p(LEAST_SIZE))
+    near = min(size / 3, math.log1p(LEAST_SHIFT))
     if median(now.values()) > near or (size < SURE_IN_ONE_NIGHT and median(night_before.values()) > near):
         return []
     limits = {watch: min(3 * series.scatter().sigma, SURE_IN_ONE_NIGHT) for watch, series in measured.items()}

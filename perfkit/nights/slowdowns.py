@@ -9,14 +9,16 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from statistics import median
+from typing import Any
 
-from perfkit.case import Key
-from perfkit.comparison import common_shift
-from perfkit.comparison.results import Comparison, Row
+from perfkit.case import Key, keys_in
+from perfkit.comparison import frames
+from perfkit.comparison.common_causes import MOST_DRIFT, is_outage
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.thresholds import family
-from perfkit.comparison.verdicts import IMPLAUSIBLE
+from perfkit.comparison.verdicts import IMPLAUSIBLE, repeats_a_latency
 from perfkit.nights.ledger import Issue, NewFinding, Watch
-from perfkit.nights.recoveries import series_of
+from perfkit.nights.recoveries import series_of, shift_of
 from perfkit.nights.wording import between
 from perfkit.trends import settled
 from perfkit.trends.history import History
@@ -34,6 +36,10 @@ class SlowdownRules:
 
     def __init__(self, result: Comparison, recent: RecentRuns, issues: list[Issue]) -> None:
         self.result, self.recent = result, recent
+        self.rows = rows = recent.rows_in(result)
+        self.verdicts = dict(zip(keys_in(rows), rows.verdict, strict=True))
+        self.confirmed = set(keys_in(rows[rows.confirmed]))
+        self.cleared = set(keys_in(rows[(rows.evidence == "paired") & (rows.verdict != "regression")]))
         self.standing: dict[Key, tuple[Issue, Watch]] = {}  # a row's own finding, or else a common shift that has it
         self.since: dict[Key, str] = {}  # when the ledger last saw the series take a new level
         over: dict[Key, list[tuple[str, str]]] = {}
@@ -92,11 +98,11 @@ class SlowdownRules:
         """Whether a first bad night is in doubt, however large: not credible, or perhaps the measuring machine's."""
         if slowdown.start < len(series.harms) - 1 or series.unit == "count":
             return False
-        row = self.result.by_key.get(series.key)
-        if row and row.verdict == "regression":
+        verdict = self.verdicts.get(series.key)
+        if verdict == "regression":
             return False
         implausible = slowdown.effect > math.log(IMPLAUSIBLE)
-        return implausible or bool(row and row.verdict == "inconclusive" and self.result.target.details.measurement)
+        return implausible or bool(verdict == "inconclusive" and self.result.target.details.measurement)
 
     def _moves(self, run: int) -> dict[Key, Slowdown]:
         """What each speed did at that run, significant or not."""
@@ -111,12 +117,12 @@ class SlowdownRules:
     def _common_shift(self, found: dict[Key, Slowdown]) -> tuple[set[Key], NewFinding | None]:
         """The speeds that moved together, but for any with a cause of its own; and their finding, if it is time."""
         starts = {series.key: series.runs[found[series.key].start] for series in self.speeds if series.key in found}
-        if not starts or len({series.key.case.model for series in self.speeds}) < common_shift.LEAST_MODELS:
+        if not starts:
             return set(), None
         run = Counter(starts.values()).most_common(1)[0][0]
         moves = self._moves(run)
-        shift = settled.shared_move([move.effect for move in moves.values()])
-        if shift <= 0 or 2 * len(moves) < len(self.speeds):
+        shift = shift_of({key: move.effect for key, move in moves.items()})
+        if shift <= 0 or is_outage(len(moves), len(self.speeds)):
             return set(), None
         spread = median(abs(move.effect - shift) for move in moves.values())
         one_night = run == len(self.recent.runs) - 1
@@ -128,8 +134,8 @@ class SlowdownRules:
                 watches.append(self._watch(self.series[key], move))
         keys = {watch.key for watch in watches}
         if one_night:  # it may be only a bad night
-            confirmed = sum(map(self._is_confirmed, watches)) > len(watches) / 2
-            due = confirmed or math.log1p(common_shift.MOST_DRIFT) < shift < math.log(IMPLAUSIBLE)
+            confirmed = len(keys & self.confirmed) > len(watches) / 2
+            due = confirmed or math.log1p(MOST_DRIFT) < shift < math.log(IMPLAUSIBLE)
         else:
             due = median(self.series[key].harms[-1] - move.good for key, move in moves.items()) > 2 / 3 * shift
         if not (due and watches):
@@ -140,10 +146,10 @@ class SlowdownRules:
         """The noisier speeds that moved in the same run as a sure one, so that one cause makes one finding."""
         watches = []
         for key, move in self._moves(run).items():
-            row, series = self.result.by_key.get(key), self.series[key]
-            cleared = row is not None and row.evidence == "paired" and row.verdict != "regression"
+            series = self.series[key]
             least = max(series.least, DISTINCT, COMPANION_ERRORS * move.error)
-            if key not in taken and not cleared and min(move.effect, series.harms[-1] - move.good) > least:
+            has_moved = min(move.effect, series.harms[-1] - move.good) > least
+            if has_moved and key not in taken and key not in self.cleared:
                 watches.append(self._watch(series, move))
         return watches
 
@@ -157,17 +163,13 @@ class SlowdownRules:
         values = series.value_of(slowdown.good), series.value_of(bad)
         return Watch(series.key, *values, series.batch_size, series.hardware, since, slowdown.runs_before)
 
-    def _is_confirmed(self, watch: Watch) -> bool:
-        row = self.result.by_key.get(watch.key)
-        return row is not None and "confirmed" in row.flags
-
     def _remark(self, watches: list[Watch], run: int) -> str:
         """The range runs from the last night on which all the rows were good, to the first on which all were bad."""
         since = max(watch.since for watch in watches)
         first_bad = next(one for one in self.recent.runs[run:] if one.day >= since)
         last_good = min(self._last_good(watch, run) for watch in watches)
         remark = between(self.recent.runs[last_good], first_bad)
-        return f"{remark} {_CONFIRMED}" if all(map(self._is_confirmed, watches)) else remark
+        return f"{remark} {_CONFIRMED}" if all(watch.key in self.confirmed for watch in watches) else remark
 
     def _last_good(self, watch: Watch, run: int) -> int:
         series = self.recent.series[watch.key]
@@ -177,35 +179,45 @@ class SlowdownRules:
 
     def _by_comparison(self, taken: set[Key], own_baseline: bool) -> Iterator[NewFinding]:
         """Regressions that a series' own past does not show: paired ones, and those against another baseline."""
-        groups: dict[str, list[Row]] = {}
-        same_machine = self.result.baseline.machine == self.result.target.machine
-        for row in self.result.having("regression"):
-            series, paired = self.recent.series.get(row.level.key), row.evidence == "paired"
-            repeats_latency = row.metric == "speedup" and self.result.sibling(row, row.backend, "latency")
-            if row.level.key in taken or repeats_latency or not (same_machine or paired or row.unit == "count"):
+        rows = self.rows[self.rows.verdict == "regression"]
+        if self.result.baseline.machine != self.result.target.machine:
+            rows = rows[(rows.evidence == "paired") | (rows.unit == "count")]
+        if rows.empty:
+            return
+        rows = frames.having(rows[~repeats_a_latency(self.rows)[rows.index]], "regression")
+        groups: dict[str, list[Watch]] = {}
+        for key, row in zip(keys_in(rows), rows.itertuples(), strict=True):
+            if key in taken:
                 continue
-            if paired or not series or len(series.harms) < 2 or (own_baseline and _lasts(row, series)):
-                groups.setdefault(_KINDS[family(row.metric, row.unit)], []).append(row)
-        for kind, rows in groups.items():
+            series = self.recent.series.get(key)
+            if (
+                row.evidence == "paired"
+                or not series
+                or len(series.harms) < 2
+                or (own_baseline and _lasts(row, series))
+            ):
+                groups.setdefault(_KINDS[family(row.metric, row.unit)], []).append(self._watch_of_row(key, row))
+        for kind, watches in groups.items():
             said = [f"The baseline is {self.result.baseline.name}."]
-            if ends := self.result.ranges.get(rows[0].key):
+            if ends := self.result.ranges.get(watches[0].key):
                 said.append(between(*ends))
-            if all("confirmed" in row.flags for row in rows):
+            if all(watch.key in self.confirmed for watch in watches):
                 said.append(_CONFIRMED)
-            yield NewFinding(kind, [self._watch_of_row(row) for row in rows], " ".join(said))
+            yield NewFinding(kind, watches, " ".join(said))
 
     def _at_another_batch_size(self, taken: set[Key]) -> Iterator[NewFinding]:
         """A new batch size starts a new series. It explains no latency that is far worse per call and per sample."""
+        rows = self.rows[self.rows.batch_size_changed & (self.rows.metric == "latency")]
+        if rows.empty:
+            return
         watches = []
-        for row in self.result.having("incomparable"):
-            sizes = [level.batch_size for level in (row.before, row.after) if level and level.batch_size.isdecimal()]
-            if row.metric != "latency" or "batch_size_changed" not in row.flags or row.level.key in taken:
+        for key, row in zip(keys_in(rows), rows.itertuples(), strict=True):
+            if key in taken or not (row.old_batch_size.isdecimal() and row.new_batch_size.isdecimal()):
                 continue
-            if row.old and row.new and len(sizes) == 2:
-                explained = row.old * max(1, int(sizes[1]) / max(int(sizes[0]), 1))
-                if row.new > explained * math.exp(settled.LARGE) > 0:
-                    day = self.result.target.day
-                    watches.append(Watch(row.level.key, explained, row.new, sizes[1], row.level.hardware, day))
+            explained = row.old * max(1, int(row.new_batch_size) / max(int(row.old_batch_size), 1))
+            if row.new > explained * math.exp(settled.LARGE) > 0:
+                day = self.result.target.day
+                watches.append(Watch(key, explained, row.new, row.new_batch_size, row.new_hardware, day))
         if watches:
             yield NewFinding(
                 "regression",
@@ -213,24 +225,26 @@ class SlowdownRules:
                 "The batch size changed too; this is only the part of the slowdown that it cannot explain.",
             )
 
-    def _watch_of_row(self, row: Row) -> Watch:
+    def _watch_of_row(self, key: Key, row: Any) -> Watch:
         """Its values are at the level of tonight's run, even where a paired run gave the size of the change."""
-        series = self.recent.series.get(row.level.key)
+        series = self.recent.series.get(key)
         good, bad = row.old, row.new
-        if series and row.evidence == "paired" and row.unit != "count" and row.change is not None and row.change > -1:
+        if series and row.evidence == "paired" and row.unit != "count" and row.change > -1:
             bad = series.value_of(series.harms[-1])
             good = bad / (1 + row.change)
-        if good is None or bad is None:  # a published report may give only the change
-            good, bad = 1.0, 1.0 + (row.change or 0.0)
-        level = series or row.level
-        return Watch(row.level.key, good, bad, level.batch_size, level.hardware, self.result.target.day)
+        if math.isnan(good) or math.isnan(bad):  # a published report may give only the change
+            good, bad = 1.0, 1.0 + row.change
+        batch_size, hardware = (
+            (series.batch_size, series.hardware) if series else (row.new_batch_size, row.new_hardware)
+        )
+        return Watch(key, good, bad, batch_size, hardware, self.result.target.day)
 
 
-def _lasts(row: Row, series: Series) -> bool:
-    """Whether a regression is large, or the run before has it too."""
-    if row.old is None or row.unit == "count" or row.harm >= settled.LARGE:
+def _lasts(row: Any, series: Series) -> bool:
+    """Whether a regression is large, or the run before has it too. `row` is one of `itertuples`."""
+    if math.isnan(row.old) or row.unit == "count" or row.harm >= settled.LARGE:
         return True
-    return series.harms[-2] - series.harm_of(row.old) > row.harm / 2
+    return bool(series.harms[-2] - series.harm_of(row.old) > row.harm / 2)
 
 
 def drifts(history: History, recent: RecentRuns, issues: list[Issue], taken: set[Key]) -> Iterator[NewFinding]:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from perfkit.case import Key, Namer
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
 from perfkit.nights import failures
 from perfkit.nights.failures import FailureRules
 from perfkit.nights.ledger import Event, Issue, NewFinding, Watch, replay
