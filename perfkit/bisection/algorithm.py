@@ -1,6 +1,7 @@
 """The bisection algorithm: narrow each test's change down to the commits that hold it. It does no I/O.
 
 A test is one case, backend and metric. A place is the index of a build or commit, from 0 at the good end.
+A row is one of a comparison's frame, as `itertuples` gives it; None stands for one that the comparison lacks.
 """
 
 from __future__ import annotations
@@ -8,15 +9,20 @@ from __future__ import annotations
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from perfkit.case import Key
-from perfkit.comparison.results import COMPARED, Comparison, Row
-from perfkit.values import Level
+import pandas as pd
+
+from perfkit.case import Key, keys_in
+from perfkit.comparison.comparing import Comparison
 
 ATTEMPTS = 3  # each has twice the budget of the one before
 MOST = 2 / 3  # a half with this share of the whole change is followed, even if it is under the threshold
 WHOLE_NUMBER_THRESHOLD = 0.5  # counts and statuses change by 1 or not at all
+
+
+def rows_by_key(rows: pd.DataFrame) -> dict[Key, Any]:
+    return dict(zip(keys_in(rows), rows.itertuples(), strict=True))
 
 
 class OutOfTime(Exception):
@@ -41,48 +47,50 @@ class Effect(NamedTuple):
 class TrackedTest(NamedTuple):
     """A test that differs between the two ends, and so is searched for."""
 
-    row: Row  # between the two ends
+    key: Key
+    row: Any  # between the two ends
     sign: float  # 1 if it rose or broke, -1 if it fell or was fixed
     threshold: float  # in the units of an Effect
 
     @classmethod
-    def of(cls, row: Row, ends: Comparison) -> TrackedTest:
+    def of(cls, key: Key, row: Any) -> TrackedTest:
         if row.verdict == "broke":
-            return cls(row, 1, WHOLE_NUMBER_THRESHOLD)
+            return cls(key, row, 1, WHOLE_NUMBER_THRESHOLD)
         if row.verdict == "fixed":
-            return cls(row, -1, WHOLE_NUMBER_THRESHOLD)
-        sign = math.copysign(1, (row.new or 0) - (row.old or 0))
-        if row.unit == "count":
-            return cls(row, sign, WHOLE_NUMBER_THRESHOLD)
-        return cls(row, sign, math.log1p(ends.thresholds.of(row.metric, row.unit)))
+            return cls(key, row, -1, WHOLE_NUMBER_THRESHOLD)
+        sign = math.copysign(1, row.new - row.old)
+        return cls(key, row, sign, WHOLE_NUMBER_THRESHOLD if row.unit == "count" else row.limit)
 
-    def effect(self, row: Row | None) -> Effect | None:
-        """None if one side cannot be judged for this test, as when it fails for another reason."""
-        if row is None or row.before is None or row.after is None:
+    def effect(self, row: Any) -> Effect | None:
+        """None if one side cannot be judged for this test, as when it fails for another reason.
+
+        A commit may change the outputs as well as the time, so a row whose outputs differ has an effect too.
+        """
+        if row is None or pd.isna(row.old_status) or pd.isna(row.new_status):
             return None
         if self.row.verdict in ("broke", "fixed"):
-            return self._status_effect(row.before, row.after)
-        if row.verdict not in COMPARED or row.old is None or row.new is None:
+            return self._status_effect(row)
+        if not row.is_comparable or row.verdict == "broke" or math.isnan(row.new - row.old):
             return None
         if row.unit == "count":
             return Effect.exactly(self.sign * (row.new - row.old))
-        size = self.sign * _log_ratio(row.change or 0.0)
-        if row.low is None or row.high is None:
+        size = 0.0 if math.isnan(row.change) else self.sign * _log_ratio(row.change)
+        if math.isnan(row.low) or math.isnan(row.high):
             return Effect(size, -math.inf, math.inf)
         low, high = sorted([self.sign * _log_ratio(row.low), self.sign * _log_ratio(row.high)])
         return Effect(size, low, high)
 
-    def _status_effect(self, before: Level, after: Level) -> Effect | None:
-        failing_end = self.row.after if self.row.verdict == "broke" else self.row.before
-        assert failing_end
-        for side in (before, after):
-            if side.failed and not _same_failure(side, failing_end):
-                return None
-        if before.failed == after.failed:
-            return Effect.exactly(0)
-        return Effect.exactly(self.sign if after.failed else -self.sign)
+    def _status_effect(self, row: Any) -> Effect | None:
+        followed = _failure(self.row.old_status, self.row.old_reason)
+        if self.row.verdict == "broke":
+            followed = _failure(self.row.new_status, self.row.new_reason)
+        if row.old_failed and _failure(row.old_status, row.old_reason) != followed:
+            return None
+        if row.new_failed and _failure(row.new_status, row.new_reason) != followed:
+            return None
+        return Effect.exactly(self.sign * (row.new_failed - row.old_failed))
 
-    def settled(self, row: Row | None, size: float) -> bool:
+    def settled(self, row: Any, size: float) -> bool:
         """Whether `row` surely has some of a change of `size`, or surely too little of it to matter."""
         effect = self.effect(row)
         return effect is None or effect.low > 0 or effect.high < min(self.threshold, size / 2)
@@ -92,11 +100,9 @@ def _log_ratio(change: float) -> float:
     return math.log1p(change) if change > -1 else -math.inf
 
 
-def _same_failure(one: Level, other: Level) -> bool:
-    """Two errors are the same if their exceptions are of one type."""
-    if one.status != other.status:
-        return False
-    return one.status != "error" or one.reason.partition(":")[0] == other.reason.partition(":")[0]
+def _failure(status: str, reason: str) -> str:
+    """What two failures must share to be the same: their status, and for errors the type of the exception."""
+    return f"error: {reason.partition(':')[0]}" if status == "error" else status
 
 
 class Observation(NamedTuple):
@@ -105,7 +111,8 @@ class Observation(NamedTuple):
     left: int
     right: int
     stage: str  # ends, step or check
-    row: Row
+    key: Key
+    row: Any
 
 
 class Answer(NamedTuple):
@@ -119,7 +126,7 @@ class Answer(NamedTuple):
     left: int
     right: int
     share: float  # of the change between the ends
-    row: Row | None = None  # between `left` and `right`, where that was measured afresh
+    row: Any = None  # between `left` and `right`, where that was measured afresh
 
 
 class Span(NamedTuple):
@@ -137,12 +144,12 @@ class Portion(NamedTuple):
 
     @property
     def key(self) -> Key:
-        return self.test.row.key
+        return self.test.key
 
-    def settled_by(self, row: Row | None) -> bool:
+    def settled_by(self, row: Any) -> bool:
         return self.test.settled(row, self.size)
 
-    def mostly_outside(self, row: Row | None) -> bool:
+    def mostly_outside(self, row: Any) -> bool:
         """Whether `row` surely has less than half of it."""
         effect = self.test.effect(row)
         return effect is not None and effect.high < self.size / 2
@@ -156,7 +163,7 @@ class Halves(NamedTuple):
 
 
 # For each test, whether a row tells enough for its measuring to stop.
-StopConditions = dict[Key, Callable[[Row | None], bool]]
+StopConditions = dict[Key, Callable[[Any], bool]]
 # (left, right, stage, attempt, rules) -> the paired comparison of the two places
 Measure = Callable[[int, int, str, int, StopConditions], Comparison]
 
@@ -176,8 +183,8 @@ class Search:
         for test in tests:
             effect = test.effect(test.row)
             assert effect
-            self._totals[test.row.key] = effect.size
-        whole = [Portion(test, self._totals[test.row.key]) for test in tests]
+            self._totals[test.key] = effect.size
+        whole = [Portion(test, self._totals[test.key]) for test in tests]
         queue = deque([(Span(0, last), whole)])
         while queue:
             span, portions = queue.popleft()
@@ -205,7 +212,7 @@ class Search:
                 onward += self._split(span, middle, group).items()
         return [(next_span, remaining) for next_span, remaining in onward if remaining]
 
-    def _answer(self, kind: str, key: Key, span: Span, size: float, row: Row | None = None) -> None:
+    def _answer(self, kind: str, key: Key, span: Span, size: float, row: Any = None) -> None:
         self.answers.append(Answer(kind, key, span.left, span.right, size / self._totals[key], row))
 
     def _middle(self, span: Span, key: Key) -> int | None:
@@ -216,23 +223,23 @@ class Search:
                 return place
         return None
 
-    def _compare(self, span: Span, stage: str, portions: Iterable[Portion]) -> dict[Key, Row | None]:
+    def _compare(self, span: Span, stage: str, portions: Iterable[Portion]) -> dict[Key, Any]:
         """An unsettled test gets more samples. One that is still unsettled is left out.
 
         After the last attempt it is enough to know that most of the change lies elsewhere, so that the search goes on.
         """
         waiting = list(portions)
-        settled: dict[Key, Row | None] = {}
+        settled: dict[Key, Any] = {}
         for attempt in range(ATTEMPTS):
             if not waiting:
                 break
             rules: StopConditions = {portion.key: portion.settled_by for portion in waiting}
-            result = self.measure(span.left, span.right, stage, attempt, rules)
+            rows = rows_by_key(self.measure(span.left, span.right, stage, attempt, rules).frame)
             is_last = attempt == ATTEMPTS - 1
             for portion in waiting:
-                row = result.by_key.get(portion.key)
+                row = rows.get(portion.key)
                 if row is not None:
-                    self.observations.append(Observation(span.left, span.right, stage, row))
+                    self.observations.append(Observation(span.left, span.right, stage, portion.key, row))
                 if portion.settled_by(row) or (is_last and portion.mostly_outside(row)):
                     settled[portion.key] = row
             waiting = [portion for portion in waiting if portion.key not in settled]
@@ -302,7 +309,7 @@ class Search:
 
     def _look_for_drift(self, test: TrackedTest) -> None:
         """Portions that were each too small to follow may add up to a change."""
-        key = test.row.key
+        key = test.key
         sizes = self._too_small[key]
         total = sum(sizes.values())
         if sizes and total >= min(test.threshold, MOST * self._totals[key]):

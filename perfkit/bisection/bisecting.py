@@ -11,14 +11,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from perfkit import api
 from perfkit.arguments import Assignments, Cores, Lines, Location, Values
 from perfkit.bisection.builds import BuildSequence, Repository, of_interpreters
 from perfkit.bisection.driver import Bisection, CannotStart
-from perfkit.case import Case, Key
-from perfkit.comparison import comparing
+from perfkit.case import Case, Key, keys_in
 from perfkit.comparison.build_names import main_commit
-from perfkit.comparison.results import Comparison, Row
+from perfkit.comparison.comparing import Comparison, compare_runs
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import GivenThresholds, Threshold, fraction
@@ -136,7 +137,7 @@ def bisect(
         recipes, wanted = _from_tests(config, signals.tests, settings, lister)
     else:
         recipes = recipes_of(names, settings, lister)
-        wanted = _from_recipes(recipes, metrics, _tests_as_rows(signals.tests)[1] if signals.tests else [])
+        wanted = _from_recipes(recipes, metrics, _tests_as_rows(signals.tests)[1] if signals.tests else None)
 
     smallest = given.threshold
     if smallest is None and signals.threshold is not None:
@@ -217,9 +218,12 @@ def _identity(
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def _searchable(rows: list[Row], metrics: list[str], direction: str) -> list[Row]:
-    rows = [row for row in rows if row.metric in (metrics or SEARCHABLE) and _moved_in(row, direction)]
-    if not rows:
+def _searchable(rows: pd.DataFrame, metrics: list[str], direction: str) -> pd.DataFrame:
+    rows = rows[rows.metric.isin(metrics or SEARCHABLE)]
+    if direction != "both":
+        is_worse = (rows.harm > 0) | (rows.verdict == "broke")
+        rows = rows[is_worse == (direction == "increase")]
+    if rows.empty:
         raise PerfkitError("That comparison flags no row that got worse. --direction both also takes improvements.")
     return rows
 
@@ -241,19 +245,12 @@ def _metrics(given: str | Sequence[str] | None) -> list[str]:
     return [choose("--metric", word, SEARCHABLE) for word in given or ()]
 
 
-def _moved_in(row: Row, direction: str) -> bool:
-    if direction == "both":
-        return True
-    worse = row.harm > 0 or row.verdict == "broke"
-    return worse if direction == "increase" else not worse
-
-
 def _key(case: Case, backend: str, metric: str) -> Key:
     """Wrong outputs fail a backend in every metric, so they are followed as any failure is."""
     return Key(case, backend, "latency" if metric == "accuracy" else metric)
 
 
-def _tests_as_rows(tests: Sequence[str], threads: str = "") -> tuple[Replay, list[Row]]:
+def _tests_as_rows(tests: Sequence[str], threads: str = "") -> tuple[Replay, pd.DataFrame]:
     """TorchBench's test names as rows. A model is looked for in every suite, and any other name is a workload's."""
     samples = []
     for test in tests:
@@ -262,43 +259,41 @@ def _tests_as_rows(tests: Sequence[str], threads: str = "") -> tuple[Replay, lis
             columns = columns | {"metric": "latency", "backend": "inductor"}
         samples.append(columns | {"suite": "", "threads": threads, "value": 1.0})
     run = Run(table(samples), name="The bisection config")
-    return Replay(run), [row for row in comparing.compare_runs(run, run).results if row.metric != "speedup"]
+    rows = compare_runs(run, run).frame
+    return Replay(run), rows[rows.metric != "speedup"]
 
 
 def _from_rows(
-    replay: Replay, rows: list[Row], settings: dict[str, Any], side: Side
+    replay: Replay, rows: pd.DataFrame, settings: dict[str, Any], side: Side
 ) -> tuple[tuple[Recipe, ...], set[Key]]:
     by_case = recipes_again(replay, rows, settings.get("torchbench"), side)
-    broke = {(row.case, row.backend) for row in rows if row.verdict == "broke"}
-    wanted = set()
-    for row in rows:
-        metric = "latency" if (row.case, row.backend) in broke else row.metric
-        wanted.add(_key(by_case[row.case].case, row.backend, metric))
+    broke = rows.backend_id.isin(rows.backend_id[rows.verdict == "broke"])
+    followed = keys_in(rows.assign(metric=rows.metric.mask(broke, "latency")))
+    wanted = {_key(by_case[key.case].case, key.backend, key.metric) for key in followed}
     return tuple(by_case.values()), wanted
 
 
-def _from_recipes(recipes: tuple[Recipe, ...], metrics: list[str], tests: list[Row]) -> set[Key]:
+def _from_recipes(recipes: tuple[Recipe, ...], metrics: list[str], tests: pd.DataFrame | None) -> set[Key]:
     """Every backend of every case, or only those that `tests` name."""
     every = [(recipe.case, backend) for recipe in recipes for backend in recipe.backends]
-    if not tests:
+    if tests is None:
         followed = ["latency", *(metrics or ["graph_breaks"])]
         return {_key(case, backend, metric) for case, backend in every for metric in followed}
     wanted = set()
-    for test in tests:
+    for test in tests.itertuples():
         found = [(case, backend) for case, backend in every if _is_test(case, backend, test)]
         if not found:
             raise PerfkitError(
-                f"The test {test.level.label} is not among these workloads. "
-                "Check its model, --mode, --device and --backends."
+                f"The test {test.label} is not among these workloads. Check its model, --mode, --device and --backends."
             )
         wanted |= {_key(case, backend, metric) for case, backend in found for metric in metrics or [test.metric]}
     return wanted
 
 
-def _is_test(case: Case, backend: str, test: Row) -> bool:
+def _is_test(case: Case, backend: str, test: Any) -> bool:
     """Whether a case has all that a test's name states."""
     for name in ("model", "mode", "device"):
-        stated = getattr(test.case, name)
+        stated = getattr(test, name)
         if stated and stated != getattr(case, name):
             return False
     return backend == test.backend

@@ -11,18 +11,29 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from perfkit.bisection.algorithm import ATTEMPTS, Observation, OutOfTime, Search, StopConditions, TrackedTest
+import pandas as pd
+
+from perfkit.bisection.algorithm import (
+    ATTEMPTS,
+    Observation,
+    OutOfTime,
+    Search,
+    StopConditions,
+    TrackedTest,
+    rows_by_key,
+)
 from perfkit.bisection.builds import BuildSequence, Repository, Unbuildable
 from perfkit.bisection.search_records import BLAMING, answer_record, build_record, end_record, step_record
 from perfkit.bisection.search_text import change_text
 from perfkit.case import Key
-from perfkit.comparison import comparing
-from perfkit.comparison.results import COMPARED, MOVED, Comparison, Row
+from perfkit.comparison.comparing import Comparison, compare_runs
+from perfkit.comparison.verdicts import MOVED
 from perfkit.details import Point, Recipe, SearchAnswer, SearchBuild, SearchRecord, SearchStep
 from perfkit.disk import write_all
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, startup
 from perfkit.measuring.plan import Plan, Side
+from perfkit.metrics import metric_info
 from perfkit.records import Run
 from perfkit.store import Store
 
@@ -73,10 +84,10 @@ class Bisection:
         self._check_time()
         return self.usable(sequence, place)
 
-    def _unsettled(self, rules: StopConditions, stage: str, result: Comparison) -> list[Row]:
+    def _unsettled(self, rules: StopConditions, stage: str, rows: pd.DataFrame) -> pd.DataFrame:
         """A comparison's stopping rule. One that time cuts short stays unfinished, for a later search to resume."""
-        rows = [row for row in result.results if row.key in rules and not rules[row.key](row)]
-        if rows and stage != "ends":  # a search has no result without its ends
+        rows = rows.loc[[key in rules and not rules[key](row) for key, row in rows_by_key(rows).items()]]
+        if len(rows) and stage != "ends":  # a search has no result without its ends
             self._check_time()
         return rows
 
@@ -113,11 +124,13 @@ class Bisection:
         assert run.baseline
         self.builds[left_id] = build_record(run.baseline)
         self.builds[right_id] = build_record(run)
-        result = comparing.compare_runs(run.baseline, run)
-        for row in result.results:
-            if row.key in rules and not stored:
-                step = step_record(Observation(left, right, stage, row), sequence)
-                self.say(f"  {result.name(row.case, row.backend, row.title)}: {change_text(step, row.unit)}")
+        result = compare_runs(run.baseline, run)
+        for key, row in rows_by_key(result.frame).items():
+            if key in rules and not stored:
+                step = step_record(Observation(left, right, stage, key, row), sequence)
+                self.say(
+                    f"  {result.name(row, row.backend, metric_info(row.metric).title)}: {change_text(step, row.unit)}"
+                )
         return result
 
     def _plan_for(self, left: Side, right: Side, attempt: int, tests: set[Key]) -> Plan:
@@ -138,19 +151,19 @@ class Bisection:
         last = len(sequence.points) - 1
         self.remarks.append(sequence.remark)
         ends = self._compare_ends(sequence, wanted)
-        rows = [row for row in ends.results if row.key in wanted]
-        if not any(row.verdict in (*COMPARED, "broke", "fixed") for row in rows):
-            cause = f"{rows[0].level.status}: {rows[0].level.reason}" if rows else "it has no such metric"
+        rows = {key: row for key, row in rows_by_key(ends.frame).items() if key in wanted}
+        if not any(row.is_comparable or row.verdict in ("broke", "fixed") for row in rows.values()):
+            cause = _status_text(next(iter(rows.values()))) if rows else "it has no such metric"
             raise CannotStart(f"Nothing can be measured at either end ({cause}). Try the workload with `perfkit run`.")
         if not self.outcome:
-            self.outcome = self._outcome_of(rows)
+            self.outcome = self._outcome_of(list(rows.values()))
 
-        signals = [row for row in rows if self.is_signal(row)]
+        signals = {key: row for key, row in rows.items() if self.is_signal(row)}
         search = Search(partial(self._measure_in_time, sequence), partial(self._usable_in_time, sequence))
-        search.run(last, [TrackedTest.of(row, ends) for row in signals])
+        search.run(last, [TrackedTest.of(key, row) for key, row in signals.items()])
         for place in set().union(*search.unfit.values()):
             self.skipped.setdefault(sequence.points[place].id, "a test fails there for an unrelated reason")
-        at_ends = [Observation(0, last, "ends", row) for row in signals or rows]
+        at_ends = [Observation(0, last, "ends", key, row) for key, row in (signals or rows).items()]
         self.steps += [step_record(seen, sequence) for seen in at_ends + search.observations]
         self.answers += [answer_record(answer, sequence) for answer in search.answers]
         return ends
@@ -164,31 +177,33 @@ class Bisection:
                 raise CannotStart(f"The search cannot start from {end}: {reason}. Choose another end.")
         for attempt in range(ATTEMPTS):
             ends = self.measure(sequence, 0, last, "ends", attempt, dict.fromkeys(wanted, self.has_verdict))
-            if all(self.has_verdict(row) for row in ends.results if row.key in wanted):
+            if all(self.has_verdict(row) for key, row in rows_by_key(ends.frame).items() if key in wanted):
                 break
             if time.monotonic() > self.deadline:
                 self.out_of_time = True
                 break
         return ends
 
-    def _outcome_of(self, rows: list[Row]) -> str:
+    def _outcome_of(self, rows: list[Any]) -> str:
         if any(self.is_signal(row) for row in rows):
             return "found"
         if all(self.has_verdict(row) for row in rows):
             return "not reproduced"
         return "inconclusive"
 
-    def matters(self, row: Row) -> bool:
+    def matters(self, row: Any) -> bool:
         """With `only_failures`, a latency is followed for its status alone."""
-        return not (self.only_failures and row.metric == "latency" and row.verdict in COMPARED)
+        return not (self.only_failures and row.metric == "latency" and row.is_comparable and row.verdict != "broke")
 
-    def has_verdict(self, row: Row | None) -> bool:
+    def has_verdict(self, row: Any) -> bool:
         if row is None or not self.matters(row) or row.verdict != "inconclusive":
             return True
-        return self.direction == "increase" and "not_slower" in row.flags
+        return self.direction == "increase" and row.not_slower
 
-    def is_signal(self, row: Row) -> bool:
-        changed = row.verdict in MOVED or (row.verdict in ("broke", "fixed") and row.metric == "latency")
+    def is_signal(self, row: Any) -> bool:
+        """A gain whose outputs differ is no improvement, but it came in with some commit all the same."""
+        moved = row.verdict in MOVED or (row.verdict == "incomparable" and row.is_comparable)
+        changed = moved or (row.verdict in ("broke", "fixed") and row.metric == "latency")
         unwanted = "decrease" if row.verdict in ("regression", "broke") else "increase"
         return changed and self.matters(row) and self.direction != unwanted
 
@@ -253,6 +268,12 @@ class Bisection:
             skipped={id: _without_log(reason) for id, reason in self.skipped.items()},
             builds={id: build for id, build in self.builds.items() if id in named},
         )
+
+
+def _status_text(row: Any) -> str:
+    if pd.isna(row.new_status):
+        return f"{row.old_status}: {row.old_reason}"
+    return f"{row.new_status}: {row.new_reason}"
 
 
 def without_checkout(run: Run) -> Run:

@@ -6,13 +6,14 @@ from typing import Any
 
 from perfkit.bisection.search_records import BLAMING
 from perfkit.bisection.search_text import headline
-from perfkit.comparison.results import Comparison
+from perfkit.case import cases_in
+from perfkit.comparison.comparing import Comparison
 from perfkit.details import SearchAnswer, SearchRecord
 from perfkit.formats.torchbench_names import Labeller
 
 
 def result_json(search: SearchRecord, result: Comparison) -> dict[str, Any]:
-    label = Labeller(row.case for row in result.results)
+    label = Labeller(cases_in(result.frame))
     answers = sorted(search.answers, key=lambda answer: answer.right.place)
     return {
         "start": search.start.commit or search.start.id,

@@ -9,7 +9,7 @@ from matplotlib import ticker
 
 from perfkit.bisection.search_records import BLAMING
 from perfkit.case import Key
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
 from perfkit.details import SearchAnswer, SearchStep, Stretch
 from perfkit.metrics import metric_info
 from perfkit.reporting.drawing import BLUE, GREY, ORANGE, axes_for, labels, literal, nothing, ratio_axis, require

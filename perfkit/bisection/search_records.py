@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
 from perfkit.bisection.algorithm import Answer, Observation
 from perfkit.bisection.builds import BuildSequence
 from perfkit.case import Key
-from perfkit.comparison.results import Row
 from perfkit.details import Point, SearchAnswer, SearchBuild, SearchEnd, SearchStep
 from perfkit.records import Run
-from perfkit.values import Level
 
 BLAMING = ("culprit", "range")  # the kinds of answer that were confirmed by a measurement of their own
 
 
 def step_record(seen: Observation, sequence: BuildSequence) -> SearchStep:
-    fields = _stretch_fields(seen.row.key, seen.left, seen.right, seen.row, sequence)
-    return SearchStep(**fields, stage=seen.stage, pairs=len(seen.row.pairs))
+    fields = _stretch_fields(seen.key, seen.left, seen.right, seen.row, sequence)
+    return SearchStep(**fields, stage=seen.stage, pairs=int(seen.row.pairs))
 
 
 def answer_record(answer: Answer, sequence: BuildSequence) -> SearchAnswer:
@@ -39,7 +38,7 @@ def build_record(run: Run) -> SearchBuild:
     return SearchBuild(measurement.side, measurement.executable, run.commits.get("torch", ""))
 
 
-def _stretch_fields(key: Key, left: int, right: int, row: Row | None, sequence: BuildSequence) -> dict[str, Any]:
+def _stretch_fields(key: Key, left: int, right: int, row: Any, sequence: BuildSequence) -> dict[str, Any]:
     """The arguments that a step and an answer share."""
     fields: dict[str, Any] = {
         "key": key,
@@ -49,20 +48,14 @@ def _stretch_fields(key: Key, left: int, right: int, row: Row | None, sequence: 
         "right": replace(sequence.points[right], place=right),
     }
     if row is not None:
-        fields["old"] = _value_or_status(row.old, row.before)
-        fields["new"] = _value_or_status(row.new, row.after)
+        fields["old"] = row.old_status if row.old_failed else _plain(row.old)
+        fields["new"] = row.new_status if row.new_failed else _plain(row.new)
         fields["change"] = _plain(row.change)
         fields["low"] = _plain(row.low)
         fields["high"] = _plain(row.high)
     return fields
 
 
-def _value_or_status(value: float | None, level: Level | None) -> float | str | None:
-    if level and level.failed:
-        return level.status
-    return _plain(value)
-
-
-def _plain(number: float | None) -> float | None:
-    """msgspec does not write NumPy's floats."""
-    return None if number is None else float(number)
+def _plain(number: float) -> float | None:
+    """msgspec does not write NumPy's floats, and a record has None for what is unknown."""
+    return None if math.isnan(number) else float(number)

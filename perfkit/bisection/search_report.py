@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from perfkit.bisection import search_text
 from perfkit.bisection.result_json import result_json
-from perfkit.comparison.findings import FindingRules
-from perfkit.comparison.results import Comparison, Finding, Supplement
-from perfkit.details import SearchRecord
+from perfkit.comparison.comparing import Comparison, Supplement
+from perfkit.comparison.findings import Finding
 from perfkit.metrics import metric_info
 from perfkit.reporting.formatting import Look, table
 
@@ -19,23 +17,13 @@ _STAGES = {"ends": "the two ends", "step": "narrowing", "check": "confirming"}
 
 
 class SearchReport(Supplement):
-    explains_failures = True
-
-    def __init__(self, result: Comparison, search: SearchRecord) -> None:
+    def __init__(self, result: Comparison) -> None:
+        assert result.target.details.search
         self.result = result
-        self.search = search
+        self.search = result.target.details.search
 
-    @classmethod
-    def of(cls, result: Comparison) -> SearchReport | None:
-        search = result.target.details.search
-        return cls(result, search) if search and result.searched else None
-
-    def findings(self, rules: FindingRules) -> Iterator[Finding]:
-        """A test with two culprits has its row under the first, so a finding may have none."""
-        for finding in search_text.findings(self.search, self.result):
-            failed = {row.case_and_backend for row in finding.rows if row.verdict in ("broke", "fixed")}
-            failed_too = [row for row in rules.left.values() if row.case_and_backend in failed]
-            yield finding._replace(rows=rules.with_speedups(rules.claim(finding.rows + failed_too)))
+    def findings(self) -> list[Finding]:
+        return list(search_text.findings(self.search, self.result))
 
     def conclusion(self) -> str:
         return search_text.headline(self.search)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from perfkit.bisection.search_records import BLAMING
-from perfkit.comparison.results import Comparison, Finding
+from perfkit.case import keys_in
+from perfkit.comparison.comparing import Comparison
+from perfkit.comparison.findings import Finding
 from perfkit.details import SearchAnswer, SearchRecord, Stretch
+from perfkit.metrics import metric_info
 from perfkit.units import count, percent, percent_range, show
 
 MOST_TESTS_NAMED = 4  # in one finding
@@ -38,19 +41,29 @@ def _short_name(answer: SearchAnswer) -> str:
 
 
 def findings(search: SearchRecord, result: Comparison) -> Iterator[Finding]:
-    """One for each commit or stretch, with all the tests that it explains. The largest share comes first."""
+    """One for each commit or stretch, with all the tests that it explains. The largest share comes first.
+
+    A test that broke or was fixed brings the other metrics of its backend with it.
+    """
+    rows = result.frame
+    labels = dict(zip(keys_in(rows), rows.index, strict=True))
     groups: dict[tuple[str, str, str], list[SearchAnswer]] = {}
     for answer in search.answers:
         groups.setdefault((answer.kind, answer.left.id, answer.right.id), []).append(answer)
     for group in sorted(groups.values(), key=_largest_share, reverse=True):
-        answers = [answer for answer in group if answer.key in result.by_key]
+        answers = [answer for answer in group if answer.key in labels]
         if not answers:
             continue
-        effects = "; ".join(_effect(answer, result) for answer in answers[:MOST_TESTS_NAMED])
+        effects = "; ".join(
+            _effect(answer, rows.unit[labels[answer.key]], result) for answer in answers[:MOST_TESTS_NAMED]
+        )
         if len(answers) > MOST_TESTS_NAMED:
             effects += f" and {len(answers) - MOST_TESTS_NAMED} more"
-        rows = [result.by_key[answer.key] for answer in answers]
-        yield Finding(_FINDING_KINDS[answers[0].kind], f"{_opening(answers[0], search.out_of_time)}: {effects}.", rows)
+        is_named = rows.index.isin([labels[answer.key] for answer in answers])
+        failed = rows.backend_id[is_named & rows.verdict.isin(["broke", "fixed"])]
+        explained = rows.index[is_named | rows.backend_id.isin(failed)]
+        text = f"{_opening(answers[0], search.out_of_time)}: {effects}."
+        yield Finding(_FINDING_KINDS[answers[0].kind], text, explained)
 
 
 def _largest_share(answers: list[SearchAnswer]) -> float:
@@ -76,12 +89,11 @@ def _opening(answer: SearchAnswer, out_of_time: bool) -> str:
     )
 
 
-def _effect(answer: SearchAnswer, result: Comparison) -> str:
-    row = result.by_key[answer.key]
-    metric = "" if row.metric == "latency" else row.title
-    text = result.name(row.case, row.backend, metric)
+def _effect(answer: SearchAnswer, unit: str, result: Comparison) -> str:
+    case, backend, metric = answer.key
+    text = result.name(case, backend, "" if metric == "latency" else metric_info(metric).title)
     if answer.kind in BLAMING:
-        text += f" {change_text(answer, row.unit)}"
+        text += f" {change_text(answer, unit)}"
     return f"{text}, {answer.share:.0%} of its change"
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
-from perfkit.comparison.results import Comparison, Finding, Supplement
+from perfkit.comparison.comparing import Comparison, Supplement
+from perfkit.comparison.findings import Finding
 from perfkit.diagnosis import detail_tables
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.costs import Cost
@@ -65,8 +65,8 @@ def phases(result: Comparison) -> pd.DataFrame:
     """Compile time by phase. Only where compiling got slower: one compilation a side is too little otherwise."""
     lines = []
     if diagnosis := result.diagnosis:
-        compiling = result.sibling(diagnosis.row, diagnosis.row.backend, "compile_latency")
-        if compiling and (compiling.verdict == "regression" or "uncertain" in compiling.flags):
+        compiling = diagnosis.compiling
+        if compiling and (compiling.verdict == "regression" or compiling.uncertain):
             lines = [[name, old, new, new - old] for name, old, new in diagnosis.phases()]
     seconds = {
         "old": Look("Old (s)", "{:.2f}"),
@@ -127,7 +127,7 @@ class Explanation(Supplement):
     def conclusion(self) -> str:
         return str(self.diagnosis.conclusion.text)
 
-    def findings(self, rules: Any) -> Iterable[Finding]:
+    def findings(self) -> list[Finding]:
         search = self.diagnosis.option_search
         return [Finding("workaround", search.text(), [])] if search else []
 

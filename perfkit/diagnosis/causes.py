@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from perfkit.comparison.results import Comparison, Row
+from perfkit.comparison.comparing import Comparison
 from perfkit.diagnosis import kernels, libraries
 from perfkit.diagnosis.costs import GUARD_LOOKUP, Cost, costs_between, total_extra
 from perfkit.diagnosis.functions import FunctionCost, function_costs, where_in_python
@@ -17,7 +18,7 @@ from perfkit.diagnosis.kernels import KernelPair
 from perfkit.diagnosis.side_profile import SideProfile
 from perfkit.diagnosis.switches import OptionSearch
 from perfkit.metrics import OK
-from perfkit.units import count, digits, listed, percent, show
+from perfkit.units import count, listed, percent, show, slower_by
 
 ENOUGH = 0.5  # the share of a slowdown that a cause must hold to be named
 WORTH_LISTING = 0.1  # and to be listed among the lesser causes
@@ -55,7 +56,7 @@ class Cause(NamedTuple):
 @dataclass
 class Diagnosis:
     comparison: Comparison
-    row: Row  # the latency that was looked into
+    row: Any  # the latency that was looked into, as `itertuples` gives it
     old: dict[str, Any]  # each side's inspection.json; `old_profile` and `new_profile` are the same as records
     new: dict[str, Any]
 
@@ -70,10 +71,16 @@ class Diagnosis:
         backend = result.target.details.explains
         if not (old and new and backend and result.target.baseline is result.baseline):
             return None
-        for row in result.results:
-            if row.backend == backend and row.metric == "latency":
-                return cls(result, row, json.loads(old), json.loads(new))
-        return None
+        rows = result.frame
+        row = next(rows[(rows.backend == backend) & (rows.metric == "latency")].itertuples(), None)
+        return cls(result, row, json.loads(old), json.loads(new)) if row else None
+
+    @cached_property
+    def compiling(self) -> Any:
+        """The row of the same backend's compile latency, or None."""
+        rows = self.comparison.frame
+        rows = rows[(rows.backend_id == self.row.backend_id) & (rows.metric == "compile_latency")]
+        return next(rows.itertuples(), None)
 
     @cached_property
     def option_search(self) -> OptionSearch | None:
@@ -101,7 +108,7 @@ class Diagnosis:
 
     @cached_property
     def _is_seen(self) -> bool:
-        timed = (self.row.old or 0.0) * (self.row.change or 0.0)
+        timed = 0.0 if math.isnan(self.row.change) else self.row.old * self.row.change
         return total_extra(self.costs) > max(LEAST_SEEN * timed, 0.0)
 
     @cached_property
@@ -258,30 +265,28 @@ class Diagnosis:
 
     def _idling(self) -> str:
         old, new = (side.cpu / side.wall if side.wall else 0.0 for side in (self.old_profile, self.new_profile))
-        if self.row.case.device == "cpu" and new < IDLER * old:
+        if self.row.device == "cpu" and new < IDLER * old:
             return f"; the call now keeps {new:.1f} threads busy instead of {old:.1f}"
         return ""
 
     @cached_property
     def conclusion(self) -> Cause:
         row = self.row
-        name = f"{row.case.model} on {row.backend}"
+        name = f"{row.model} on {row.backend}"
         if self.new_profile.recompiling and not self.old_profile.recompiling:
             guards = self.new_profile.recompiles
             guard = guards[0] if guards else "TORCH_LOGS=recompiles shows which"
             text = f"{name} now recompiles on every call, because a guard keeps failing: {guard}."
             return Cause("recompilation", text)
-        for side, level in (("target", row.after), ("baseline", row.before)):
-            if level and level.status != OK:
-                text = f"{name} has no time on the {side} side ({level.status}: {level.reason.rstrip('.')})."
+        sides = [("target", row.new_status, row.new_reason), ("baseline", row.old_status, row.old_reason)]
+        for side, status, reason in sides:
+            if isinstance(status, str) and status != OK:
+                text = f"{name} has no time on the {side} side ({status}: {reason.rstrip('.')})."
                 return Cause("failure", text)
         if row.verdict == "regression":
-            return self._why_slower(f"{name} is {_how_much(row.change)} slower.")
-        compiling = self.comparison.sibling(row, row.backend, "compile_latency")
-        if compiling and compiling.verdict == "regression":
-            return self._why_slower_to_compile(
-                f"{name} takes {percent(compiling.change).lstrip('+')} longer to compile."
-            )
+            return self._why_slower(f"{name} is {slower_by(row.change)}.")
+        if self.compiling and self.compiling.verdict == "regression":
+            return self._why_slower_to_compile(f"{name} is {slower_by(self.compiling.change)} to compile.")
         text = f"{name} moved by {percent(row.change)}, so there is no slowdown to explain."
         if row.verdict == "inconclusive":
             text = f"{name} moved by {percent(row.change)}, but the timing is too uncertain to call that a slowdown."
@@ -364,9 +369,3 @@ def _structure_text(changed: list[Cost]) -> str:
     if len(changed) == 1:
         return f"is in the kernel {changed[0].name}, {clauses}"
     return f"is in {len(changed)} kernels that changed alike; the worst is {changed[0].name}, {clauses}"
-
-
-def _how_much(change: float | None) -> str:
-    if change is not None and change >= 9:
-        return f"{digits(1 + change)} times"
-    return percent(change).lstrip("+")

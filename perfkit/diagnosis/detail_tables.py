@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
 from perfkit.diagnosis import libraries
 from perfkit.diagnosis.kernel_structure import Structure
 from perfkit.diagnosis.switches import setting_differences

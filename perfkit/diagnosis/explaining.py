@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import pandas as pd
 
 from perfkit import api
 from perfkit.arguments import Assignments, Cores, Lines, Location, Values
 from perfkit.bisection.driver import without_checkout
-from perfkit.case import EAGER
+from perfkit.case import EAGER, Case, case_of
 from perfkit.comparison import thresholds
-from perfkit.comparison.comparing import compare_runs
-from perfkit.comparison.results import Comparison, Row
+from perfkit.comparison.comparing import Comparison, compare_runs
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import GivenThresholds, Threshold
@@ -120,7 +120,7 @@ def explain(
     `variant` and the settings name. For a bisection, that is between its culprit and the culprit's parent.
     `try_options` spends up to `options_budget` seconds looking for a compiler setting that takes the slowdown away.
 
-    >>> perfkit.explain(runs=["monday", "tuesday"]).conclusion
+    >>> perfkit.explain(runs=["monday", "tuesday"]).headline()
     >>> perfkit.explain("micro/mlp", baseline_python="torch==2.13.0", try_options=True)
     """
     arguments = locals()
@@ -154,7 +154,7 @@ def explain(
     plan = measure.paired_plan((recipe,), case.sides, given.threshold, budget, processes, 0, timeout or TIMEOUT, cores)
     if is_dry_run():
         raise paired_preview(plan.recipes, plan.sides)
-    plan = replace(plan, details=plan.details | case.details.adding(note=note, explains=case.backend))
+    plan = replace(plan, details=plan.details | case.details.adding(note=note, explains=case.backend).stored)
     run = _inspected_run(plan, case, compiles, options_budget if try_options else None, opened, quiet)
     saved = opened.save(executing.with_name(run, name or opened.free_name(f"explain-{recipe.case.model}")))
     executing.keep_out_of_git(saved, opened)
@@ -228,13 +228,15 @@ def _from_runs(
 ) -> _FlaggedCase:
     """The interpreter, environment and index of each side in `given` replace those that its run recorded."""
     first, rows = flagged_rows(runs, names, settings, store, GivenThresholds())
-    row = _worst(rows)
+    worst = _worst(rows)
+    row = next(worst.itertuples())
+    case = case_of(row)
     old, new = first.baseline, first.target
     details = Details()
     parent = ""
     search = new.details.search
     if search:
-        search = _search_of(row, search)
+        search = _search_of(case, row.backend, search)
         blamed = [answer for answer in search.answers if answer.kind in ("culprit", "range")]
         if blamed:
             largest = max(blamed, key=lambda answer: answer.share)
@@ -243,33 +245,36 @@ def _from_runs(
             new = _as_measured_at(new, search, largest.right.id)
             details = details.adding(search=search, parent=parent)
     sides = [
-        replayed_side(old, [row.case], "baseline", given[0].python, given[0].env, given[0].index_url),
-        replayed_side(new, [row.case], "target", given[1].python, given[1].env, given[1].index_url),
+        replayed_side(old, [case], "baseline", given[0].python, given[0].env, given[0].index_url),
+        replayed_side(new, [case], "target", given[1].python, given[1].env, given[1].index_url),
     ]
     if search:
         for side in sides:
             _require_checkout(side)
         sides = [replace(side, expects={}) for side in sides]
-    recipe = recipes_again(Replay(first.target), [row], settings.get("torchbench"), sides[1])[row.case]
+    recipe = recipes_again(Replay(first.target), worst, settings.get("torchbench"), sides[1])[case]
     return _FlaggedCase(recipe, row.backend or EAGER, tuple(sides), details, parent)
 
 
-def _worst(rows: list[Row]) -> Row:
-    """Latency comes before other metrics, and a compiled backend before eager."""
-    worse = [row for row in rows if row.metric != "speedup" and (row.harm > 0 or row.verdict == "broke")]
-    if not worse:
+def _worst(rows: pd.DataFrame) -> pd.DataFrame:
+    """One row. Latency comes before other metrics, and a compiled backend before eager."""
+    worse = rows[(rows.metric != "speedup") & ((rows.harm > 0) | (rows.verdict == "broke"))]
+    if worse.empty:
         raise PerfkitError("No matching case got worse in that comparison. Name a workload and two builds instead.")
-    return min(worse, key=lambda row: (row.metric != "latency", row.backend == EAGER, -row.harm))
+    order = pd.DataFrame(
+        {"is_other": worse.metric != "latency", "is_eager": worse.backend == EAGER, "gain": -worse.harm.fillna(0)}
+    )
+    return worse.loc[order.sort_values(list(order), kind="stable").index[:1]]
 
 
-def _search_of(row: Row, search: SearchRecord) -> SearchRecord:
-    """The search, with only the steps and answers about the row's case and backend."""
+def _search_of(case: Case, backend: str, search: SearchRecord) -> SearchRecord:
+    """The search, with only the steps and answers about one case and backend."""
 
-    def is_about_row(stretch: Stretch) -> bool:
-        return stretch.key.case == row.case and stretch.key.backend == row.backend
+    def is_about_it(stretch: Stretch) -> bool:
+        return stretch.key.case == case and stretch.key.backend == backend
 
-    steps = [step for step in search.steps if is_about_row(step)]
-    answers = [answer for answer in search.answers if is_about_row(answer)]
+    steps = [step for step in search.steps if is_about_it(step)]
+    answers = [answer for answer in search.answers if is_about_it(answer)]
     return replace(search, steps=steps, answers=answers)
 
 

@@ -6,7 +6,7 @@ import html
 from pathlib import Path
 from urllib.parse import quote
 
-from perfkit.comparison.results import Comparison
+from perfkit.comparison.comparing import Comparison
 from perfkit.reporting import pieces
 from perfkit.reporting.markup import printable, to_html
 from perfkit.reporting.publishing import trace_files
@@ -37,9 +37,10 @@ def findings(result: Comparison) -> str:
     """An explanation's conclusion speaks for the rows, so only a culprit, a workaround and lesser causes follow."""
     if not result.diagnosis:
         return pieces.findings(result)
-    answers = [found.text for found in result.findings if found.kind in ("culprit", "culprit_range")]
-    others = [cause.text for cause in result.diagnosis.causes if cause.text not in result.conclusion]
-    workarounds = [found.text for found in result.findings if found.kind == "workaround"]
+    found, diagnosis = result.findings, result.diagnosis
+    answers = found.text[found.kind.isin(["culprit", "culprit_range"])].tolist()
+    others = [cause.text for cause in diagnosis.causes if cause.text not in diagnosis.conclusion.text]
+    workarounds = found.text[found.kind == "workaround"].tolist()
     return pieces.listing("ul", "besides", (f"<li>{to_html(text)}</li>" for text in answers + workarounds + others))
 
 

@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from math import expm1
+from typing import Any
+
+import pandas as pd
 
 from perfkit.comparison.comparing import compare_runs
 from perfkit.comparison.paired_stats import pair
-from perfkit.comparison.results import Comparison, Row
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.switches import Attempt, Options, OptionSearch, to_try
 from perfkit.measuring import session, startup
@@ -18,6 +20,7 @@ from perfkit.measuring.plan import Plan
 from perfkit.measuring.trial import Trial
 from perfkit.measuring.workers import Worker
 from perfkit.metrics import INTERLEAVED
+from perfkit.units import percent
 
 WORTH_CHECKING = 0.2  # of the slowdown, that an option must seem to recover
 LEAST_MOVE = 0.02  # and the least change in latency that one pair of processes can show
@@ -32,7 +35,7 @@ def search_options(diagnosis: Diagnosis, plan: Plan, budget: float, say: Callabl
         return OptionSearch(skipped="the timing shows no slowdown to recover")
     if not new:
         return OptionSearch(skipped="the target compiles nothing, so Dynamo's and Inductor's settings have no effect")
-    queue = to_try(old, new, (cause.kind for cause in diagnosis.causes), diagnosis.row.case.device)
+    queue = to_try(old, new, (cause.kind for cause in diagnosis.causes), diagnosis.row.device)
     search = _Search(replace(plan, sides=(plan.sides[1],) * 2, compiles=0), diagnosis.row, say)
     screened: list[Attempt] = []
     checked: list[Attempt] = []
@@ -52,14 +55,13 @@ def search_options(diagnosis: Diagnosis, plan: Plan, budget: float, say: Callabl
 class _Search:
     """Both sides of `plan` are the target. `slowdown` is its row against the baseline."""
 
-    def __init__(self, plan: Plan, slowdown: Row, say: Callable[[str], None]) -> None:
+    def __init__(self, plan: Plan, slowdown: Any, say: Callable[[str], None]) -> None:
         self.plan = plan
         self.slowdown = slowdown
         self.say = say
 
     def recovered(self, change: float) -> float:
         """A target that takes 1.5 times the baseline's time recovers all with a change of -1/3."""
-        assert self.slowdown.change
         return -change * (1 + self.slowdown.change) / self.slowdown.change
 
     def moves(self, attempt: Attempt) -> bool:
@@ -83,7 +85,7 @@ class _Search:
                 attempts.append(attempt)
                 items = list(attempt.options.items())
                 what = attempt.title if len(items) == 1 else f"{len(items)} options at once"
-                self.say(f"Tried {what}: {attempt.problem or format(attempt.change, '+.1%')}")
+                self.say(f"Tried {what}: {attempt.problem or percent(attempt.change)}")
                 if len(items) == 1 and (attempt.recovers or 0) >= NEARLY_ALL:
                     break
                 if len(items) > 1 and (attempt.problem or self.moves(attempt)):
@@ -109,20 +111,19 @@ class _Search:
         with startup.scratch_folder() as scratch, Journal(scratch / "journal") as journal:
             run = session.measure(self.with_options(options), journal, _open_latencies, quiet=True)
         assert run.baseline
-        result = compare_runs(run.baseline, run)
-        row = next(row for row in result.results if row.metric == "latency")
-        if row.change is None or row.low is None or row.high is None:
-            return Attempt(options, pairs=len(row.pairs), problem="it failed in fresh pairs")
+        rows = compare_runs(run.baseline, run).frame
+        row = next(rows[rows.metric == "latency"].itertuples())
+        if pd.isna([row.change, row.low, row.high]).any():
+            return Attempt(options, pairs=row.pairs, problem="it failed in fresh pairs")
         problem = ""
-        if result.having("broke") or any(notice.code == "outputs_differ" for notice in result.warnings):
+        if (rows.verdict == "broke").any() or row.outputs_differ:
             problem = "it changes the results"
         elif row.high >= 0 or self.recovered(row.change) < WORTH_CHECKING / 2:
             problem = "fresh pairs did not bear that out"
         recovers, least, most = map(self.recovered, (row.change, row.high, row.low))
-        return Attempt(options, row.change, recovers, len(row.pairs), least, most, problem)
+        return Attempt(options, row.change, recovers, row.pairs, least, most, problem)
 
 
-def _open_latencies(result: Comparison) -> list[Row]:
+def _open_latencies(rows: pd.DataFrame) -> pd.DataFrame:
     """Those whose gain is neither proven nor ruled out."""
-    timed = (row for row in result.results if row.metric == "latency" and row.verdict == "inconclusive")
-    return [row for row in timed if row.high is None or row.high >= 0]
+    return rows[(rows.metric == "latency") & (rows.verdict == "inconclusive") & ~(rows.high < 0)]

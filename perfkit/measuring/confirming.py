@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 
+import pandas as pd
+
 from perfkit import api
 from perfkit.arguments import Assignments, Cores, Location
-from perfkit.case import Case
-from perfkit.comparison import comparing
+from perfkit.case import Case, keys_in
 from perfkit.comparison.across_backends import require_one_backend
+from perfkit.comparison.changes import worth_pairing
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.narrowing import Only
-from perfkit.comparison.results import Comparison, Row
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import Threshold, beyond_noise
@@ -55,8 +57,9 @@ def confirm(
     old, new = runs.pair(baseline, target)
     require_one_backend(old)
     only = baseline.only if isinstance(baseline, Comparison) and target is None else Only()
-    first = comparing.narrowed(api.compare_in(runs.store, old, new, given, confirmed=False), only)
-    if rows := comparing.worth_pairing(first):
+    first = api.compare_in(runs.store, old, new, given, confirmed=False).where(**only.globs)
+    rows = worth_pairing(first.frame)
+    if len(rows):
         plan = plan_again(
             first,
             rows,
@@ -71,12 +74,12 @@ def confirm(
         if is_dry_run():
             raise paired_preview(plan.recipes, plan.sides, plan.details.get("note"))
         executing.measure_locally(plan, runs.store, name or default_name(first, runs.store, resume), resume, quiet)
-    return comparing.narrowed(api.compare_in(runs.store, first.baseline, first.target, first.given), only)
+    return api.compare_in(runs.store, first.baseline, first.target, first.given).where(**only.globs)
 
 
 def plan_again(
     first: Comparison,
-    rows: list[Row],
+    rows: pd.DataFrame,
     *,
     pythons: tuple[Location, Location] = (None, None),
     envs: tuple[Assignments, Assignments] = (None, None),
@@ -88,19 +91,22 @@ def plan_again(
 ) -> Plan:
     """The plan for a paired run of `rows`. Once that is stored, later comparisons of the same two runs find it."""
     old, new = first.baseline, first.target
-    left_out = _beyond_this_machine(list(dict.fromkeys(row.case for row in rows)), Replay(new), torchbench)
-    cases = list(dict.fromkeys(row.case for row in rows if row.case not in left_out))
+    of_rows = [key.case for key in keys_in(rows)]
+    left_out = _beyond_this_machine(list(dict.fromkeys(of_rows)), Replay(new), torchbench)
+    cases = list(dict.fromkeys(case for case in of_rows if case not in left_out))
     sides = (
         replayed_side(old, cases, "baseline", pythons[0], envs[0], index_url),
         replayed_side(new, cases, "target", pythons[1], envs[1], index_url),
     )
-    recipes = recipes_again(Replay(new), [row for row in rows if row.case in cases], torchbench, sides[1], left_out)
-    rows = [row for row in rows if row.case in recipes]
-    compiles = AB_COMPILES if any(row.metric == "compile_latency" for row in rows) else 0
+    recipes = recipes_again(
+        Replay(new), rows[[case not in left_out for case in of_rows]], torchbench, sides[1], left_out
+    )
+    rows = rows[[case in recipes for case in of_rows]]
+    compiles = AB_COMPILES if (rows.metric == "compile_latency").any() else 0
     if not cores and new.details.measurement:
         cores = new.details.measurement.cores
     threshold = first.thresholds.latency
-    if any(row.evidence == "history" for row in rows):
+    if (rows.evidence == "history").any():
         threshold = beyond_noise("latency", "s", threshold, first.given)
     plan = paired_plan(tuple(recipes.values()), sides, threshold, budget, MOST_PAIRS, compiles, timeout, cores)
     plan.details["confirms"] = {

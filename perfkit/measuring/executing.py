@@ -15,9 +15,9 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.case import Namer
+from perfkit.case import Namer, keys_in
 from perfkit.comparison.build_names import code_of
-from perfkit.comparison.comparing import unsettled
+from perfkit.comparison.changes import unsettled
 from perfkit.comparison.headline import SAME_SIDES
 from perfkit.details import ShardOf
 from perfkit.disk import locked
@@ -31,7 +31,6 @@ from perfkit.metrics import DOUBT
 from perfkit.records import Notice, Run
 from perfkit.store import Entry, Store
 from perfkit.units import listed
-from perfkit.values import keys_in
 
 MOST_JOBS = 16
 

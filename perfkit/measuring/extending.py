@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from perfkit.case import Case
-from perfkit.comparison.comparing import compare_runs, unsettled
+from perfkit.comparison.changes import unsettled
+from perfkit.comparison.comparing import compare_runs
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.errors import PerfkitError
@@ -47,9 +48,8 @@ def extend(
         raise PerfkitError(f"{run.name} is not a paired run, so it has no pairs to add to. Try `perfkit confirm`.")
     if run.cases() - {recipe.case for recipe in run.details.measurement.recipes}:
         raise PerfkitError(f"{run.name} lacks some of its shards. Measure them first, with `perfkit ab --resume`.")
-    result = compare_runs(run.baseline, run, given)
-    open_rows = schedule.open_rows(result, unsettled(result))
-    if not open_rows:
+    open_rows = unsettled(compare_runs(run.baseline, run, given).frame)
+    if open_rows.empty:
         if not quiet:
             print(f"No result of {run.name} needs more measuring, unless you lower the threshold.", file=sys.stderr)
         return run
@@ -65,7 +65,7 @@ def extend(
         timeout=timeout,
         cores=tuple(run.details.measurement.cores),
         budget=budget,
-        details={detail: run.details[detail] for detail in _INHERITED if detail in run.details},
+        details={detail: value for detail, value in run.details.stored.items() if detail in _INHERITED},
     )
     if not schedule.trials_of_pass(plan, records, open_rows):
         raise PerfkitError(

@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from perfkit import api
 from perfkit.arguments import Assignments, Location
-from perfkit.case import CASE, Case
-from perfkit.comparison import comparing
+from perfkit.case import CASE, Case, keys_in
 from perfkit.comparison.across_backends import require_one_backend
-from perfkit.comparison.results import Comparison, Row
+from perfkit.comparison.changes import is_flagged
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.details import Recipe
@@ -22,7 +24,7 @@ from perfkit.measuring import startup
 from perfkit.measuring.catalog import Workload
 from perfkit.measuring.matrix import words_of
 from perfkit.measuring.plan import Side, pairs
-from perfkit.measuring.replay import Replay
+from perfkit.measuring.replay import Replay, batch_sizes
 from perfkit.records import Run
 from perfkit.store import StoreLike
 
@@ -33,7 +35,7 @@ def flagged_rows(
     settings: Mapping[str, Any],
     store: StoreLike,
     given: GivenThresholds,
-) -> tuple[Comparison, list[Row]]:
+) -> tuple[Comparison, pd.DataFrame]:
     """The comparison of one or two runs, and its flagged rows, narrowed to the workloads `among` and `settings`."""
     named = list(runs) if isinstance(runs, (list, tuple)) else [runs]
     if not 1 <= len(named) <= 2:
@@ -46,10 +48,12 @@ def flagged_rows(
     require_one_backend(old)
     result = api.compare_in(finder.store, old, new, given)
     if len(named) == 1 and isinstance(named[0], Comparison):
-        result = comparing.narrowed(result, named[0].only)
-    rows = [row for row in comparing.flagged(result) if _has_settings(row, settings)]
+        result = result.where(**named[0].only.globs)
+    rows = result.frame
+    is_faster_but_other = rows.outputs_differ & rows.is_comparable & (rows.move < 0)  # a search can still follow it
+    rows = rows[(is_flagged(rows) | is_faster_but_other) & _has_settings(rows, settings)]
     if among:
-        rows = [row for row in rows if any(_is_workload(row.case, name) for name in among)]
+        rows = rows.loc[[any(_is_workload(key.case, name) for name in among) for key in keys_in(rows)]]
     return result, rows
 
 
@@ -61,12 +65,12 @@ def _is_workload(case: Case, name: str | Workload) -> bool:
     return any(fnmatch.fnmatch(spelling, pattern) for spelling in spellings)
 
 
-def _has_settings(row: Row, settings: Mapping[str, Any]) -> bool:
-    facts = row.case._asdict() | {"backends": row.backend}
+def _has_settings(rows: pd.DataFrame, settings: Mapping[str, Any]) -> pd.Series:
+    has = pd.Series(True, rows.index)
     for name, wanted in settings.items():
-        if name in facts and wanted != "all" and facts[name] not in words_of(wanted):
-            return False
-    return True
+        if name in (*CASE, "backends") and wanted != "all":
+            has &= rows["backend" if name == "backends" else name].isin(words_of(wanted))
+    return has
 
 
 def replayed_side(
@@ -83,21 +87,21 @@ def replayed_side(
 
 
 def recipes_again(
-    replay: Replay, rows: list[Row], torchbench: Location, side: Side, left_out: dict[Case, str] | None = None
+    replay: Replay, rows: pd.DataFrame, torchbench: Location, side: Side, left_out: dict[Case, str] | None = None
 ) -> dict[Case, Recipe]:
     """For the case of each row, how to measure it. What `side` sets for itself is left out of the recipe.
 
     With `left_out`, a case that cannot be measured is added there with the reason, so long as another one can be.
     """
     checkout = None if torchbench is None else str(torchbench)
+    by_case = {Case._make(case): own for case, own in rows.groupby(CASE, sort=False)}
     recipes: dict[Case, Recipe] = {}
     with startup.catalog_of(side) as catalog:
-        for case in dict.fromkeys(row.case for row in rows):
-            own = [row for row in rows if row.case == case]
+        for case, own in by_case.items():
             try:
-                recipe = replay.recipe(case, [row.backend for row in own], own[0].level.batch_size, checkout, catalog)
+                recipe = replay.recipe(case, own.backend.tolist(), batch_sizes(own).iloc[0], checkout, catalog)
             except PerfkitError as error:
-                if left_out is None or not (recipes or any(row.case not in (case, *left_out) for row in rows)):
+                if left_out is None or not (recipes or by_case.keys() - {case, *left_out}):
                     raise
                 left_out[case] = str(error)
                 continue

@@ -13,8 +13,8 @@ from perfkit import api
 from perfkit.arguments import Assignments, Cores, Lines, Location, Values
 from perfkit.case import EAGER
 from perfkit.comparison.build_names import code_title
+from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.headline import SAME_SIDES
-from perfkit.comparison.results import Comparison
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import GivenThresholds, Threshold
@@ -95,7 +95,7 @@ def run(
     The build: `python`, `index_url` and `env`.
     How much: `processes` for each case, of which `compiles` time a cold compile.
     Where: `shard`, `executor`, `jobs` and `slurm` spread the work over machines.
-    What is stored with the run: its `name`, a `note` for its reports, and any `details` of your own.
+    What is stored with the run: its `name`, and a `note` for its reports.
 
     >>> perfkit.run("torchvision/resnet18", dtype=["float32", "bfloat16"], name="monday").summary()
     >>> perfkit.run(model, inputs=(x,), backends="eager,inductor")

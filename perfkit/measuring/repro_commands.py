@@ -11,7 +11,9 @@ import pandas as pd
 
 from perfkit.case import EAGER, KEY, Case, Key, case_of, cases_in, keys_in
 from perfkit.comparison import build_names, frames
+from perfkit.comparison.changes import unsettled
 from perfkit.comparison.comparing import Comparison
+from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.details import Recipe, RecordedSide, SearchAnswer
 from perfkit.measuring.plan import BUDGET
 from perfkit.measuring.replay import Replay, batch_sizes, side_of
@@ -60,12 +62,15 @@ def settling_command(result: Comparison, rows: pd.DataFrame) -> str:
     """The one command that measures `rows` further, for whoever has the runs. Empty if perfkit cannot measure them."""
     old, new = result.baseline, result.target
     replay = Replay(new)
-    rows = rows[[key.case in replay.recipes or replay.knows(key.case, key.backend) for key in keys_in(rows)]]
+    rows = rows.loc[[key.case in replay.recipes or replay.knows(key.case, key.backend) for key in keys_in(rows)]]
+    is_stored_pair = new.baseline is old and new.origin == "paired" and new.created
+    extendable = is_stored_pair and not result.searched and not result.was_confirmed
+    if extendable:
+        rows = _measured_by_extending(result, rows)
     if rows.empty:
         return ""
     runs = [new] if new.baseline is old else [old, new]
     words = ["perfkit", "confirm", *map(_argument_for, runs)]
-    extendable = new.baseline is old and new.origin == "paired" and new.created and not result.searched
     if extendable:
         words = ["perfkit", "ab", "--extend", new.name]
     if result.given.threshold is not None:
@@ -81,6 +86,14 @@ def settling_command(result: Comparison, rows: pd.DataFrame) -> str:
     if any(replay.needs_torchbench(case) for case in cases_in(rows) - replay.recipes.keys()):
         asked.append('--torchbench "${TORCHBENCH:?a clone of pytorch/benchmark}"')
     return " ".join([shlex.join(words), *asked])
+
+
+def _measured_by_extending(result: Comparison, rows: pd.DataFrame) -> pd.DataFrame:
+    """`ab --extend` takes no threshold but `--threshold`, and adds no compilations to those made on one thread."""
+    rows = unsettled(rows)
+    if result.given != GivenThresholds(threshold=result.given.threshold):
+        return rows[rows.is_timing]
+    return rows[rows.metric != "compile_latency"] if result.target.compiled_serially else rows
 
 
 def _leading_rows(rows: pd.DataFrame) -> pd.DataFrame:

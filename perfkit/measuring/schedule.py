@@ -9,10 +9,12 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import pandas as pd
+
+from perfkit.case import KEY, case_of
 from perfkit.comparison.paired_stats import Forecast
-from perfkit.comparison.results import Comparison, Row
 from perfkit.details import Recipe
 from perfkit.measuring.journal import TrialRecord
 from perfkit.measuring.plan import Plan
@@ -24,22 +26,6 @@ PATIENCE = 12  # after this many pairs, a case that is too noisy to be cleared i
 SUSPECT_PAIRS = 6  # a case that seems to have regressed gets this many, whatever they cost
 NEARLY_SETTLED = 3  # and if it lacks no more than this many, it may overdraw the pool
 OVERDRAFT = 2  # to this many times its size
-
-
-class OpenRow(NamedTuple):
-    """A row that needs more pairs."""
-
-    row: Row
-    suspect: bool  # its estimate is a regression
-
-    @property
-    def pairs_lacking(self) -> float:
-        forecast = self.row.forecast
-        return forecast.pairs - len(self.row.pairs) if forecast and forecast.pairs else math.inf
-
-
-def open_rows(result: Comparison, rows: Sequence[Row]) -> list[OpenRow]:
-    return [OpenRow(row, row.harm > math.log1p(result.thresholds.of(row.metric, row.unit))) for row in rows]
 
 
 class ScheduledTrial(NamedTuple):
@@ -57,7 +43,7 @@ class _CaseState:
     index: int
     recipe: Recipe
     records: list[TrialRecord]
-    open_rows: list[OpenRow]
+    open_rows: list[Any]  # of `_open_rows`
 
     @property
     def spent(self) -> float:
@@ -74,23 +60,25 @@ class _CaseState:
 
     @property
     def suspect(self) -> bool:
-        return any(item.suspect for item in self.open_rows)
+        return any(row.suspect for row in self.open_rows)
 
     @property
     def pairs_lacking(self) -> float:
         """For the row that matters most and is nearest to its verdict."""
-        return min(item.pairs_lacking for item in self.open_rows if item.suspect == self.suspect)
+        return min(row.pairs_lacking for row in self.open_rows if row.suspect == self.suspect)
 
 
-def trials_of_pass(
-    plan: Plan, earlier: Sequence[TrialRecord], unsettled: Sequence[OpenRow] | None
-) -> list[ScheduledTrial]:
-    """`unsettled` is None where no stopping rule has been asked: every case then goes on to `plan.processes`."""
+def trials_of_pass(plan: Plan, earlier: Sequence[TrialRecord], unsettled: pd.DataFrame | None) -> list[ScheduledTrial]:
+    """`unsettled` has the rows of a comparison that need more pairs.
+
+    It is None where no stopping rule has been asked: every case then goes on to `plan.processes`.
+    """
     records, rows = defaultdict(list), defaultdict(list)
     for record in earlier:
         records[record.recipe].append(record)
-    for item in unsettled or ():
-        rows[item.row.case].append(item)
+    if unsettled is not None:
+        for row in _open_rows(unsettled).itertuples():
+            rows[case_of(row)].append(row)
     trials, waiting = [], []
     for index, recipe in enumerate(plan.recipes):
         case = _CaseState(index, recipe, records[index], rows[recipe.case])
@@ -102,14 +90,22 @@ def trials_of_pass(
             trials.append(ScheduledTrial(index, backends, may_compile, not case.records, {}))
             continue
         case.open_rows = [
-            item
-            for item in case.open_rows
-            if item.row.backend in backends and (may_compile or item.row.metric != "compile_latency")
+            row
+            for row in case.open_rows
+            if row.backend in backends and (may_compile or row.metric != "compile_latency")
         ]
         if case.open_rows and not _is_hopeless(case, plan):
             waiting.append(case)
     trials += [_further_trial(case) for case in _affordable(waiting, plan, _spent(earlier))]
     return sorted(trials, key=lambda trial: trial.recipe)
+
+
+def _open_rows(unsettled: pd.DataFrame) -> pd.DataFrame:
+    """A row is `suspect` if its estimate is a regression."""
+    return unsettled[[*KEY, "pairs", "pairs_needed", "pair_spread", "disputed"]].assign(
+        suspect=unsettled.harm > unsettled.limit,
+        pairs_lacking=(unsettled.pairs_needed - unsettled.pairs).fillna(math.inf),
+    )
 
 
 def _is_hopeless(case: _CaseState, plan: Plan) -> bool:
@@ -138,10 +134,16 @@ def _affordable(waiting: list[_CaseState], plan: Plan, spent: float) -> list[_Ca
 
 def _further_trial(case: _CaseState) -> ScheduledTrial:
     """Of the backends that are still open."""
-    rows = [item.row for item in case.open_rows]
+    rows = case.open_rows
     backends = [name for name in case.recipe.backends if any(row.backend == name for row in rows)]
     cold = any(row.metric == "compile_latency" for row in rows)
-    forecasts = {row.backend: row.forecast for row in rows if row.metric == "latency" and row.forecast}
+    forecasts = {
+        row.backend: Forecast(
+            None if pd.isna(row.pairs_needed) else int(row.pairs_needed), row.pair_spread, row.disputed
+        )
+        for row in rows
+        if row.metric == "latency" and row.pairs > 1
+    }
     return ScheduledTrial(case.index, backends, cold, False, forecasts)
 
 

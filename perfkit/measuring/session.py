@@ -12,8 +12,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from perfkit.comparison.comparing import compare_runs, unsettled
-from perfkit.comparison.results import Comparison, Row
+import pandas as pd
+
+from perfkit.comparison.changes import unsettled
+from perfkit.comparison.comparing import compare_runs
 from perfkit.details import Details, Measurement, Recipe
 from perfkit.errors import PerfkitError
 from perfkit.measuring import cache, schedule, startup
@@ -29,7 +31,7 @@ from perfkit.records import Run, find_date, kind_of, table
 from perfkit.units import count, show
 
 INCIDENTAL = ("OMP_PLACES", "visible_gpus")
-StoppingRule = Callable[[Comparison], list[Row]]  # the rows of an unfinished A/B run that need more pairs
+StoppingRule = Callable[[pd.DataFrame], pd.DataFrame]  # of the rows of an unfinished A/B run, those that need more
 
 
 def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettled, quiet: bool = False) -> Run:
@@ -47,8 +49,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
             if paired and process >= schedule.MIN_PAIRS:
                 so_far = _assemble(plan, journal.descriptions(), earlier)
                 assert so_far.baseline
-                result = compare_runs(so_far.baseline, so_far)
-                open_rows = schedule.open_rows(result, stopping_rule(result))
+                open_rows = stopping_rule(compare_runs(so_far.baseline, so_far).frame)
             trials = schedule.trials_of_pass(plan, earlier, open_rows)
             finished = {entry.recipe for entry in journal.entries if entry.process == process}
             todo = [trial for trial in trials if trial.recipe not in finished]
@@ -188,7 +189,7 @@ def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Tria
             commits=described["commits"],
             machine=described["machine"],
             settings=described["settings"],
-            details=Details(Details().adding(measurement) | plan.details),
+            details=Details(Details().adding(measurement).stored | plan.details),
         )
         runs.append(run)
     if len(runs) == 1:
