@@ -1,6 +1,7 @@
 """Worse, not worse or cannot tell: no real regression gets "No regression was found". All runs are synthetic."""
 
 import random
+import re
 import shlex
 from dataclasses import replace
 
@@ -13,7 +14,8 @@ from test_compare import paired, stored
 
 import perfkit
 from perfkit.cli import app
-from perfkit.comparison.comparing import unsettled
+from perfkit.comparison.changes import unsettled
+from perfkit.details import Details
 from perfkit.notebook import verdict
 from perfkit.records import Run, table
 from perfkit.store import Store
@@ -40,9 +42,9 @@ def everything(level):
     ("old", "new", "answer", "says"),
     [
         (everything(10), everything(100), "worse", "8 cases regressed"),
-        (everything(10), everything(12), "cannot_tell", "8 cases may be up to 20% slower"),
+        (everything(10), everything(12), "cannot_tell", "8 cases may be up to 20.3% slower"),
         (everything(10), everything(8), "not_worse", "moved together, by -20.0%"),
-        ({"a": tight(10, 5)}, {"a": tight(1500, 5)}, "worse", "slower by 14,900%"),
+        ({"a": tight(10, 5)}, {"a": tight(1500, 5)}, "worse", "150 times slower"),
         (
             {"a": [10], "b": [10]},
             {"a": [80_000], "b": [10]},
@@ -50,26 +52,26 @@ def everything(level):
             "1 of 2 cases is not worse; 1 case moved too far",
         ),
         ({"a": [10]}, {"a": [80_000, 81_000]}, "worse", "1 case regressed"),
-        ({"a": [10] * 4}, {"a": [30, 30, 30, "", 10]}, "worse", "slower by 200%"),
-        ({"a": [10] * 4}, {"a": [30, 30, 30, ""]}, "worse", "slower by 200%"),
+        ({"a": [10] * 4}, {"a": [30, 30, 30, "", 10]}, "worse", "3.00 times slower"),
+        ({"a": [10] * 4}, {"a": [30, 30, 30, ""]}, "worse", "3.00 times slower"),
         ({"a": [10] * 3}, {"a": [10, 10, ""]}, "not_worse", "No regression"),
-        ({"a": [10, 10, "OOM"]}, {"a": [20] * 3}, "worse", "slower by 100%"),
+        ({"a": [10, 10, "OOM"]}, {"a": [20] * 3}, "worse", "2.00 times slower"),
         ({"a": [10] * 3}, {"a": ["OOM", "OOM", 10]}, "cannot_tell", "failed in some repeats"),
         ({"a": [10] * 3}, {"a": [10, 10, "OOM"]}, "worse", "newly failed"),
-        ({"a": [100, 10, 10]}, {"a": [100, 20, 20]}, "worse", "slower by 100%"),
+        ({"a": [100, 10, 10]}, {"a": [100, 20, 20]}, "worse", "2.00 times slower"),
         ({"a": [10]}, {"a": [10.5]}, "not_worse", "unconfirmed"),
         ({"a": [10]}, {"a": [10, 10, 10, 30, 30]}, "cannot_tell", "old: 1 case may be up to"),
         ({"a": [10]}, {"a": [0]}, "cannot_tell", "Cannot tell"),
         ({"a": ["OOM"], "b": ["OOM"]}, {"a": ["OOM"], "b": ["OOM"]}, "cannot_tell", "every case fails on both sides"),
         ({"a": ["OOM"]}, {"a": [10]}, "cannot_tell", "no timing could be compared"),
-        ({"a": [10], "b": [10], "c": [10]}, {"a": [10], "b": [10]}, "not_worse", "missing for 1 model"),
+        ({"a": [10], "b": [10], "c": [10]}, {"a": [10], "b": [10]}, "cannot_tell", "1 case had a result that"),
     ],
 )
 def test_the_answer_and_its_headline(store, write, old, new, answer, says):
     result = compare(write, old, new)
     assert (result.answer, as_json(result)["answer"]) == (answer, answer)
     assert says in result.headline()
-    assert result.headline().startswith("No regression was found") == (answer == "not_worse")
+    assert bool(re.search("^No regression was found|none regressed", result.headline())) == (answer == "not_worse")
     assert f'class="verdict {answer}"' in verdict(result).data
     lost = any(
         isinstance(value, str) for values in [*old.values(), *new.values()] if len(values) > 1 for value in values
@@ -79,7 +81,7 @@ def test_the_answer_and_its_headline(store, write, old, new, answer, says):
 
 def test_a_throughput_of_zero_is_worse(store, write):
     result = compare(write, {"a": [100]}, {"a": [0]}, unit="img/s")
-    assert result.answer == "worse" and "100 img/s → 0 img/s" in result.findings[0].text
+    assert result.answer == "worse" and "100 img/s → 0 img/s" in result.findings.text[0]
 
 
 def test_eager_alone_does_not_clear_a_backend_that_fails_on_both_sides():
@@ -89,7 +91,7 @@ def test_eager_alone_does_not_clear_a_backend_that_fails_on_both_sides():
 def test_five_times_the_work_in_every_stored_case_is_no_drift():
     rng = random.Random(0)
     result = perfkit.compare(stored(rng), stored(rng, machine=1.05, felt=5))
-    assert {row.verdict for row in result.timed()} == {"regression"}
+    assert set(result.rows.query("metric == 'latency'").verdict) == {"regression"}
 
 
 @given(st.floats(2, 1e6), st.integers(1, 8), st.integers(1, 8), st.integers(1, 4), st.sampled_from([1e-6, 1.0]))
@@ -109,10 +111,10 @@ def test_no_doubling_or_more_is_ever_all_clear(factor, models, slower, repeats, 
 
 def test_a_slowdown_that_is_ruled_out_needs_no_more_pairs():
     result = paired([-0.04, -0.02, -0.03, -0.035, -0.015, -0.03])
-    (row,) = result.results
+    (row,) = result.rows.itertuples()
     assert (row.verdict, result.answer) == ("inconclusive", "not_worse") and row.low < -0.03 and row.high < 0
-    assert "so it is not slower" in row.note and unsettled(result) == []
-    assert unsettled(paired([0.0, 0.05, -0.04]))
+    assert "so it is not slower" in row.note and unsettled(result.frame).empty
+    assert len(unsettled(paired([0.0, 0.05, -0.04]).frame)) == 1
 
 
 @pytest.mark.parametrize(("changes", "answer"), [([0.0, 0.3, -0.2], "not_worse"), ([0.1, 0.9, 0.3], "cannot_tell")])
@@ -130,9 +132,7 @@ def test_another_metric_stops_the_answer_only_past_its_threshold(changes, answer
 
 
 def test_identical_stored_runs_are_unchanged_at_three_percent(store, write):
-    assert {row.verdict for row in compare(write, everything(10), everything(10), threshold="3%").results} == {
-        "unchanged"
-    }
+    assert set(compare(write, everything(10), everything(10), threshold="3%").rows.verdict) == {"unchanged"}
 
 
 def measured(name, times, origin="measured", **more):
@@ -143,7 +143,7 @@ def measured(name, times, origin="measured", **more):
         for model, values in times.items()
         for process, value in enumerate(values)
     ]
-    details = {"executable": "python", **more.pop("details", {})}
+    details = Details({"executable": "python", **more.pop("details", {})})
     return Run(table(rows), name=name, kind="inductor", origin=origin, details=details, **more)
 
 
@@ -160,7 +160,7 @@ def test_cannot_tell_gives_one_command_that_parses(store):
     Store().save(measured("old night", {"a": tight(1), "b": [1, 1.1, 0.9]}))
     Store().save(measured("new", {"a": tight(1), "b": [1, 1.1, 0.9]}))
     headline = perfkit.compare("old night", "new").headline()
-    assert "1 of 2 cases is not worse; 1 case may be up to 26% slower" in headline
+    assert "1 of 2 cases is not worse; 1 case may be up to 25.6% slower" in headline
     _, verb, *words = shlex.split(headline.partition("run: ")[2])
     assert list(app.commands[verb].make_context(verb, words).params["runs"]) == [
         "old night",
@@ -170,7 +170,7 @@ def test_cannot_tell_gives_one_command_that_parses(store):
 
 def test_confirmed_rows_keep_the_comparisons_thresholds(store):
     confirmed(measured("old", {"a": tight(1)}), measured("new", {"a": tight(1.5)}), {"a": tight(1.15, 4)})
-    outcomes = [perfkit.compare("old", "new", threshold=given).results[0] for given in (None, "20%")]
+    outcomes = [next(perfkit.compare("old", "new", threshold=given).rows.itertuples()) for given in (None, "20%")]
     assert [(row.verdict, row.flags) for row in outcomes] == [
         ("regression", ["confirmed"]),
         ("unchanged", ["not_reproduced"]),

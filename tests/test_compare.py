@@ -1,6 +1,5 @@
 """Verdicts and findings, on synthetic runs."""
 
-import copy
 import random
 from dataclasses import replace
 
@@ -10,16 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfkit
-from perfkit.comparison.common_shift import find_shift
-from perfkit.comparison.evidence import Past, weigh
-from perfkit.comparison.verdicts import judge
 from perfkit.formats.writing import FORMATS
 from perfkit.records import Run, table
-from perfkit.values import levels_of
 
 
 def kinds(result):
-    return [finding.kind for finding in result.findings]
+    return list(result.findings["kind"])
+
+
+def models_of(result, place):
+    """Those that the finding at `place` explains."""
+    return set(result.frame["model"][result.finding_of_rows == place])
 
 
 def codes(result):
@@ -30,7 +30,7 @@ def single(metric, old, new, **more):
     runs = (
         Run(table([{"model": "m", "backend": "b", "metric": metric, "value": value, **more}])) for value in (old, new)
     )
-    return perfkit.compare(*runs).results[0]
+    return rows_of(perfkit.compare(*runs))["m", "b", metric]
 
 
 def test_upstreams_faults_are_avoided():
@@ -58,9 +58,9 @@ def test_upstreams_faults_are_avoided():
 )
 def test_which_side_moved(new, flag, regressed):
     result = perfkit.compare(night(m=(1, 1)), night(m=new))
-    assert any(flag in row.flags for row in result.results)
+    assert any(flag in flags for flags in result.rows["flags"])
     assert result.regressed == regressed
-    assert len([finding for finding in result.findings if finding.kind != "unchanged"]) == 1
+    assert len([kind for kind in kinds(result) if kind != "unchanged"]) == 1
 
 
 def test_a_common_shift_does_not_hide_a_model_that_is_worse_still():
@@ -68,7 +68,7 @@ def test_a_common_shift_does_not_hide_a_model_that_is_worse_still():
     result = perfkit.compare(old, night(**{f"m{n}": (1.3, 1.3 if n else 3.9) for n in range(10)}))
     assert codes(result) == ["common_shift"]
     assert kinds(result)[:2] == ["regression", "common_shift"]
-    assert {row.case.model for row in result.findings[0].rows} == {"m0"}
+    assert models_of(result, 0) == {"m0"}
     assert rows_of(result)["m0", "inductor", "latency"].relative == pytest.approx(2)
 
 
@@ -82,27 +82,28 @@ def test_an_empty_run_is_an_outage_and_a_short_one_is_not_all_clear():
     old = night(a=(1, 1), b=(1, 1), c=(1, 1))
     assert perfkit.compare(old, night()).regressed
     short = perfkit.compare(old, night(a=(1, 1)))
-    assert short.answer == "cannot_tell" and "results are missing for 2 of 3 models" in short.headline()
+    assert short.answer == "cannot_tell" and "2 cases had a result that the target lacks" in short.headline()
 
 
 def test_failures_are_grouped_by_cause_then_by_model():
     fine = {f"m{n}": (1, 1) for n in range(10)}
     result = perfkit.compare(night(**fine), night(**fine | {"m0": "OOM", "m1": "OOM", "m2": "timeout"}))
-    assert [{row.case.model for row in f.rows} for f in result.findings if f.kind == "broke"] == [{"m0", "m1"}, {"m2"}]
+    assert kinds(result) == ["broke", "broke", "unchanged"]
+    assert [models_of(result, 0), models_of(result, 1)] == [{"m0", "m1"}, {"m2"}]
 
 
 def test_a_backend_that_vanishes_is_one_finding():
     old = night(a=(1, 1), b=(1, 1))
     result = perfkit.compare(old, replace(old, samples=old.samples.query("backend == 'eager'")))
     assert kinds(result) == ["removed", "unchanged"]
-    assert "backend inductor is gone" in result.findings[0].text
+    assert "no result on inductor for 2 cases" in result.findings.text[0]
 
 
 def test_a_changed_batch_size_is_incomparable_and_shown_per_sample():
     new = night(m=(0.2, 0.2))
     result = perfkit.compare(night(m=(0.1, 0.1)), replace(new, samples=new.samples.assign(batch_size="4")))
-    assert {row.verdict for row in result.results} == {"incomparable"}
-    assert "100 ms to 50.0 ms" in result.findings[0].text
+    assert set(result.rows.verdict) == {"incomparable"}
+    assert "100 ms to 50.0 ms" in result.findings.text[0]
 
 
 def test_what_else_changed_is_stated():
@@ -168,8 +169,8 @@ def stored(rng, machine=1.0, felt=1.0, compiled=1.0):
 def test_drift_between_stored_runs_is_no_verdict(machine, felt):
     rng = random.Random(0)
     result = perfkit.compare(stored(rng), stored(rng, machine, felt))
-    assert {row.verdict for row in result.results} <= {"inconclusive", "unchanged"}
-    assert {row.evidence for row in result.results} == {"samples"}
+    assert set(result.rows.verdict) <= {"inconclusive", "unchanged"}
+    assert set(result.rows.evidence) == {"samples"}
     assert "common_shift" in codes(result)
 
 
@@ -177,8 +178,8 @@ def test_drift_between_stored_runs_is_no_verdict(machine, felt):
 def test_twice_the_compiled_time_is_found_through_drift(machine):
     rng = random.Random(0)
     result = perfkit.compare(stored(rng), stored(rng, machine, machine, compiled=2))
-    assert {row.verdict for row in result.results if row.backend == "inductor"} == {"regression"}
-    assert not any(row.verdict == "regression" for row in result.results if row.backend == "eager")
+    assert set(result.rows.query("backend == 'inductor'").verdict) == {"regression"}
+    assert "regression" not in set(result.rows.query("backend == 'eager'").verdict)
 
 
 def paired(changes):
@@ -201,14 +202,11 @@ def paired(changes):
 
 
 def test_pairing_removes_drift_and_an_uncertain_change_stays_visible():
-    (clear,) = paired([0.05, 0.051, 0.049, 0.05]).results
+    (clear,) = paired([0.05, 0.051, 0.049, 0.05]).rows.itertuples()
     assert (clear.verdict, clear.evidence) == ("regression", "paired")
     assert clear.low < clear.change == pytest.approx(clear.new / clear.old - 1) and clear.high < 0.06
     noisy = paired([0.1, 0.5, 0.3])
-    assert (
-        kinds(noisy) == ["uncertain"]
-        and "This result has 3 pairs of processes; about 11 would" in noisy.findings[0].text
-    )
+    assert kinds(noisy) == ["uncertain"] and "It has 3 pairs of processes; about 11 would" in noisy.findings.text[0]
 
 
 def test_runs_with_nothing_in_common_are_refused():
@@ -238,20 +236,18 @@ any_rows = st.lists(
 @given(any_rows, any_rows, st.sampled_from(["imported", "measured", "paired", "published"]))
 def test_any_values_give_every_format_and_each_row_one_finding(old, new, origin):
     result = perfkit.compare(Run(table(new), origin=origin, baseline=Run(table(old), origin=origin)))
-    assert sorted(row.key for finding in result.findings for row in finding.rows) == sorted(
-        row.key for row in result.results
-    )
+    assert result.findings["rows"].sum() == len(result.rows)
+    assert result.finding_of_rows.isin(result.findings.index).all()
+    assert set(result.rows.verdict[(result.findings.kind == "unchanged")[result.finding_of_rows].to_numpy()]) <= {
+        "unchanged"
+    }
     assert len(as_json(result)["rows"]) == len(result.rows)
     assert all(perfkit.write(result, name) for name in FORMATS if name != "bisection")
 
 
-def test_a_verdict_depends_on_the_evidence_alone():
-    """Judging changes nothing, so the order in which rows are judged cannot matter."""
+def test_the_order_of_the_samples_changes_no_verdict():
     rng = random.Random(0)
-    old, new = stored(rng), stored(rng, 1.6, 1.6, compiled=2)
-    result, levels = perfkit.compare(old, new), (levels_of(old), levels_of(new))
-    evidence = weigh(*levels, result.thresholds, result.given, Past(), paired=False)
-    untouched, shift = copy.deepcopy(evidence), find_shift(evidence.values())
-    backwards = {key: judge(evidence[key], evidence, shift).verdict for key in reversed(evidence)}
-    assert backwards == {row.key: row.verdict for row in result.results}
-    assert len(set(backwards.values())) > 1 and repr(evidence) == repr(untouched)
+    runs = stored(rng), stored(rng, 1.6, 1.6, compiled=2)
+    shuffled = [replace(run, samples=run.samples.sample(frac=1, random_state=1)) for run in runs]
+    verdicts = [{key: row.verdict for key, row in rows_of(perfkit.compare(*pair)).items()} for pair in (runs, shuffled)]
+    assert verdicts[0] == verdicts[1] and len(set(verdicts[0].values())) > 1

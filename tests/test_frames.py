@@ -67,7 +67,7 @@ def test_where_keeps_dates_and_commits_and_has_its_own_findings(store):
     quiet, loud = whole.where(suite="timm"), whole.where(model="hf_*", backend="inductor")
     assert (whole.answer, quiet.answer, loud.answer) == ("worse", "not_worse", "worse")
     assert quiet.target.commits == whole.target.commits and quiet.baseline.date == "2026-01-01"
-    assert [finding.kind for finding in quiet.findings] == ["unchanged"]
+    assert list(quiet.findings.kind) == ["unchanged"]
     assert "covers only suite=timm (1 case)" in quiet.warnings[0].text
     assert set(loud.rows["backend"]) == {"eager", "inductor"} and list(loud.ratios()["eager_ratio"]) == [1, 1]
     assert all("timm" not in command for own in loud.commands().values() for command in own)
@@ -122,7 +122,7 @@ def test_several_runs_stand_against_the_first(store):
     assert runs.where(model="b").answer == "not_worse"
     done = cli("compare", "mon", "tue", "wed", "--gate")
     first = next(line for line in done.stdout.splitlines() if line.startswith("a "))
-    assert done.returncode == 1 and first.split()[-7:] == ["1,000", "2,000", "(▲", "+100.0%)", "1,000", "(=", "0.0%)"]
+    assert done.returncode == 1 and first.split()[-7:] == ["1,000", "2,000", "(▲", "×2.00)", "1,000", "(=", "0.0%)"]
     document = json.loads(perfkit.write(runs, "json"))
     assert [one["answer"] for one in document["comparisons"]] == ["worse", "not_worse"]
     assert {line["run"] for line in csv.DictReader(io.StringIO(perfkit.write(runs, "csv")))} == {"tue", "wed"}

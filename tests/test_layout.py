@@ -1,6 +1,7 @@
 """The shape of the package, as docs/architecture.md describes it."""
 
 import ast
+import graphlib
 import re
 from collections import Counter
 
@@ -9,37 +10,64 @@ from conftest import ROOT
 PACKAGE = ROOT / "perfkit"
 SOURCES = {path.relative_to(PACKAGE): path.read_text() for path in sorted(PACKAGE.rglob("*.py"))}
 TREES = {path: ast.parse(text) for path, text in SOURCES.items()}
-CORE = {
-    "case", "comparison", "details", "disk", "errors", "locations", "metrics", "privacy", "records", "reporting",
-    "shipped", "store", "units", "values",
-}  # fmt: skip
+# Each layer imports only itself and those before it.
+LAYERS = [
+    {"arguments", "case", "details", "disk", "errors", "grouping", "locations", "metrics", "privacy", "records"}
+    | {"results", "shipped", "store", "units"},
+    {"comparison"},
+    {"reporting"},
+]
 
 
 def part_of(path):
     return path.parts[0].removesuffix(".py")
 
 
-def imported_parts(tree):
-    """The files and folders directly under perfkit/ that a module imports, at its top or in a function."""
-    names = []
-    for node in ast.walk(tree):
+def module_of(path):
+    return ".".join(("perfkit", *path.with_suffix("").parts)).removesuffix(".__init__")
+
+
+MODULES = {module_of(path) for path in TREES}
+
+
+def imported_modules(path):
+    """Those of perfkit that a file imports: at its top, in a function, or for the type checker."""
+    names = set()
+    for node in ast.walk(TREES[path]):
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            names |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            names += [f"{node.module}.{alias.name}" for alias in node.names]
-    return {name.split(".")[1] for name in names if name.startswith("perfkit.")}
+            source = node.module
+            if node.level:
+                source = ".".join(filter(None, ("perfkit", *path.parent.parts, node.module)))
+            members = {f"{source}.{alias.name}" for alias in node.names}
+            names |= members & MODULES | ({source} if members - MODULES else set())
+    return names & MODULES
 
 
-def test_the_core_imports_no_feature():
-    core = {path: tree for path, tree in TREES.items() if part_of(path) in CORE}
-    assert {part_of(path) for path in core} == CORE
-    outside = {str(path): imported_parts(tree) - CORE for path, tree in core.items()}
-    assert {path: parts for path, parts in outside.items() if parts} == {}
+def imported_parts(path):
+    return {name.split(".")[1] for name in imported_modules(path) if "." in name}
+
+
+def test_imports_run_one_way():
+    allowed = set()
+    for layer in LAYERS:
+        allowed |= layer
+        outside = {str(path): imported_parts(path) - allowed for path in TREES if part_of(path) in layer}
+        assert outside and {path: parts for path, parts in outside.items() if parts} == {}
+
+
+def test_there_is_no_import_circle():
+    graph = {module_of(path): imported_modules(path) for path in TREES}
+    assert "perfkit.comparison.changes" in graph["perfkit.comparison.comparing"]
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(
+        graph
+    )  # a circle raises, and names itself
 
 
 def test_the_worker_imports_nothing_else_of_perfkit():
-    worker = [imported_parts(tree) for path, tree in TREES.items() if part_of(path) == "worker"]
-    assert worker and set().union(*worker) == set()
+    worker = [imported_parts(path) for path in TREES if part_of(path) == "worker"]
+    assert worker and set().union(*worker) <= {"worker"}
 
 
 def test_no_two_modules_or_classes_share_a_name():

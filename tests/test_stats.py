@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,11 +13,28 @@ from scipy import stats as scipy_stats
 
 import perfkit
 from perfkit.comparison import paired_stats, stats
+from perfkit.comparison.intervals import proven_moves
 from perfkit.comparison.paired_stats import Pair, estimate_together
 from perfkit.metrics import INTERLEAVED
 from perfkit.records import Run, table
 
 THRESHOLD = math.log(1.03)
+
+
+def decide(effect, interval, strict):
+    """By the comparison's own rule, which takes anything that has these columns."""
+    row = {
+        "harm": effect,
+        "least_harm": interval.low,
+        "most_harm": interval.high,
+        "margin": strict.high - interval.high,
+    }
+    move = proven_moves(
+        SimpleNamespace(least_move=THRESHOLD, **{name: np.float64(value) for name, value in row.items()})
+    )
+    if move:
+        return "up" if move > 0 else "down"
+    return "flat" if max(-interval.low, interval.high) <= THRESHOLD else "unsure"
 
 
 def sample(rng, effect, noise=0.012, others=5, their_noise=0.012, heavy=False):
@@ -29,7 +47,7 @@ def sample(rng, effect, noise=0.012, others=5, their_noise=0.012, heavy=False):
         if len(pairs) >= 3:
             estimate = estimate_together([pairs, *beside])[0]
             interval = estimate.interval(stats.ALPHA)
-            decision = stats.decide(estimate.effect, interval, estimate.interval(0.03 / (1 + others)), 0.03, 0.03)
+            decision = decide(estimate.effect, interval, estimate.interval(0.03 / (1 + others)))
             if decision != "unsure" or interval.high <= THRESHOLD:
                 break
     return decision, interval
@@ -107,7 +125,12 @@ def test_other_metrics_do_not_dilute_a_latency():
     latency = {("m", "latency"): [[0.20], [0.18], [0.22]]}
     memory = {(f"m{model}", "peak_memory"): [[0.0], [0.01], [-0.01]] for model in range(300)}
     alone, among = (paired(rounds)["m", "inductor", "latency"] for rounds in (latency, latency | memory))
-    assert (among.verdict, among.low, among.forecast) == (alone.verdict, alone.low, alone.forecast)
+    assert (among.verdict, among.low, among.margin, among.pair_spread) == (
+        alone.verdict,
+        alone.low,
+        alone.margin,
+        alone.pair_spread,
+    )
 
 
 def test_a_doubling_is_found_in_three_pairs_among_600_rows():
@@ -122,7 +145,7 @@ def test_interleaved_rounds_are_set_aside_sooner_where_they_may_hide_a_slowdown(
     whole = sign * np.array([[0.10, 0.02], [0.09, 0.03], [0.11, 0.01]])
     interleaved = [[0.001, -0.001], [0.002, 0.0], [-0.002, 0.0]]
     (row,) = paired({("m", "latency"): whole.tolist(), ("m", INTERLEAVED): interleaved}).values()
-    assert row.forecast.disputed == disputed
+    assert row.disputed == disputed
     assert (row.verdict == "unchanged") != disputed
 
 
@@ -133,5 +156,5 @@ def test_interleaved_rounds_count_only_where_whole_calls_agree():
     assert noisy["m", "inductor", "latency"].verdict == "unchanged"
     slower = paired({("m", "latency"): [[0.2, 0.21], [0.19, 0.2], [0.21, 0.2]]} | interleaved)
     assert slower["m", "inductor", "latency"].verdict == "regression"
-    assert slower["m", "inductor", "latency"].forecast.disputed
-    assert not noisy["m", "inductor", "latency"].forecast.disputed
+    assert slower["m", "inductor", "latency"].disputed
+    assert not noisy["m", "inductor", "latency"].disputed

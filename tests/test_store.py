@@ -12,6 +12,7 @@ import pytest
 from conftest import HEADER, ROOT, cli, night
 
 import perfkit
+from perfkit.details import Details
 from perfkit.records import find_date
 from perfkit.store import Store
 
@@ -103,7 +104,7 @@ def test_a_run_file_may_lack_keys_and_have_unknown_ones(tmp_path):
     path.write_text(json.dumps(stored))
     after = perfkit.compare("paired", store=tmp_path / "store")
     assert after.rows.equals(before.rows) and not after.warnings
-    assert after.target.details["from_a_later_release"] == {"any": "thing"}
+    assert after.target.details.stored["from_a_later_release"] == {"any": "thing"}
     assert after.target.details.measurement.recipes == before.target.details.measurement.recipes
     assert Store(tmp_path / "store").twin(before.target).name == "paired"
 
@@ -123,8 +124,8 @@ def test_a_wrong_type_in_a_run_file_is_named(nights, store):
     ],
 )
 def test_details_and_facts_of_a_programs_own_are_stored_and_opened_whole(store, details):
-    run = replace(night("own", m=(1, 1)), details=details, machine={"cores": 8})
+    run = replace(night("own", m=(1, 1)), details=Details(details), machine={"cores": 8})
     Store().save(run)
     opened = perfkit.load("own")
-    assert (opened.details, opened.machine) == (details, {"cores": 8})
+    assert (opened.details.stored, opened.machine) == (details, {"cores": 8})
     assert not perfkit.compare(run, "own").regressed

@@ -44,7 +44,10 @@ def stored(folder, expected):
 
 def assert_has_facts(run, facts):
     for name in facts.keys() - {"format", "fingerprint", "baseline"}:
-        assert json.loads(json.dumps(getattr(run, name))) == facts[name], (run.name, name)
+        assert json.loads(json.dumps(run.details.stored if name == "details" else getattr(run, name))) == facts[name], (
+            run.name,
+            name,
+        )
     if facts["baseline"]:
         assert_has_facts(run.baseline, facts["baseline"])
     else:

@@ -23,7 +23,7 @@ def repeats(*results, numbered=True):
 
 
 def by_each_route(run):
-    (row,) = perfkit.compare(replace(run, baseline=run)).results
+    (row,) = perfkit.compare(replace(run, baseline=run)).rows.itertuples()
     return [run.summary()["value"][0], row.new, History.of([(run, run.summary())]).values[0, 0]]
 
 

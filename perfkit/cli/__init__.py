@@ -10,8 +10,7 @@ from perfkit.cli import cause_commands, measure_commands, night_commands, result
 from perfkit.cli.app import app, say
 from perfkit.errors import PerfkitError
 
-# Rows are many and hold no cycles, so collecting often finds nothing. With the freeze at exit, this takes `compare` on
-# 2,500 models from 7.5 to 6.6 CPU seconds (the means of eight turns each).
+# Importing pandas makes many objects and no garbage, so collecting often only delays the start.
 GC_THRESHOLD = 200_000
 CRASH = 70  # the exit status; sysexits.h has it for an internal error
 

@@ -32,12 +32,10 @@ def run(workloads: Sequence[str] = (), dry_run: bool = False, **flags: Any) -> N
     if dry_run:
         print_preview(perfkit.run, workloads, flags)
         return
-    from perfkit.comparison.frames import measured
     from perfkit.reporting.text_tables import terminal_text
-    from perfkit.values import levels_of
 
     stored = perfkit.run(*workloads, **flags)
-    print(terminal_text(measured(levels_of(stored))))
+    print(terminal_text(stored.measured()))
     say(*(notice.text for notice in stored.notices), f"Stored as {stored.name}.")
 
 

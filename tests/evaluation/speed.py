@@ -1,8 +1,8 @@
 """How long the commands take on synthetic dynamo CSVs, as ratios to their floors in the same run.
 
-    python tests/evaluation/speed.py [TURNS]
+    python tests/evaluation/speed.py [TURNS] [compare]
 
-The commands take turns, and each ratio is of medians.
+The commands take turns, and each ratio is of medians. With `compare`, the reports are left out.
 """
 
 import compileall
@@ -50,6 +50,9 @@ def main():
         for models in (250, 2500):
             for seed, side in enumerate(("old", "new")):
                 write_run(folder / f"{side}{models}", models, seed)
+        for side, slower in (("old", 1), ("new", 1.3)):
+            lines = (f"model_{n},{(10 + n) * (slower if n == 3 else 1)}\n" for n in range(10))
+            (folder / f"{side}.csv").write_text("model,latency_ms\n" + "".join(lines))
         nbformat.write(
             nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, FLOOR))), folder / "floor.ipynb"
         )
@@ -61,9 +64,12 @@ def main():
             "report": [[BIN / "perfkit", "report", "old250", "new250", "--out", "small"]],
             "report, ten times the rows": [[BIN / "perfkit", "report", "old2500", "new2500", "--out", "large"]],
             "import pandas": [[sys.executable, "-c", "import pandas"]],
-            "compare": [[BIN / "perfkit", "compare", "old250", "new250"]],
+            "compare, two small CSVs": [[BIN / "perfkit", "compare", "old.csv", "new.csv"]],
+            "compare, 500 cases": [[BIN / "perfkit", "compare", "old250", "new250"]],
             "--help": [[BIN / "perfkit", "--help"]],
         }
+        if "compare" in sys.argv:
+            commands = {name: lines for name, lines in commands.items() if not name.startswith(("report", "floor"))}
         times = {name: [] for name in commands}
         for _ in range(1 + int(sys.argv[1] if sys.argv[1:] else 5)):  # the first turn fills the caches
             for name, lines in commands.items():
@@ -75,11 +81,8 @@ def main():
         for name, value in medians.items():
             floor = "floor" if name.startswith(("report", "floor")) else "import pandas"
             print(f"{name}: {value:.2f} s" + f", {value / medians[floor]:.2f}x {floor}" * (name != floor))
-        print(
-            ", ".join(
-                f"{n} page {(folder / n / 'report.html').stat().st_size / 1e6:.2f} MB" for n in ("small", "large")
-            )
-        )
+        for page in sorted(folder.glob("*/report.html")):
+            print(f"{page.parent.name} page: {page.stat().st_size / 1e6:.2f} MB")
 
 
 if __name__ == "__main__":
