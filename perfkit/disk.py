@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import logging
 import os
 import shutil
 import tempfile
@@ -72,10 +71,14 @@ def locked(folder: Path, wait: bool = True) -> Iterator[int]:
 
 
 def as_text(data: bytes) -> str:
-    """A user's file, as UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    import bs4
-    import ftfy
+    """A user's file, as UTF-8, UTF-16, UTF-32 or else Windows-1252. Raises UnicodeError if it is none of them."""
+    import charset_normalizer
 
-    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
-    text = bs4.UnicodeDammit(data, [json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
-    return ftfy.fix_encoding(text)  # or one stray byte would make Âµs of every µs
+    # With no chunk to judge by, the first encoding that fits is taken. Its statistics misread a short table.
+    encodings = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]
+    matches = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False
+    )
+    if not matches:
+        raise UnicodeError("it is not text, or its encoding is damaged")
+    return str(matches[0])

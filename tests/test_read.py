@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfkit
+from perfkit.disk import as_text
 from perfkit.formats.reading import read
 
 DYNAMO = HEADER + "cpu,net,8,1.5,20.25,30.5,0.9\ncpu,org/other.v2,4,0.75,1250.5,-2.5,1.1\ncpu,broken,0,0.0000"
@@ -158,7 +159,7 @@ def test_pytest_benchmark_gives_the_mean(write):
 def test_regression_yaml_keeps_hashes_as_text(write):
     result = perfkit.compare(write("r.yaml", REGRESSION))
     assert (result.baseline.commits["torch"], result.target.commits["torch"]) == ("1234e56", "0012345")
-    assert [(row.verdict, row.old) for row in result.results] == [("regression", 0.002), ("removed", 0.001)]
+    assert [(row.verdict, row.old) for row in result.frame.itertuples()] == [("regression", 0.002), ("removed", 0.001)]
 
 
 def test_database_records(write):
@@ -177,7 +178,7 @@ def test_a_plain_table_and_a_dataframe(write):
     path = write("p.csv", PLAIN)
     assert values(perfkit.load(path)) == values(perfkit.load(pd.read_csv(path).set_index("name"))) == expected
     two_nights = pd.DataFrame({"name": "m", "latency_ms": [1, 2], "date": pd.to_datetime(["2024-01-01", "2024-01-02"])})
-    assert perfkit.compare(two_nights).results[0].change == 1
+    assert perfkit.compare(two_nights).frame.change[0] == 1
 
 
 def test_an_unknown_column_that_tells_rows_apart_is_not_merged_away(write):
@@ -211,7 +212,7 @@ def test_an_unknown_column_that_tells_rows_apart_is_not_merged_away(write):
 )
 def test_no_change_is_inverted_or_lost(write, old, new, verdicts):
     result = perfkit.compare(write("old.txt", old), write("new.txt", old.replace(*new)))
-    assert [row.verdict for row in result.results] == verdicts
+    assert [row.verdict for row in result.frame.itertuples()] == verdicts
 
 
 def as_html(text):
@@ -231,16 +232,16 @@ def as_html(text):
 )
 def test_signals_in_any_form_give_changes_and_no_values(write, form):
     result = perfkit.compare(write("issue.txt", form(SIGNALS)))
-    assert [(r.case.model, r.old, r.new, r.change, r.verdict) for r in result.results] == [
-        ("a_b", None, None, 0.25, "regression"),
-        ("c", None, None, -0.105, "improvement"),
+    assert [(r.model, r.change, r.verdict) for r in result.frame.itertuples()] == [
+        ("a_b", 0.25, "regression"),
+        ("c", -0.105, "improvement"),
     ]
-    assert not result.warnings
+    assert result.frame[["old", "new"]].isna().all(axis=None) and not result.warnings
 
 
 def test_early_userbenchmark_issues_printed_fractions(write):
     text = "Optim Perf Signal Detected\nAffected Tests:\n- m, Adam, cuda, default: +0.25000%\n"
-    assert perfkit.compare(write("i.md", text)).results[0].change == pytest.approx(0.25)
+    assert perfkit.compare(write("i.md", text)).frame.change[0] == pytest.approx(0.25)
 
 
 @pytest.mark.parametrize(
@@ -249,8 +250,8 @@ def test_early_userbenchmark_issues_printed_fractions(write):
 def test_an_inductor_table_in_any_form(write, form):
     result = perfkit.compare(write("issue.md", form(TABLE)))
     row = rows_of(result)["net", "inductor", "latency"]
-    assert (len(result.results), row.change, row.verdict, result.target.date) == (3, 1, "regression", "2023-05-07")
-    assert (row.case.dtype, row.case.shape, row.case.threads) == ("amp", "dynamic", "single")
+    assert (len(result.frame), row.change, row.verdict, result.target.date) == (3, 1, "regression", "2023-05-07")
+    assert (row.dtype, row.shape, row.threads) == ("amp", "dynamic", "single")
 
 
 SAVED = {
@@ -280,19 +281,35 @@ def test_a_file_as_people_save_it_gives_the_same_run(write, text, saved, edited)
 
 
 @pytest.mark.parametrize(
-    ("text", "left_out"),
+    ("text", "left_out", "code"),
     [
-        (DYNAMO + "\ncpu,slipped,1,1,5,20,25,30,5,0,9", "slipped"),
-        (DYNAMO + "\ncpu,cut,1,1.5,20", "cut"),
-        ("cpu,early,1,1.5,20.5,1,1\n" + DYNAMO, "early"),
-        (BLADE + "Total,,2,12.75,,4.75,,2,41", "Total"),
-        (SIGNALS + "- test_eval[d-cpu-jit] went up by 12%\n", "went up"),
-        (TABLE + "short | 8 | 1.0 | 0.5\n", "short"),
+        (DYNAMO + "\ncpu,slipped,1,1,5,20,25,30,5,0,9", "slipped", "unread_results"),
+        (DYNAMO + "\ncpu,cut,1,1.5,20", "cut", "unread_results"),
+        (DYNAMO + "\ncpu,cut", "cut", "unread_results"),
+        ("cpu,early,1,1.5,20.5,1,1\n" + DYNAMO, "early", "unread_results"),
+        (PLAIN + "cut,12", "cut", "unread_results"),
+        (PLAIN + "cut", "cut", "unread_results"),
+        (PLAIN + "odd;12.5;ms\nlast,1,ms,2024-03-25\n", "odd", "unread_results"),
+        (SIGNALS + "- test_eval[d-cpu-jit] went up by 12%\n", "went up", "unread_results"),
+        (TABLE + "short | 8 | 1.0 | 0.5\n", "short", "unread_results"),
+        (BLADE + "Total,,2,12.75,,4.75,,2,41", "Total", "unread_lines"),
+        (DYNAMO + "\nGeomean speedup,,,1.06", "Geomean", "unread_lines"),
+        (PLAIN + "Measured on the new machine\n", "Measured", "unread_lines"),
+        (PLAIN + "Vision\nlast,1,ms,2024-03-25\n", "Vision", "unread_lines"),
+        ("torch 2.5 against 2.6\n" + PLAIN, "against", "unread_lines"),
+        (SIGNALS + "Note: the machine was down for 2 days\n", "down", "unread_lines"),
     ],
+    ids=lambda value: value[-20:],
 )
-def test_a_line_that_is_not_understood_is_reported(write, text, left_out):
+def test_a_line_that_is_not_understood_is_reported(write, text, left_out, code):
     (notice,) = perfkit.load(write("x.txt", text)).notices
-    assert notice.code == "unread_lines" and left_out in notice.text
+    assert notice.code == code and left_out in notice.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@given(st.text("µ±–×éöß\xa0m1", max_size=6).map(",".join))
+def test_a_short_file_is_decoded_exactly(encoding, ending):
+    assert as_text(f"name\n{ending};".encode(encoding)) == f"name\n{ending};"
 
 
 LAUGHS = "control_env: &a0 [x, x]\n" + "".join(f"k{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))

@@ -7,6 +7,7 @@ import pytest
 from conftest import rows_of
 
 import perfkit
+from perfkit.case import cases_in
 from perfkit.formats.reading import read
 
 NOT_RESULTS = ("SOURCES.md", "_compilation_metrics.csv", "sw_info.csv", "bisection-config.sample.yaml")
@@ -17,7 +18,7 @@ def pasted(shared, name):
 
 
 def story(result):
-    return [(finding.kind, len(finding.rows)) for finding in result.findings]
+    return list(zip(result.findings.kind, result.findings.rows, strict=True))
 
 
 def test_every_sample_is_read_whole_or_named_as_something_else(shared):
@@ -29,17 +30,17 @@ def test_every_sample_is_read_whole_or_named_as_something_else(shared):
                 read([str(path)])
         else:
             (run,) = read([str(path)])
-            assert len(run.samples) and "unread_lines" not in dict(run.notices), path
+            assert len(run.samples) and not dict(run.notices).keys() & {"unread_lines", "unread_results"}, path
 
 
 def test_every_report_has_its_entries_and_spot_values(shared):
     for name, expected in json.loads((shared / "reports" / "expected.json").read_text()).items():
         result = perfkit.compare(shared / "reports" / name)
-        entries = {row.case for row in result.results} if expected["family"] == "inductor" else result.results
-        assert len(entries) == expected["entries"], name
+        entries = cases_in(result.frame) if expected["family"] == "inductor" else result.frame
+        assert len(entries) == expected["entries"] and "unread_results" not in dict(result.warnings), name
         for spot in expected["spot"]:
             if "inductor_new" in spot:
-                figures = {(row.case.model, row.old, row.new) for row in result.results}
+                figures = {(row.model, row.old, row.new) for row in result.frame.itertuples()}
                 assert all(
                     (spot["name"], float(spot[f"{side}_old"]), float(spot[f"{side}_new"])) in figures
                     for side in ("inductor", "eager")
@@ -51,13 +52,13 @@ def test_every_report_has_its_entries_and_spot_values(shared):
 
 def test_the_five_reports_give_their_findings(shared):
     inductor = pasted(shared, "inductor-108324")
-    assert [row.flags for row in inductor.having("regression") if row.metric == "latency"] == [["compiled_only"]] * 5
+    slower = inductor.rows.query("verdict == 'regression' and metric == 'latency'")
+    assert list(slower["flags"]) == [["compiled_only"]] * 5
     assert inductor.baseline.date == "2023-08-22"
     v2 = pasted(shared, "v2-1350")
     assert story(v2) == [("culprit", 16), ("bisection_contradicts", 1), ("unexplained", 1)]
     assert all(
-        word in finding.text
-        for word, finding in zip(("ba7aeac37be", "mnasnet1_0", "tts_angular"), v2.findings, strict=True)
+        word in text for word, text in zip(("ba7aeac37be", "mnasnet1_0", "tts_angular"), v2.findings.text, strict=True)
     )
     assert [code for code, _ in pasted(shared, "v2-2456").warnings] == [
         "stale_baseline",
@@ -92,8 +93,8 @@ def test_writing_a_report_in_its_own_format_gives_back_every_data_line(shared, n
 
 def test_triton_ci(shared):
     result = perfkit.compare(*sorted((shared / "samples" / "dynamo-performance").glob("triton-ci-*")))
-    models = {finding.kind: {row.case.model for row in finding.rows} for finding in result.findings}
-    assert result.findings[0].kind == "common_shift" and not result.regressed
+    models = result.frame.model.groupby(result.finding_of_rows.map(result.findings.kind)).agg(set)
+    assert result.findings.kind[0] == "common_shift" and not result.regressed
     assert models["incomparable"] == {"timm_vision_transformer"}
     assert models["fixed"] == {"timm_vision_transformer_large"}
     assert models["added_failing"] == {"doctr_det_predictor", "doctr_reco_predictor"}

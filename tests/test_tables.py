@@ -12,6 +12,7 @@ import pytest
 from conftest import HEADER, cli, night, values
 
 import perfkit
+from perfkit.comparison.frames import having
 from perfkit.formats.common import containers
 from perfkit.metrics import direction
 from perfkit.store import Store
@@ -19,10 +20,8 @@ from perfkit.store import Store
 
 def moves(result):
     """What moved: (model, variant, metric) -> (old, new, verdict)."""
-    rows = (row for row in result.results if row.verdict != "unchanged")
-    return {
-        (r.case.model, r.case.variant, r.metric): (pytest.approx(r.old), pytest.approx(r.new), r.verdict) for r in rows
-    }
+    rows = (row for row in result.frame.itertuples() if row.verdict != "unchanged")
+    return {(r.model, r.variant, r.metric): (pytest.approx(r.old), pytest.approx(r.new), r.verdict) for r in rows}
 
 
 def said(result):
@@ -181,7 +180,9 @@ def test_a_ci_backend_compiles_with_its_settings(store):
 def test_the_logs_of_a_bad_and_a_good_commit_are_two_sides(write):
     log = "the {} commit: {}\n```\ncpu  eval  m\n2.0x\n" + HEADER + "cpu,m,2,2.0,{},38,0.9\n```\n"
     result = perfkit.compare(write("i.md", log.format("bad", "b" * 9, 60) + log.format("last good", "a" * 9, 40)))
-    assert [(row.old, row.new) for row in result.having("regression") if row.backend == "inductor"] == [(0.04, 0.06)]
+    assert [
+        (row.old, row.new) for row in having(result.frame, "regression").itertuples() if row.backend == "inductor"
+    ] == [(0.04, 0.06)]
     assert (result.baseline.commits["torch"], result.target.commits["torch"]) == ("a" * 9, "b" * 9)
 
 
@@ -195,8 +196,8 @@ def test_the_logs_of_a_bad_and_a_good_commit_are_two_sides(write):
     ],
 )
 def test_lines_that_were_quoted_from_a_report(write, text, model, change):
-    row = perfkit.compare(write("quote.txt", text)).having("regression")
-    assert (model, pytest.approx(change)) in [(one.case.model, one.change) for one in row]
+    row = perfkit.compare(write("quote.txt", text)).changes("regression")
+    assert (model, pytest.approx(change)) in [(one.model, one.change) for one in row.itertuples()]
 
 
 def test_a_records_unit_counts_and_its_output_path_does_not(write):
@@ -281,7 +282,7 @@ def test_intels_workbook(write):
         "Single-Core Single-thread": [top, header, ["torchbench", "m", 0.9, 1.0, 0.6, 1.0]],
     }
     result = perfkit.compare(write("report.xlsx", workbook(sheets, merged=["A1:A2", "B1:B2", "C1:D1"])))
-    assert [(row.case.threads, row.new) for row in result.having("regression")] == [("single", 0.9)]
+    assert [(row.threads, row.new) for row in having(result.frame, "regression").itertuples()] == [("single", 0.9)]
     assert (result.baseline.date, result.target.date) == ("2024-03-17", "2024-03-24")
 
 
@@ -330,7 +331,7 @@ def test_a_damaged_baseline_is_not_passed_over_in_silence(store, write, damage):
 
 def test_a_page_that_leaves_out_a_repeated_name_or_writes_a_crash_as_zero(write):
     text = "| model | bs | old ms | new ms |\n|--|--|--|--|\n| a | 1 | 1 | 0 |\n|  | 8 | 2 | 4 |"
-    assert [(row.case.variant, row.verdict) for row in perfkit.compare(write("a.md", text)).results] == [
+    assert [(row.variant, row.verdict) for row in perfkit.compare(write("a.md", text)).frame.itertuples()] == [
         ("bs=1", "broke"),
         ("bs=8", "regression"),
     ]
@@ -339,14 +340,14 @@ def test_a_page_that_leaves_out_a_repeated_name_or_writes_a_crash_as_zero(write)
 def test_checks_with_a_column_for_each_precision(write):
     old = "name,float32,bfloat16\nm,pass,pass\n# a remark\n"
     result = perfkit.compare(write("a.csv", old), write("b.csv", old.replace(",pass\n", ",fail_accuracy\n")))
-    assert [row.case.dtype for row in result.having("broke")] == ["bfloat16"] and not result.warnings
+    assert [row.dtype for row in having(result.frame, "broke").itertuples()] == ["bfloat16"] and not result.warnings
 
 
 def test_an_archive_beside_results_neither_doubles_nor_stops_them(write):
     write("night/all.zip", zipped({"a.csv": PLAIN}))
     write("night/weights.tar.gz", b"\x1f\x8b cut short")
     run = perfkit.load(write("night/a.csv", PLAIN).parent)
-    assert len(run.samples) == 1 and "weights.tar.gz" in dict(run.notices)["unread_file"]
+    assert len(run.samples) == 1 and "weights.tar.gz" in dict(run.notices)["unread_results"]
 
 
 def test_a_case_that_a_new_row_renames_is_not_cleared(write):
@@ -379,7 +380,10 @@ def test_a_file_of_something_else_beside_results_is_skipped_and_named(write, nam
 def test_tables_with_equal_cells_and_other_headings_are_both_read(write):
     table = "| model | old {0} | new {0} |\n|--|--|--|\n| m | 100 | 50 |\n\n"
     result = perfkit.compare(write("a.md", table.format("tps") + table.format("ms")))
-    assert {row.metric: row.verdict for row in result.results} == {"tps": "regression", "latency": "improvement"}
+    assert {row.metric: row.verdict for row in result.frame.itertuples()} == {
+        "tps": "regression",
+        "latency": "improvement",
+    }
 
 
 def test_repeats_are_named_where_a_column_holds_the_sides(write):

@@ -2,10 +2,14 @@
 
 import csv
 import io
+import json
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
+import yaml
 from conftest import HEADER, ROOT, as_json, night, rows_of, values
 from lxml import html
 from test_read import BLADE, METRICS
@@ -120,7 +124,7 @@ def test_users_text_stays_text(write):
         assert "```" not in prose.replace("\\`", "") and not code, format  # perfkit has no such benchmark
     text = perfkit.write(result, "csv")
     assert {row["model"] for row in csv.DictReader(io.StringIO(text))} == {f"'{HOSTILE}"}
-    assert {row.case.model for row in perfkit.compare(write("c.csv", text)).results} == {HOSTILE}
+    assert {row.model for row in perfkit.compare(write("c.csv", text)).frame.itertuples()} == {HOSTILE}
 
 
 @pytest.mark.parametrize("format", ["dynamo", "userbenchmark", "v3", "csv"])
@@ -152,3 +156,26 @@ def test_both_ends_of_an_interval_are_in_one_form():
 
 def test_an_own_command_with_a_flag_is_shown_as_code():
     assert markup.to_html("`perfkit ab --extend` adds more.") == "<code>perfkit ab --extend</code> adds more."
+
+
+def test_the_rows_of_a_plain_table_choose_torchbenchs_names(store, write, tmp_path):
+    text = 'model,mode,variant,label,backend,ms\nm,optimizer,"Adam, foreach",small,eager,{}\n'
+    result = perfkit.compare(write("a.csv", text.format(1)), write("b.csv", text.format(2)))
+    document = yaml.safe_load(perfkit.write(result, "regression-yaml"))
+    assert (document["name"], list(document["details"])) == ("optim", ["m, Adam, cpu, foreach"])
+    assert "- m, Adam, cpu, foreach: +100.00000%" in perfkit.write(result, "optim")
+    (path,) = perfkit.export(result, "userbenchmark", out=tmp_path / "out")
+    assert json.loads(path.read_text())["name"] == "optim"
+
+
+def test_intels_table_has_its_ratios_where_the_batch_size_changed(write):
+    old, new = (write(f"{n}.csv", HEADER + f"cpu,m,{n},1.5,{10 * n},30,1") for n in (1, 2))
+    assert cells(perfkit.write(perfkit.compare(old, new), "inductor"))[1][-4:] == ["1.0", "0.5", "0.5", "1.0"]
+
+
+def test_a_plain_comparison_imports_no_other_format(store, write):
+    path = write("a.csv", "name,ms\nm,1\n")
+    command = [sys.executable, "-X", "importtime", "-m", "perfkit", "compare", path, path]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    unwanted = r"bs4|soupsieve|ftfy|lxml|openpyxl|yaml|perfkit\.formats\.output|perfkit\.reporting\.publishing"
+    assert "perfkit.formats.reading" in imports and re.findall(rf"\| +({unwanted})\b", imports) == []

@@ -17,7 +17,7 @@ from perfkit.formats import table_columns
 from perfkit.formats.common import dates
 from perfkit.formats.common.cells import Columns, build
 from perfkit.formats.common.documents import model_in_title
-from perfkit.formats.common.sheets import Sheet, SheetLine, filled
+from perfkit.formats.common.sheets import Sheet, SheetLine, filled, is_number
 from perfkit.formats.common.text import NotResults, Refused
 from perfkit.formats.declarations import Declarations, Declared
 from perfkit.formats.table_cells import CellReader
@@ -175,6 +175,7 @@ class _Table:
         self.notices[Notice(code, text)] = None
 
     def results(self) -> Iterator[tuple[_RunKey, Columns]]:
+        cut_short = self._cut_short()
         for side in dict.fromkeys(column.side for column in self.having(METRIC)):
             own = [column for column in self.columns if column.side in (None, side)]
             fields = {
@@ -187,13 +188,23 @@ class _Table:
             first = min(self.columns.index(column) for column in metrics)
             for at, line in enumerate(self.lines):
                 record = {name: cells[at] for name, cells in fields.items()}
-                if not record["model"] or (len(line.cells) <= first and not self.sheet.in_prose) or len(line.cells) < 2:
+                has_no_value = (len(line.cells) <= first and not self.sheet.in_prose) or len(line.cells) < 2
+                if not record["model"] or has_no_value or line is cut_short:
                     self.sheet.unread += [line] if line not in self.sheet.unread[-50:] else []
                     continue
                 key = self._run_key(record, side or self.row_sides[at])
                 case = self._case(at, line, record)
                 for row in reader.rows(at, line, record, case, is_baseline=key.age > 0):
                     yield key, row
+
+    def _cut_short(self) -> SheetLine | None:
+        """The last line, if it alone ends at a figure before the last metric or the unit."""
+        if not self.lines or not is_number(self.lines[-1].cells[-1]):
+            return None
+        *earlier, last = self.lines
+        needed = 1 + max(place for place, column in enumerate(self.columns) if column.role in (METRIC, "unit"))
+        is_alone = all(len(line.cells) > len(last.cells) for line in earlier if line.count_numbers())
+        return last if len(last.cells) < needed and is_alone else None
 
     def _run_key(self, record: dict[str, str], side: TableSide | None) -> _RunKey:
         key = _RunKey._make([*(record.get(name, "") for name in RUN_FIELDS), 0])

@@ -13,7 +13,7 @@ from perfkit.formats.common.cells import Columns, build
 from perfkit.formats.common.text import Refused
 from perfkit.formats.intel_repro_line import find_repro
 from perfkit.formats.torchbench_names import MODES
-from perfkit.records import Run, table
+from perfkit.records import Notice, Run, table
 
 _DEVICE = "|".join(dynamo_csv.DEVICES)
 _START = re.compile(
@@ -26,6 +26,7 @@ _CSV_LINE = re.compile(rf"(?<![^\s])(?:dev,name|{_DEVICE}),\S+")
 _SIDE = re.compile(
     r"^[^\n,]{0,40}?\b(bad|guilty|good) commit\b\W{0,9}(?:\S*/)?([0-9a-f]{7,40})?", re.IGNORECASE | re.MULTILINE
 )
+_CRASH = re.compile(r"traceback|error|exception|fail|fault|abort|time(d ?)?out|out of memory|skip", re.IGNORECASE)
 _FROM_REPRO = ("suite", "dtype", "layout", "shape", "wrapper", "threads", "backend")
 
 
@@ -72,6 +73,15 @@ def _run(log: str, whole: str, path: Path) -> Run:
             rows += dynamo_csv.results(case, {"speedup": float(result[1])})
         else:
             rows.append(case | {"metric": "speedup", "status": "failed", "reason": "the log gives no result"})
-    return replace(
-        of_csv, details=Details({"incidental": not in_csv}), samples=table([*of_csv.samples.to_dict("records"), *rows])
-    )
+    cut_short = [line for sheet in found for line in sheet.unread]
+    notices = of_csv.notices + sheets.unread_notices(cut_short, [], path.name)
+    if starts and starts[-1][3] not in in_csv and _breaks_off(log[starts[-1].end() :]):
+        text = f"{path.name} breaks off at {starts[-1][3]}, so that result and any later ones are missing."
+        notices += (Notice("unread_results", f"{text} Run the job again, or copy the whole log."),)
+    samples = table([*of_csv.samples.to_dict("records"), *rows])
+    return replace(of_csv, details=Details({"incidental": not in_csv}), samples=samples, notices=notices)
+
+
+def _breaks_off(end: str) -> bool:
+    """Whether what follows the last model's name holds neither its result nor its failure."""
+    return not (_RESULT.search(end) or _CRASH.search(end))

@@ -77,12 +77,13 @@ def _by_home(parts: list[Part]) -> list[list[Part]]:
 
 
 def _join(parts: list[Part], listings: list[Part]) -> Run:
+    notices = [notice for part in parts for notice in part.run.notices]
     if len({(len(part.run.samples), str(part.run.samples["value"].max())) for part in parts}) < len(parts):
         parts = list({part.run.fingerprint(): part for part in parts}.values())  # a copy of a file adds nothing
     first = parts[0]
     beside = [part.run for part in listings if any(result.home.is_relative_to(part.home) for result in parts)]
     runs = [part.run for part in parts]
-    notices = [notice for run in runs + beside for notice in run.notices]
+    notices += [notice for run in beside for notice in run.notices]
     if len(parts) > 1 and (repeated := _repeated(parts)):
         text = f"{repeated} give results for the same cases, and are read as repeats of one run."
         notices.append(Notice("repeated_rows", f"{text} If they are different runs, name them one at a time."))

@@ -21,6 +21,7 @@ from perfkit.case import CASE, KEY
 from perfkit.errors import PerfkitError
 from perfkit.formats import (
     database_v3,
+    folders,
     harness_log,
     intel_versions,
     table_finding,
@@ -30,12 +31,13 @@ from perfkit.formats import (
 )
 from perfkit.formats.common import containers
 from perfkit.formats.common.links import evidence_links
-from perfkit.formats.common.text import NotResults, Refused, decode, json_values, read_bytes, yaml_value
+from perfkit.formats.common.sheets import DELIMITERS
+from perfkit.formats.common.text import NotResults, Refused, Unreadable, decode, json_values, read_bytes, yaml_value
 from perfkit.formats.declarations import Declarations
+from perfkit.formats.folders import DATA, LOGS, PROSE, WANTED
 from perfkit.formats.merge import Part, merge
 from perfkit.locations import locate, where_it_looked
-from perfkit.records import Notice, Run
-from perfkit.units import listed
+from perfkit.records import Run
 
 # A field that only this kind of JSON document has -> its reader.
 _JSON_READERS = {
@@ -52,17 +54,7 @@ _OTHER_TOOLS = {  # what their JSON holds near its start
 }
 _ALWAYS_WORKS = "A CSV with the columns name, value and unit always works."
 _UNKNOWN = f"it is in no format that perfkit reads. {_ALWAYS_WORKS}"
-
-MAX_FILES = 20_000
-_DATA = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", *containers.SUFFIXES)
-_PROSE = (".txt", ".md", ".html", ".htm")  # these may well be something else, so they are passed over in silence
-_LOGS = (".log", ".out")  # they repeat the files beside them, so they are read only where there are none
-_WANTED = _DATA + _PROSE + _LOGS
-# What the harnesses write beside their results.
-_SIDE_FILES = re.compile(
-    r".*_(compilation_metrics|graph_breaks)\.csv|(passrate|geomean|comp_time|memory)\.csv|gh_.*\.txt|"
-    r"(passrate|guilty_commit_search)_\w+\.(csv|json)"
-)
+_DAMAGED = f"it is cut short, or in no format that perfkit reads. Check the job that wrote it. {_ALWAYS_WORKS}"
 
 
 def read(sources: Sequence[str | pd.DataFrame], one_date: bool = False, columns: Assignments = None) -> list[Run]:
@@ -106,46 +98,40 @@ class _Reader:
                 f"{source} does not exist, and matches nothing.{where_it_looked(source)} Check the path."
             )
         top = Path(os.path.commonpath([match.absolute() for match in matches]))
-        named = _files(matches, source)
-        results = [file for file in named if file.suffix.lower() not in _LOGS or file in matches]
-        return self._of_many(((file, None) for file in results or named), top, source)
+        named = folders.files_in(matches, source)
+        if any(file.suffix.lower() not in LOGS and os.path.isfile(file) for file in named):  # noqa: PTH113
+            named = [file for file in named if file.suffix.lower() not in LOGS or file in matches]
+        return self._of_many(((file, None) for file in [*named, *folders.hidden_from_glob(path)]), top, source)
 
     def _of_many(self, files: Iterable[tuple[Path, bytes | None]], top: Path, source: str) -> list[Part]:
-        """A file with no content is on the disk. A container may hold anything, so its faults only get a warning."""
-        parts, passed_over = [], []
+        """A file with no content is on the disk. One that cannot be read gets a warning, and the rest are read."""
+        parts: list[Part] = []
+        refusals: dict[Path, Refused] = {}
         packed = set()
         for file, content in files:
-            is_container = file.name.lower().endswith(containers.SUFFIXES)
             try:
-                for inner, data in _unpacked(file) if content is None else [(file, content)]:
-                    packed |= {inner} if is_container else set()
-                    try:
-                        parts += [Part(run, inner, top) for run in self._parse(inner, data)]
-                    except NotResults as refusal:
-                        is_just_text = str(refusal).endswith((_ALWAYS_WORKS, "that wrote it."))
-                        if not (is_just_text and inner.suffix.lower() in _PROSE + _LOGS):
-                            passed_over.append(str(refusal))
+                members = list(_unpacked(file)) if content is None else [(file, content)]
             except Refused as refusal:
-                if not is_container:
-                    raise
-                passed_over.append(str(refusal))
+                refusals[file] = refusal
+                continue
+            for inner, data in members:
+                if file.name.lower().endswith(containers.SUFFIXES):
+                    packed.add(inner)
+                try:
+                    parts += [Part(run, inner, top) for run in self._parse(inner, data)]
+                except Refused as refusal:
+                    is_just_text = isinstance(refusal, NotResults) and str(refusal).endswith(_ALWAYS_WORKS)
+                    if not (is_just_text and inner.suffix.lower() in PROSE + LOGS):
+                        refusals[inner] = refusal
         if packed:  # an archive of the files beside it adds nothing
             loose = {(part.path.name, part.run.fingerprint()) for part in parts if part.path not in packed}
             parts = [
                 one for one in parts if one.path not in packed or (one.path.name, one.run.fingerprint()) not in loose
             ]
         if not parts:
-            why = passed_over[0] if passed_over else _ALWAYS_WORKS
+            why = min(refusals.values(), key=lambda refusal: isinstance(refusal, NotResults), default=_ALWAYS_WORKS)
             raise PerfkitError(f"{source} holds no results that perfkit reads. {why}")
-        main = [part for part in parts if not part.run.details.source_text.incidental]
-        if len(main) < len(parts) and any(len(part.run.samples) for part in main):
-            names = listed(part.path.name for part in parts if part.run.details.source_text.incidental)
-            passed_over.append(
-                f"{names}, which seems to hold something else than the results beside it. To read it, name it alone."
-            )
-            parts = main
-        notices = tuple(Notice("unread_file", f"Skipped {reason}") for reason in passed_over)
-        return [part._replace(run=replace(part.run, notices=part.run.notices + notices)) for part in parts]
+        return folders.with_notices(parts, refusals)
 
     def _parse(self, path: Path, data: bytes) -> list[Run]:
         with _naming(path):
@@ -175,8 +161,18 @@ class _Reader:
         if not runs and re.search(r"^start:", text, re.MULTILINE) and re.search(r"^end:", text, re.MULTILINE):
             raise NotResults("it configures a bisection, and holds no results. Name the bisection's result JSON.")
         if not runs:
-            raise NotResults(_UNKNOWN)
+            raise Unreadable(_DAMAGED) if _belies_its_suffix(text, path) else NotResults(_UNKNOWN)
         return runs
+
+
+def _belies_its_suffix(text: str, path: Path) -> bool:
+    """Whether a text that holds no results is not even the table, the JSON or the container that its name says."""
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        return path.suffix.lower() in DATA and path.suffix.lower() not in (".yaml", ".yml")
+    lines = text[:100_000].strip().split("\n")[:100]
+    is_list = not any(" " in line.strip() for line in lines)
+    is_table = any(all(delimiter in line for line in lines if line) for delimiter in DELIMITERS)
+    return len(lines) < 2 or not (is_list or is_table)
 
 
 @contextlib.contextmanager
@@ -186,7 +182,10 @@ def _naming(path: Path) -> Iterator[None]:
     except Refused as refusal:
         raise type(refusal)(f"{path}: {refusal}") from None
     except OSError as error:
-        raise PerfkitError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
+        if isinstance(error, PermissionError) or not path.is_symlink():
+            raise Unreadable(f"{path}: it cannot be read ({error.strerror}). Check its permissions.") from None
+        cause = f"it is a link to {path.readlink()}, which is not there"
+        raise Unreadable(f"{path}: {cause}. Restore that, or delete the link.") from None
 
 
 def _unpacked(path: Path) -> Iterator[tuple[Path, bytes]]:
@@ -196,38 +195,10 @@ def _unpacked(path: Path) -> Iterator[tuple[Path, bytes]]:
         if not containers.is_archive(data):
             yield path, data
             return
-        members = dict(containers.Unpacker().members(path, data, _WANTED))
-    kept = _without_side_files([inner for inner in members if "__MACOSX" not in inner.parts])
-    kept = [inner for inner in kept if inner.suffix.lower() not in _LOGS] or kept
+        members = dict(containers.Unpacker().members(path, data, WANTED))
+    kept = folders.without_side_files([inner for inner in members if "__MACOSX" not in inner.parts])
+    kept = [inner for inner in kept if inner.suffix.lower() not in LOGS] or kept
     yield from ((inner, members.pop(inner)) for inner in sorted(kept))
-
-
-def _files(matches: list[Path], source: str) -> list[Path]:
-    def walk(folder: Path) -> Iterator[Path]:
-        for parent, folders, names in os.walk(folder):
-            folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-            yield from (Path(parent, name) for name in sorted(names) if name.lower().endswith(_WANTED))
-
-    found: dict[Path, None] = {}
-    for file in (file for match in matches for file in (walk(match) if match.is_dir() else [match])):
-        if file.is_file():
-            found[file] = None
-        if len(found) > MAX_FILES:
-            raise PerfkitError(f"{source} holds over {MAX_FILES:,} files, which is the limit. Name a smaller folder.")
-    return _without_side_files(list(found))
-
-
-def _without_side_files(files: list[Path]) -> list[Path]:
-    known = set(files)
-
-    def is_side_file(file: Path) -> bool:
-        repeats_csv = file.suffix == ".json" and file.with_suffix(".csv") in known  # as the dynamo harness writes
-        feeds_summary = any(one.name == "json" and one.with_name("summary.csv") in known for one in file.parents)
-        return (
-            repeats_csv or feeds_summary or file.name.startswith((".", "~$")) or bool(_SIDE_FILES.fullmatch(file.name))
-        )
-
-    return [file for file in files if not is_side_file(file)]
 
 
 def _with_links(report: Run, text: str) -> Run:
@@ -241,8 +212,10 @@ def _json(text: str, path: Path) -> list[Run]:
         if re.search(form, start):
             raise NotResults(f"it holds the results of {tool}, which perfkit does not read. {_ALWAYS_WORKS}")
     items = [item for value in json_values(text) for item in (value if isinstance(value, list) else [value])]
-    if not items or not all(isinstance(item, dict) for item in items):
-        raise NotResults(_UNKNOWN if items else "it holds no records. Check the job that wrote it.")
+    if not any(items):
+        raise Unreadable("it holds no records. Check the job that wrote it.")
+    if not all(isinstance(item, dict) for item in items):
+        raise NotResults(_UNKNOWN)
     if any(map(database_v3.recognises, items)):
         return database_v3.read(items, path)
     if "commit1" in items[0]:

@@ -18,12 +18,12 @@ from perfkit.formats.common import documents, sheets
 from perfkit.formats.common.containers import require_fit
 from perfkit.formats.common.quantities import split_unit
 from perfkit.formats.common.sheets import Sheet, SheetLine
-from perfkit.formats.common.text import NotResults, Refused
+from perfkit.formats.common.text import NotResults, Refused, Unreadable
 from perfkit.formats.declarations import Declarations
 from perfkit.formats.table_cells import usual_name
 from perfkit.formats.table_columns import holds_results, is_plain_header
 from perfkit.formats.table_sides import split_side
-from perfkit.metrics import METRICS
+from perfkit.metrics import METRICS, direction
 from perfkit.records import Run
 
 # Each has `recognises(header)` and `read(sheets, path)`.
@@ -31,6 +31,7 @@ _READERS: tuple[Any, ...] = (intel_versions, intel_report, bladedisc, perfkit_cs
 _IS_DOCUMENT = re.compile(r"<table[\s>]|^[> ]*[|│┃].*[|│┃]|^[> ]*:?-+:? *\| *:?-", re.IGNORECASE | re.MULTILINE)
 _SENTENCE = re.compile(r"(?<!vs)[.!?] [A-Z]|(\S+ ){8}")
 _EXPECTATIONS = ["name", "metric", "value", "noise_margin"]  # pr_time_benchmarks writes no header
+_NO_FIGURES = "its table has a header, and no figures under it. Check the job that wrote it."
 Found = tuple[list[Sheet], list[SheetLine]]  # the tables, and the lines after the last
 
 
@@ -70,10 +71,17 @@ def read(text: str, path: Path, declarations: Declarations) -> list[Run]:
         )
     try:
         runs = general_table.read(found, declarations)
+    except NotResults as refusal:
+        is_meant_as_results = any(not sheet.lines or _names_a_metric(sheet) for sheet in found)
+        raise Unreadable(_NO_FIGURES) if is_meant_as_results else refusal from None
     except Refused as refusal:
-        raise NotResults(str(refusal)) if found[0].in_prose else refusal from None  # a page may hold any table
+        raise Unreadable(str(refusal)) if found[0].in_prose else refusal from None  # a page may hold any table
     runs = [replace(run, details=run.details.adding(incidental=_is_incidental(run, found[0], path))) for run in runs]
     return _reported(runs, (found, after), path)
+
+
+def _names_a_metric(sheet: Sheet) -> bool:
+    return any(direction(name, split_unit(name)[1]) for name in sheet.header) or {"value", "unit"} <= set(sheet.header)
 
 
 def _is_incidental(run: Run, sheet: Sheet, path: Path) -> bool:
@@ -164,12 +172,21 @@ def _aligned(text: str) -> Iterable[SheetLine]:
 def _reported(runs: list[Run], found: Found, path: Path) -> list[Run]:
     """Add a notice of every line that looks like data and was not read."""
     tables, after = found
-    loose = [line for line in [*(line for sheet in tables for line in sheet.before), *after] if line.looks_like_data()]
-    unread = loose + [
-        line for sheet in tables for line in sheet.unread if not re.fullmatch(r"[-:]*", "".join(line.cells))
-    ]
+    widths = {len(sheet.header) for sheet in tables if not intel_versions.recognises(sheet.header)}
+    results: list[SheetLine] = []
+    others: list[SheetLine] = []
+    for line in [*(line for sheet in tables for line in sheet.before), *after]:
+        if line.looks_like_data():
+            is_stray_row = len(line.cells) in widths and line.count_numbers() > 1 and not line.is_comment()
+            (results if is_stray_row else others).append(line)
+    for sheet in tables:
+        for line in sheet.unread:
+            if not re.fullmatch(r"[-:]*", "".join(line.cells)):
+                is_result = not intel_versions.recognises(sheet.header) and sheet.may_be_result(line)
+                (results if is_result else others).append(line)
+    unread = results + others
     if unread and all(run.samples.empty and not run.details.source_text.versions_only for run in runs):
         raise Refused(
             f"none of its rows fits its header, such as {unread[0].quote()}. Check the delimiter and columns."
         )
-    return [replace(run, notices=run.notices + sheets.unread_notice(unread, path.name)) for run in runs]
+    return [replace(run, notices=run.notices + sheets.unread_notices(results, others, path.name)) for run in runs]

@@ -13,7 +13,7 @@ from perfkit.details import Details
 from perfkit.formats import bladedisc, torchbench_names, torchbench_results
 from perfkit.formats.common import documents
 from perfkit.formats.common.cells import Columns, build, number_in
-from perfkit.formats.common.sheets import SheetLine, unread_notice
+from perfkit.formats.common.sheets import SheetLine, unread_notices
 from perfkit.formats.common.text import Refused, json_values
 from perfkit.records import Notice, Run, find_date, table
 
@@ -27,6 +27,7 @@ _QUOTED = re.compile(  # a signal's line, without the issue around it
     r"|^.{1,200}\[\S+ \((?:latency|clusters|compiled)\)\\?\] .{1,60}(?:->|→)",
     re.MULTILINE,
 )
+_LIKE_A_SIGNAL = re.compile(r"[\w./-]+\[|model=|(\S+, ){2,3}(cuda|cpu)\b|\S+: [+-]?\d\S*$")
 _BULLET = re.compile(r"^(?:[-*+] |[•·◦▪‣]\s*)+")
 _BUILD = re.compile(r"(base|control|affected|treatment) pytorch (version|commit): ?(\S+)", re.IGNORECASE)
 _SECTIONS = {"affected tests": "signals", "tests that were no longer run": "old", "tests that were newly added": "new"}
@@ -189,7 +190,9 @@ class _Issue:
                 f"none of its signals is understood, such as {self.unread[0].quote()}. Paste it as published."
             )
         old, new = (Run(tables[side], kind=kind, origin="published", **facts[side]) for side in ("old", "new"))
-        notices = (*dict.fromkeys(self.notices), *unread_notice(self.unread, self.source))
+        signals = [line for line in self.unread if _LIKE_A_SIGNAL.match(line.cells[0][:LONGEST_LINE])]
+        remarks = [line for line in self.unread if not _LIKE_A_SIGNAL.match(line.cells[0][:LONGEST_LINE])]
+        notices = (*dict.fromkeys(self.notices), *unread_notices(signals, remarks, self.source))
         return replace(new, notices=notices, details=Details(self.details), baseline=old)
 
     def _correct_fractions(self) -> None:

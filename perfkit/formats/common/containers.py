@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import pandas as pd
 
-from perfkit.formats.common.text import MAX_BYTES, NotResults, Refused, read_within_limit
+from perfkit.formats.common.text import MAX_BYTES, Refused, Unreadable, read_within_limit
 
 SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".xlsx", ".xls", ".parquet")
 MAX_UNPACKED = 4 * MAX_BYTES  # all the files of one archive
@@ -41,38 +41,58 @@ class Unpacker:
         try:
             for inner, size, file in _entries(path, data):
                 self.files += 1
-                self.bytes += size
+                self.bytes += size or 0
                 if self.bytes > MAX_UNPACKED or self.files > MAX_MEMBERS:
                     limits = f"{MAX_UNPACKED >> 20} MB or {MAX_MEMBERS:,} files"
                     raise Refused(f"it unpacks to over {limits}, which is the limit. Unpack the part that you need.")
-                if not size or inner.name.lower().endswith(wanted):
+                if size is None or inner.name.lower().endswith(wanted):
                     content = read_within_limit(file)
-                    self.bytes += len(content) - size
+                    self.bytes += len(content) - (size or 0)
                     yield from self.members(inner, content, wanted) if is_archive(content) else [(inner, content)]
         except _DAMAGE as error:
             raise Refused(f"it cannot be unpacked ({error}). Copy or download it again.") from None
+        if not self.files:
+            raise Refused("it is an archive with no files. Check the job that wrote it.")
 
 
-def _entries(path: Path, data: bytes) -> Iterator[tuple[Path, int, IO[bytes]]]:
-    """Each file's path, its size (0 if that is unknown) and its content."""
+def _entries(path: Path, data: bytes) -> Iterator[tuple[Path, int | None, IO[bytes]]]:
+    """Each file's path, its size if that is known, and its content."""
     if data.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(data)) as packed:
             for entry in packed.infolist():
-                if entry.file_size:
+                if not entry.is_dir():
                     yield path / entry.filename.lstrip("/"), entry.file_size, packed.open(entry)
     elif tarfile.is_tarfile(io.BytesIO(data)):
         with tarfile.open(fileobj=io.BytesIO(data)) as tar:
             for member in tar:
-                if member.isfile() and member.size and (file := tar.extractfile(member)):
+                if member.isfile() and (file := tar.extractfile(member)):
                     yield path / member.name.lstrip("/"), member.size, file
+                elif member.issym() and _leads_outside(tar, member):
+                    yield path / member.name.lstrip("/"), 0, io.BytesIO()
+            _require_end(tar)
     else:
-        yield path.with_suffix(""), 0, gzip.open(io.BytesIO(data))  # type: ignore[misc]  # noqa: SIM115
+        yield path.with_suffix(""), None, gzip.open(io.BytesIO(data))  # type: ignore[misc]  # noqa: SIM115
+
+
+def _leads_outside(tar: tarfile.TarFile, link: tarfile.TarInfo) -> bool:
+    try:
+        tar.extractfile(link)
+    except KeyError:
+        return True
+    return False
+
+
+def _require_end(tar: Any) -> None:
+    """tarfile takes a missing or damaged header for the end of the archive, and checks no checksum of the whole."""
+    tar.fileobj.seek(tar.offset)
+    if not tar.fileobj.read(MAX_BYTES).startswith(bytes(tarfile.BLOCKSIZE)):
+        raise EOFError("it is damaged or cut short")
 
 
 def as_text(data: bytes) -> str | None:
     """A Parquet file or a workbook, as text that holds the same tables. None for any other file."""
     if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise NotResults("it is an .xls or a protected workbook. Save it as .xlsx or CSV.")
+        raise Unreadable("it is an .xls or a protected workbook. Save it as .xlsx or CSV.")
     try:
         if data.startswith(b"PAR1"):
             return _parquet(data)

@@ -12,6 +12,7 @@ UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), ("s", 1.0)),
     **dict.fromkeys(("ms", "msec", "msecs", "millisecond", "milliseconds"), ("s", 1e-3)),
     **dict.fromkeys(("us", "µs", "μs", "usec", "usecs", "microsecond", "microseconds"), ("s", 1e-6)),
+    **dict.fromkeys(("âµs", "âμs"), ("s", 1e-6)),  # the µs of UTF-8, in a file that also holds Windows-1252
     **dict.fromkeys(("ns", "nsec", "nanosecond", "nanoseconds"), ("s", 1e-9)),
     **dict.fromkeys(("min", "minutes"), ("s", 60.0)),
     **dict.fromkeys(("b", "byte", "bytes"), ("B", 1.0)),
@@ -23,9 +24,9 @@ _COUNT_IN_A_SECOND = re.compile(
     r"(?<![a-z])(?<!per_)(tok|tokens|imgs?|images|samples|reqs?|requests|iters|it|ops|frames|items|[kmgt]i?b)_(?:s|sec)$"
 )
 _NUMBER = r"[+-]?\d(?:[\d.,]*\d)?(?:e[+-]?\d+)?"
-_UNIT = r"[a-zµμ%×/]*"
+_UNIT = r"(?:âµ)?[a-zµμ%×/]*"
 _QUANTITY = re.compile(
-    rf"~?({_NUMBER}) ?({_UNIT})(?: ?(?:±|\+/?-) ?{_NUMBER} ?({_UNIT}))?(?: \(.*\))?(?: ?[^\w\s%.,)]{{1,2}})?",
+    rf"~?({_NUMBER}) ?({_UNIT})(?: ?(?:Â?±|\+/?-) ?{_NUMBER} ?({_UNIT}))?(?: \(.*\))?(?: ?[^\w\s%.,)]{{1,2}})?",
     re.IGNORECASE,
 )
 

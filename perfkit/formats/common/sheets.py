@@ -29,6 +29,10 @@ _COMMA = re.compile(r"[+-]?(\d+,?\d*|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)(e[+-]?\
 _PLAIN = re.compile(r"\d{1,30}(?:\.(?:\d\d?|\d{4,30}))?", re.ASCII)  # the same under either decimal mark
 _NUMBER_LIKE = re.compile(r"\W{0,3}\d|#[A-Z/0]+[!?]|\w+ \d+[.,]\d+$")  # 2O.5, #DIV/0!, about 2.5
 _SUMS = ("total", "sum", "average", "mean", "geomean")
+_SUMMARY = re.compile(
+    r"\W*((grand|sub) ?)?(totals?|sum|average|avg|(geo\w*[ -]?)?mean|median|overall)(?![\w-])", re.IGNORECASE
+)
+_RUN_TOGETHER = re.compile(r"\S+ +\d+\.\d[\d. ]*$|.*\S[,;\t|][+-]?\d")  # a row that lacks the table's delimiter
 _TEXT_COLUMN = re.compile(r".*(version|torch|python|cuda|date|name|model|commit|run|tag|variant|notes?)")
 _LONGEST_NUMBER = 64
 
@@ -57,6 +61,9 @@ class SheetLine(NamedTuple):
         if len(text) > 90:
             text = text[:90] + "…"
         return f"line {self.number} “{text}”" if self.number else f"“{text}”"
+
+    def count_numbers(self) -> int:
+        return sum(is_number(split_quantity(cell)[0]) for cell in self.cells)
 
     def looks_like_data(self) -> bool:
         return len(re.findall(r"(?<![\w.])\d+[.,]\d+(?![\w.])", " ".join(self.cells)[:4000])) >= 2
@@ -105,6 +112,16 @@ class Sheet:
         word = next(filter(None, line.cells)).lower()
         cells = zip_longest(self.lines[0].cells, line.cells) if word in _SUMS else ()
         return word == "total" or any(first and not own for first, own in cells)
+
+    def may_be_result(self, line: SheetLine) -> bool:
+        """Whether an unread line of the table could be a result, as against a title, a remark or a total."""
+        texts = list(filter(None, line.cells))
+        if line.is_comment() or any(map(_SUMMARY.match, texts[:2])):
+            return False
+        if line.count_numbers() or (len(texts) == 1 and _RUN_TOGETHER.match(texts[0])):
+            return True
+        starts_with_name = bool(re.fullmatch(r"\S*[^\s:]", line.cells[0]))
+        return starts_with_name and (len(texts) > 1 or line is self.lines[-1])
 
     @cached_property
     def decimal_marks(self) -> set[str]:
@@ -236,10 +253,18 @@ def split(
     return sheets, loose
 
 
-def unread_notice(lines: list[SheetLine], source: str) -> tuple[Notice, ...]:
-    if not lines:
-        return ()
+def unread_notices(results: list[SheetLine], others: list[SheetLine], source: str) -> tuple[Notice, ...]:
+    """For lines that were left out: those that may hold `results`, which block the answer, and the `others`."""
+    notices = []
+    if results:
+        text = f"{source}: {count(len(results), 'line')} cut short or not understood, and left out: {_quoted(results)}."
+        notices.append(Notice("unread_results", f"{text} Mend or delete each, or write the file again."))
+    if others:
+        text = f"{source}: {count(len(others), 'line')} left out, as no result: {_quoted(others)}"
+        notices.append(Notice("unread_lines", text))
+    return tuple(notices)
+
+
+def _quoted(lines: list[SheetLine]) -> str:
     shown = "; ".join(line.quote() for line in lines[:5])
-    if len(lines) > 5:
-        shown += "; …"
-    return (Notice("unread_lines", f"{source}: {count(len(lines), 'line')} not understood, and left out: {shown}"),)
+    return f"{shown}; …" if len(lines) > 5 else shown

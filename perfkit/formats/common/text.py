@@ -26,6 +26,10 @@ class NotResults(Refused):
     """A file is something else. In a folder it is passed over."""
 
 
+class Unreadable(NotResults):
+    """A file gives nothing, and its content does not show whether it should have. In a folder, its name decides."""
+
+
 def load(path: Path) -> str:
     return decode(read_bytes(path))
 
@@ -49,20 +53,27 @@ def _too_large() -> Refused:
     return Refused(f"it is over the limit of {MAX_BYTES >> 20} MB for one file. Split it into a folder of files.")
 
 
+def _not_text() -> Unreadable:
+    return Unreadable("it is not text, or its encoding is damaged. Write it again, as UTF-8.")
+
+
 def decode(data: bytes) -> str:
     """The text, with `\\n` for its line ends and without what copying and terminals add."""
     if data.count(b"\n") > MAX_LINES and data.lstrip()[:1] not in (b"{", b"["):
         raise Refused(f"it has over {MAX_LINES:,} lines, which is the limit. Split it into a folder of files.")
-    text = as_text(data)
+    try:
+        text = as_text(data)
+    except UnicodeError:
+        raise _not_text() from None
     if "\0" in text.rstrip("\0"):
-        raise NotResults("it is not text, or its encoding is damaged. Save it as UTF-8.")
+        raise _not_text()
     text = re.sub(r"\r*\n|\r", "\n", text.rstrip("\0\x1a")) if "\r" in text else text.rstrip("\0\x1a")
     text = text.replace("\ufeff", "").replace("\u200b", "").replace("\xa0", " ").replace("\u2212", "-")
     text = re.sub(r"\x1b\[[\d;]*m", "", text)  # a terminal's colours
     if text.count("```") == 2 and (fence := re.fullmatch(r"```\w*\n(.*\n)```", text.strip(), re.DOTALL)):
         text = fence[1]  # a file copied out of a message
     if not text.strip():
-        raise NotResults("it is empty. Check the job that wrote it.")
+        raise Unreadable("it is empty. Check the job that wrote it.")
     return text
 
 

@@ -130,7 +130,8 @@ def _caption(row: Any) -> str:
 
 def _timing_table(rows: pd.DataFrame, listed: pd.DataFrame, form: str) -> str:
     """`listed` are the latencies among `rows` that the table shows."""
-    ratios = list(frames.ratios(rows, listed).itertuples())
+    as_upstream = listed.assign(verdict=listed.upstream.replace("", "unchanged"))  # it compares any two batch sizes
+    ratios = list(frames.ratios(rows, as_upstream).itertuples())
     if form == "2024":
         lines = [[line.suite, line.model, line.threads, *_figures(line)] for line in ratios]
         return _table(["suite", "name", "thread", *COLUMNS[1:]], lines)
