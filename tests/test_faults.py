@@ -13,10 +13,12 @@ from dataclasses import replace
 
 import pytest
 from conftest import HEADER, as_json, cli, cli_process, command_line, night
+from matplotlib.figure import Figure
 
 import perfkit
+from perfkit import notebook, plots
 from perfkit.formats.writing import FORMATS
-from perfkit.notebook import Page
+from perfkit.reporting.drawing import figure_html
 from perfkit.store import Store
 
 MODELS, NIGHTS = 30, 10
@@ -147,11 +149,20 @@ ODD = [0.0, -1.0, math.nan, math.inf, -math.inf, 1e-320, 1e308]
 
 
 def show_all(result):
-    page = Page(result)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        for name in ("verdict", "regressions", "ratios", "sides", "compile_latency", "samples", "failures", "summary"):
-            getattr(page, name)()
+        notebook.verdict(result)
+        notebook.logs(result)
+        for frame in (result.changes(), result.ratios(), result.failures(), notebook.summary(result)):
+            perfkit.style(frame).to_html()
+        drawn = {
+            plots.changes: result.rows,
+            plots.sides: result.ratios(),
+            plots.compile_latency: result.ratios(),
+            plots.samples: result.samples(),
+        }
+        for plot, frame in drawn.items():
+            figure_html(plot(frame, Figure().subplots()).figure)
         return {format: perfkit.write(result, format) for format in FORMATS if format != "bisection"} | as_json(result)
 
 
@@ -168,7 +179,8 @@ def test_an_odd_value_is_never_a_regression_or_an_improvement(store, value):
 def test_one_row_an_empty_run_and_nothing_in_common(store):
     one = replace(night("one", a=(1, 1)), samples=night(a=(1, 1)).samples[:1])
     assert show_all(perfkit.compare(one, one))["headline"].startswith("No regression")
-    assert "results are missing for 1 of 1 model" in show_all(perfkit.compare(one, night("empty")))["headline"]
+    emptied = show_all(perfkit.compare(one, night("empty")))
+    assert emptied["answer"] == "cannot_tell" and "1 case had a result that the target lacks" in emptied["headline"]
     assert "no timing could be compared" in show_all(perfkit.compare(night(), night()))["headline"]
     with pytest.raises(perfkit.PerfkitError, match="no case in common"):
         perfkit.compare(one, night(b=(1, 1)))

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 def as_if_sure(result):
     """One pair of processes proves no slowdown, and more are slow. So the diagnosis is asked as if it were proven."""
-    return replace(result.diagnosis, row=replace(result.diagnosis.row, verdict="regression"))
+    return replace(result.diagnosis, row=result.diagnosis.row._replace(verdict="regression"))
 
 
 def install(folder, source):

@@ -90,6 +90,11 @@ def test_it_fits_however_long_the_names_are():
     assert 50_000 < len(text.encode()) <= 65_536 and "more rows left out" in text
 
 
+def test_a_model_that_went_missing_is_not_folded_away():
+    page = issue(night(a=(1, 1), gone=(1, 1)), night(a=(1, 1)))
+    assert page[0].text.startswith("Cannot tell") and "Failures and missing results" in page.xpath("h3/text()")
+
+
 def test_a_paired_issue_names_its_sides_by_what_they_are():
     def side(name, seconds, **settings):
         facts = {"software": {"torch": "2.13.0"}, "settings": {"mkldnn": "True"} | settings, "origin": "paired"}
@@ -127,10 +132,10 @@ def test_only_web_addresses_of_the_source_become_links(write):
 def test_a_row_of_zeros_says_nothing_of_eager(write):
     works, zeros = write(f"a/{CSV}", HEADER + "cpu,net,8,2,10,1,1\n"), write(f"b/{CSV}", HEADER + "cpu,net,0,0,0,0,0\n")
     broke, fixed = perfkit.compare(works, zeros), perfkit.compare(zeros, works)
-    assert [finding.text for finding in broke.findings] == [
-        "New failure of 1 case on inductor: net. Cause: unknown (its row in the results is all zeros)."
+    assert list(broke.findings.text) == [
+        "New failure on inductor in 1 case: net. Cause: unknown (its row in the results is all zeros)."
     ]
-    assert [finding.kind for finding in fixed.findings] == ["fixed"]
+    assert list(fixed.findings.kind) == ["fixed"]
     assert broke.ratios()["eager_old"][0] == fixed.ratios()["eager_new"][0] == pytest.approx(0.02)
     eager_fails = write(f"c/{CSV}", HEADER + "cpu,net,0,eager_fail_to_run\n")
     assert rows_of(perfkit.compare(works, eager_fails))["net", "eager", "latency"].verdict == "broke"

@@ -16,6 +16,7 @@ import pytest
 from conftest import PATIENCE, ROOT, cli, night
 from jupyter_client.manager import start_new_kernel
 from lxml import html
+from test_style import with_incomparable_cases
 
 import perfkit
 from perfkit.reporting import notebooks, parameters
@@ -125,9 +126,17 @@ def test_the_notebook_computes_the_published_ratios_and_forgets_them_when_refuse
         assert "example-inductor" in kernel.run(f"!{sys.executable} -m perfkit runs")
 
         cells = kernel.cells()
+        pd.to_pickle(with_incomparable_cases(), space / "notebooks" / "runs.pickle")
+        kernel.run("result = perfkit.compare(*pandas.read_pickle('runs.pickle')); rows = result.rows")
+        kernel.run(next(source for source in cells if "result.wide()" in source))
+        kernel.run("ratios.to_pickle('ratios.pickle')")
+        ratios = pd.read_pickle(space / "notebooks" / "ratios.pickle")
+        pd.testing.assert_frame_equal(ratios.sort_index(), perfkit.compare(*with_incomparable_cases()).ratios())
+        assert list(ratios.dropna(subset=RATIOS, how="all")["model"]) == ["slower"]
+
         start = next(place for place, source in enumerate(cells) if "load_comparison" in source)
         kernel.run("# Parameters\nthreshold = 7\nmine = 1")
-        assert kernel.run(cells[start]).startswith("ERROR perfkit: `threshold` cannot be '7'.")
+        assert kernel.run(cells[start]).startswith("ERROR perfkit: --threshold cannot be '7'.")
         for source in cells[start + 1 :]:
             assert kernel.run(source).startswith("ERROR perfkit: There is nothing to show"), source
         kernel.run("threshold = '50%'")

@@ -54,7 +54,7 @@ def test_a_row_and_a_section_can_be_pointed_at_and_read(browser, report, viewpor
     assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
     assert page.evaluate(SMALLEST_LABEL) >= 9
     assert page.locator(".findings li > span").nth(1).bounding_box()["width"] > 0.7 * viewport["width"]
-    change = page.locator("tr[id^=regressions-] td", has_text="%").first.bounding_box()
+    change = page.locator("tr[id^=regressions-] td", has_text="×").first.bounding_box()
     assert change["x"] + change["width"] <= viewport["width"]
     assert page.locator("nav.contents a").all_inner_texts() == page.locator("h2").all_inner_texts()
     assert page.evaluate("[...document.querySelectorAll('h2, tbody tr')].every(one => one.querySelector('a.here'))")

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfkit
+from perfkit.details import Details
 from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.hidden_values import recall, recorded_env
 from perfkit.privacy import redact, without_folders
@@ -83,7 +84,7 @@ def test_a_run_stored_with_all_its_values_shows_none_of_them(store):
     def released(name, password):
         env = {"DB_PASS": password, "LD_PRELOAD": "/home/me/lib/libjemalloc.so"}
         run = night(name, a=(1, 1 if name == "old" else 2))
-        return replace(run, settings=env, details={"executable": "/home/me/bin/python", "side": {"env": env}})
+        return replace(run, settings=env, details=Details({"executable": "/home/me/bin/python", "side": {"env": env}}))
 
     result = perfkit.compare(released("old", "first-secret"), released("new", "second-secret"))
     text = "".join(perfkit.write(result, format) for format in ("markdown", "table", "inductor"))

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import nbformat
 import pytest
@@ -10,6 +11,8 @@ from conftest import PATIENCE, ROOT, cli, night
 from test_write import HOSTILE
 
 import perfkit
+from perfkit.records import Run, table
+from perfkit.reporting import publishing
 
 
 def papermill(tmp_path, name, *arguments, cwd=ROOT):
@@ -59,6 +62,30 @@ def test_a_notebook_that_fails_leaves_the_old_report_alone(store, write):
     )
     assert done.returncode == 2 and "FileNotFoundError" in done.stderr
     assert (list(old.parent.iterdir()), old.read_text()) == ([old], "the old report")
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "backends", "notebook"),
+    [
+        ("inductor", "inference", ["eager", "inductor"], "regression"),
+        ("plain", "", [""], "regression"),
+        ("inductor", "optimizer", ["eager", "inductor", "jit"], "optimizers"),
+        ("plain", "optimizer", ["eager"], "optimizers"),
+        ("inductor", "inference", ["eager", "jit"], "backends"),
+        ("inductor", "inference", ["inductor", "aot_eager"], "backends"),
+        ("blade", "inference", ["eager", "inductor"], "backends"),
+    ],
+)
+def test_the_content_chooses_the_notebook_unless_an_upstreams_format_does(store, kind, mode, backends, notebook):
+    samples = table({"model": "a", "mode": mode, "backend": one, "metric": "latency", "value": 1.0} for one in backends)
+    run = Run(samples, name="old", kind=kind)
+    assert publishing._suited(perfkit.compare(run, replace(run, name="new"))) == notebook
+
+
+def test_the_writers_of_compare_import_nothing_of_a_reports():
+    heavy = "{'papermill', 'nbformat', 'matplotlib', 'jinja2', 'perfkit.reporting.publishing'}"
+    code = f"import sys; from perfkit.reporting import several_runs, writers; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def look_at(browser, path, scheme):

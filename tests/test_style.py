@@ -2,6 +2,7 @@
 
 import io
 import math
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -14,6 +15,7 @@ from test_write import HOSTILE
 
 import perfkit
 from perfkit import notebook, plots
+from perfkit.records import Run, table
 from perfkit.reporting.drawing import figure_html
 
 
@@ -99,6 +101,65 @@ def test_a_threshold_is_not_rounded_and_a_name_is_not_mathematics(store):
     ax = plots.changes(result.rows, threshold=result.thresholds.latency)
     ax.figure.savefig(io.BytesIO(), format="png")
     assert "2.5% threshold" in ax.get_xlabel() and "threshold 2.5%" in notebook.verdict(result).data
+
+
+def with_incomparable_cases():
+    """Three models take three times as long. One has a new batch size, and one gives wrong outputs."""
+    models = ("slower", "resized", "wrong")
+    old, new = (night(name, **dict.fromkeys(models, (4, time))) for name, time in (("old", 1), ("new", 3)))
+    check = {"suite": "suite", "model": "wrong", "device": "cpu", "backend": "inductor", "metric": "accuracy"}
+    samples = pd.concat([new.samples, table([check | {"status": "fail_accuracy"}])], ignore_index=True)
+    samples.loc[samples["model"] == "resized", "batch_size"] = "3"
+    return old, replace(new, samples=samples)
+
+
+def test_a_case_with_a_new_batch_size_or_wrong_outputs_has_no_change_in_any_table_or_plot(store):
+    old, new = with_incomparable_cases()
+    result, several = perfkit.compare(old, new), perfkit.compare(old, new, replace(new, name="again"))
+    texts = [perfkit.write(one, format) for one in (result, several) for format in ("table", "markdown")]
+    shown = [line for text in texts for line in text.splitlines() if "inductor" in line and "latency (ms)" in line]
+    shown += [" ".join(line) for line in lines(perfkit.style(result.rows.drop(columns="note")))]
+    shown += list(result.rows["model"] + " " + notebook.outcomes(result.rows))
+    assert {line.strip("| ").split()[0] for line in shown if "×3.00" in line} == {"slower"}
+    compiled = result.rows.query("backend == 'inductor'")
+    assert [label.get_text() for label in plots.changes(compiled).get_yticklabels()] == ["slower"]
+    assert [text.get_text() for text in plots.sides(result.ratios()).texts] == ["slower"]
+
+
+def test_several_runs_have_a_column_each_and_the_worst_line_first(store):
+    old, new = with_incomparable_cases()
+    later = night("later", slower=(4, 0.5), resized=(4, 1.5))
+    shown = notebook.side_by_side(perfkit.compare(old, new, later)).query("backend == 'inductor'")
+    columns = ["model", "run_0", "run_1", "run_1_note", "run_2", "run_2_note"]
+    assert shown[columns].replace("\xa0", " ", regex=True).to_numpy().tolist() == [
+        ["slower", "1,000", "3,000", "▲ ×3.00", "500", "▼ ÷2.00"],
+        ["resized", "1,000", "3,000", "≠ incomparable", "1,500", "▲ +50.0%"],
+        ["wrong", "1,000", "fail_accuracy", "✕ broke", "–", "− removed"],
+    ]
+
+
+def test_what_changes_share_is_counted_in_cases_as_the_headline_is(store):
+    def run(adam):
+        steps = [("a", "Adam", adam), ("b", "Adam", adam), ("a", "SGD", 1.0)]
+        return Run(
+            table(
+                {"model": model, "variant": optimizer, "backend": backend, "metric": "latency", "value": time}
+                for model, optimizer, time in steps
+                for backend in ("eager", "inductor")
+            )
+        )
+
+    result = perfkit.compare(run(1.0), run(1.5))
+    assert "2 cases regressed" in result.headline()
+    assert notebook.shared_traits(result).to_numpy().tolist() == [["Adam", "optimizer", "2 of 2", None, "2 of 2"]]
+
+
+def test_a_slowdown_of_microseconds_is_shown_as_any_other(store):
+    result = perfkit.compare(night("old", a=(4e-6, 2e-6)), night("new", a=(4e-6, 6e-6)))
+    (finding,) = html.fromstring(notebook.verdict(result).data).find_class("alarm")
+    assert finding[0].text == "regression" and "×3.00" in finding.text_content()
+    for text in (finding.text_content(), perfkit.write(result, "table"), perfkit.write(result, "markdown")):
+        assert "microsecond" not in text and "µs" not in text
 
 
 def test_format_changes_only_what_it_names_and_keeps_the_unit_of_the_heading(store):

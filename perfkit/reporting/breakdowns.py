@@ -37,22 +37,24 @@ def shared_traits(result: Comparison) -> pd.DataFrame:
     rows = result.frame
     steps = rows[(rows.metric == "latency") & rows.verdict.isin(COMPARED)]
     traits = pd.Series(list(map(_traits, steps.variant, steps.model, steps.backend)), steps.index, object)
-    steps = steps[["implausible"]].assign(changed=steps.verdict.isin(MOVED) | steps.implausible, trait=traits)
-    counts = steps.explode("trait").groupby("trait", sort=False)
-    counts = counts.agg(steps=("changed", "size"), changed=("changed", "sum"), faults=("implausible", "sum"))
-    counts = counts[(counts.changed > 1) & (result.partial | (counts.steps < len(steps)))]
+    has_changed = steps.verdict.isin(MOVED) | steps.implausible
+    cases = steps.case_id
+    cases = pd.DataFrame({"steps": cases, "changed": cases[has_changed], "faults": cases[steps.implausible]})
+    total = cases.nunique()
+    counts = cases.assign(trait=traits).explode("trait").groupby("trait", sort=False).nunique()
+    counts = counts[(counts.changed > 1) & (result.partial | (counts.steps < total.steps))]
     counts = counts.assign(share=counts.changed / counts.steps)
     lines = []
     for trait in counts.sort_values(["share", "changed"], ascending=False).head(MOST_TRAITS).itertuples():
         kind, name = trait.Index
         of_its_steps = "" if result.partial else f"{trait.changed} of {trait.steps}"
-        lines.append([name, kind, f"{trait.changed} of {steps.changed.sum()}", trait.faults or None, of_its_steps])
+        lines.append([name, kind, f"{trait.changed} of {total.changed}", trait.faults or None, of_its_steps])
     return table(
         lines,
         shared="Shared",
         kind="Kind",
         of_changed=Look("Changed cases with this", "{}"),
-        implausible=Look("Of those, changed over 100x", "{:.0f}"),
+        implausible=Look("Of those, changed over 100 times", "{:.0f}"),
         of_all=Look("Cases with this that changed", "{}"),
     )
 

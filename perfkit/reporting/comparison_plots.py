@@ -36,7 +36,7 @@ def changes(
     metric = "latency" if "latency" in set(rows["metric"]) else rows["metric"].iloc[0]
     rows = rows[rows["metric"] == metric]
     credible = rows[["implausible" not in flags for flags in rows["flags"]]]
-    notes = ["Changes of over 100x are left out."] if 0 < len(credible) < len(rows) else []
+    notes = ["Changes of over 100 times are left out."] if 0 < len(credible) < len(rows) else []
     rows = _urgent_first(credible if len(credible) else rows, "ratio")
     every = rows["name"].unique()
     rows = rows[rows["name"].isin(every[:most])]

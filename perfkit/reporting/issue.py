@@ -110,7 +110,9 @@ def _news(result: Comparison) -> list[Section]:
 def _failures_are_news(result: Comparison) -> bool:
     """Whether the answer rests on what failed or went missing."""
     rows = result.frame
-    return result.outage or bool(((rows.verdict == "broke") | (rows.doubt == "missing")).any())
+    if result.answer == "cannot_tell":
+        return bool((rows.doubt == "missing").any())
+    return result.outage or bool((rows.verdict == "broke").any())
 
 
 def _appendix(result: Comparison) -> list[Section]:

@@ -69,7 +69,7 @@ def _in_stated_units(frame: pd.DataFrame, columns: list[Column]) -> Any:
     shown = frame.iloc[:, [column.place for column in columns]].copy()
     for place, column in enumerate(columns):
         if column.scales and pd.api.types.is_numeric_dtype(shown.iloc[:, place]):
-            shown.isetitem(place, shown.iloc[:, place].array * pd.array(column.scales, dtype=float))
+            shown.isetitem(place, shown.iloc[:, place].mul(column.scales).array)
     return shown
 
 
