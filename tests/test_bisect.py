@@ -2,15 +2,18 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import pytest
-from conftest import PATIENCE, cli, running, wait_until
+from conftest import PATIENCE, cli, night, rows_of, running, wait_until
 from evaluation import library
 
 import perfkit
 from perfkit.bisection.builds import Repository
+from perfkit.details import Details
 from perfkit.formats.torchbench_bisection_config import bisection_config
 from perfkit.measuring.plan import Side
+from perfkit.records import Run, table
 
 pytestmark = pytest.mark.measures
 QUICK = {"backends": "eager", "threads": "single", "threshold": "40%", "quiet": True}
@@ -76,7 +79,7 @@ def test_a_search_survives_a_kill_skips_a_broken_build_and_leaves_the_tree_alone
     assert len(built) == len(set(built))
     assert before == {path: path.read_bytes() for path in repository.rglob("*") if path.is_file()}
     issue = write("issue.md", cli("compare", "bisect", "--format", "torchbench").stdout)
-    assert f"Commit {hashes[4][:12]} explains 1 CPU case" in perfkit.compare(issue).findings[0].text
+    assert f"Commit {hashes[4][:12]} explains 1 CPU case that got worse" in perfkit.compare(issue).findings.text[0]
 
 
 @pytest.mark.slow
@@ -97,7 +100,7 @@ def test_a_search_stops_at_its_time_limit_and_the_same_command_goes_on(store, tm
     search = {"repo": tmp_path / "library", "good": hashes[0], "bad": "main", "name": "hunt", **QUICK}
     workload = f"{tmp_path}/library/bench.py:first"
     cut_short = perfkit.bisect(workload, time_limit=0.001, **search)
-    assert "--time-limit" in cut_short.headline() and "culprit" not in [item.kind for item in cut_short.findings]
+    assert "--time-limit" in cut_short.headline() and "culprit" not in set(cut_short.findings.kind)
     assert list(store.glob(".searches/*/*/run.json"))
     assert perfkit.bisect(workload, time_limit=PATIENCE, **search).headline().endswith(f"blames {hashes[2][:12]}.")
     assert list(perfkit.runs()["name"]) == ["hunt-partial", "hunt"]
@@ -122,9 +125,9 @@ def test_builds_come_first_then_their_commits_and_wrong_outputs_are_followed(sto
         builds.append(f"nightly{place}#{hashes[place]}")
     options = QUICK | {"backends": "aot_eager", "metric": "accuracy", "processes": 1}
     result = perfkit.bisect(f"{repository}/bench.py:first", builds=builds, repo=repository, **options)
-    (answer,) = result.target.details["search"]["answers"]
+    (answer,) = result.target.details.stored["search"]["answers"]
     assert (answer["kind"], answer["right"]["commit"], answer["new"]) == ("culprit", hashes[4], "fail_accuracy")
-    assert {step["among"] for step in result.target.details["search"]["steps"]} == {"builds", "commits"}
+    assert {step["among"] for step in result.target.details.stored["search"]["steps"]} == {"builds", "commits"}
 
 
 @pytest.mark.slow
@@ -148,9 +151,69 @@ def test_a_search_starts_from_a_comparison_and_follows_graph_breaks(store, tmp_p
         runs="night", repo=repository, good=hashes[0], bad="main", metric="graph_breaks", processes=1, quiet=True
     )
     assert (
-        f"Commit {hashes[1][:12]} (Release 0.1) did it" in result.findings[0].text
-        and "0 → 1" in result.findings[0].text
+        f"Commit {hashes[1][:12]} (Release 0.1) did it" in result.findings.text[0]
+        and "0 → 1" in result.findings.text[0]
     )
+
+
+@pytest.mark.slow
+def test_a_search_follows_a_gain_whose_outputs_differ(store, tmp_path, write):
+    repository = write(
+        "library/bench.py", "import torch, lib\ndef model():\n    return lib.f, (torch.ones(300, 300),)\n"
+    ).parent
+    library.git(repository, "init", "--quiet", "--initial-branch=main")
+    for number, body in enumerate(["x @ x", "x * x", "x * x"]):
+        write("library/lib.py", f"def f(x):  # {number}\n    return {body}\n")
+        library.git(repository, "add", ".")
+        library.git(repository, "commit", "--quiet", "--message", f"Release {number}")
+    ends = {"repo": repository, "good": "main~2", "bad": "main", "direction": "decrease"}
+    result = perfkit.bisect(f"{repository}/bench.py:model", **ends, **QUICK)
+    assert rows_of(result)["model", "eager", "latency"].verdict == "incomparable"
+    assert result.findings.kind[0] == "culprit" and "(Release 1) did it" in result.findings.text[0]
+    again = cli(
+        "bisect",
+        "--from",
+        "latest",
+        "--repo",
+        repository,
+        "--direction",
+        "decrease",
+        "--good",
+        "main~2",
+        "--bad",
+        "main",
+        "--dry-run",
+    )
+    assert again.returncode == 0, again.stderr
+
+
+def test_the_findings_of_a_published_bisection_add_up_to_its_headline(shared, store):
+    result = perfkit.compare(shared / "reports" / "pasted" / "v2-2456.txt")
+    assert "7 cases regressed" in result.headline() and "bisection_contradicts" in dict(result.warnings)
+    assert list(result.findings.kind) == ["bisection_contradicts", "unexplained"] and result.findings.rows[0] == 1
+    assert "6 cases that got worse and 4 that got better" in result.findings.text[1]
+
+
+def test_a_culprit_counts_worse_and_better_cases_apart(store):
+    def run(seconds, **more):
+        rows = ({"model": name, "label": name, "metric": "latency", "value": seconds[name]} for name in seconds)
+        return Run(table(rows), **more)
+
+    old, new = {"a": 1.0, "b": 1.0, "c": 1.0}, {"a": 2.0, "b": 4.0, "c": 0.1}
+    pair = {"commit1": "abc", "commit2": "def", "commit1_digest": old, "commit2_digest": new | {"b": 2.0}}
+    result = perfkit.compare(run(old), run(new, details=Details({"bisection": {"result": [pair]}})))
+    assert "2 cases regressed" in result.headline() and result.headline().endswith("commit def for 2 cases.")
+    assert result.findings.text[0].startswith(
+        "Commit def explains 2 cases that got worse and 1 that got better. "
+        "The change at that commit is 50 to 100% of the whole: b "
+    )
+
+
+def test_what_no_commit_explains_is_counted_apart_too(store):
+    old, new = night("old", a=(1, 1), b=(1, 1), c=(1, 1)), night("new", a=(1, 2), b=(1, 3), c=(1, 0.1))
+    result = perfkit.compare(old, replace(new, details=Details({"bisection": {"result": []}})))
+    assert "2 cases regressed" in result.headline()
+    assert result.findings.text[0].startswith("No commit is known for 2 cases that got worse and 1 that got better: b ")
 
 
 @pytest.mark.parametrize(

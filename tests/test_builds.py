@@ -16,7 +16,7 @@ def news(comparison):
     """The findings, but for those that noise can cause."""
     about_status = {"backend_unavailable", "outage", "broke", "fixed", "still_failing"}
     about_coverage = {"added", "added_failing", "removed", "metrics_changed"}
-    return [finding for finding in comparison.findings if finding.kind in about_status | about_coverage]
+    return [finding for finding in comparison.findings.itertuples() if finding.kind in about_status | about_coverage]
 
 
 def synthetic(metric, outcome):
@@ -45,8 +45,10 @@ def test_what_a_build_lacks_is_one_finding(store, metric, old, new, where):
 
 
 def test_a_baseline_that_lacks_a_backend_does_not_hide_its_failure_in_the_target(store):
-    (finding,) = news(perfkit.compare(synthetic("latency", LACKING), synthetic("latency", {"status": "crash"})))
-    assert finding.kind == "still_failing" and "The cause changed" in finding.text
+    result = perfkit.compare(synthetic("latency", LACKING), synthetic("latency", {"status": "crash"}))
+    (finding,) = news(result)
+    assert finding.kind == "still_failing" and "Cause: crash." in finding.text
+    assert rows_of(result)["a", "inductor", "latency"].cause_changed
 
 
 def skip_if_torch_has_jit():
@@ -82,11 +84,17 @@ def test_ab_of_two_builds_reports_the_backend_that_went(store, old_python):
     result = perfkit.ab(MODELS, backends="eager,jit", baseline_python=old_python, **ONCE | {"processes": 2})
     assert result.baseline.software["torch"] != result.target.software["torch"]
     rows = rows_of(result)
-    assert len(rows["mlp", "eager", "latency"].pairs) == 2
+    assert rows["mlp", "eager", "latency"].pairs == 2 and not result.frame.outputs_differ.any()
     assert rows["mlp", "jit", "latency"].verdict == "broke"
     (finding,) = news(result)
     assert finding.text.startswith("jit did not run in 2 cases of the target")
     assert finding.text.endswith("It worked in the baseline.")
+
+
+def test_two_builds_have_their_outputs_compared(store, old_python):
+    stmt = "torch.ones(4) * torch.__version__.startswith('2.7')"
+    result = perfkit.ab(stmt=stmt, baseline_python=old_python, processes=1, quiet=True)
+    assert set(result.frame.doubt) == {"outputs_differ"} and "is off by" in dict(result.warnings)["outputs_differ"]
 
 
 # A workload that takes from the real build what older ones lack.

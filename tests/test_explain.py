@@ -3,17 +3,17 @@
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, as_json, night
+from conftest import ROOT, as_json, rows_of
 
 import perfkit
 from perfkit.diagnosis import kernels
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.kernel_structure import Structure, structural_changes
 from perfkit.diagnosis.switches import Attempt, OptionSearch, to_try
+from perfkit.records import Run, table
 from perfkit.reporting.publishing import trace_files
 
 BLOCK = f"{ROOT}/tests/evaluation/faults.py:block"
@@ -44,11 +44,17 @@ def kernel(name, size, body="auto tmp1 = std::max(tmp0, 0);"):
     return f"{name} = async_compile.cpp_pybinding(['float*'], r'''\n#include \"/tmp/{name}/prefix.h\"\n{loop}\nauto tmp0 = in_ptr0[x0];\n{body}\nout_ptr0[x0] = tmp1;\n''')\n"
 
 
-def diagnosis(old, new, metric="latency"):
-    """From synthetic inspections, for a comparison in which `metric` doubled."""
-    result = perfkit.compare(night("old", m=(1, 1)), night("new", m=(1, 2 if metric == "latency" else 1)))
-    row = result.results[1]
-    result.by_key[row.key._replace(metric=metric)] = replace(row, verdict="regression", change=1.0)
+def diagnosis(old, new, metric="latency", factor=2):
+    """From synthetic inspections, for a comparison in which `metric` grew by `factor`."""
+
+    def run(values):
+        return Run(
+            table({"model": "m", "backend": "inductor", "metric": name, "value": values[name]} for name in values)
+        )
+
+    before = {"latency": 1.0, "compile_latency": 1.0}
+    result = perfkit.compare(run(before), run(before | {metric: factor}))
+    row = rows_of(result)["m", "inductor", "latency"]
     return Diagnosis(result, row, *({"outside": 0.1, "operators": {}} | side for side in (old, new)))
 
 
@@ -92,6 +98,19 @@ def test_a_harmless_fallback_or_break_is_not_blamed_for_a_copy(store):
 def test_compile_time_is_divided_by_phase(store):
     old, new = ({"phases": {"Dynamo tracing": 1, "kernel compilation": s}, "compile_seconds": 1.5 + s} for s in (2, 6))
     assert "100% of that is in kernel compilation" in diagnosis(old, new, "compile_latency").conclusion.text
+
+
+@pytest.mark.parametrize(
+    ("metric", "factor", "words"),
+    [
+        ("latency", 1.72, "72.0% slower."),
+        ("latency", 3.279, "3.28 times slower."),
+        ("latency", 12.6, "12.6 times slower."),
+        ("compile_latency", 3.279, "3.28 times slower to compile."),
+    ],
+)
+def test_a_conclusion_gives_the_change_as_a_headline_does(store, metric, factor, words):
+    assert diagnosis({}, {}, metric, factor).conclusion.text.startswith(f"m on inductor is {words}")
 
 
 def test_more_than_one_case_is_refused(store):

@@ -10,6 +10,7 @@ import torch
 from conftest import values
 
 import perfkit
+from perfkit.comparison import frames
 from perfkit.diagnosis import kernels
 from perfkit.worker import gpu
 from perfkit.worker.profilers import device_times
@@ -54,8 +55,8 @@ def test_an_error_that_poisons_a_process_costs_only_its_own_backend(store, write
 @pytest.mark.measures
 def test_a_side_is_not_blamed_for_the_memory_that_the_other_holds(store, write):
     result = perfkit.ab(f"{write('planted.py', WORKLOADS)}:large", backends="eager", **ONCE)
-    (row,) = result.timed()
-    assert row.old and row.new and "one_at_a_time" in dict(result.warnings)
+    (row,) = frames.timed(result.frame).itertuples()
+    assert row.old > 0 and row.new > 0 and "one_at_a_time" in dict(result.warnings)
 
 
 def test_a_gpu_is_named_by_its_number(store):

@@ -102,8 +102,8 @@ def test_backends_fail_alone_and_wrong_outputs_are_a_failure(store):
     assert found["small", "wrong", "rmse"] == pytest.approx(1, abs=1e-3)
     assert found["small", "eager", "rmse"] < 1e-5
     result = perfkit.compare(run, run)
-    assert {row.verdict for row in result.results if row.backend == "wrong"} == {"still_failing"}
-    assert sum("no_such" in finding.text for finding in result.findings) == 1
+    assert set(result.frame.verdict[result.frame.backend == "wrong"]) == {"still_failing"}
+    assert result.findings.text.str.contains("no_such").sum() == 1
 
 
 def test_torchscript_runs_on_a_build_that_has_it(store, old_python):
@@ -212,7 +212,7 @@ def test_real_suites_by_name_and_a_repro_command_that_runs(store, write):
     assert timed.loc["toy", "batch_size"] == "5"
     case = next(case for case in run.cases() if case.model == "toy")
     result = perfkit.compare(run, run)
-    script = repro_commands(result, [row for row in result.results if row.case == case])
+    script = repro_commands(result, result.frame[result.frame.model == "toy"])
     assert "git clone https://github.com/pytorch/benchmark" in script
     checkout.rename("benchmark")
     done = cli(*shlex.split(script[-1])[1:], "--processes", 1, "--name", "again")

@@ -18,6 +18,7 @@ import torch
 from conftest import cli, new_cache
 
 import perfkit
+from perfkit.details import Details
 from perfkit.measuring import cache, interpreters
 from perfkit.measuring.replay import Replay
 from perfkit.records import Run, table
@@ -159,6 +160,8 @@ def test_the_cache_drops_what_was_used_least_recently(tmp_path, monkeypatch, wri
 )
 def test_a_run_is_replayed_on_its_own_torch_where_that_is_no_longer_installed(executable, recorded, replayed):
     run = Run(
-        table([]), software={"torch": "2.1.0+cu121"}, details={"executable": executable, "side": {"python": recorded}}
+        table([]),
+        software={"torch": "2.1.0+cu121"},
+        details=Details({"executable": executable, "side": {"python": recorded}}),
     )
     assert Replay(run).side([], None, {}, "", "--baseline-python").python == replayed

@@ -8,6 +8,7 @@ import threading
 import nbformat
 import papermill
 import pytest
+import torch
 from conftest import PATIENCE, cli, rows_of, values
 from test_repro import commands_of, dry_run
 
@@ -29,6 +30,11 @@ def b():
 def scaled():
     model, inputs = a()
     return (lambda x: -5 * model(x)), inputs
+
+def only_nan():
+    _, inputs = a()
+    nan = torch.full((8, 64), torch.nan)
+    return (lambda x: nan), inputs
 
 def training():
     model, (x,) = a()
@@ -87,7 +93,7 @@ def v(store, write):
 
 
 def latency(result):
-    (row,) = (row for row in result.results if row.metric == "latency")
+    (row,) = result.frame.query("metric == 'latency'").itertuples()
     return row
 
 
@@ -106,7 +112,7 @@ def test_a_statement_compiles_with_torch_compiles_and_dynamos_options(store):
     )
     options = {"options": ["dynamo.specialize_float=True"], "target_options": ["fullgraph=True"]}
     result = perfkit.ab(stmt="f(torch.ones(2))", setup=setup, backends="aot_eager", **options, **ONCE)
-    assert latency(result).verdict == "broke" and "Unsupported" in latency(result).after.reason
+    assert latency(result).verdict == "broke" and "Unsupported" in latency(result).new_reason
 
 
 @pytest.mark.slow
@@ -130,6 +136,61 @@ def test_the_same_sides_say_so_first(v):
 def test_other_results_from_the_same_inputs_and_weights_are_told(v):
     result = perfkit.ab(baseline="v.py:a", target="v.py:scaled", backends="eager", threads="single", **ONCE)
     assert "different results from the same inputs and weights" in dict(result.warnings)["outputs_differ"]
+    assert latency(result).doubt == "outputs_differ"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sides",
+    [
+        ["--baseline-stmt", "x @ x", "--target-stmt", "x * x", "--setup", "x = torch.randn(300, 300)"],
+        ["--baseline", "v.py:b", "--target", "v.py:only_nan", "--backends", "eager", "--threads", "single"],
+    ],
+)
+def test_a_target_that_is_faster_by_computing_something_else_does_not_pass(v, sides):
+    done = cli("ab", *sides, "--threshold", "50%", "--gate")
+    result = perfkit.compare("latest")
+    row = latency(result)
+    assert (row.verdict, row.outputs_differ, result.answer) == ("incomparable", True, "cannot_tell")
+    assert row.high < 0 and done.returncode == 3 and "gave different results" in " ".join(done.stdout.split())
+
+
+def test_two_functions_have_their_outputs_compared(store):
+    result = perfkit.ab(baseline=lambda x: x @ x, target=lambda x: x * x, inputs=(torch.ones(4, 4),), **ONCE)
+    assert latency(result).outputs_differ and result.answer == "cannot_tell"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("baseline", "target", "differ"),
+    [
+        ("x.mul_(2)", "x *= 2", False),
+        ("x + 1", "x.add_(1)", False),
+        ("x + 1", "x.add_(2)", True),
+        ("y = x.sum(); x.add_(1); y", "x.sum()", True),  # the first calls agree, but the target does less
+        (
+            "torch.rand(9) + random.random() + numpy.random.rand() + x",
+            "x + (torch.rand(9) + random.random() + numpy.random.rand())",
+            False,
+        ),
+    ],
+)
+def test_work_in_place_and_random_numbers_are_no_difference(store, baseline, target, differ):
+    setup = "import numpy, random; x = torch.randn(9)"
+    result = perfkit.ab(baseline_stmt=baseline, target_stmt=target, setup=setup, **ONCE)
+    assert latency(result).outputs_differ == differ and ("outputs_differ" in dict(result.warnings)) == differ
+
+
+@pytest.mark.slow
+def test_the_same_code_on_the_same_build_is_not_in_doubt_whatever_it_returns(store):
+    assert not latency(perfkit.ab(stmt="list(os.urandom(16))", setup="import os", **ONCE)).outputs_differ
+
+
+@pytest.mark.slow
+def test_outputs_that_cannot_be_compared_are_not_said_to_differ(store):
+    setup = "class Own(torch.Tensor): pass\nx = torch.ones(4).as_subclass(Own)"
+    result = perfkit.ab(baseline_stmt="x + x", target_stmt="2 * x", setup=setup, **ONCE)
+    assert list(dict(result.warnings)) == ["outputs_unchecked"] and not latency(result).outputs_differ
 
 
 @pytest.mark.slow
@@ -171,13 +232,13 @@ def test_confirm_gives_each_run_its_own_set_up(store):
             stmt="for _ in range(turns): x.sin()", setup=f"x = torch.ones(999); turns = {turns}", name=name, **ONCE
         )
     assert "the code of" in dict(perfkit.compare("old", "new").warnings)["environment_changed"]
-    assert "confirmed" in latency(perfkit.confirm("old", "new", threshold="50%", quiet=True)).flags
+    assert latency(perfkit.confirm("old", "new", threshold="50%", quiet=True)).confirmed
 
 
 @pytest.mark.slow
 def test_a_reset_reaches_the_inputs_and_lazy_weights_are_no_fault(v):
     result = perfkit.ab("v.py:cache_as_input", "v.py:lazy", backends="eager", threads="single", **ONCE)
-    assert {row.level.status for row in result.results} == {"ok"}
+    assert set(result.frame.new_status) == {"ok"}
 
 
 @pytest.mark.slow

@@ -8,7 +8,10 @@ import pytest
 from conftest import PATIENCE, WORKLOADS, cli, rows_of
 
 import perfkit
+from perfkit.comparison.headline import SETTLE
 from perfkit.comparison.paired_stats import Forecast
+from perfkit.comparison.pairs import rounds_of
+from perfkit.details import Details
 from perfkit.measuring import cores
 from perfkit.measuring.replay import Replay
 from perfkit.measuring.trial import Trial
@@ -101,8 +104,9 @@ def test_extending_adds_pairs_to_the_open_rows_and_keeps_the_old_ones(store, wri
     assert cli("ab", "--extend", "first", *secret, "--budget", PATIENCE, "--gate").returncode == 1
     longer = perfkit.compare("first-extended")
     row = rows_of(longer)["scaled", "eager", "latency"]
-    assert row.verdict == "regression" and len(row.pairs) >= 3 and longer.thresholds.latency == 0.5
-    assert row.pairs[0] == rows_of(first)["scaled", "eager", "latency"].pairs[0]
+    assert row.verdict == "regression" and row.pairs >= 3 and longer.thresholds.latency == 0.5
+    earlier, later = (rounds_of(one.baseline.samples, one.target.samples) for one in (first, longer))
+    assert sorted(later.effect[later.process == 0]) == sorted(earlier.effect)
     assert perfkit.load("first").fingerprint() == first.target.fingerprint()
     side = first.target.details.measurement.side
     inherited = {name: os.environ[name] for name in RECORDED if name in os.environ}  # a replay sets these outright
@@ -112,6 +116,44 @@ def test_extending_adds_pairs_to_the_open_rows_and_keeps_the_old_ones(store, wri
     assert list(perfkit.runs()["name"]) == ["first", "first-extended"]
     workload.write_text(workload.read_text() + "# edited")
     assert "load.py was" in cli("ab", "--extend", "first", *secret).stderr
+
+
+def with_latencies(run, name, seconds):
+    """A stored run with made-up latencies. `seconds` gives each one from its model and process."""
+    samples = run.samples.query("metric == 'latency'")
+    samples = samples.assign(value=list(map(seconds, samples.model, samples.process)))
+    return replace(run, name=name, samples=samples, created="")
+
+
+@pytest.mark.slow
+def test_the_command_that_a_headline_offers_measures_the_rows_that_more_pairs_can_settle(store):
+    names = [f"{WORKLOADS}:{name}" for name in ("tiny", "small")]
+    real = perfkit.ab(names, processes=3, **EAGER).target
+    times = {"tiny": [1.0, 1.0001, 0.9999], "small": [1.06, 1.08, 1.11]}
+    baseline = with_latencies(real.baseline, "old", lambda model, process: 1.0)
+    target = with_latencies(real, "open", lambda model, process: times[model][process])
+    Store().save(replace(target, baseline=baseline))
+    result = perfkit.compare("open")
+    assert list(result.frame.query("doubt != '' and pairs_needed > 0").model) == ["small"]
+    command = result.headline().partition(SETTLE)[2].split()
+    assert command == ["perfkit", "ab", "--extend", "open"]
+    assert cli(*command[1:], "--processes", 1).returncode == 0
+    pairs = perfkit.compare("open-extended").frame.query("metric == 'latency'").set_index("model").pairs
+    assert pairs.to_dict() == {"tiny": 3, "small": 4}
+
+
+@pytest.mark.slow
+def test_confirm_measures_the_rows_whose_doubt_is_a_common_shift(store, write, monkeypatch):
+    factory = "def m{}():\n    return torch.sin, (torch.ones(8),)\n"
+    file = write("five.py", "import torch\n" + "".join(map(factory.format, range(5))))
+    real = perfkit.run([f"{file}:m{number}" for number in range(5)], processes=1, **EAGER)
+    Store().save(with_latencies(real, "old", lambda model, process: 1.0))
+    Store().save(with_latencies(real, "new", lambda model, process: 1.07))
+    result = perfkit.compare("old", "new")
+    assert set(result.frame.doubt) == {"common_shift"} and result.headline().endswith("perfkit confirm old new")
+    monkeypatch.setattr("perfkit.measuring.confirming.MOST_PAIRS", 2)
+    rows = perfkit.confirm("old", "new", quiet=True).frame
+    assert list(rows.evidence) == ["paired"] * 5 and set(rows.pairs) == {2}
 
 
 def test_a_run_that_lacks_a_shard_is_not_extended(store):
@@ -144,7 +186,7 @@ def night(day, serial, latency=1.0, compiling=1.0):
     recorded = {} if serial else {"compile_threads": "4", "remote_caches": "off"}
     date = f"2026-01-{day:02}"
     run = Run(table(rows), f"cpu-{date}", origin="measured", date=date, machine={"cores": "4"})
-    details = {"executable": os.devnull, "job": "cpu"}
+    details = Details({"executable": os.devnull, "job": "cpu"})
     return Store().save(replace(run, settings={"OMP_PROC_BIND": "close"} | recorded, details=details))
 
 
@@ -165,7 +207,7 @@ def test_compile_latencies_from_one_thread_and_from_all_form_no_step(store):
         night(day, serial=day <= 10, latency=1.0 if day <= 10 else 1.3)
     assert list(perfkit.history().changes["metric"]) == ["latency"]
     across = perfkit.compare("cpu-2026-01-10", "cpu-2026-01-11")
-    assert {row.metric: row.verdict for row in across.results} == {
+    assert {row.metric: row.verdict for row in across.frame.itertuples()} == {
         "latency": "regression",
         "compile_latency": "incomparable",
     }

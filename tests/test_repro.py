@@ -16,6 +16,7 @@ from evaluation.library import git
 from test_write import HOSTILE
 
 import perfkit
+from perfkit.case import cases_in
 from perfkit.comparison.build_names import main_commit, nightly_date
 from perfkit.comparison.headline import SETTLE
 from perfkit.measuring import startup
@@ -83,7 +84,7 @@ def test_every_command_that_the_shared_reports_print_can_run(shared, store, writ
     triton = sorted((shared / "samples" / "dynamo-performance").glob("triton-ci-*"))
     results += [perfkit.compare(*triton), perfkit.compare(*triton[::-1])]
     for model in {
-        row.case.model for result in results for row in result.results if row.case.suite in ("", "torchbench")
+        case.model for result in results for case in cases_in(result.frame) if case.suite in ("", "torchbench")
     }:
         write(f"benchmark/torchbenchmark/models/{model}/__init__.py", "")
     verbs = []
@@ -125,12 +126,16 @@ def test_a_recent_nightly_is_installed_and_an_old_one_is_asked_for(store, write)
 def test_a_changed_batch_size_gets_the_command_for_one_size(store, write):
     result = perfkit.compare(nightly(write, 20250810, "bert", 1, size=1), nightly(write, 20250811, "bert", 3, size=4))
     ((verb, *arguments),) = commands_of(*result.commands().values())
-    assert verb == "ab" and arguments[arguments.index("--batch-size") + 1] == "4" and "one size" in result.headline()
+    assert (
+        verb == "ab"
+        and arguments[arguments.index("--batch-size") + 1] == "4"
+        and "the same batch size" in result.headline()
+    )
 
 
 def test_the_script_is_for_the_row_that_the_headline_names_or_else_for_one_that_is_gone(shared):
     result = perfkit.compare(shared / "inputs" / "outside" / "regression-20260402000000.yaml")
-    assert "resnet50, eager slower" in result.headline() and "eager" in next(iter(result.commands()))
+    assert "resnet50 on eager, 50.0% slower" in result.headline() and "eager" in next(iter(result.commands()))
     assert "alexnet" in next(iter(result.where(model="alexnet").commands()))
 
 

@@ -40,7 +40,7 @@ def files(folder):
 
 
 def change(result):
-    return next(row.change for row in result.results if row.metric == "latency")
+    return result.frame.query("metric == 'latency'").change.iloc[0]
 
 
 @pytest.mark.slow
@@ -64,6 +64,16 @@ def test_two_named_revisions_are_built_and_compared_as_they_are(repo):
     revisions = {"baseline_rev": "main", "target_rev": "feature", "build": "cp mylib.py built.py"}
     result = perfkit.ab(stmt="work(x)", setup=setup, **revisions, processes=1, quiet=True)
     assert change(result) < -0.9 and result.baseline.name.startswith("main at ") and result.warnings == []
+
+
+@pytest.mark.slow
+def test_a_revision_that_is_faster_by_returning_something_else_does_not_pass(repo, write):
+    write("repo/mylib.py", "def work(x):\n    return x\n")
+    git(repo, "commit", "--quiet", "--all", "--message", "Skip the work")
+    revisions = ["--baseline-rev", "main", "--target-rev", "feature"]
+    done = cli("ab", "bench.py:model", *revisions, "--threshold", "50%", "--gate", *EAGER)
+    assert done.returncode == 3 and "gave different results" in " ".join(done.stdout.split())
+    assert list(perfkit.compare("latest").frame.query("metric == 'latency'").verdict) == ["incomparable"]
 
 
 @pytest.mark.slow

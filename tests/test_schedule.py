@@ -1,13 +1,16 @@
 """Which cases get another pair, and how many rounds a pair takes."""
 
-from perfkit.case import Case, Key
+import math
+
+import pandas as pd
+
+from perfkit.case import Case
 from perfkit.comparison.paired_stats import Forecast, Pair
-from perfkit.comparison.results import Row
 from perfkit.details import Recipe
 from perfkit.measuring import rounds
 from perfkit.measuring.journal import TrialRecord
 from perfkit.measuring.plan import Plan, Side
-from perfkit.measuring.schedule import OpenRow, trials_of_pass
+from perfkit.measuring.schedule import trials_of_pass
 
 BACKENDS = {"eager": "eager", "inductor": "inductor"}
 
@@ -26,12 +29,17 @@ def records(*pairs, seconds=10.0, inherited=False, rows=()):
 
 
 def open_row(index, have, needs, suspect=False, backend="eager", metric="latency"):
-    key = Key(Case(model=f"m{index}"), backend, metric)
-    return OpenRow(Row(key, None, None, pairs=[0.0] * have, forecast=Forecast(needs, 0.02)), suspect)
+    row = Case(model=f"m{index}")._asdict() | {"backend": backend, "metric": metric}
+    row |= {"pairs": have, "pairs_needed": needs or math.nan, "pair_spread": 0.02, "disputed": False}
+    return row | {"harm": 0.1 if suspect else 0.0, "limit": 0.03}
+
+
+def next_pass(plan, records, open_rows):
+    return trials_of_pass(plan, records, None if open_rows is None else pd.DataFrame(open_rows))
 
 
 def chosen(*arguments):
-    return [trial.recipe for trial in trials_of_pass(*arguments)]
+    return [trial.recipe for trial in next_pass(*arguments)]
 
 
 def test_every_case_gets_three_pairs_whatever_they_cost():
@@ -66,10 +74,10 @@ def test_a_regression_is_never_left_one_pair_short():
 
 def test_a_further_pair_has_only_the_open_backends_and_compiles_cold_only_if_that_is_open():
     cold = [{"backend": "inductor", "metric": "compile_latency"}]
-    (trial,) = trials_of_pass(plan(1, 500, compiles=6), records(3, rows=cold), [open_row(0, 3, 5)])
+    (trial,) = next_pass(plan(1, 500, compiles=6), records(3, rows=cold), [open_row(0, 3, 5)])
     assert (trial.backends, trial.cold, trial.forecasts) == (["eager"], False, {"eager": Forecast(5, 0.02)})
     compiling = [open_row(0, 3, 5, backend="inductor", metric="compile_latency")]
-    (trial,) = trials_of_pass(plan(1, 500, compiles=6), records(3, rows=cold), compiling)
+    (trial,) = next_pass(plan(1, 500, compiles=6), records(3, rows=cold), compiling)
     assert (trial.backends, trial.cold) == (["inductor"], True)
     assert chosen(plan(1, 500, compiles=3), records(3, rows=cold), compiling) == []
 

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from perfkit.bisection import algorithm as searching
+from perfkit.comparison import frames
 from perfkit.comparison.comparing import compare_runs
 from perfkit.records import Run, table
 
@@ -40,7 +41,7 @@ class Machine:
         for pairs in PAIRS[: 3 + 2 * attempt] if rules else [24]:
             old, new = (Run(table(self.side(place, models, pairs)), origin="paired") for place in (left, right))
             result = compare_runs(old, Run(new.samples, origin="paired", baseline=old))
-            if all(settled(result.by_key.get(key)) for key, settled in rules.items()):
+            if all(settled(searching.rows_by_key(result.frame).get(key)) for key, settled in rules.items()):
                 break
         return result
 
@@ -49,9 +50,8 @@ class Machine:
             self.measure(0, 63, "ends", 0, {}),
             searching.Search(self.measure, lambda at: at not in unbuildable),
         )
-        search.run(
-            63, [searching.TrackedTest.of(row, ends) for row in ends.having("regression", "improvement", "broke")]
-        )
+        signals = searching.rows_by_key(frames.having(ends.frame, "regression", "improvement", "broke"))
+        search.run(63, [searching.TrackedTest.of(key, row) for key, row in signals.items()])
         self.shares = [answer.share for answer in search.answers]
         return sorted((a.key.case.model, a.kind, a.left, a.right) for a in search.answers)
 

@@ -30,9 +30,8 @@ def test_shards_merge_and_a_lost_one_shows_until_it_is_resumed(store, tmp_path):
         set(whole.samples["machine"]) == {socket.gethostname()} and whole.samples["hardware"].str.contains("core").all()
     )
     lacking = perfkit.compare("night", "night.with-2-of-3")
-    assert {(row.case.model, row.note) for row in lacking.having("removed") if row.metric == "latency"} == {
-        ("mlp", "shard 2 of 3 is missing")
-    }
+    removed = lacking.frame.query("verdict == 'removed' and metric == 'latency'")
+    assert {(row.model, row.note) for row in removed.itertuples()} == {("mlp", "shard 2 of 3 is missing")}
 
 
 @pytest.mark.parametrize(
@@ -118,5 +117,5 @@ def test_slurm_keeps_pairs_together_and_resume_fills_a_lost_job(store, slurm, wr
     run = perfkit.load("far")
     for side in (run, run.baseline):
         assert len(side.cases()) == 2 and set(side.samples["machine"]) == {socket.gethostname()}
-    assert {row.evidence for row in perfkit.compare("far").results} == {"paired"}
+    assert set(perfkit.compare("far").frame.evidence) == {"paired"}
     assert "Check the --slurm options" in cli(*command, "--name", "no", "--slurm", "partition=absent").stderr

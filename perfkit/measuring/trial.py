@@ -79,16 +79,18 @@ class Trial:
     def _measure(
         self, cold: bool, first: bool, overhead: float, forecasts: Mapping[str, Forecast]
     ) -> list[list[SampleRow]]:
+        # What the same code returns on the same build may vary, as `torch.empty` does, but that is no doubt of a time.
+        comparing = first and self.workers[0].side != self.workers[-1].side
         while True:
             self.rows = {worker: [] for worker in self.workers}
             try:
-                self._load(comparing=first and len(self.workers) == 2)
+                self._load(comparing=comparing)
                 opening = self._compile(cold)
                 steady = self._warm_up()
                 self._sample(steady, self.seconds() + overhead, forecasts)
                 self._finish(opening, cold, first)
                 self._note_doubts()
-                if first:
+                if comparing:
                     self._compare_outputs()
                 if first and set(self.recipe.backends) - {EAGER, AS_IS}:
                     self._check_accuracy()
@@ -377,17 +379,18 @@ class Trial:
                 continue
             baseline, target = self.workers
             path = target.scratch / "outputs.pt"
+            label = "outputs_differ"
             try:
                 baseline.call("save_outputs", backend=reference, path=str(path))
                 text = target.call("compare_outputs", backend=reference, path=str(path))
             except Failure as failure:
-                text = f"the two sides' results could not be compared ({failure.reason})"
+                label, text = "outputs_unchecked", f"the two sides' results could not be compared ({failure.reason})"
             finally:
                 path.unlink(missing_ok=True)
                 for worker in self.workers:
                     worker.suspend()
             if text:
-                self._add(target, backend, DOUBT, 1.0, label="outputs_differ", reason=text)
+                self._add(target, backend, DOUBT, 1.0, label=label, reason=text)
             if not (baseline.child and target.child):
                 return
 

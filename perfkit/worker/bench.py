@@ -61,7 +61,9 @@ class Runner:
     steps: int = 0  # that those blocks have made
     recompiles: int = 0
     seconds: float = 0.0  # one steady step
-    results: Any = None
+    results: Any = None  # of its second call
+    first_results: Any = None  # only where the two sides are compared
+    is_in_place: bool = False  # it returns one of its inputs or weights
     recording_bytes: int = 0  # the GPU memory that its second call took
     # Of the blocks that were timed on the wall clock:
     busy: float = 0.0  # the largest share of any one that its thread spent on the CPU
@@ -130,7 +132,8 @@ class Bench:
             inspection.forget()
             inspection.start_trace_log(Path(cache, TRACE_LOGS))
         subject = Subject(self.workload, self.case, backend)
-        given = outputs.digest(subject.built.given()) if self.case.get("comparing") else []
+        comparing = self.case.get("comparing")
+        given = outputs.digest(subject.built.given()) if comparing else []
         counts_before = backends.graph_counts()
         skips_before = gpu.cudagraph_skips()
         frames_before = backends.frames_compiled()
@@ -140,10 +143,16 @@ class Bench:
         calls = subject.calls()
         step = subject.step(calls)
         with backends.while_tracing(backend, self.case):
-            step()
+            returned = subject.step(calls, outputs.snapshot if self.on_gpu and comparing else None)()
         counts = {name: number - counts_before[name] for name, number in backends.graph_counts().items()}
         frames = backends.frames_compiled()
         runner = Runner(subject, calls, step, cache, frames > frames_before, given)
+        paused = perf_counter()
+        if comparing:
+            runner.first_results = outputs.snapshot(returned)
+            runner.is_in_place = outputs.is_among(returned, subject.built.given() + tensors(subject.inputs))
+        del returned
+        start += perf_counter() - paused
         peak = gpu.PeakMemory() if self.on_gpu else None  # this call records a CUDA graph; replays allocate nothing
         returned = subject.step(calls, outputs.snapshot if self.on_gpu else None)()
         if peak:
@@ -336,7 +345,13 @@ class Bench:
 
     def outputs_of(self, backend: str) -> dict[str, Any]:
         runner = self.runners[backend]
-        return {"results": runner.results, "given": runner.given, "is_random": runner.is_random}
+        return {
+            "results": runner.results,
+            "first_results": runner.first_results,
+            "is_in_place": runner.is_in_place,
+            "given": runner.given,
+            "is_random": runner.is_random,
+        }
 
     def finish(self, backend: str) -> dict[str, Any]:
         """The metrics that are taken after timing, since taking them disturbs the allocator."""

@@ -39,9 +39,20 @@ def digest(given: list[torch.Tensor]) -> list[float]:
     return sorted(numbers)
 
 
+def is_among(outputs: Any, given: list[torch.Tensor]) -> bool:
+    """Whether a call returned one of the tensors that it was given, as an in-place operator does."""
+    identities = set(map(id, given))
+    return any(id(tensor) in identities for tensor in tensors(outputs))
+
+
 def difference(own: dict[str, Any], other: dict[str, Any], case: dict[str, Any]) -> str:
-    """A sentence on how the target's results differ from the baseline's; empty if they agree."""
-    problem = _problem(own["results"], other["results"], case)
+    """A sentence on how the target's results differ from the baseline's; empty if they agree.
+
+    The second calls are compared, since they also show what the first left behind, such as an optimizer's step. But
+    `x.add_(1)` and `x + 1` have the same input only in their first.
+    """
+    call = "results" if own["is_in_place"] == other["is_in_place"] else "first_results"
+    problem = _problem(own[call], other[call], case)
     if not problem:
         return ""
     same_count = len(own["given"]) == len(other["given"])

@@ -73,7 +73,7 @@ def ours(repository, hashes, python, threshold):
         backends="eager", threads="single", python=python, store=repository.parent / "store", quiet=True,
         threshold=threshold,
     )  # fmt: skip
-    return result.target.details["search"]["answers"]
+    return result.target.details.stored["search"]["answers"]
 
 
 def trial(python, threshold=None, **planted):

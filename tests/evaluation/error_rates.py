@@ -19,6 +19,7 @@ from pathlib import Path
 import pandas as pd
 
 import perfkit
+from perfkit.case import keys_in
 from perfkit.comparison.thresholds import PAIRED
 from perfkit.measuring import startup
 from perfkit.measuring.catalog import MICRO
@@ -39,11 +40,15 @@ def slowed(by):
 
 def paired(store, workloads, truth, **options):
     result = perfkit.ab(workloads, store=store, compiles=0, quiet=True, **options)
-    details = result.target.details
-    seconds = {tuple(recipe["case"]): cost for recipe, cost in zip(details["recipes"], details["seconds"], strict=True)}
-    for row in result.results:
-        if row.metric == "latency":
-            yield row.record() | {"truth": truth, "seconds": seconds[row.case], "pairs": len(row.pairs)}
+    measurement = result.target.details.measurement
+    seconds = dict(zip((recipe.case for recipe in measurement.recipes), measurement.seconds, strict=True))
+    rows = result.rows.assign(truth=truth, pairs=result.frame.pairs.to_numpy())
+    rows["seconds"] = [seconds[key.case] for key in keys_in(rows)]
+    yield from records(rows[rows.metric == "latency"])
+
+
+def records(rows):
+    return json.loads(rows.to_json(orient="records", double_precision=15))
 
 
 def identical(store, earlier, reports):
@@ -135,11 +140,11 @@ def stored(store, earlier, reports):
     runs = [night(), night(), night()]
     doubled = night(env={"PERFKIT_COMPILED_FACTOR": 2}, compiles=0)
     for old, new in zip(runs, [*runs[1:], doubled], strict=True):
-        for row in perfkit.compare(old, new).results:
-            if new is not doubled:
-                yield row.record() | {"truth": 0.0}
-            elif (row.backend, row.metric) == ("inductor", "latency"):
-                yield row.record() | {"truth": 1.0}
+        rows = perfkit.compare(old, new).rows
+        if new is doubled:
+            yield from records(rows.query("backend == 'inductor' and metric == 'latency'").assign(truth=1.0))
+        else:
+            yield from records(rows.assign(truth=0.0))
 
 
 PARTS = {part.__name__: part for part in (identical, planted, rule, stored, busy)}

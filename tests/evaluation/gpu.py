@@ -72,7 +72,9 @@ def check_identical(perfkit):
 
 def check_slowdown(perfkit):
     result = perfkit.ab(f"{__file__}:products", target_env={"PLANTED_TURNS": "11"}, **PAIRED)
-    return result.answer == "worse" and 0.07 < result.timed()[0].change < 0.13, result.headline()
+    return result.answer == "worse" and 0.07 < result.rows.set_index("metric").change[
+        "latency"
+    ] < 0.13, result.headline()
 
 
 def check_graphs(perfkit):

@@ -11,6 +11,7 @@ Every slowdown is planted, as models.py and planted.py describe.
 """
 
 import argparse
+import math
 import os
 import statistics
 import tempfile
@@ -22,6 +23,10 @@ from unittest import mock
 import pandas as pd
 
 import perfkit
+from perfkit.case import KEY
+from perfkit.comparison.frames import flags_of
+from perfkit.comparison.paired_stats import pair
+from perfkit.comparison.pairs import rounds_of
 from perfkit.measuring import rounds
 from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.catalog import MICRO
@@ -30,6 +35,14 @@ from perfkit.metrics import INTERLEAVED
 
 MODELS = "resnet18 shufflenet_v2_x1_0 mobilenet_v2 squeezenet1_1 vit_tiny bert_mini"
 TORCHVISION = "resnet18 resnet34 resnet50 mobilenet_v2 squeezenet1_1 regnet_y_400mf shufflenet_v2_x1_0 efficientnet_b0"
+
+
+def rows_with_pairs(result, metric):
+    """Each row of `metric` with its `flags`, and its `changes`: one for each pair, from the whole calls."""
+    effects = rounds_of(result.baseline.samples, result.target.samples).groupby([*KEY, "process"]).effect
+    changes = effects.agg(lambda own: math.expm1(pair(own.tolist()).effect)).groupby(KEY).agg(list)
+    rows = result.frame.assign(flags=flags_of(result.frame)).join(changes.rename("changes"), on=KEY)
+    return rows[rows.metric == metric].itertuples()
 
 
 def named(file, names):
@@ -55,15 +68,15 @@ def trial(workloads, truth, metric="latency", **options):
         result = ab(workloads, **options)
     seconds = time.monotonic() - started
     counts = Counter()
-    for row in (row for row in result.results if row.metric == metric):
+    for row in rows_with_pairs(result, metric):
         print(
-            f"  {row.case.model:20} {row.backend:9} {1000 * row.old:7.0f} ms {row.change:+7.1%} "
-            f"({row.low:+.1%} to {row.high:+.1%}), {len(row.pairs)} pairs that scatter by "
-            f"{statistics.stdev(row.pairs):.1%}: {row.verdict} {' '.join(row.flags)}"
+            f"  {row.model:20} {row.backend:9} {1000 * row.old:7.0f} ms {row.change:+7.1%} "
+            f"({row.low:+.1%} to {row.high:+.1%}), {row.pairs} pairs that scatter by "
+            f"{statistics.stdev(row.changes):.1%}: {row.verdict} {' '.join(row.flags)}"
         )
         counts["rows"] += 1
         counts[row.verdict] += 1
-        counts["slowdown ruled out"] += row.verdict == "unchanged" or "not_slower" in row.flags
+        counts["slowdown ruled out"] += row.verdict == "unchanged" or row.not_slower
         counts["intervals that hold the truth"] += row.low <= truth <= row.high
     charged = sum(result.target.details.measurement.seconds)
     print(
@@ -128,8 +141,8 @@ def repeat(options):
         result = ab(
             named("release_changes.py", ["attention_5d_bf16"]), backends="eager", threads=options.threads, **sides
         )
-        (row,) = result.timed()
-        pairs = " ".join(f"{change:+.1%}" for change in row.pairs)
+        (row,) = rows_with_pairs(result, "latency")
+        pairs = " ".join(f"{change:+.1%}" for change in row.changes)
         print(
             f"{row.verdict} {' '.join(row.flags)} {row.change:+.1%} ({row.low:+.1%} to {row.high:+.1%}): {pairs}",
             flush=True,

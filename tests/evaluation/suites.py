@@ -15,19 +15,15 @@ from functools import partial
 
 import numpy as np
 
-from perfkit.case import Case, Key
-from perfkit.comparison.comparing import NOTHING_GIVEN, unsettled
-from perfkit.comparison.evidence import Past, weigh
-from perfkit.comparison.results import Comparison
+from perfkit.case import Case
+from perfkit.comparison.changes import unsettled
+from perfkit.comparison.comparing import compare_runs
 from perfkit.comparison.stats import MOST_PAIRS
-from perfkit.comparison.thresholds import paired_defaults
-from perfkit.comparison.verdicts import judge
 from perfkit.details import Recipe
 from perfkit.measuring import schedule
 from perfkit.measuring.journal import TrialRecord
 from perfkit.measuring.plan import BUDGET, Plan, Side
 from perfkit.records import Run, table
-from perfkit.values import Level
 
 ROUNDS, SECONDS = 4, 8.0  # of one pair
 NOISY_SHARE, NOISY_FACTOR = 0.05, 5
@@ -41,27 +37,25 @@ def simulate(seed, cases, slower, between, rounds):
     scale = np.where(noisy, NOISY_FACTOR, np.exp(rng.normal(0, VARIETY, cases)))
     truth = np.zeros(cases)
     truth[rng.choice(cases, slower, replace=False)] = 0.10
-    keys = [Key(Case(model=f"m{index}"), "eager", "latency") for index in range(cases)]
-    recipes = tuple(Recipe(key.case, {"eager": "eager"}) for key in keys)
+    recipes = tuple(Recipe(Case(model=f"m{index}"), {"eager": "eager"}) for index in range(cases))
     plan = Plan(recipes, (Side(), Side()), MOST_PAIRS, 0, budget=BUDGET)
-    old, new = ([{} for _ in keys] for _ in range(2))
-    records, result = [], None
+    samples, records, rows = [], [], None
     for process in itertools.count():
         open_rows = None
         if process >= schedule.MIN_PAIRS:
-            result = compare(keys, old, new)
-            open_rows = schedule.open_rows(result, unsettled(result))
+            rows = compare(table(samples))
+            open_rows = unsettled(rows)
         trials = schedule.trials_of_pass(plan, records, open_rows)
         if not trials:
             break
         for index in (trial.recipe for trial in trials):
             effects = math.log1p(truth[index]) + scale[index] * (rng.normal(0, between) + rng.normal(0, rounds, ROUNDS))
-            old[index][process] = dict.fromkeys(range(ROUNDS), 1.0)
-            new[index][process] = dict(enumerate(np.exp(effects).tolist()))
+            trial = {"model": f"m{index}", "backend": "eager", "metric": "latency", "process": process}
+            samples += [trial | {"round": number, "value": value} for number, value in enumerate(np.exp(effects))]
             records.append(TrialRecord(index, process, SECONDS, [[], []]))
     counts = Counter(reports=1, cases=cases, pairs=len(records), planted=slower)
-    for row, true in zip(result.results, truth, strict=True):
-        cleared = row.verdict == "unchanged" or "not_slower" in row.flags
+    for row, true in zip(rows.itertuples(), truth, strict=True):
+        cleared = row.verdict == "unchanged" or row.not_slower
         counts["intervals that hold the truth"] += bool(row.low <= true <= row.high)
         if true:
             counts["planted found"] += row.verdict == "regression"
@@ -73,15 +67,10 @@ def simulate(seed, cases, slower, between, rounds):
     return counts
 
 
-def compare(keys, old, new):
-    """From levels, since building and reducing a table after every pass would take most of the time."""
-    sides = [
-        {key: Level(key, unit="s", samples=own) for key, own in zip(keys, side, strict=True)} for side in (old, new)
-    ]
-    thresholds = paired_defaults(None)
-    evidence = weigh(*sides, thresholds, NOTHING_GIVEN, Past(), paired=True)
-    run = Run(table([]))
-    return Comparison(run, run, thresholds, [judge(own, evidence, None) for own in evidence.values()])
+def compare(samples):
+    """The target's samples against a baseline that always takes one second."""
+    baseline = Run(samples.assign(value=1.0), origin="paired")
+    return compare_runs(baseline, Run(samples, origin="paired", baseline=baseline)).frame
 
 
 def main():
