@@ -4,7 +4,6 @@ from . import plots as plots
 from .api import compare as compare
 from .api import import_runs as import_runs
 from .api import load as load
-from .api import report as report
 from .api import runs as runs
 from .bisection.bisecting import bisect as bisect
 from .comparison.comparing import Comparison as Comparison
@@ -27,6 +26,7 @@ from .nights.ledger_file import ledger as ledger
 from .notebook.magic import load_ipython_extension as load_ipython_extension
 from .records import Run as Run
 from .reporting.styling import style as style
+from .reports import report as report
 from .trends.changes import find_steps as find_steps
 from .trends.history import History as History
 from .trends.tracking import history as history

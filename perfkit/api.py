@@ -1,4 +1,4 @@
-"""`load`, `compare` and `report`: the core, with the readers, the store and the features handed to it.
+"""`load` and `compare`: the core, with the readers, the store and the features handed to it.
 
 What only some comparisons need is imported when it is needed, so that a plain one starts quickly.
 """
@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, overload
 
 import pandas as pd
 
-from perfkit.arguments import Assignments, Location
+from perfkit.arguments import Assignments
 from perfkit.comparison import earlier_runs
 from perfkit.comparison.across_backends import across_backends, is_across_backends
 from perfkit.comparison.comparing import Comparison, Supplement, compare_runs
 from perfkit.comparison.narrowing import Only
-from perfkit.comparison.selection import NoBaseline, RunFinder, RunLike, confirmation_of, names_of
+from perfkit.comparison.selection import RunFinder, RunLike, confirmation_of, names_of
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.comparison.thresholds import GivenThresholds, Threshold
 from perfkit.disk import locked
@@ -30,7 +29,6 @@ from perfkit.records import Notice, Run, require_date, table
 from perfkit.store import Store, StoreLike
 
 if TYPE_CHECKING:
-    from perfkit.reporting.publishing import Report
     from perfkit.trends.recent_runs import RecentRuns
 
 
@@ -114,7 +112,7 @@ def compare(
     def compared(old: RunLike, new: RunLike | None, only: Assignments) -> Comparison:
         return _two_compared(old, new, thresholds, Only.parse(only), baseline_backend, target_backend, columns, store)
 
-    first, *later = _named(baseline, target, more)
+    first, *later = [run for run in (baseline, target, *more) if run is not None]
     if isinstance(first, SideBySide) and not later:
         return SideBySide([compared(comparison, None, only) for comparison in first.comparisons])
     if len(later) > 1:
@@ -126,10 +124,6 @@ def compare(
 def alone(run: Run, store: Store, only: Assignments = None) -> Comparison:
     """A run on its own, as the comparison with an empty one."""
     return replace(compare_runs(Run(table([])), run), store=store.path).where(**Only.parse(only).globs)
-
-
-def _named(baseline: RunLike, target: RunLike | None, more: Sequence[RunLike]) -> list[Any]:
-    return [run for run in (baseline, target, *more) if run is not None]
 
 
 def _two_compared(
@@ -241,64 +235,6 @@ class _Commands(Supplement):
         from perfkit.measuring.repro_commands import why_no_commands
 
         return why_no_commands(self.result)
-
-
-def report(
-    baseline: RunLike,
-    target: RunLike | None = None,
-    *more: RunLike,
-    out: Location = None,
-    notebook: Location = None,
-    parameters: Assignments = None,
-    threshold: Threshold = None,
-    compile_threshold: Threshold = None,
-    memory_threshold: Threshold = None,
-    count_threshold: Threshold = None,
-    only: Assignments = None,
-    baseline_backend: str | None = None,
-    target_backend: str | None = None,
-    columns: Assignments = None,
-    store: StoreLike = None,
-) -> Report:
-    """Write report.html, report.ipynb, issue.md and comparison.csv into `out`, and return the `Report`.
-
-    `notebook` is one of perfkit's or the path of your own, and `parameters` are those that you added to it. The other
-    arguments are those of `compare`. A run for which there is no baseline gets the page of one run, as any run does
-    with `notebook="overview"`.
-
-    >>> perfkit.report("monday", "tuesday", out="reports/tuesday").path
-    """
-    from perfkit.reporting.publishing import name_of, publish, report_folder, shows_one_run
-
-    named = _named(baseline, target, more)
-    result: Comparison | SideBySide
-    if len(named) == 1 and not isinstance(baseline, (Comparison, SideBySide)) and shows_one_run(notebook):
-        result = alone(load(baseline, store=store, columns=columns), Store(store), only)
-        name = f"{name_of(result)}-overview"  # so it does not replace the run's comparison
-    else:
-        try:
-            result = compare(
-                *named,
-                threshold=threshold,
-                compile_threshold=compile_threshold,
-                memory_threshold=memory_threshold,
-                count_threshold=count_threshold,
-                only=only,
-                baseline_backend=baseline_backend,
-                target_backend=target_backend,
-                columns=columns,
-                store=store,
-            )
-        except NoBaseline as lack:
-            assert lack.target
-            result = alone(lack.target, Store(store), only)
-        name = name_of(result)
-    first = result.comparisons[0] if isinstance(result, SideBySide) else result
-    holds_both = len(named) == 1 and first.has_baseline and first.target.baseline is not first.baseline
-    if columns or is_across_backends(first.baseline) or (holds_both and Path(notebook or "").stem != "history"):
-        named = []  # a path would mean more than the run, and only a history wants all that it holds
-    folder = report_folder(out, name)
-    return publish(result, Store(first.store), folder, notebook, named, own_parameters=parameters)
 
 
 def import_runs(

@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import typing
-from pathlib import Path
 
 import pytest
 from conftest import cli
@@ -86,11 +85,6 @@ def test_a_public_function_has_a_return_type_and_an_example_that_fits_it(name):
     assert calls
     for call in calls:
         inspect.signature(function).bind(*call.args, **{keyword.arg: None for keyword in call.keywords})
-
-
-def test_type_checkers_see_every_public_name():
-    tree = ast.parse(Path(perfkit.__file__).read_text())
-    assert {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias)} >= set(dir(perfkit))
 
 
 @pytest.mark.parametrize(

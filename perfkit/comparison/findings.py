@@ -26,7 +26,7 @@ from perfkit.comparison.verdicts import IMPLAUSIBLE, MOVED
 from perfkit.grouping import first_that_holds, group_numbers, shared
 from perfkit.metrics import UNSUPPORTED
 from perfkit.records import Run
-from perfkit.units import count, listed, percent
+from perfkit.units import listed, percent
 
 PUBLISHED_OUTAGE_MODELS = 10  # a published report hides how many models passed
 MOST_FAILURE_GROUPS = 5
@@ -200,8 +200,7 @@ def _with_note(opening: str) -> Callable[[pd.DataFrame, Phrases], str]:
 def _outage(rows: pd.DataFrame, say: Phrases) -> str:
     failed = rows[rows.new_failed]
     cause = f"Cause: {causes(failed)}" if len(failed) else "The run is empty"
-    models = count(len(rows.drop_duplicates(["suite", "model"])), "model")
-    return f"One outage: {models} stopped working{on_backends(rows)}. {cause}. Fix the job before trusting any timing."
+    return f"One outage: {cases(rows)} stopped working{on_backends(rows)}. {cause}. Fix the job before trusting any timing."
 
 
 def _broke(rows: pd.DataFrame, say: Phrases) -> str:

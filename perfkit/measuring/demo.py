@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from perfkit import api
+from perfkit import reports
 from perfkit.measuring import measure
 from perfkit.reporting import publishing
 from perfkit.store import Store, StoreLike
@@ -36,4 +36,4 @@ def demo(*, out: publishing.Folder = None, store: StoreLike = None, quiet: bool 
         budget=20,
     )
     opened.save(replace(result.baseline, name=opened.free_name(f"{name}-baseline")))
-    return api.report(name, out=out, store=store)
+    return reports.report(name, out=out, store=store)

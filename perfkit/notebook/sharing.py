@@ -9,7 +9,7 @@ from typing import Any
 
 from IPython.display import HTML
 
-from perfkit import api
+from perfkit import reports
 from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.side_by_side import SideBySide
 from perfkit.diagnosis.investigation import trace_links
@@ -33,7 +33,7 @@ def share(result: Comparison | SideBySide | History, *, out: publishing.Folder =
     if isinstance(result, History):
         page = tracking.publish_history(result, folder, own)
     else:
-        page = api.report(result, notebook=own, out=folder).path
+        page = reports.report(result, notebook=own, out=folder).path
     source = "The page is made from perfkit's own notebook."
     if own:
         saved = datetime.datetime.fromtimestamp(own.stat().st_mtime)

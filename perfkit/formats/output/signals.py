@@ -28,7 +28,7 @@ def is_signal(result: Comparison, threshold: float | pd.Series, inclusive: bool 
         limit[:] = -1.0
     if result.given.threshold is not None:
         limit[rows.metric != "compile_latency"] = result.given.threshold
-    size = rows.change.abs().round(12)
+    size = rows.change.abs().clip(upper=1e9).round(12)
     is_past = size >= limit if inclusive else size > limit
     return is_past.mask(rows.evidence == "paired", rows.verdict.isin(MOVED)) & rows.change.notna()
 
