@@ -51,6 +51,8 @@ FAULTS = {
     "empty.zip": (b"", "is empty"),
     "header.csv": (b"name,latency_ms\n", "no results"),
     "harness.csv": (b"dev,name,batch_size,speedup\n", "no results"),
+    "only-row.csv": (OTHER[:-7], "none of its rows fits"),
+    "no-speedup.csv": (b"dev,name,batch_size,speedup,abs_latency\ncpu,n,8,", "none of its rows fits"),
     "half-header.csv": (b"name,la", "cut short"),
     "crash.csv": (b"Traceback (most recent call last):\n  File x, line 1\nKeyError\n", "cut short"),
     "list.json": (b"[]", "no records"),

@@ -159,7 +159,8 @@ def _values(sheet: Sheet, line: SheetLine, record: dict[str, str]) -> dict[str, 
         elif record[name].lower() not in (*BLANKS, "nan", "inf") and not isinstance(values.get("speedup"), str):
             raise Refused(f"in {line.quote()}, {name} is {record[name]!r}, not a number. Correct the line.")
     timed = isinstance(values.get("speedup"), float) and values["speedup"] > 0
-    cut_short = timed and len(line.cells) < min(len([name for name in sheet.header if name]), len(SEVEN_COLUMNS))
+    goes_on = timed or values.get("speedup") == ""  # the harness ends a line early only after a failure
+    cut_short = goes_on and len(line.cells) < min(len([name for name in sheet.header if name]), len(SEVEN_COLUMNS))
     return None if cut_short else values
 
 

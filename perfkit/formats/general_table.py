@@ -24,6 +24,7 @@ from perfkit.formats.table_cells import CellReader
 from perfkit.formats.table_columns import METRIC, REPEAT, RUN_FIELDS, SIDES, TEXT, UNUSED, TableColumn
 from perfkit.formats.table_sides import EITHER, NEW, OLD, TableSide, in_order, split_side
 from perfkit.formats.torchbench_names import MODES
+from perfkit.metrics import direction
 from perfkit.records import Notice, Run, find_date, kind_of, table
 from perfkit.units import listed
 
@@ -198,13 +199,19 @@ class _Table:
                     yield key, row
 
     def _cut_short(self) -> SheetLine | None:
-        """The last line, if it alone ends at a figure before the last metric or the unit."""
-        if not self.lines or not is_number(self.lines[-1].cells[-1]):
+        """The last line, if it alone ends before the last metric or the unit, and not with a failure's word."""
+        if not self.lines:
             return None
         *earlier, last = self.lines
-        needed = 1 + max(place for place, column in enumerate(self.columns) if column.role in (METRIC, "unit"))
-        is_alone = all(len(line.cells) > len(last.cells) for line in earlier if line.count_numbers())
-        return last if len(last.cells) < needed and is_alone else None
+        lacks_results = any(
+            column.role in (METRIC, "unit") or direction(column.name, column.unit)
+            for column in self.columns[len(last.cells) :]
+        )
+        is_failure = bool(last.cells[-1]) and not is_number(last.cells[-1])
+        if is_failure or not lacks_results:
+            return None
+        is_alone = not any(len(line.cells) <= len(last.cells) and line.count_numbers() for line in earlier)
+        return last if is_alone else None
 
     def _run_key(self, record: dict[str, str], side: TableSide | None) -> _RunKey:
         key = _RunKey._make([*(record.get(name, "") for name in RUN_FIELDS), 0])
