@@ -79,6 +79,20 @@ def test_a_slowdown_of_everything_is_one_row(position):
     assert worse[:2] == ("s9", position)
 
 
+@pytest.mark.parametrize("position", [25, 56, 59])
+@pytest.mark.parametrize("slower", [22, 30])
+def test_a_slowdown_of_most_series_but_not_nearly_all_is_a_step_in_each(position, slower):
+    logs = quiet()
+    logs[:slower, position:] += 0.2
+    assert [(row[0], row[1], row[3]) for row in found(logs)] == [(f"s{n}", position, "step") for n in range(slower)]
+
+
+def test_a_small_slowdown_of_most_series_waits_for_a_second_run():
+    logs = quiet()
+    logs[:26, 58:] += 0.08
+    assert found(logs[:, :59]) == [] and len(found(logs)) == 26
+
+
 @pytest.mark.parametrize(("rate", "start"), [(0.001, 0), (0.002, 50), (0.006, 80)])
 def test_slow_drift_is_one_row(rate, start):
     logs = quiet(runs=120)
@@ -146,7 +160,7 @@ def test_a_comparison_reads_only_its_own_samples(store):
     fill(store, 12)
     for number in range(10):
         (store / f"n{number}" / "samples.parquet").write_bytes(b"unreadable")
-    assert {row.evidence for row in perfkit.compare("latest").results} == {"history"}
+    assert set(perfkit.compare("latest").rows.evidence) == {"history"}
 
 
 def test_a_rolling_baseline_outvotes_one_odd_night(store):
@@ -155,7 +169,7 @@ def test_a_rolling_baseline_outvotes_one_odd_night(store):
     assert rows_of(perfkit.compare("latest"))["calm", "inductor", "latency"].verdict == "regression"
     result = perfkit.compare("rolling", "latest")
     assert result.baseline.name == "the median of 7 runs, 2026-01-04 to 2026-01-10"
-    assert not result.having("regression", "fixed")
+    assert not result.rows.verdict.isin(["regression", "fixed"]).any()
     assert "median of 3 runs" in cli("compare", "rolling:3", "latest").stdout
 
 
@@ -177,7 +191,7 @@ def test_other_machines_and_settings_are_other_series(store, facts):
         fill(store, 1, last={"calm": 2.0}, **facts)
     history = perfkit.history()
     assert history.changes.empty and len(history.series) == 2 * len(perfkit.history("n11").series)
-    assert {row.evidence for row in perfkit.compare("latest").results} == {"threshold"}
+    assert set(perfkit.compare("latest").rows.evidence) == {"threshold"}
 
 
 def test_the_example_history_shows_what_was_planted_in_it(store):
@@ -215,7 +229,7 @@ def test_an_early_step_is_found_at_every_length_and_is_no_noise(store, before):
 def test_a_step_hides_no_further_one(store):
     frame = dated([1] * 5 + [1.25] * 7 + [1.25 * 1.26])
     perfkit.import_runs(frame)
-    (row,) = perfkit.compare("latest").results
+    (row,) = perfkit.compare("latest").rows.itertuples()
     assert (row.verdict, row.evidence) == ("regression", "history")
 
 
@@ -225,3 +239,15 @@ def test_a_history_that_ends_in_a_failure_is_not_all_clear(store, unit, last):
     frame.loc[9, "value"] = last
     history = perfkit.history(frame)
     assert history.answer == "worse" and "failed in the last run: m" in history.headline()
+
+
+@pytest.mark.parametrize(("models", "slower", "is_common"), [(10, 8, True), (10, 7, False), (2, 6, False)])
+def test_a_history_and_a_comparison_agree_on_a_common_shift(store, models, slower, is_common):
+    cases = [(f"m{model}", backend) for model in range(models) for backend in ("abc" if models == 2 else "a")]
+    runs = []
+    for place, (model, backend) in enumerate(cases):
+        levels = [1] * 12 + [1.3 if place < slower else 1] * 4
+        runs.append(dated(levels, seed=place).assign(name=model, backend=backend))
+    names = [run.name for run in perfkit.import_runs(pd.concat(runs))]
+    assert list(perfkit.history().changes["kind"]) == (["common_shift"] if is_common else ["step"] * slower)
+    assert (perfkit.compare(names[11], names[12]).shift is not None) == is_common

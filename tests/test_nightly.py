@@ -325,7 +325,7 @@ def test_a_slowdown_on_alternate_nights_stays_open_once_it_has_come_back(nights,
     ("lines", "kind", "says"),
     [
         ("a,8,OOM\na,8,OOM\na,8,10", "broke", "OOM in some repeats"),
-        ("a,4,30", "regression", "a +200.0%. The batch size changed too"),
+        ("a,4,30", "regression", "a ×3.00. The batch size changed too"),
         ("a,16,20", None, ""),
     ],
 )
@@ -366,3 +366,61 @@ def test_the_workflow_keeps_the_history_on_a_branch_and_saves_nothing_after_a_fa
     assert sorted(path.name for path in (tmp_path / "3" / "data").iterdir()) == ["1", "2", "3"]
     shutil.rmtree(tmp_path / "origin")
     assert shell(steps["history"]["run"], "3") != 0 and "steps.history.outcome == 'success'" in steps["saved"]["if"]
+
+
+@pytest.mark.parametrize("baseline", ["rolling", "previous", "release.csv"])
+@pytest.mark.parametrize("gone", ["a,", "a,inductor,peak_memory", "a,eager"])
+def test_a_removal_is_told_once_and_is_no_doubt_once_accepted(write, without_notebooks, baseline, gone):
+    config = write("nightly.toml", f'import = "{{date}}.csv"\nbaseline = "{baseline}"')
+    results = ["eager,latency,20,ms", "inductor,latency,10,ms", "inductor,peak_memory,500,MB"]
+    header, *lines = ["name,backend,metric,value,unit", *(f"{model},{one}" for model in "ab" for one in results)]
+    write("release.csv", "\n".join([header, *lines]))
+
+    def night(number):
+        kept = [line for line in lines if number < 3 or not line.startswith(gone)]
+        write(f"{day(number)}.csv", "\n".join([header, *kept]))
+        return perfkit.nightly(config, date=day(number), quiet=True)
+
+    first, second = [night(number) for number in range(5)][3:]
+    assert [issue.kind for issue in first.news] == ["removed"] and not second.news
+    assert first.answer == second.answer == "cannot_tell"
+    perfkit.accept(first.news[0].id, "dropped on purpose", ledger=config)
+    assert [(later.news, later.answer) for later in map(night, range(5, 8))] == [([], "not_worse")] * 3
+
+
+def test_an_accepted_removal_of_a_metric_excuses_no_slowdown(write, without_notebooks):
+    config = write("nightly.toml", 'import = "{date}.csv"')
+
+    def night(number, text):
+        write(f"{day(number)}.csv", text)
+        return perfkit.nightly(config, date=day(number), quiet=True)
+
+    [night(number, "name,latency_ms,peak_memory_mb\na,10,500\n") for number in range(2)]
+    perfkit.accept(night(2, "name,latency_ms\na,10\n").news[0].id, "not measured any more", ledger=config)
+    waiting = night(3, "name,latency_ms\na,11.2\n")
+    assert (waiting.news, waiting.answer) == ([], "cannot_tell")
+
+
+@pytest.mark.parametrize("eager", [1, 1.07])
+def test_a_common_shift_within_the_threshold_is_never_all_clear(nights, without_notebooks, eager):
+    [nights() for _ in range(3)]
+    answers = [nights(eager=eager, **dict.fromkeys(MODELS, 1.07)).answer for _ in range(6)]
+    assert answers[0] == "cannot_tell" and "not_worse" not in answers and answers[-1] == "worse"
+
+
+def test_an_accepted_common_shift_excuses_no_further_one(nights, without_notebooks):
+    def slower(factor):
+        return nights(eager=factor, **dict.fromkeys(MODELS, factor))
+
+    [nights() for _ in range(3)]
+    perfkit.accept(slower(2).news[0].id, "a slower machine")
+    assert [slower(factor).answer for factor in (2, 2, 2.4, 2.4)] == ["not_worse", "not_worse", "cannot_tell", "worse"]
+
+
+def test_a_baseline_that_states_more_of_a_case_has_its_regression_told_once(write, without_notebooks):
+    config, news = write("nightly.toml", 'import = "{date}.csv"\nbaseline = "release.csv"'), []
+    write("release.csv", "name,dtype,latency_ms\na,float32,10\n")
+    for number, latency in enumerate([14, 14, 14, 10]):
+        write(f"{day(number)}.csv", f"name,latency_ms\na,{latency}\n")
+        news.append(len(perfkit.nightly(config, date=day(number), quiet=True).news))
+    assert news == [1, 0, 0, 0] and list(perfkit.ledger(ledger=config).state) == ["fixed"]

@@ -21,6 +21,7 @@ EVERYTHING = "(common shift)"  # stands for the series of a change that nearly a
 STAYS, AROUND = 3, 60  # this many stays at a second level, within this many runs either way, are two-level noise
 LEAST_DRIFT, DRIFT_RUNS = 5 / 3, 16  # in units of the smallest step; and the fewest runs that it must take
 EARLY_STEP = math.log(1.12)  # the smallest step in a series' first runs
+STEP_OF_MOST = math.log(1.12)  # the smallest step of most series that counts in its first run
 MOST_CELLS = 100_000_000
 
 
@@ -83,7 +84,18 @@ def find_changes(history: np.ndarray, threshold: float, models: int) -> list[Cha
                 common.append(Change(-1, shift.run, size, "common_shift" if shift.kind == "step" else "common_drift"))
                 reach = abs(size) + max(smallest, 6 * scatter)
                 own = [change for change in own if not _absorbed(change, shift, reach)]
+            elif shift.kind == "step":
+                own += _steps_of_most(history, smallest, shift, own)
     return sorted(own + common, key=lambda change: (change.run, change.series))
+
+
+def _steps_of_most(history: np.ndarray, smallest: float, shift: Change, known: list[Change]) -> list[Change]:
+    """A new step in most series, but too few for a common shift, passes for bad runs. So it is sought again."""
+    if shift.run == history.shape[1] - 1 and abs(shift.effect) < STEP_OF_MOST:  # most likely it is one bad run
+        return []
+    told = {change.series for change in known if _absorbed(change, shift, math.inf)}
+    found = [change for change in _own(history, smallest, steady=False) if change.kind == "step"]
+    return [change for change in found if _absorbed(change, shift, math.inf) and change.series not in told]
 
 
 def _index(history: np.ndarray) -> np.ndarray:
@@ -110,7 +122,7 @@ def _absorbed(change: Change, shift: Change, reach: float) -> bool:
     return (near or change.kind == "drift") and 0 < change.effect * np.sign(shift.effect) <= reach
 
 
-def _own(history: np.ndarray, smallest: float) -> Iterator[Change]:
+def _own(history: np.ndarray, smallest: float, steady: bool = True) -> Iterator[Change]:
     history = history.copy()
     for early in _early_steps(Packed.of(history), smallest):
         history[early.series, : early.run] += early.effect
@@ -118,7 +130,7 @@ def _own(history: np.ndarray, smallest: float) -> Iterator[Change]:
     if history.shape[1] <= steps.LEAST_BEFORE:
         return
     packed = Packed.of(history)
-    found = steps.detect(history, smallest)
+    found = steps.detect(history, smallest, steady)
     sharp = found.where(_is_sharp(found, packed))
     effects = sharp.effects(packed)
     real = ~_is_swap(sharp, packed)

@@ -60,9 +60,12 @@ class Steps(NamedTuple):
         return median(new) - median(old)
 
 
-def detect(history: np.ndarray, smallest: float) -> Steps:
-    """The steps of `smallest` or more, as places in `Packed.of(history)`."""
-    steadied, roughness = noise.run_effects(history)
+def detect(history: np.ndarray, smallest: float, steady: bool = True) -> Steps:
+    """The steps of `smallest` or more, as places in `Packed.of(history)`.
+
+    `steady` first takes out what each run did to most series at once.
+    """
+    steadied, roughness = noise.run_effects(history) if steady else (history, np.ones(history.shape[1]))
     packed = Packed.of(steadied)
     rough = roughness[packed.runs]
     residual = np.abs(packed.values - noise.running_median(packed.values)) / rough

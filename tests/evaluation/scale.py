@@ -59,7 +59,7 @@ def main():
             store.save(replace(run, samples=samples, name=f"night-{night}", date=synthetic.day(night)))
         for call in (
             f"(lambda h: f'history: {{len(h.changes)}} changes, {{len(h.trends())}} trend rows')(perfkit.history(store={folder!r}))",
-            f"'compare: evidence ' + perfkit.compare('latest', store={folder!r}).results[0].evidence",
+            f"'compare: evidence ' + perfkit.compare('latest', store={folder!r}).rows.evidence[0]",
         ):
             subprocess.run([sys.executable, "-c", CHILD.format(call=call)], check=True)
 
