@@ -88,9 +88,11 @@ def _csv_lines(samples: pd.DataFrame) -> Iterator[str]:
 
 
 def kind_of(samples: pd.DataFrame) -> str:
-    """The kind of a table that is in no upstream's format. Both kinds have the same thresholds."""
-    is_of_models = ~samples["backend"].isin([EAGER, ""]) | (samples["mode"] == "optimizer")
-    return "inductor" if is_of_models.any() else "plain"
+    """The kind of a table that is in no upstream's format. These three have the same thresholds."""
+    compiled = set(samples["backend"].unique()) - {EAGER, ""}
+    if len(compiled) > 1 or compiled == {"jit"} or set(samples["mode"].unique()) == {"optimizer"}:
+        return "mixed"
+    return "inductor" if compiled else "plain"
 
 
 class Notice(NamedTuple):
@@ -106,7 +108,7 @@ class Run:
 
     samples: pd.DataFrame = field(repr=False)
     name: str = ""
-    kind: str = "plain"  # the upstream whose thresholds it has: inductor, torchbench, optim, blade or plain
+    kind: str = "plain"  # the upstream whose format it is in: inductor, torchbench, optim or blade; else mixed or plain
     origin: str = "imported"  # measured, paired, imported, or published (only the rows that a report flagged)
     date: str = ""  # the nightly's date, else the day of measuring, as YYYY-MM-DD; empty if unknown
     created: str = ""  # when it was stored

@@ -167,9 +167,10 @@ class Store:
         return found
 
     def twin(self, run: Run) -> Entry | None:
-        """The stored run that holds the same results, if there is one."""
+        """The stored run that holds the same results, if there is one, and that was read as wholly."""
         fingerprint = run.fingerprint() if self.entries else ""
-        return next((entry for entry in self.entries if entry.fingerprint == fingerprint), None)
+        twins = (entry for entry in self.entries if entry.fingerprint == fingerprint)
+        return next((entry for entry in twins if _was_read_whole(entry.header) == _was_read_whole(run)), None)
 
     def require_free(self, name: str) -> None:
         if not name.strip() or name in _RESERVED or not name.isprintable():
@@ -253,6 +254,10 @@ class Store:
             hidden = details.confirms or details.shard or details.stands_for in names
             if not hidden and (with_bad or entry.name not in bad):
                 yield entry
+
+
+def _was_read_whole(run: Run) -> bool:
+    return "unread_results" not in dict(run.notices)
 
 
 def _parquet(frame: pd.DataFrame) -> bytes:

@@ -51,13 +51,10 @@ FAULTS = {
     "empty.zip": (b"", "is empty"),
     "header.csv": (b"name,latency_ms\n", "no results"),
     "harness.csv": (b"dev,name,batch_size,speedup\n", "no results"),
-    "only-row.csv": (OTHER[:-7], "none of its rows fits"),
-    "no-speedup.csv": (b"dev,name,batch_size,speedup,abs_latency\ncpu,n,8,", "none of its rows fits"),
     "half-header.csv": (b"name,la", "cut short"),
     "crash.csv": (b"Traceback (most recent call last):\n  File x, line 1\nKeyError\n", "cut short"),
     "list.json": (b"[]", "no records"),
     "object.json": (b"{}", "no records"),
-    "cut.json": (b'{"metrics": {"a": 1', "cut short"),
     "binary.csv": (bytes(range(256)), "not text"),
     "zeros.csv": (bytes(512), "is empty"),
     "cut.zip": (zipped({"b.csv": OTHER})[:-25], "cannot be unpacked"),
@@ -83,6 +80,22 @@ def test_lost_results_do_not_pass_the_gate(store, write, name, sides):
         add(write, folders[side], name, content)
     status, warnings = gate(*folders.values())
     assert status == CANNOT_TELL and name in warnings["unread_results"] and cause in warnings["unread_results"]
+
+
+REFUSED = {
+    "only-row.csv": (OTHER[:-7], "none of its rows fits"),
+    "no-speedup.csv": (b"dev,name,batch_size,speedup,abs_latency\ncpu,n,8,", "none of its rows fits"),
+    "cut.json": (b'{"metrics": {"a": 1', "cut short"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_results_that_do_not_parse_are_an_error(store, write, name):
+    content, cause = REFUSED[name]
+    old, new = (write(f"{side}/a.csv", GOOD).parent for side in ("old", "new"))
+    write(new / name, content)
+    done = cli("compare", old, new, "--fail-on-regression")
+    assert done.returncode == 2 and name in done.stderr and cause in done.stderr
 
 
 OTHER_THINGS = {
@@ -163,3 +176,12 @@ def test_a_lost_file_casts_doubt_only_on_its_own_night(write, lost, in_doubt):
         write(f"nights/2026-01-{day}/a.csv", GOOD)
     runs = read([str(write(f"nights/2026-01-{lost}/b.csv", "").parents[1])])
     assert [run.date[-2:] for run in runs if "unread_results" in dict(run.notices)] == [in_doubt]
+
+
+def test_a_folder_that_was_mended_is_imported_anew(store, write):
+    folder = write("night/a.csv", GOOD).parent
+    empty = write("night/b.csv", b"")
+    (broken,) = perfkit.import_runs(folder)
+    empty.unlink()
+    (mended,) = perfkit.import_runs(folder)
+    assert [perfkit.compare(run, run).answer for run in (broken, mended)] == ["cannot_tell", "not_worse"]

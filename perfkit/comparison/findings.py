@@ -200,7 +200,8 @@ def _with_note(opening: str) -> Callable[[pd.DataFrame, Phrases], str]:
 def _outage(rows: pd.DataFrame, say: Phrases) -> str:
     failed = rows[rows.new_failed]
     cause = f"Cause: {causes(failed)}" if len(failed) else "The run is empty"
-    return f"One outage: {cases(rows)} stopped working{on_backends(rows)}. {cause}. Fix the job before trusting any timing."
+    text = f"One outage: {cases(rows)} stopped working{on_backends(rows)}."
+    return f"{text} {cause}. Fix the job before trusting any timing."
 
 
 def _broke(rows: pd.DataFrame, say: Phrases) -> str:

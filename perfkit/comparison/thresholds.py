@@ -10,7 +10,7 @@ from perfkit.metrics import SCORES
 
 PAIRED = 0.03
 # For latencies that were not paired, results in an upstream format keep that upstream's rule.
-UPSTREAM = {"inductor": 0.10, "torchbench": 0.07, "optim": 0.30, "blade": 0.05, "plain": 0.10}
+UPSTREAM = {"inductor": 0.10, "torchbench": 0.07, "optim": 0.30, "blade": 0.05, "mixed": 0.10, "plain": 0.10}
 BEYOND_NOISE = 0.04  # where a series' noise is known, a change beyond it counts from here
 COMPILE, OPTIM_COMPILE = 0.20, 2.0
 MEMORY = 0.10

@@ -104,7 +104,7 @@ class _Reader:
         return self._of_many(((file, None) for file in [*named, *folders.hidden_from_glob(path)]), top, source)
 
     def _of_many(self, files: Iterable[tuple[Path, bytes | None]], top: Path, source: str) -> list[Part]:
-        """A file with no content is on the disk. One that cannot be read gets a warning, and the rest are read."""
+        """A file with no content is on the disk. One that gives no results gets a warning; one that is wrong is refused."""
         parts: list[Part] = []
         refusals: dict[Path, Refused] = {}
         packed = set()
@@ -120,6 +120,8 @@ class _Reader:
                 try:
                     parts += [Part(run, inner, top) for run in self._parse(inner, data)]
                 except Refused as refusal:
+                    if not isinstance(refusal, NotResults) and inner not in packed:
+                        raise
                     is_just_text = isinstance(refusal, NotResults) and str(refusal).endswith(_ALWAYS_WORKS)
                     if not (is_just_text and inner.suffix.lower() in PROSE + LOGS):
                         refusals[inner] = refusal
