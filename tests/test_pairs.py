@@ -128,8 +128,8 @@ def with_latencies(run, name, seconds):
 @pytest.mark.slow
 def test_the_command_that_a_headline_offers_measures_the_rows_that_more_pairs_can_settle(store):
     names = [f"{WORKLOADS}:{name}" for name in ("tiny", "small")]
-    real = perfkit.ab(names, processes=3, **EAGER).target
-    times = {"tiny": [1.0, 1.0001, 0.9999], "small": [1.06, 1.08, 1.11]}
+    real = perfkit.ab(names, processes=3, store="elsewhere", **EAGER).target
+    times = {"tiny": [1.0, 1.0001, 0.9999], "small": [1.02, 1.06, 1.11]}
     baseline = with_latencies(real.baseline, "old", lambda model, process: 1.0)
     target = with_latencies(real, "open", lambda model, process: times[model][process])
     Store().save(replace(target, baseline=baseline))
@@ -138,15 +138,16 @@ def test_the_command_that_a_headline_offers_measures_the_rows_that_more_pairs_ca
     command = result.headline().partition(SETTLE)[2].split()
     assert command == ["perfkit", "ab", "--extend", "open"]
     assert cli(*command[1:], "--processes", 1).returncode == 0
-    pairs = perfkit.compare("open-extended").frame.query("metric == 'latency'").set_index("model").pairs
-    assert pairs.to_dict() == {"tiny": 3, "small": 4}
+    longer = perfkit.compare("open-extended")
+    assert set(longer.target.samples.query("process == 3").model) == {"small"}
+    assert rows_of(longer)["small", "eager", "latency"].pairs == 4
 
 
 @pytest.mark.slow
 def test_confirm_measures_the_rows_whose_doubt_is_a_common_shift(store, write, monkeypatch):
     factory = "def m{}():\n    return torch.sin, (torch.ones(8),)\n"
     file = write("five.py", "import torch\n" + "".join(map(factory.format, range(5))))
-    real = perfkit.run([f"{file}:m{number}" for number in range(5)], processes=1, **EAGER)
+    real = perfkit.run([f"{file}:m{number}" for number in range(5)], processes=1, store="elsewhere", **EAGER)
     Store().save(with_latencies(real, "old", lambda model, process: 1.0))
     Store().save(with_latencies(real, "new", lambda model, process: 1.07))
     result = perfkit.compare("old", "new")

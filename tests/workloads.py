@@ -35,7 +35,7 @@ def dropout():
 def scaled():
     """REPEATS times as much real work."""
     repeats, weight = int(os.environ.get("REPEATS", 1)), torch.randn(128, 128)
-    return (lambda x: [x @ weight for _ in range(4 * repeats)]), (torch.randn(128, 128),)
+    return (lambda x: [x @ weight for _ in range(4 * repeats)][-1]), (torch.randn(128, 128),)
 
 
 def computes_long():
