@@ -83,7 +83,7 @@ def counted_samples(samples: pd.DataFrame) -> pd.DataFrame:
 def _classified(samples: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
     """Each sample with the number of its result, and its part in that result.
 
-    The last sample that is not blank gives the status. Those that worked give the value, at the batch size of the
+    The last sample that is neither blank nor skipped gives the status. Those that worked give the value, at the batch size of the
     last of them. A repeat that failed or is blank is lost, and discards nothing.
     """
     position = samples.index.to_series()
@@ -93,7 +93,8 @@ def _classified(samples: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
     last_worked = position.where(worked).groupby(result).transform("max")
     others_worked = last_worked.notna() & ~worked
     is_blank = others_worked & ~has_value & (is_ok | (samples.reason == NO_VALUE))
-    last = position.mask(is_blank).groupby(result).transform("max")
+    is_unused = others_worked & samples.status.isin(NOT_RUN)
+    last = position.mask(is_blank | is_unused).groupby(result).transform("max")
     size = samples.batch_size.take(last_worked.fillna(last).astype(int)).set_axis(samples.index)
     return with_columns(
         samples,
@@ -102,7 +103,7 @@ def _classified(samples: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
         compared_size=size,
         counts=has_value & ~others_worked & (samples.batch_size == size),
         is_blank=is_blank,
-        is_lost=is_blank | (others_worked & ~samples.status.isin(NOT_RUN)),
+        is_lost=others_worked & ~is_unused,
     )
 
 

@@ -89,7 +89,11 @@ def test_a_wild_repeat_clears_nothing_and_hides_nothing(store, write, old, new, 
 def test_a_common_shift_for_the_worse_is_never_all_clear(store, write, speedup):
     result = perfkit.compare(harness(write, "old", models(7)), harness(write, "new", models(7, speedup, 10.9)))
     assert result.answer == "cannot_tell" and "7 cases got slower together" in result.headline()
-    assert result.findings.kind[0] == "common_shift" and "by +9.0% at the median" in result.findings.text[0]
+    assert (
+        result.findings.kind[0] == "common_shift"
+        and "7 cases" in result.findings.text[0]
+        and "9.0% slower together" in result.findings.text[0]
+    )
     assert perfkit.compare(result, threshold="8%").answer == "worse"
 
 
@@ -163,7 +167,7 @@ def test_a_change_is_written_in_one_way_everywhere(store, write, format):
     result = compare(write, {"a": [10], "b": [10], "c": [0.01]}, {"a": [118], "b": [85.58], "c": [0.0172]})
     text = perfkit.write(result, format)
     assert "11.8 times slower" in result.headline() and all(size in text for size in ("×11.8", "×8.56", "+72.0%"))
-    assert not re.search(r"\d,?\d\d(\.\d)?%|microseconds", text)
+    assert not re.search(r"\+\d{3}|\d,\d{3}%|microseconds", text)
     assert list(result.findings.kind) == ["regression"]
 
 
@@ -189,3 +193,55 @@ def test_a_large_gain_is_the_headline(store, write):
 def test_a_paired_result_shows_its_times_in_a_notebook():
     result = paired([0.05, 0.051, 0.049, 0.05])
     assert percent(rows_of(result)["m", "eager", "latency"].change) in result._repr_html_().partition("<table")[2]
+
+
+def table_of(column, values, **more):
+    return pd.DataFrame({"model": "m", column: values, **more})
+
+
+@pytest.mark.parametrize("column", ["time_ms", "mean_ms", "p50_ms", "ttft_ms"])
+def test_a_time_under_any_name_needs_a_slowdown_ruled_out(store, column):
+    seven = [pd.DataFrame({"model": list("abcdefg"), column: level}) for level in (10, 10.9)]
+    wild = [table_of(column, values) for values in ([10, 10.1, 9.9], [10, 10.1, 100])]
+    resized = [pd.DataFrame({"model": ["m", "n"], "batch_size": [size, 1], column: 10}) for size in (8, 1)]
+    assert [perfkit.compare(*sides).answer for sides in (seven, wild, resized)] == ["cannot_tell"] * 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "answer"),
+    [
+        (["OOM", 10, 10, 10], [10, "OOM", "OOM", 10], "cannot_tell"),
+        (["OOM", 10, 10, 10], [10, "OOM", 10, 10], "not_worse"),
+        ([10, 10, 10], [10, "", ""], "cannot_tell"),
+        ([10], [8, 8.05, 8, 100, 100], "cannot_tell"),
+        ([10], [5, 16], "cannot_tell"),
+        ([10], [10, 10.2], "not_worse"),
+        ([10, 10, "skipped"], [100, 100, 100], "worse"),
+    ],
+)
+def test_what_repeats_leave_in_doubt(store, write, old, new, answer):
+    assert compare(write, {"a": old, "b": [1]}, {"a": new, "b": [1]}).answer == answer
+
+
+def test_a_shift_in_one_mode_is_seen_beside_another_that_is_flat(store):
+    def side(training):
+        times = {"inference": 10, "training": training}
+        return pd.concat(
+            pd.DataFrame({"model": list("abcdefg"), "mode": mode, "time_ms": ms}) for mode, ms in times.items()
+        )
+
+    assert perfkit.compare(side(10), side(10.9)).answer == "cannot_tell"
+
+
+def test_a_regression_beside_a_smaller_shift_has_its_own_finding(store, write):
+    new = dict.fromkeys("abcdef", [10.9]) | {"g": [11.5]}
+    result = compare(write, dict.fromkeys("abcdefg", [10]), new)
+    assert "1 case regressed (g, 15.0% slower); 6 cases got slower together" in result.headline()
+    assert result.findings[["kind", "rows"]].to_numpy().tolist() == [["regression", 1], ["common_shift", 6]]
+    assert "together" not in result.where(model="g").headline()
+
+
+def test_eager_is_missed_where_its_backend_already_failed():
+    new = night(a=(1, 1), b="crash")
+    new = replace(new, samples=new.samples.query("model == 'a' or backend == 'inductor'"))
+    assert perfkit.compare(night(a=(1, 1), b="crash"), new).answer == "cannot_tell"

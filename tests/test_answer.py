@@ -43,7 +43,7 @@ def everything(level):
     [
         (everything(10), everything(100), "worse", "8 cases regressed"),
         (everything(10), everything(12), "cannot_tell", "8 cases may be up to 20.3% slower"),
-        (everything(10), everything(8), "not_worse", "moved together, by -20.0%"),
+        (everything(10), everything(8), "not_worse", "got 20.0% faster together"),
         ({"a": tight(10, 5)}, {"a": tight(1500, 5)}, "worse", "150 times slower"),
         (
             {"a": [10], "b": [10]},

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from perfkit.case import EAGER
-from perfkit.comparison.verdicts import COMPARED, repeats_a_latency
+from perfkit.comparison.verdicts import COMPARED
 from perfkit.grouping import first_that_holds
 from perfkit.records import Notice
 
@@ -26,6 +26,7 @@ BLOCKING = {
 def doubts(rows: pd.DataFrame) -> pd.Series:
     """Why each row stands in the way of `not_worse`, or empty text. A row that no rule accounts for is in doubt."""
     verdict = rows.verdict
+    is_ruled_out = verdict.isin(["unchanged", "improvement"]) | rows.not_slower
     seems_no_worse = (rows.harm <= rows.limit) | ((rows.new <= 0) & (rows.better == "lower"))
     rules = [
         (verdict.isin(ALARMS), ""),  # these are not in doubt
@@ -34,13 +35,12 @@ def doubts(rows: pd.DataFrame) -> pd.Series:
         (rows.outputs_differ, "outputs_differ"),
         (rows.new_failed_repeats, "failed_repeats"),
         (rows.direction_assumed, "direction"),
-        ((verdict == "unchanged") & rows.common_shift & (rows.harm > 0), "common_shift"),
-        (rows.not_slower & rows.common_shift & (rows.harm > 0), "common_shift"),
-        (verdict.isin(["unchanged", "improvement"]) | rows.not_slower, ""),
-        (repeats_a_latency(rows), ""),
-        (~rows.is_timing & ~rows.unit_changed & seems_no_worse, ""),  # compile time and memory need no proof
-        (rows.implausible, "implausible"),
+        (is_ruled_out & rows.common_shift & (rows.harm > 0), "common_shift"),
+        (is_ruled_out, ""),
+        (rows.is_derived, ""),  # a speedup whose latencies speak for it
         (verdict == "incomparable", "incomparable"),
+        (~rows.is_timing & seems_no_worse, ""),  # compile time and memory need no proof
+        (rows.implausible, "implausible"),
     ]
     return first_that_holds(rules, otherwise="unsettled")
 

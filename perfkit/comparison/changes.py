@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
 from perfkit.case import CASE, KEY, Case
 from perfkit.comparison import intervals
 from perfkit.comparison.answer import doubts
-from perfkit.comparison.intervals import adding
+from perfkit.comparison.intervals import updated
 from perfkit.comparison.joining import join
 from perfkit.comparison.notes import notes
 from perfkit.comparison.pairs import from_pairs
-from perfkit.comparison.thresholds import GivenThresholds, Thresholds, beyond_noise
+from perfkit.comparison.thresholds import GivenThresholds, Thresholds, beyond_noise, is_timing
 from perfkit.comparison.verdicts import MOVED, judged
 from perfkit.errors import PerfkitError
 from perfkit.grouping import first_that_holds, group_numbers, with_columns
-from perfkit.metrics import DOUBT, is_speed
+from perfkit.metrics import DOUBT
 from perfkit.records import Run
 from perfkit.units import percent
 
@@ -32,18 +34,20 @@ def changes_between(
     confirmation: Run | None = None,
 ) -> pd.DataFrame:
     """`past` is what earlier runs say of each series, and `confirmation` a paired run that measured some rows again."""
-    weighed = _weighed(baseline, target, thresholds, given, past)
-    rows = _concluded(weighed, target)
+    unjudged = _with_intervals(baseline, target, thresholds, given, past)
+    rows = _with_verdicts(unjudged, target)
     if confirmation is None:
         return rows
     assert confirmation.baseline
     first = worth_pairing(rows)
-    again = _matching(first, _weighed(confirmation.baseline, confirmation, thresholds, given, None), confirmation)
-    rows = _concluded(pd.concat([weighed.drop(again.index), again]).sort_index(), target)
-    return adding(rows, _confirmations(first.loc[again.index], rows.loc[again.index]))
+    again = _matching(
+        first, _with_intervals(confirmation.baseline, confirmation, thresholds, given, None), confirmation
+    )
+    rows = _with_verdicts(pd.concat([unjudged.drop(again.index), again]).sort_index(), target)
+    return updated(rows, _confirmations(first.loc[again.index], rows.loc[again.index]))
 
 
-def _weighed(
+def _with_intervals(
     baseline: Run, target: Run, thresholds: Thresholds, given: GivenThresholds, past: pd.DataFrame | None
 ) -> pd.DataFrame:
     """The joined results with their intervals. Each kind of evidence takes the place of those before it."""
@@ -54,17 +58,17 @@ def _weighed(
         _require_overlap(rows, baseline, target)
     rows = _with_thresholds(_with_conditions(rows, baseline, target, is_paired), baseline, target, thresholds, given)
     rows = intervals.from_one_value(rows, evidence="paired" if is_paired else "threshold")
-    rows = adding(rows, intervals.from_repeats(rows))
+    rows = updated(rows, intervals.from_repeats(rows))
     if past is not None:
         rows = intervals.with_past(rows, past)
     if is_paired:
         shards = target.details.shard.of if target.details.shard else 1
-        rows = adding(rows, from_pairs(rows, baseline.samples, target.samples, shards))
-    rows = adding(rows, intervals.from_speedup(rows))
-    return adding(rows, intervals.from_wild_repeat(rows))
+        rows = updated(rows, from_pairs(rows, baseline.samples, target.samples, shards))
+    rows = updated(rows, intervals.from_speedup(rows))
+    return updated(rows, intervals.from_worst_repeat(rows))
 
 
-def _concluded(rows: pd.DataFrame, target: Run) -> pd.DataFrame:
+def _with_verdicts(rows: pd.DataFrame, target: Run) -> pd.DataFrame:
     rows = judged(rows, partial=target.origin == "published")
     unconfirmed = dict.fromkeys(["confirmed", "not_reproduced", "confirmation_inconclusive"], False)
     return with_columns(rows, note=notes(rows), doubt=doubts(rows), **unconfirmed)
@@ -105,7 +109,7 @@ def _with_conditions(rows: pd.DataFrame, baseline: Run, target: Run, is_paired: 
         **changed,
         is_comparable=rows.both_worked & ~rows.unit_changed & ~np.logical_or.reduce(list(changed.values())),
         outputs_differ=_outputs_differ(rows, target.samples),
-        drift=rows.drift.where(np.full(len(rows), not is_paired)),  # both sides of a pair felt the same machine
+        drift=np.nan if is_paired else rows.drift,  # both sides of a pair felt the same machine
     )
 
 
@@ -125,24 +129,30 @@ def _with_thresholds(
     `beyond_noise`.
     """
     kind = group_numbers(rows, ["metric", "unit"])
-    firsts = rows.loc[~kind.duplicated(), ["metric", "unit"]].to_numpy().tolist()
-    threshold = kind.map(pd.Series([thresholds.of(metric, unit) for metric, unit in firsts], dtype=float))
-    lowered = [beyond_noise(metric, unit, thresholds.of(metric, unit), given) for metric, unit in firsts]
-    lowered = kind.map(pd.Series(lowered, dtype=float))
+    kinds = rows.loc[~kind.duplicated(), ["metric", "unit"]].to_numpy().tolist()
+
+    def by_kind(value_of: Callable[[str, str], float]) -> pd.Series:
+        return pd.Series(np.array([value_of(metric, unit) for metric, unit in kinds], float)[kind], rows.index)
+
+    threshold = by_kind(thresholds.of)
+    lowered = by_kind(lambda metric, unit: beyond_noise(metric, unit, thresholds.of(metric, unit), given))
     margins = [*target.details.source_text.margins, *baseline.details.source_text.margins]
     if margins and given.threshold is None:  # the source gives some results a threshold of their own
         stated = pd.DataFrame(margins, columns=["model", "metric", "margin"])
-        stated = (
-            rows[["model", "metric"]].merge(stated.drop_duplicates(["model", "metric"], keep="last"), "left").margin
-        )
-        threshold, lowered = stated.fillna(threshold), stated.fillna(lowered)
+        stated = stated.drop_duplicates(["model", "metric"], keep="last")
+        margin = rows[["model", "metric"]].merge(stated, "left").margin
+        threshold, lowered = margin.fillna(threshold), margin.fillna(lowered)
 
     has_latency = rows.backend_id.isin(rows.backend_id[rows.both_worked & (rows.metric == "latency")])
-    is_timing = kind.map(pd.Series([is_speed(metric, unit) for metric, unit in firsts], dtype=bool)).astype(bool)
-    is_timing |= (rows.metric == "speedup") & ~has_latency  # it is all that the source gives
-    limit = np.log1p(threshold)
+    is_derived = (rows.metric == "speedup") & has_latency  # it only restates two latencies
     return with_columns(
-        rows, threshold=threshold, limit=limit, least_move=limit, beyond_noise=np.log1p(lowered), is_timing=is_timing
+        rows,
+        threshold=threshold,
+        limit=np.log1p(threshold),
+        least_move=np.log1p(threshold),
+        beyond_noise=np.log1p(lowered),
+        is_derived=is_derived,
+        is_timing=by_kind(is_timing).astype(bool) & ~is_derived,
     )
 
 

@@ -18,7 +18,7 @@ from perfkit.comparison.findings import Finding, findings_of, outage_rows
 from perfkit.comparison.narrowing import Only
 from perfkit.comparison.phrases import Phrases
 from perfkit.comparison.thresholds import GivenThresholds, Thresholds
-from perfkit.comparison.verdicts import MOVED
+from perfkit.comparison.verdicts import MOVED, shift_in
 from perfkit.records import Notice, Run
 from perfkit.results import measured
 from perfkit.units import percent, percent_range, show
@@ -193,7 +193,7 @@ class Comparison:
     @property
     def shift(self) -> float | None:
         """The change in time that nearly all rows share, if there is one."""
-        return float(self.frame.shift_of_all.iloc[0]) if self.frame.shift_of_all.any() else None
+        return shift_in(self.frame) or None
 
     @cached_property
     def warnings(self) -> list[Notice]:
@@ -248,6 +248,11 @@ class Comparison:
         return self.supplements_of(self)
 
     @property
+    def conclusion(self) -> str:
+        """What a bisection or an explanation came to. Empty for any other comparison."""
+        return next(filter(None, (one.conclusion() for one in self.supplements)), "")
+
+    @property
     def diagnosis(self) -> Any:
         """A `Diagnosis`, for a run that `explain` made."""
         return next((one.diagnosis for one in self.supplements if one.diagnosis), None)
@@ -263,9 +268,8 @@ class Comparison:
 
     @cached_property
     def _headline(self) -> str:
-        conclusion = next(filter(None, (one.conclusion() for one in self.supplements)), "")
-        sentences = [conclusion or self._answer_in_words(), *(one.culprit() for one in self.supplements)]
-        if self.target.details.same_sides and self.target.baseline is self.baseline and not conclusion:
+        sentences = [self.conclusion or self._answer_in_words(), *(one.culprit() for one in self.supplements)]
+        if self.target.details.same_sides and self.target.baseline is self.baseline and not self.conclusion:
             sentences.insert(0, headline.SAME_SIDES)
         return " ".join(filter(None, sentences))
 

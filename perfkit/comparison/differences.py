@@ -9,10 +9,11 @@ import pandas as pd
 from perfkit.case import Namer
 from perfkit.comparison.build_names import UNNAMED
 from perfkit.comparison.common_causes import MOST_DRIFT
+from perfkit.comparison.verdicts import shift_in
 from perfkit.metrics import SKIPPED, metric_info
 from perfkit.privacy import differ, shown, without_folders
 from perfkit.records import Notice, Run, days_between
-from perfkit.units import count, listed, percent
+from perfkit.units import count, listed, slower_by
 
 STALE_DAYS = 14
 
@@ -81,16 +82,16 @@ def _lost_repeats(rows: pd.DataFrame, name: Namer) -> list[Notice]:
 
 
 def _common_shift(rows: pd.DataFrame) -> list[Notice]:
-    if not rows.shift_of_all.any():
+    shift = shift_in(rows)
+    if not shift:
         return []
-    shift = rows.shift_of_all.iloc[0]
     if (rows.evidence[rows.is_timing] == "paired").mean() > 1 / 2:
         cause = "it is not machine drift, as both sides took turns on one machine"
     elif 1 / (1 + MOST_DRIFT) <= 1 + shift <= 1 + MOST_DRIFT:
         cause = "suspect the machine or a setting"
     else:
         cause = "that is too large for machine drift, so look for one cause in the build or a setting"
-    return [Notice("common_shift", f"Nearly all times moved together, by {percent(shift)} at the median: {cause}.")]
+    return [Notice("common_shift", f"Nearly everything got {slower_by(shift)} together: {cause}.")]
 
 
 def software(baseline: Run, target: Run) -> pd.DataFrame:

@@ -22,11 +22,11 @@ from perfkit.comparison.phrases import (
     on_backends,
     titles,
 )
-from perfkit.comparison.verdicts import IMPLAUSIBLE, MOVED
+from perfkit.comparison.verdicts import IMPLAUSIBLE, MOVED, shift_in
 from perfkit.grouping import first_that_holds, group_numbers, shared
 from perfkit.metrics import UNSUPPORTED
 from perfkit.records import Run
-from perfkit.units import listed, percent
+from perfkit.units import listed, slower_by
 
 PUBLISHED_OUTAGE_MODELS = 10  # a published report hides how many models passed
 MOST_FAILURE_GROUPS = 5
@@ -71,6 +71,7 @@ def rules(rows: pd.DataFrame, in_outage: pd.Series) -> list[Rule]:
         Rule("added_failing", (verdict == "added") & rows.failing, _with_causes("Failing, with no earlier result, in")),
         Rule("fixed", verdict == "fixed", _listing("Fixed in")),
         Rule("improvement", verdict == "improvement", _moved, by=_what_moved),
+        Rule("still_failing", rows.cause_changed, _with_causes("Still failing, but in another way, in")),
         Rule("still_failing", verdict == "still_failing", _with_causes("Failing on both sides in")),
         Rule("added", verdict == "added", _listing("No earlier result for")),
         Rule("inconclusive", is_open & ~rows.not_slower, _with_note("Inconclusive"), by=_can_be_settled),
@@ -200,6 +201,8 @@ def _with_note(opening: str) -> Callable[[pd.DataFrame, Phrases], str]:
 def _outage(rows: pd.DataFrame, say: Phrases) -> str:
     failed = rows[rows.new_failed]
     cause = f"Cause: {causes(failed)}" if len(failed) else "The run is empty"
+    if 0 < failed.case_id.nunique() < rows.case_id.nunique():
+        cause += f", in {cases(failed)}; the others have no result"
     text = f"One outage: {cases(rows)} stopped working{on_backends(rows)}."
     return f"{text} {cause}. Fix the job before trusting any timing."
 
@@ -240,11 +243,10 @@ def _moved(rows: pd.DataFrame, say: Phrases) -> str:
 
 
 def _common_shift(rows: pd.DataFrame, say: Phrases) -> str:
-    shift = rows.shift_of_all.iloc[0]
-    what = "Nearly everything" if shift else f"Nearly everything{on_backends(rows)}"
-    shift = shift or np.expm1(rows.harm.median())
-    text = f"{what} got {'slower' if shift > 0 else 'faster'} together, by {percent(shift)} at the median."
-    return f"{text} Look for one cause. The largest of {cases(rows)}: {say.examples(rows)}."
+    shift = shift_in(rows)
+    what = f"{cases(rows)}{'' if shift else on_backends(rows)}"
+    size = slower_by(shift or np.expm1(rows.harm.median()))
+    return f"{what} got {size} together, at the median, so look for one cause. The largest: {say.examples(rows)}."
 
 
 def _one_sided_metric(rows: pd.DataFrame, say: Phrases) -> str:
@@ -253,7 +255,8 @@ def _one_sided_metric(rows: pd.DataFrame, say: Phrases) -> str:
 
 
 def _removed(rows: pd.DataFrame, say: Phrases) -> str:
-    return f"The target has no result{on_backends(rows)} for {say.models(rows)}. A crash may be why."
+    why = listed(filter(None, rows.note.unique()), 2, "; ").rstrip(".") or "A crash may be why"
+    return f"The target has no result{on_backends(rows)} for {say.models(rows)}. {why[0].upper()}{why[1:]}."
 
 
 def _incomparable(rows: pd.DataFrame, say: Phrases) -> str:

@@ -12,7 +12,7 @@ from perfkit.case import Namer
 from perfkit.comparison.answer import ALARMS
 from perfkit.comparison.notes import NO_MORE_PAIRS
 from perfkit.comparison.phrases import cases, first_rows, largest_first, titles
-from perfkit.comparison.verdicts import repeats_a_latency
+from perfkit.comparison.verdicts import shift_in
 from perfkit.metrics import metric_info
 from perfkit.units import count, percent, show, slower_by
 
@@ -21,7 +21,7 @@ SETTLE = "To measure further, run: "  # what follows this in a headline is a she
 
 # A doubt -> what its cases did, and the next step. The first that a comparison has gives the step.
 DOUBTS = {
-    "missing": ("had a result that the target lacks", "Find out why, or leave them out with --only."),
+    "missing": ("had a result that the target lacks", "Find out why. To leave cases out on purpose, use --only."),
     "outputs_differ": ("gave different results on the two sides", "Make both sides compute the same thing."),
     "unsettled": ("", ""),
     "implausible": ("moved too far to be credible", ""),
@@ -54,10 +54,12 @@ def worse(rows: pd.DataFrame, baseline: str, name: Namer) -> str:
     if len(regressed := rows[rows.verdict == "regression"]):
         news.append(f"{cases(regressed)} regressed ({_largest(regressed, name, 'worst')})")
     in_doubt = (rows.doubt != "") & ~rows.case_id.isin(rows.case_id[rows.verdict.isin(ALARMS)])
-    if len(missing := rows[in_doubt & (rows.doubt == "missing")]):
-        news.append(f"{cases(missing)} {DOUBTS['missing'][0]}")
-    if len(unsure := rows[in_doubt & ~rows.case_id.isin(missing.case_id)]):
-        news.append(f"{cases(unsure)} could not be judged")
+    for doubt in ("missing", "common_shift"):
+        if len(told := rows[in_doubt & (rows.doubt == doubt)]):
+            news.append(f"{cases(told)} {DOUBTS[doubt][0]}")
+            in_doubt &= ~rows.case_id.isin(told.case_id)
+    if in_doubt.any():
+        news.append(f"{cases(rows[in_doubt])} could not be judged")
     return f"Against {baseline}, {'; '.join(news + _shift(rows))}."
 
 
@@ -70,7 +72,7 @@ def not_worse(rows: pd.DataFrame, baseline: str, name: Namer) -> str:
     if (rows.is_timing & rows.change.notna() & (rows.evidence == "threshold")).any():
         text += " (unconfirmed: too few repeats to know the noise)"
     news = _shift(rows)
-    if len(others := rows[(rows.verdict == "inconclusive") & ~rows.not_slower & ~repeats_a_latency(rows)]):
+    if len(others := rows[(rows.verdict == "inconclusive") & ~rows.not_slower & ~rows.is_derived]):
         news.append(f"inconclusive in {cases(others)}: {titles(others)}")
     return "; ".join([text, *news]) + "."
 
@@ -114,13 +116,15 @@ def _measuring(rows: pd.DataFrame, command_for: Callable[[pd.DataFrame], str]) -
         said.append(f"More pairs would not settle {cases(stuck)}: use a quieter machine, or another --threshold.")
     if not is_stuck.all():
         command = command_for(rows[~is_stuck])
-        said.append(SETTLE + command if command else "More repeats on both sides would settle it.")
+        said.append(SETTLE + command if command else "A paired run, with `perfkit ab`, would settle it.")
     return " ".join(said)
 
 
 def _shift(rows: pd.DataFrame) -> list[str]:
-    shift = rows.shift_of_all.iloc[0]
-    return [f"nearly everything moved together, by {percent(shift)}"] if shift else []
+    shift = shift_in(rows)
+    if not shift or (rows.doubt == "common_shift").any():  # that doubt says so already
+        return []
+    return [f"nearly everything got {slower_by(shift)} together"]
 
 
 def _largest(rows: pd.DataFrame, name: Namer, label: str) -> str:

@@ -36,7 +36,7 @@ PAST = [
 ]
 
 
-def adding(rows: pd.DataFrame, evidence: pd.DataFrame) -> pd.DataFrame:
+def updated(rows: pd.DataFrame, evidence: pd.DataFrame) -> pd.DataFrame:
     """The rows with the columns of `evidence` in place of their own, for those that it has."""
     if evidence.empty:
         return rows
@@ -70,13 +70,10 @@ def from_one_value(rows: pd.DataFrame, evidence: str) -> pd.DataFrame:
 
 def from_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     """Several processes on each side: a pooled two-sample t interval, stretched by the machine's drift."""
-    on_both_sides = (rows.old_repeats >= 2) & (rows.new_repeats >= 2)
-    # One baseline value has no spread of its own, but a target whose repeats scatter is not cleared by their median.
-    on_target = (rows.new_repeats >= 3) & (rows.harm.abs() <= rows.limit)
-    if not (on_both_sides | on_target).any():
+    has_repeats = (rows.old_repeats >= 2) & (rows.new_repeats >= 2)
+    if not has_repeats.any():
         return pd.DataFrame()
-    is_estimable = _can_vary(rows) & rows.old_log_mean.notna() & rows.new_log_mean.notna()
-    rows = rows[is_estimable & (on_both_sides | on_target)]
+    rows = rows[has_repeats & _can_vary(rows) & rows.old_log_mean.notna() & rows.new_log_mean.notna()]
     old, new = rows.old_steady_repeats, rows.new_steady_repeats
     freedom = old + new - 2
     variance = (old * rows.old_log_spread**2 + new * rows.new_log_spread**2) / freedom
@@ -92,8 +89,8 @@ def with_past(rows: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
     known = rows[KEY].merge(past, "left", KEY).set_axis(rows.index)
     previous_harm = sign_of(rows) * np.log(known.previous.where(known.previous > 0) / rows.old.where(rows.old > 0))
     rows = rows.assign(seen_before=previous_harm / rows.harm > 1 / 2)
-    rows = adding(rows, from_noise(rows, known, series=past.noise.count()))
-    return adding(rows, from_settled_level(rows, known))
+    rows = updated(rows, from_noise(rows, known, series=past.noise.count()))
+    return updated(rows, from_settled_level(rows, known))
 
 
 def from_noise(rows: pd.DataFrame, known: pd.DataFrame, series: int) -> pd.DataFrame:
@@ -128,14 +125,15 @@ def from_settled_level(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def from_wild_repeat(rows: pd.DataFrame) -> pd.DataFrame:
-    """One repeat far worse than the others says nothing of their spread, but it may be the slowdown itself.
+def from_worst_repeat(rows: pd.DataFrame) -> pd.DataFrame:
+    """A repeat that no spread speaks for may be the slowdown itself: a wild one, or any against a single value.
 
-    So the interval reaches as far as the target's worst repeat against the baseline's worst.
+    If the target's worst repeat is past the limit against the baseline's worst, the interval reaches that far.
     """
-    has_wild = _can_vary(rows) & (rows.new_steady_repeats < rows.new_repeats) & (rows.pairs == 0)
+    has_no_spread = (rows.new_steady_repeats < rows.new_repeats) | ((rows.old_repeats == 1) & (rows.new_repeats > 1))
     worst = sign_of(rows) * (rows.new_log_worst - rows.old_log_worst)
-    return pd.DataFrame({"most_harm": np.fmax(rows.most_harm, worst), "has_interval": True})[has_wild]
+    reaches = has_no_spread & _can_vary(rows) & (rows.pairs == 0) & (worst > np.maximum(rows.limit, rows.most_harm))
+    return pd.DataFrame({"most_harm": worst, "has_interval": True})[reaches]
 
 
 def from_speedup(rows: pd.DataFrame) -> pd.DataFrame:

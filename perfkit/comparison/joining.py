@@ -31,7 +31,7 @@ def join(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     old, new = _side(old, row[len(new) :], keys), _side(new, row[: len(new)], keys)
 
     is_kept = (old.ran | new.ran) & ~keys.metric.isin(DIAGNOSTICS)
-    is_kept &= ~((keys.backend == EAGER) & (_lost_eager(old) | _lost_eager(new)))
+    is_kept &= ~((keys.backend == EAGER) & _failure_took_eager(old, new))
     latest = {name: new[name].where(new.status.notna(), old[name]) for name in ("unit", "better", "label")}
     drift = shared(_log_ratio(old.value, new.value), keys.metric == "probe", keys.case_id)
     sides = [with_failures_spread(side).drop(columns=[*keys.columns, "label"]) for side in (old, new)]
@@ -48,10 +48,11 @@ def _side(results: pd.DataFrame, places: pd.Series, keys: pd.DataFrame) -> pd.Da
     return pd.concat([keys, side], axis="columns")
 
 
-def _lost_eager(side: pd.DataFrame) -> pd.Series:
-    """Whether a backend's failure took eager's results with it, so that eager is neither gone nor new."""
-    case_failed = side.case_id.isin(side.case_id[is_fatal(side)])
-    return case_failed & ~side.case_id.isin(side.case_id[side.ran & (side.backend == EAGER)])
+def _failure_took_eager(old: pd.DataFrame, new: pd.DataFrame) -> pd.Series:
+    """Whether a case lacks eager's results because a backend broke or was fixed, so that eager is no news itself."""
+    old_fails, new_fails = (side.case_id.isin(side.case_id[is_fatal(side)]) for side in (old, new))
+    old_lacks, new_lacks = (~side.case_id.isin(side.case_id[side.ran & (side.backend == EAGER)]) for side in (old, new))
+    return (old_fails & old_lacks) | (new_fails & new_lacks & ~old_fails)
 
 
 def _log_ratio(old: pd.Series, new: pd.Series) -> pd.Series:

@@ -59,6 +59,11 @@ def family(metric: str, unit: str) -> str:
     return "counts" if unit == "count" else "latency"
 
 
+def is_timing(metric: str, unit: str) -> bool:
+    """Whether it may be a time or a rate, under whatever name: all that `--threshold` judges, but for accuracy."""
+    return family(metric, unit) == "latency" and not SCORES.fullmatch(metric)
+
+
 class GivenThresholds(NamedTuple):
     """The thresholds that a user gave, as fractions and under the names of their options. The others are None."""
 

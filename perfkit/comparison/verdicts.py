@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from perfkit.case import EAGER
-from perfkit.comparison.common_causes import MOST_DRIFT, common_shift
+from perfkit.comparison.common_causes import LEAST_SHIFT, MOST_DRIFT, common_shift
 from perfkit.comparison.intervals import is_eagers_doing, proven_moves
 from perfkit.comparison.joining import sign_of
-from perfkit.grouping import first_that_holds, group_numbers, shared, with_columns
+from perfkit.grouping import first_that_holds, group_numbers, with_columns
 
 MOVED = ("regression", "improvement")
 COMPARED = (*MOVED, "unchanged", "inconclusive")
@@ -23,6 +24,8 @@ FLAGS = [
     "new_failed_repeats", "direction_assumed", "compiled_only", "eager_only", "both_sides",
 ]  # fmt: skip
 
+# Rows that share these columns can have a common shift of their own, whatever the other rows do.
+ALIKE = (["backend"], ["backend", "metric", "suite", "mode", "device", "dtype", "threads"])
 IMPLAUSIBLE = 100  # a change by this factor is more likely a measuring fault than a result
 TINY_SECONDS = 25e-6
 TINY_BYTES = 2e6  # the allocator and the kernel's page counts move by this much on their own
@@ -59,7 +62,8 @@ def judged(rows: pd.DataFrame, partial: bool = False) -> pd.DataFrame:
 
     A `partial` run lists only the rows that its source flagged, so it cannot show a common shift.
     """
-    rows = _with_other_explanations(rows.assign(move=proven_moves(rows)), partial)
+    rows = rows.assign(move=proven_moves(rows))
+    rows = with_columns(rows, **_faults(rows), **_shifts(rows, partial))
     rows["verdict"] = verdicts(rows)
     return _with_flags(rows)
 
@@ -69,49 +73,77 @@ def _is_flat(rows: pd.DataFrame) -> pd.Series:
     return (rows.least_harm >= -rows.limit) & (rows.most_harm <= rows.limit)
 
 
-def _with_other_explanations(rows: pd.DataFrame, partial: bool) -> pd.DataFrame:
-    """What besides a real change could have moved each row."""
+def _faults(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """What in a row itself, or in its case, could make it seem to have moved."""
     has_moved = rows.is_comparable & ((rows.move != 0) | ~_is_flat(rows))
     is_past_limit = has_moved & (rows.harm.abs() > rows.limit) & (rows.unit != "count")
+
     gap = (rows.new - rows.old).abs()
     is_resident = (rows.new_hardware != "") | (rows.evidence == "paired") | (rows.old >= LEAST_RESIDENT)
     few_bytes = has_moved & is_resident & (rows.unit == "B") & (gap < TINY_BYTES)
+    few_seconds = is_past_limit & (rows.metric == "latency") & (rows.unit == "s") & (gap < TINY_SECONDS)
     more_operators = (rows.metric == "operators") & (rows.old > 0) & (rows.move < 0)  # which is no gain in itself
 
     seen_twice = (rows.new_repeats > 2) | ((rows.new_repeats == 2) & (rows.new_log_spread < rows.harm.abs() / 3))
     is_credible = seen_twice | rows.seen_before | (rows.evidence == "paired") | few_bytes
     is_credible |= (rows.better == "higher") & np.isinf(rows.harm)  # a throughput of 0 is no slip of a timer
-    by_eager = is_eagers_doing(rows, rows.move)
 
+    by_eager = is_eagers_doing(rows, rows.move)
+    return {
+        "is_past_limit": is_past_limit,
+        "is_negligible": few_bytes | more_operators,
+        "tiny": few_bytes | few_seconds,
+        "implausible": is_past_limit & (rows.harm.abs() > math.log(IMPLAUSIBLE)) & ~is_credible,
+        "eager_faster": by_eager & (rows.move > 0),
+        "eager_slower": by_eager & (rows.move < 0),
+        "lost_repeats": rows.is_comparable & (rows.old_lost + rows.new_lost > 0),
+        "new_failed_repeats": rows.is_comparable & _fails_more_often(rows),
+    }
+
+
+def _fails_more_often(rows: pd.DataFrame) -> pd.Series:
+    """Whether more of the target's repeats failed than of the baseline's. Blank ones count once they are half."""
+    loses_more = rows.new_lost * rows.old_repeats > rows.old_lost * rows.new_repeats
+    has_failures = rows.new_lost_to != ""
+    return (has_failures & (rows.old_lost_to == "")) | (
+        loses_more & (has_failures | (rows.new_lost >= rows.new_repeats))
+    )
+
+
+def _shifts(rows: pd.DataFrame, partial: bool) -> dict[str, Any]:
+    """Each row's part in a common shift: that of all timings, or one for the worse among rows that are alike."""
     is_timed = rows.is_timing & rows.is_comparable & np.isfinite(rows.harm) & (not partial)
     timed = pd.DataFrame({"model": group_numbers(rows, ["suite", "model"]), "harm": rows.harm})[is_timed]
     shift = _shift_of(timed)
     relative = (rows.harm - shift).where(is_timed & (shift != 0))
-    is_along = (rows.harm * shift > 0) & relative.notna() & ~((rows.move > 0) & (relative > rows.limit))
+    is_along = is_timed & (rows.harm * shift > 0)
+
     # Two stored runs cannot tell a change in everything from a change in the machine, up to the size of a drift.
-    within_drift = (rows.evidence == "samples") & (abs(shift) <= math.log1p(MOST_DRIFT))
-    # One backend may have got slower as a whole, though no row of it did by much.
-    slower_backends = [backend for backend, own in timed.groupby(rows.backend) if _shift_of(own) > 0]
-    is_along |= is_timed & rows.backend.isin(slower_backends) & (rows.harm > 0) & (rows.move == 0)
-    return with_columns(
-        rows,
-        is_past_limit=is_past_limit,
-        is_negligible=few_bytes | more_operators,
-        tiny=few_bytes | (is_past_limit & (rows.metric == "latency") & (rows.unit == "s") & (gap < TINY_SECONDS)),
-        implausible=is_past_limit & (rows.harm.abs() > math.log(IMPLAUSIBLE)) & ~is_credible,
-        eager_faster=by_eager & (rows.move > 0),
-        eager_slower=by_eager & (rows.move < 0),
-        shift_of_all=math.expm1(shift),
-        relative=np.expm1(sign_of(rows) * relative),
-        common_shift=is_along,
-        could_be_drift=is_along & (rows.move != 0) & within_drift & (np.expm1(relative).abs() <= rows.threshold),
-        lost_repeats=rows.is_comparable & (rows.old_lost + rows.new_lost > 0),
-        new_failed_repeats=rows.is_comparable & (rows.new_lost_to != "") & (rows.old_lost_to == ""),
-    )
+    could_be_drift = is_along & (rows.move != 0) & (rows.evidence == "samples") & (relative.abs() <= rows.limit)
+    could_be_drift &= abs(shift) <= math.log1p(MOST_DRIFT)
+    has_own_cause = (rows.move > 0) & ~could_be_drift & ((relative > rows.limit) | (shift <= rows.limit))
+    is_along &= ~has_own_cause
+
+    for columns in ALIKE:
+        group = group_numbers(rows, columns)[is_timed]
+        is_suspect = timed.harm.groupby(group).transform("median") > math.log1p(LEAST_SHIFT)
+        slower = [number for number, own in timed[is_suspect].groupby(group) if _shift_of(own) > 0]
+        is_along |= rows.index.isin(group.index[group.isin(slower)]) & (rows.harm > 0) & (rows.move == 0)
+    return {
+        "shift_of_all": math.expm1(shift),
+        "relative": np.expm1(sign_of(rows) * relative),
+        "common_shift": is_along,
+        "could_be_drift": could_be_drift,
+    }
 
 
 def _shift_of(timed: pd.DataFrame) -> float:
     return common_shift(timed.harm, models=timed.model.nunique())
+
+
+def shift_in(rows: pd.DataFrame) -> float:
+    """The change in time that nearly all of a comparison's rows share, if some of these take part in it. Else 0."""
+    return float(rows.shift_of_all.iloc[0]) if rows.common_shift.any() else 0.0
 
 
 def _with_flags(rows: pd.DataFrame) -> pd.DataFrame:
@@ -144,18 +176,18 @@ def _with_flags(rows: pd.DataFrame) -> pd.DataFrame:
 def _which_side_moved(rows: pd.DataFrame) -> dict[str, pd.Series]:
     """For a latency that moved: whether the other side of its case, eager or compiled, moved with it."""
     is_latency = (rows.metric == "latency") & rows.verdict.isin(COMPARED) & np.isfinite(rows.harm)
-    is_eager, way = rows.backend == EAGER, rows.move.where(rows.verdict.isin(MOVED), 0)
-    leaning = rows.harm.where((way != 0) | (rows.verdict == "inconclusive"), 0).where(is_latency)
-    leaning = leaning.mask(is_latency & (way != 0), way * np.inf)
-
-    def furthest(side: pd.Series, end: str) -> pd.Series:
-        return leaning.where(side).groupby(rows.case_id).transform(end)
-
-    worst = furthest(is_eager, "max").mask(is_eager, furthest(~is_eager, "max"))
-    best = furthest(is_eager, "min").mask(is_eager, furthest(~is_eager, "min"))
-    share = worst.where(way > 0, best).where(is_latency & (way != 0)) / rows.harm  # of the other side in the move
-    alone = share <= 1 / 2
-    return {"both_sides": share > 1 / 2, "eager_only": alone & is_eager, "compiled_only": alone & ~is_eager}
+    is_eager = rows.backend == EAGER
+    latencies = pd.DataFrame(
+        {"case_id": rows.case_id, "is_eager": is_eager, "verdict": rows.verdict, "harm": rows.harm}
+    )
+    latencies = latencies[is_latency]
+    moved = latencies[latencies.verdict.isin(MOVED)].reset_index(names="row")
+    pairs = moved.merge(latencies, on="case_id", suffixes=("", "_other"))
+    pairs = pairs[pairs.is_eager != pairs.is_eager_other]
+    leans_alike = (pairs.verdict_other == "inconclusive") & (pairs.harm_other / pairs.harm > 1 / 2)
+    together = rows.index.isin(pairs.row[(pairs.verdict_other == pairs.verdict) | leans_alike])
+    alone = rows.index.isin(pairs.row) & ~together
+    return {"both_sides": together, "eager_only": alone & is_eager, "compiled_only": alone & ~is_eager}
 
 
 def _ends(rows: pd.DataFrame) -> dict[str, pd.Series]:
@@ -166,9 +198,3 @@ def _ends(rows: pd.DataFrame) -> dict[str, pd.Series]:
         "low": np.minimum(*ends).where(rows.has_interval, exact),
         "high": np.maximum(*ends).where(rows.has_interval, exact),
     }
-
-
-def repeats_a_latency(rows: pd.DataFrame) -> pd.Series:
-    """Whether a row is a speedup whose compiled latency was compared too, so that it adds nothing."""
-    has_latency = shared(rows.both_worked.astype(int), rows.metric == "latency", rows.backend_id) == 1
-    return (rows.metric == "speedup") & has_latency

@@ -16,7 +16,7 @@ from perfkit.comparison import frames
 from perfkit.comparison.common_causes import MOST_DRIFT, is_outage
 from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.thresholds import family
-from perfkit.comparison.verdicts import IMPLAUSIBLE, repeats_a_latency
+from perfkit.comparison.verdicts import IMPLAUSIBLE
 from perfkit.nights.ledger import Issue, NewFinding, Watch
 from perfkit.nights.recoveries import series_of, shift_of
 from perfkit.nights.wording import between
@@ -184,7 +184,7 @@ class SlowdownRules:
             rows = rows[(rows.evidence == "paired") | (rows.unit == "count")]
         if rows.empty:
             return
-        rows = frames.having(rows[~repeats_a_latency(self.rows)[rows.index]], "regression")
+        rows = frames.having(rows[~rows.is_derived], "regression")
         groups: dict[str, list[Watch]] = {}
         for key, row in zip(keys_in(rows), rows.itertuples(), strict=True):
             if key in taken:
