@@ -83,8 +83,8 @@ def counted_samples(samples: pd.DataFrame) -> pd.DataFrame:
 def _classified(samples: pd.DataFrame, result: pd.Series) -> pd.DataFrame:
     """Each sample with the number of its result, and its part in that result.
 
-    The last sample that is neither blank nor skipped gives the status. Those that worked give the value, at the batch size of the
-    last of them. A repeat that failed or is blank is lost, and discards nothing.
+    The last sample that is neither blank nor skipped gives the status. Those that worked give the value, at the batch
+    size of the last of them. A repeat that failed or is blank is lost, and discards nothing.
     """
     position = samples.index.to_series()
     is_ok = samples.status == OK

@@ -104,7 +104,7 @@ class _Reader:
         return self._of_many(((file, None) for file in [*named, *folders.hidden_from_glob(path)]), top, source)
 
     def _of_many(self, files: Iterable[tuple[Path, bytes | None]], top: Path, source: str) -> list[Part]:
-        """A file with no content is on the disk. One that gives no results gets a warning; one that is wrong is refused."""
+        """A file with no content is on the disk. One with no results gets a warning; a wrong one is refused."""
         parts: list[Part] = []
         refusals: dict[Path, Refused] = {}
         packed = set()
