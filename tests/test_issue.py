@@ -70,7 +70,7 @@ def test_a_commit_that_the_source_blames_is_kept(shared):
 
 def test_one_outage_is_a_short_issue(shared):
     text = perfkit.write(perfkit.compare(shared / "reports" / "pasted" / "blade-20230331.txt"), "markdown")
-    assert len(text) < 2000 and "56 models" in text and "NotExist" in text and "```" not in text
+    assert len(text) < 2000 and "56 cases" in text and "NotExist" in text and "```" not in text
 
 
 def test_a_large_finding_keeps_its_worst_rows_and_counts_the_others():

@@ -86,7 +86,7 @@ def _faults(rows: pd.DataFrame) -> dict[str, pd.Series]:
 
     seen_twice = (rows.new_repeats > 2) | ((rows.new_repeats == 2) & (rows.new_log_spread < rows.harm.abs() / 3))
     is_credible = seen_twice | rows.seen_before | (rows.evidence == "paired") | few_bytes
-    is_credible |= (rows.better == "higher") & np.isinf(rows.harm)  # a throughput of 0 is no slip of a timer
+    is_credible |= (rows.better == "higher") & (rows.old * rows.new == 0)  # a throughput of 0 is no slip of a timer
 
     by_eager = is_eagers_doing(rows, rows.move)
     return {

@@ -18,7 +18,7 @@ from perfkit.nights.ledger import Event, Issue, NewFinding, Watch, replay
 from perfkit.nights.recoveries import recovered_values
 from perfkit.nights.slowdowns import SlowdownRules, drifts
 from perfkit.nights.wording import describe
-from perfkit.trends.changes import DRIFT_RUNS
+from perfkit.trends.change_points import DRIFT_RUNS
 from perfkit.trends.history import History
 from perfkit.trends.recent_runs import RecentRuns
 

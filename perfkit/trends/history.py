@@ -21,7 +21,7 @@ from perfkit.grouping import group_numbers
 from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, OK, SKIPPED, is_speed, metric_info
 from perfkit.records import Notice, Run
 from perfkit.trends import history_frames, noise
-from perfkit.trends.changes import EVERYTHING, Change, find_changes
+from perfkit.trends.change_points import EVERYTHING, Change, find_changes
 from perfkit.units import count, listed, percent
 
 ENOUGH_RUNS = 8  # for a series' noise to be known

@@ -11,7 +11,7 @@ import pandas as pd
 from perfkit.comparison.thresholds import UPSTREAM
 from perfkit.reporting.formatting import Look, table
 from perfkit.trends import noise
-from perfkit.trends.changes import Change
+from perfkit.trends.change_points import Change
 from perfkit.units import percent, threshold_text
 
 KINDS = {"step": "step", "drift": "slow drift", "common_shift": "common shift", "common_drift": "common drift"}
