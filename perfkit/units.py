@@ -37,7 +37,7 @@ def percent(change: float | None) -> str:
     if change is None or math.isnan(change):
         return MISSING
     if _is_factor(change):
-        return f"×{digits(1 + change)}" if change > 0 else f"÷{digits(1 / (1 + change))}"
+        return _factor(change)
     return f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
 
 
@@ -47,14 +47,18 @@ def slower_by(change: float) -> str:
     return f"{size}{' times' if _is_factor(change) else ''} {'slower' if change > 0 else 'faster'}"
 
 
+def _factor(change: float) -> str:
+    return f"×{digits(1 + change)}" if change >= 0 else f"÷{digits(1 / (1 + change))}"
+
+
 def _is_factor(change: float) -> bool:
     return change >= 0.9995 or -1 < change <= -0.5
 
 
 def percent_range(low: float | None, high: float | None) -> str:
-    """Both ends are factors if one is, unless they lie on either side of no change."""
-    if low is not None and high is not None and low * high > 0 and low > -1 and (_is_factor(low) or _is_factor(high)):
-        return " to ".join(f"×{digits(1 + end)}" if end > 0 else f"÷{digits(1 / (1 + end))}" for end in (low, high))
+    """Both ends are factors if one is."""
+    if low is not None and high is not None and low > -1 and (_is_factor(low) or _is_factor(high)):
+        return f"{_factor(low)} to {_factor(high)}"
     return f"{percent(low)} to {percent(high)}"
 
 

@@ -190,8 +190,11 @@ def test_a_search_follows_a_gain_whose_outputs_differ(store, tmp_path, write):
 def test_the_findings_of_a_published_bisection_add_up_to_its_headline(shared, store):
     result = perfkit.compare(shared / "reports" / "pasted" / "v2-2456.txt")
     assert "7 cases regressed" in result.headline() and "bisection_contradicts" in dict(result.warnings)
-    assert list(result.findings.kind) == ["bisection_contradicts", "unexplained"] and result.findings.rows[0] == 1
-    assert "6 cases that got worse and 4 that got better" in result.findings.text[1]
+    assert (
+        list(result.findings.kind) == ["unexplained", "bisection_contradicts", "improvement"]
+        and result.findings.rows[1] == 1
+    )
+    assert "6 cases that got worse: " in result.findings.text[0]
 
 
 def test_a_culprit_counts_worse_and_better_cases_apart(store):
@@ -213,7 +216,7 @@ def test_what_no_commit_explains_is_counted_apart_too(store):
     old, new = night("old", a=(1, 1), b=(1, 1), c=(1, 1)), night("new", a=(1, 2), b=(1, 3), c=(1, 0.1))
     result = perfkit.compare(old, replace(new, details=Details({"bisection": {"result": []}})))
     assert "2 cases regressed" in result.headline()
-    assert result.findings.text[0].startswith("No commit is known for 2 cases that got worse and 1 that got better: b ")
+    assert result.findings.text[0].startswith("No commit is known for 2 cases that got worse: b ")
 
 
 @pytest.mark.parametrize(

@@ -56,9 +56,9 @@ def test_the_five_reports_give_their_findings(shared):
     assert list(slower["flags"]) == [["compiled_only"]] * 5
     assert inductor.baseline.date == "2023-08-22"
     v2 = pasted(shared, "v2-1350")
-    assert story(v2) == [("culprit", 16), ("bisection_contradicts", 1), ("unexplained", 1)]
+    assert story(v2) == [("culprit", 16), ("unexplained", 1), ("bisection_contradicts", 1)]
     assert all(
-        word in text for word, text in zip(("ba7aeac37be", "mnasnet1_0", "tts_angular"), v2.findings.text, strict=True)
+        word in text for word, text in zip(("ba7aeac37be", "tts_angular", "mnasnet1_0"), v2.findings.text, strict=True)
     )
     assert [code for code, _ in pasted(shared, "v2-2456").warnings] == [
         "stale_baseline",

@@ -105,6 +105,10 @@ class Audit(Supplement):
         say, rows = self.result.phrases, self.result.frame
         agreeing = self.blames[self.blames.agrees]
         found = [_culprit(commit, own, say) for commit, own in agreeing.groupby("commit", sort=False)]
+        rest = rows[(rows.verdict == "regression") & ~rows.index.isin(self.blames.row)]
+        if len(rest):
+            text = f"No commit is known for {_worse_and_better(rest)}: {say.examples(_worst_first(rest))}."
+            found.append(Finding("unexplained", text, rest.index))
         contradicting = self.blames[~self.blames.row.isin(agreeing.row)].drop_duplicates("row")
         for blame in contradicting.itertuples():
             text = (
@@ -112,10 +116,6 @@ class Audit(Supplement):
                 f"the other way ({percent(blame.at_commit)}). So it is not the cause; the test is probably noisy."
             )
             found.append(Finding("bisection_contradicts", text, [blame.row]))
-        rest = rows[rows.verdict.isin(MOVED) & ~rows.index.isin(self.blames.row)]
-        if len(rest):
-            text = f"No commit is known for {_worse_and_better(rest)}: {say.examples(_worst_first(rest))}."
-            found.append(Finding("unexplained", text, rest.index))
         return found
 
 

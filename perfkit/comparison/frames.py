@@ -163,7 +163,8 @@ def failures(rows: pd.DataFrame) -> pd.DataFrame:
 
 def summary(rows: pd.DataFrame, name: Namer) -> pd.DataFrame:
     """Pass rate and geomean speedup for each suite, configuration and compiled backend."""
-    rows = rows[(rows.backend != EAGER) & rows.metric.isin(["latency", "speedup", "accuracy"])]
+    used = [*KEY, "case_id", "verdict", "change", *SIDES, "old_ran", "new_ran", "old_failed", "new_failed"]
+    rows = rows[used][(rows.backend != EAGER) & rows.metric.isin(["latency", "speedup", "accuracy"])]
     line = group_numbers(rows, ["suite", *CASE[2:-1], "backend"])
     firsts = rows.loc[~line.duplicated(), [*CASE, "backend"]].assign(variant="").reset_index(drop=True)
     frame = firsts[["suite"]].assign(configuration=list(map(name.configuration, firsts.itertuples())))

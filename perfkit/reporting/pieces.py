@@ -29,7 +29,10 @@ _LABELS = {  # where a finding's kind does not speak for itself
     "culprit_range": "culprit",
     "metrics_changed": "other metrics",
 }
-_ALARMING = "outage broke culprit culprit_range drift regression compile_latency memory graph_counts".split()  # noqa: SIM905
+_ALARMING = {"outage", "broke", "culprit", "culprit_range", "drift", "unexplained", "regression"}
+_ALARMING |= {"compile_latency", "memory", "graph_counts"}
+    "outage broke culprit culprit_range drift unexplained regression compile_latency memory graph_counts".split()
+)  # noqa: SIM905
 
 
 def dressed(body: str) -> str:

@@ -91,7 +91,10 @@ def _other_latencies(result: Comparison) -> str:
     is_steady &= rows.metric == "latency"
     if not is_steady.any():
         return ""
-    return shortened(largest_first(rows[is_steady]), result.name, frames.details)
+    order = largest_first(
+        rows.loc[is_steady, ["metric", "harm"]]
+    )  # these are most rows, so copy few columns
+    return shortened(order, result.name, lambda first: frames.details(rows.loc[first.index]))
 
 
 def shortened(
