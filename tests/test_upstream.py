@@ -29,9 +29,10 @@ def test_torchbenchs_detector_can_divide_by_every_metric(tmp_path):
 def test_the_regression_yaml_is_written_and_bisect_takes_it(write):
     old, new = measured(a=(1, 0.002), b=(1, 1)), measured("b" * 40, a=(1, 0.003), b="crash")
     text = perfkit.write(perfkit.compare(old, new), "regression-yaml")
-    document, test = yaml.safe_load(text), "test_eval[a-cpu-inductor]_latency"
+    key = "model={}, test=eval, device=cpu, bs=1, extra_args=['--torchdynamo', 'inductor', '--precision', 'amp']"
+    document, test = yaml.safe_load(text), key.format("a") + ", metric=latencies"
     assert document["details"] == {test: {"control": 2.0, "treatment": 3.0, "delta": 0.5}}
-    assert list(document["control_only_metrics"]) == ["test_eval[b-cpu-inductor]_latency"]
+    assert list(document["control_only_metrics"]) == [test.replace("model=a", "model=b")]
     assert (document["treatment_env"]["git_commit_hash"], document["bisection_mode"]) == ("b" * 40, "bisect")
     config = bisection_config(write("regression.yaml", text))
     assert (config.start, config.end, config.tests) == ("a" * 40, "b" * 40, (test,))

@@ -6,21 +6,25 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from perfkit.details import Details
 from perfkit.formats import dynamo_csv
 from perfkit.formats.common import documents, sheets
-from perfkit.formats.common.cells import Columns, build
+from perfkit.formats.common.outcomes import build, outcomes, samples_of
 from perfkit.formats.common.text import Refused
 from perfkit.formats.intel_repro_line import find_repro
 from perfkit.formats.torchbench_names import MODES
-from perfkit.records import Notice, Run, table
+from perfkit.records import Notice, Run
 
 _DEVICE = "|".join(dynamo_csv.DEVICES)
 _START = re.compile(
     rf"(?:^|[\]Z] )[ >]*({_DEVICE}) +(eval|train) +([\w./-]+)(?= *$| +\d+\.\d+x| +[A-Za-z\[]| {{8}})", re.MULTILINE
 )
 _RESULT = re.compile(
-    r"(?:^|\s)(?:(\d+\.\d{2,})x|(pass\w*|fail_\w+|eager_\w+|PASS|FAIL))(?: p=\S+| SAME)? *$", re.MULTILINE
+    r"(?:^|\s)(?:(?P<speedup>\d+\.\d{2,})x|(?P<verdict>pass\w*|fail_\w+|eager_\w+|PASS|FAIL))(?: p=\S+| SAME)? *$",
+    re.MULTILINE,
 )
 _CSV_LINE = re.compile(rf"(?<![^\s])(?:dev,name|{_DEVICE}),\S+")
 _SIDE = re.compile(
@@ -55,33 +59,29 @@ def _run(log: str, whole: str, path: Path) -> Run:
     """A model's CSV line says more than its line on the console, and takes its place."""
     repro = find_repro(log) or find_repro(whole) or {}
     named = dynamo_csv.from_path(path) | {name: repro[name] for name in _FROM_REPRO if repro.get(name, "all") != "all"}
-    starts = list(_START.finditer(log))
-    modes = {MODES[start[2]] for start in starts}
-    lines = sheets.delimited("\n".join(_CSV_LINE.findall(log)), ",")
-    found, _ = sheets.split(lines, lambda line, _: dynamo_csv.recognises(line.header), ",", prose=False)
-    of_csv = dynamo_csv.read(found, path, named | ({"mode": modes.pop()} if len(modes) == 1 else {}))[0]
-    in_csv = set(of_csv.samples["model"])
-    rows: list[Columns] = []
-    for process, (start, end) in enumerate(zip(starts, [*(one.start() for one in starts[1:]), len(log)], strict=False)):
-        if start[3] in in_csv:
-            continue
-        case = named | {"device": start[1], "mode": MODES[start[2]], "model": start[3], "process": process}
-        result = _RESULT.search(log, start.end(), end)
-        if result and result[2]:
-            rows += dynamo_csv.results(case, {"accuracy": result[2]})
-        elif result:
-            rows += dynamo_csv.results(case, {"speedup": float(result[1])})
-        else:
-            rows.append(case | {"metric": "speedup", "status": "failed", "reason": "the log gives no result"})
-    cut_short = [line for sheet in found for line in sheet.unread]
-    notices = of_csv.notices + sheets.unread_notices(cut_short, [], path.name)
-    if starts and starts[-1][3] not in in_csv and _breaks_off(log[starts[-1].end() :]):
-        text = f"{path.name} breaks off at {starts[-1][3]}, so that result and any later ones are missing."
+    pieces = np.array(_START.split(log)[1:], object).reshape(-1, 4)
+    models = pd.DataFrame(pieces, columns=["device", "mode", "model", "output"], dtype=object).replace({"mode": MODES})
+    of_csv = _of_csv(log, path, named | ({"mode": models["mode"][0]} if models["mode"].nunique() == 1 else {}))
+    models = models.join(models.output.str.extract(_RESULT)).assign(process=models.index)
+    models = models[~models.model.isin(of_csv.samples.model)]
+
+    is_verdict = models.verdict.notna()
+    cells = models.verdict.str.lower().where(is_verdict, models.speedup)
+    cells = cells.where(cells.notna() & (models.speedup.astype(float) != 0), "the log gives no result")
+    rows = models.assign(**{name: named[name] for name in named.keys() - {"device", "mode"}})
+    rows = rows.assign(metric=np.where(is_verdict, "accuracy", "speedup"), **outcomes(cells, 1.0, is_verdict))
+    notices = of_csv.notices
+    last = models[models.process == len(pieces) - 1]
+    if len(last) and not (_RESULT.search(last.output.item()) or _CRASH.search(last.output.item())):
+        text = f"{path.name} breaks off at {last.model.item()}, so that result and any later ones are missing."
         notices += (Notice("unread_results", f"{text} Run the job again, or copy the whole log."),)
-    samples = table([*of_csv.samples.to_dict("records"), *rows])
-    return replace(of_csv, details=Details({"incidental": not in_csv}), samples=samples, notices=notices)
+    samples = pd.concat([of_csv.samples, samples_of(rows)], ignore_index=True)
+    return replace(of_csv, details=Details({"incidental": of_csv.samples.empty}), samples=samples, notices=notices)
 
 
-def _breaks_off(end: str) -> bool:
-    """Whether what follows the last model's name holds neither its result nor its failure."""
-    return not (_RESULT.search(end) or _CRASH.search(end))
+def _of_csv(log: str, path: Path, named: dict[str, str]) -> Run:
+    lines = sheets.delimited("\n".join(_CSV_LINE.findall(log)), ",")
+    tables, _ = sheets.split(lines, lambda line, _: dynamo_csv.recognises(line.header), ",", prose=False)
+    run = dynamo_csv.read(tables, path, named)[0]
+    cut_short = [line for sheet in tables for line in sheet.unread]
+    return replace(run, notices=run.notices + sheets.unread_notices(cut_short, [], path.name))

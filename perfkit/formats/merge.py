@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import ChainMap, Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from perfkit.case import KEY
+from perfkit.case import EAGER, KEY
 from perfkit.details import Details
 from perfkit.formats.bladedisc import blade_target
 from perfkit.formats.common.cells import SECOND_HAND
 from perfkit.formats.dynamo_csv import THREAD_FOLDER
 from perfkit.formats.table_sides import version_key
+from perfkit.formats.torchbench_results import with_true_memory
 from perfkit.records import Notice, Run, find_date
 
 
@@ -38,97 +39,98 @@ class Part(NamedTuple):
     def date(self) -> str:
         """Its own date, else that in its name, else that of its folders up to the one that was named."""
         folders = [folder for folder in self.home.parents if folder.is_relative_to(self.top.absolute())]
-        names = [self.path.name] + ([] if self.run.baseline else [folder.name for folder in (self.home, *folders)])
-        return self.run.date or next(filter(None, map(find_date, names)), "")
+        names = [self.path] if self.run.baseline else [self.path, self.home, *folders]
+        return self.run.date or find_date(" ".join(path.name for path in names))
 
 
 def merge(parts: list[Part], one_date: bool) -> list[Run]:
+    """The runs, oldest first. Files are of one run if they agree on its date and build."""
     listings = [part for part in parts if part.run.details.source_text.versions_only]
     results = [part for part in parts if not part.run.details.source_text.versions_only]
+    # Intel's scripts leave a report beside the results.
     raw_homes = {part.home for part in results if not part.run.baseline and "inductor_log" in part.path.parts}
-    groups: dict[tuple[Any, ...], list[Part]] = defaultdict(list)
-    for part in results:
-        run = part.run
-        if run.baseline and part.home in raw_homes:
-            continue  # the report that Intel's scripts leave beside the results
-        own = run.fingerprint() if run.baseline else run.details.source_text.part
-        build = run.software.get("torch"), run.commits.get("torch"), run.machine.get("gpu")
-        groups[run.date if one_date else part.date, build, own, run.details.source_text.userbenchmark].append(part)
-    runs = [_join(same, listings) for group in groups.values() for same in _by_home(group)]
+    results = [part for part in results if not (part.run.baseline and part.home in raw_homes)]
+    files = pd.DataFrame({"part": pd.Series(results, dtype=object), "home": [str(part.home) for part in results]})
+    files["run"] = [_identity(part, one_date) for part in results] if len(results) > 1 else ""
+    runs = []
+    for _, group in files.groupby("run", sort=False):
+        # Folders that hold the same results twice are different runs. Others are parts of one.
+        if group.home.nunique() > 1 and not group.part.iloc[0].run.baseline and len(_repeats(group, "home")):
+            runs += [_join(folder, listings) for _, folder in group.groupby("home", sort=False)]
+        else:
+            runs.append(_join(group, listings))
     names = Counter(run.name for run in runs)
     runs = [replace(run, name=f"{run.name}-{run.date}") if names[run.name] > 1 and run.date else run for run in runs]
     return sorted(runs, key=lambda run: (run.date, bool(run.baseline), version_key(run.software.get("torch", ""))))
 
 
-def _keys(run: Run) -> set[tuple[str, ...]]:
-    own = run.samples.loc[run.samples["round"] != SECOND_HAND, KEY]
-    return set(zip(*(own[name].tolist() for name in KEY), strict=True))
+def _identity(part: Part, one_date: bool) -> str:
+    """A file with two sides is a run of its own."""
+    run, source = part.run, part.run.details.source_text
+    build = run.software.get("torch"), run.commits.get("torch"), run.machine.get("gpu")
+    content = run.fingerprint() if run.baseline else source.part
+    return repr([run.date if one_date else part.date, build, content, source.userbenchmark])
 
 
-def _by_home(parts: list[Part]) -> list[list[Part]]:
-    """Folders that hold the same results twice are different runs. Others are parts of one."""
-    homes = defaultdict(list)
-    for part in parts:
-        homes[part.home].append(part)
-    if len(homes) == 1 or parts[0].run.baseline:
-        return [parts]
-    keys = [{key for part in own for key in _keys(part.run)} for own in homes.values()]
-    return list(homes.values()) if len(set().union(*keys)) < sum(map(len, keys)) else [parts]
+def _repeats(files: pd.DataFrame, owner: str) -> pd.DataFrame:
+    """The keys of the results that several owners give, each with its `owner`."""
+    tables = [
+        part.run.samples.loc[part.run.samples["round"] != SECOND_HAND, KEY].assign(owner=name)
+        for part, name in zip(files.part, files[owner], strict=True)
+    ]
+    keys = pd.concat(tables).drop_duplicates()
+    return keys[keys.duplicated(KEY, keep=False)]
 
 
-def _join(parts: list[Part], listings: list[Part]) -> Run:
-    notices = [notice for part in parts for notice in part.run.notices]
-    if len({(len(part.run.samples), str(part.run.samples["value"].max())) for part in parts}) < len(parts):
-        parts = list({part.run.fingerprint(): part for part in parts}.values())  # a copy of a file adds nothing
-    first = parts[0]
-    beside = [part.run for part in listings if any(result.home.is_relative_to(part.home) for result in parts)]
-    runs = [part.run for part in parts]
-    notices += [notice for run in beside for notice in run.notices]
-    if len(parts) > 1 and (repeated := _repeated(parts)):
-        text = f"{repeated} give results for the same cases, and are read as repeats of one run."
-        notices.append(Notice("repeated_rows", f"{text} If they are different runs, name them one at a time."))
+def _join(files: pd.DataFrame, listings: list[Part]) -> Run:
+    beside = [part.run for part in listings if any(Path(home).is_relative_to(part.home) for home in files.home)]
+    notices = [notice for run in [*(part.run for part in files.part), *beside] for notice in run.notices]
+    if len({(len(part.run.samples), str(part.run.samples.value.max())) for part in files.part}) < len(files):
+        files = files[~files.part.map(lambda part: part.run.fingerprint()).duplicated()]  # a copy adds nothing
+    first, runs = files.part.iloc[0], [part.run for part in files.part]
+    if len(files) > 1:
+        repeats = _repeats(files.assign(path=[part.path for part in files.part]), "path")
+        if len(repeats := repeats[(repeats.backend != EAGER) | (first.run.kind != "inductor")]):
+            names = " and ".join(path.name for path in repeats.owner.unique()[:2])
+            text = f"{names} give results for the same cases, and are read as repeats of one run."
+            notices.append(Notice("repeated_rows", f"{text} If they are different runs, name them one at a time."))
     if not any(len(run.samples) or run.baseline for run in runs):
         notices.append(Notice("empty_run", f"{first.path.name} has no results. Check the job that wrote it."))
-    stamp = next((date for part in parts if (date := find_date(part.path.absolute().parent.name))), "")
-    date = next((run.date for run in beside if run.date), "") or first.date
+    date = next((run.date for run in beside if run.date), first.date)
     if not date and not first.run.baseline:
-        date = stamp
-    name = first.run.name or _name(parts)
-    stored = [item for run in beside + runs for item in run.details.stored.items()]
-    details = {name: value for name, value in stored if value or name == "userbenchmark"}
-    details["sw_tables"] = [found for run in runs + beside for found in run.details.source_text.sw_tables]
-    details["margins"] = [margin for run in runs for margin in run.details.source_text.margins]
-    details = {
-        key: value
-        for key, value in details.items()
-        if key not in ("part", "incidental", "versions_only") and value != []
-    }
-    baseline = first.run.baseline
-    if baseline:
+        date = find_date(" ".join(part.path.absolute().parent.name for part in files.part))
+    joined = replace(
+        first.run,
+        **_facts(runs + beside),
+        samples=_samples(runs),
+        name=first.run.name or _name(files),
+        date=date,
+        source=first.path.name if len(files) == 1 else first.home.name,
+        notices=tuple(dict.fromkeys(notices)),
+        details=_details(runs, beside),
+    )
+    is_torchbench = joined.details.source_text.userbenchmark is not None
+    if baseline := joined.baseline:
         facts = _facts([baseline, *(run.baseline for run in beside if run.baseline)])
         baseline = replace(baseline, **facts, samples=_samples([baseline]), source=first.path.name)
-        baseline = replace(baseline, name=_describe(baseline) or "its baseline")
-    source = first.path.name if len(parts) == 1 else first.home.name
-    joined = replace(first.run, **_facts(runs + beside), samples=_samples(runs), name=name, date=date, source=source)
-    return replace(joined, notices=tuple(dict.fromkeys(notices)), details=Details(details), baseline=baseline)
+        baseline = with_true_memory(baseline, baseline.date or date) if is_torchbench else baseline
+        joined = replace(joined, baseline=replace(baseline, name=_describe(baseline)))
+    return with_true_memory(joined, date) if is_torchbench else joined
 
 
-def _repeated(parts: list[Part]) -> str:
-    owners: dict[tuple[str, ...], Part] = {}
-    for part in parts:
-        for key in (key for key in _keys(part.run) if key[-2] != "eager" or part.run.kind != "inductor"):
-            if owners.setdefault(key, part) is not part:
-                return f"{owners[key].path.name} and {part.path.name}"
-    return ""
+def _details(runs: list[Run], beside: list[Run]) -> Details:
+    stored = [item for run in beside + runs for item in run.details.stored.items()]
+    details = {name: value for name, value in stored if value or name == "userbenchmark"}
+    for name in details.keys() & {"sw_tables", "margins"}:
+        details[name] = [item for run in runs + beside for item in getattr(run.details.source_text, name)]
+    return Details({name: details[name] for name in details if name not in ("part", "incidental", "versions_only")})
 
 
-def _name(parts: list[Part]) -> str:
-    first = parts[0]
-    alone = len(parts) == 1 and (first.top == first.path or first.run.baseline or first.run.details.source_text.part)
+def _name(files: pd.DataFrame) -> str:
+    first = files.part.iloc[0]
+    alone = len(files) == 1 and (first.top == first.path or first.run.baseline or first.run.details.source_text.part)
     name = first.path.stem if alone and first.path.stem != "summary" else first.home.name
-    name = re.sub(r"\.(zip|tar|tgz|tar\.\w+)$", "", name)
-    if not alone and len({part.home for part in parts}) > 1:
-        name = first.top.absolute().name
+    name = first.top.absolute().name if files.home.nunique() > 1 else re.sub(r"\.(zip|tar|tgz|tar\.\w+)$", "", name)
     return re.sub(r"\s+", " ", "".join(filter(str.isprintable, name)))[:60] or "results"
 
 
@@ -136,24 +138,24 @@ def _describe(baseline: Run) -> str:
     if baseline.date:
         return f"the {baseline.date} nightly"
     commit = baseline.commits.get("torch", "")[:10]
-    return baseline.software.get("torch") or (commit and f"commit {commit}")
+    return baseline.software.get("torch") or (f"commit {commit}" if commit else "its baseline")
 
 
 def _facts(runs: list[Run]) -> dict[str, Any]:
     groups = ("software", "commits", "machine", "settings")
-    return {group: {k: v for run in reversed(runs) for k, v in getattr(run, group).items()} for group in groups}
+    return {group: dict(ChainMap(*(getattr(run, group) for run in runs))) for group in groups}
 
 
 def _samples(runs: list[Run]) -> pd.DataFrame:
     """Each file's processes are numbered after those of the file before."""
-    tables, offset = [], 0
-    for run in runs:
-        tables.append(run.samples.assign(process=run.samples["process"] + offset))
-        offset += int(run.samples["process"].max()) + 1 if len(run.samples) else 0
-    samples = pd.concat(tables, ignore_index=True)
-    second_hand = samples["round"] == SECOND_HAND
-    if len(runs) > 1 and second_hand.any():
-        first_hand = set().union(*map(_keys, runs))
-        known = [key in first_hand for key in zip(*(samples[name].tolist() for name in KEY), strict=True)]
-        samples = samples[~(second_hand & pd.Series(known))].reset_index(drop=True)
-    return samples.assign(round=samples["round"].clip(lower=0))
+    samples = runs[0].samples
+    if len(runs) > 1:
+        offsets = pd.Series([run.samples.process.max() + 1 for run in runs]).fillna(0).cumsum().shift(fill_value=0)
+        samples = pd.concat([run.samples for run in runs], ignore_index=True)
+        samples["process"] += offsets.repeat([len(run.samples) for run in runs]).to_numpy(int)
+    is_second_hand = samples["round"] == SECOND_HAND
+    if not is_second_hand.any():
+        return samples
+    if len(runs) > 1:
+        samples = samples[~is_second_hand | (samples.groupby(KEY)["round"].transform("max") == SECOND_HAND)]
+    return samples.assign(round=samples["round"].clip(lower=0)).reset_index(drop=True)

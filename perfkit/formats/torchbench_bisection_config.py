@@ -6,6 +6,8 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from perfkit.errors import PerfkitError, choose
 from perfkit.formats.common import text
 
@@ -23,47 +25,41 @@ class Signals(NamedTuple):
 
 def bisection_config(path: Path) -> Signals:
     try:
-        document = text.yaml_value(text.load(path))
-        if not isinstance(document, dict):
-            raise text.Refused("it is not a bisection config. That has the fields start, end and tests.")
-        given = {str(name).lower(): value for name, value in document.items() if value not in ("", "null", "~")}
-        if "control_env" in given:
-            given = _ends_of_regression(given) | given
-        tests = given.get("tests") or given.get("details") or []
-        tests = [tests] if isinstance(tests, str) else list(tests)
-        if not all(isinstance(value, str) for value in (given.get("start"), given.get("end"), *tests)):
-            raise text.Refused("it needs `start` and `end`, each a commit, and `tests` as a list of names.")
-        numbers = {name: _number(name, given[name]) for name in ("threshold", "timeout") if name in given}
-        direction = given.get("direction") and choose(f"{path}: direction", str(given["direction"]).lower(), DIRECTIONS)
-    except text.Refused as refusal:
-        raise PerfkitError(f"{path}: {refusal}") from None
+        return _signals(text.yaml_value(text.load(path)))
+    except PerfkitError as error:
+        raise PerfkitError(f"{path}: {error}") from None
     except OSError as error:
         raise PerfkitError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    threshold = f"{numbers['threshold']}%" if "threshold" in numbers else None
-    return Signals(
-        given["start"], given["end"], threshold, direction, 60 * numbers.get("timeout", 0) or None, tuple(tests)
-    )
 
 
-def _ends_of_regression(document: dict[str, Any]) -> dict[str, Any]:
-    """The regression-*.yaml of TorchBench's detector lists changes in both directions."""
-    found = {"direction": "both"}
-    for end, name in (("start", "control_env"), ("end", "treatment_env")):
-        environ: Any = document.get(name) if isinstance(document.get(name), dict) else {}
-        commit = environ.get("git_commit_hash") or environ.get("pytorch_git_version")
-        if not commit:
-            raise text.Refused(f"its {name} names no commit. Add a git_commit_hash to it.")
-        found[end] = commit
-    if not document.get("details"):
-        raise text.Refused("its `details` list no test that changed, so there is nothing to search for.")
-    return found
+def _signals(document: Any) -> Signals:
+    if not isinstance(document, dict):
+        raise PerfkitError("it is not a bisection config. That has the fields start, end and tests.")
+    given = {str(name).lower(): value for name, value in document.items() if value not in ("", "null", "~")}
+    if "control_env" in given:  # the regression-*.yaml of TorchBench's detector lists changes in both directions
+        if not given.get("details"):
+            raise PerfkitError("its `details` list no test that changed, so there is nothing to search for.")
+        ends = {"start": _commit(given, "control_env"), "end": _commit(given, "treatment_env")}
+        given = ends | {"direction": "both", "tests": given["details"]} | given
+    tests = given.get("tests") or []
+    tests = [tests] if isinstance(tests, str) else list(tests)
+    if not all(isinstance(value, str) for value in (given.get("start"), given.get("end"), *tests)):
+        raise PerfkitError("it needs `start` and `end`, each a commit, and `tests` as a list of names.")
+    threshold = given.get("threshold") and f"{_number('threshold', given['threshold'])}%"
+    direction = given.get("direction") and choose("direction", str(given["direction"]).lower(), DIRECTIONS)
+    timeout = given.get("timeout") and 60 * _number("timeout", given["timeout"])
+    return Signals(given["start"], given["end"], threshold, direction, timeout, tuple(tests))
+
+
+def _commit(document: dict[str, Any], name: str) -> Any:
+    environ: Any = document.get(name) if isinstance(document.get(name), dict) else {}
+    if commit := environ.get("git_commit_hash") or environ.get("pytorch_git_version"):
+        return commit
+    raise PerfkitError(f"its {name} names no commit. Add a git_commit_hash to it.")
 
 
 def _number(name: str, value: object) -> float:
-    try:
-        number = float(str(value).removesuffix("%" if name == "threshold" else ""))
-    except ValueError:
-        number = math.nan
+    number = pd.to_numeric(str(value).removesuffix("%" if name == "threshold" else "").strip(), errors="coerce")
     if not 0 < number < math.inf:
-        raise text.Refused(f"{name} cannot be {value!r}. Give a number above 0 (threshold in %, timeout in minutes).")
-    return number
+        raise PerfkitError(f"{name} cannot be {value!r}. Give a number above 0 (threshold in %, timeout in minutes).")
+    return float(number)

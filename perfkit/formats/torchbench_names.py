@@ -10,6 +10,7 @@ import pandas as pd
 
 from perfkit.case import EAGER, Case, Namer, split_variant
 from perfkit.metrics import metric_info
+from perfkit.records import COLUMNS
 
 MODES = {"eval": "inference", "train": "training"}
 DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
@@ -25,17 +26,18 @@ _METRICS = {
     "throughputs": ("throughput", 1.0),
 }
 _DEVICE = r"(?P<device>cpu|cuda|mps|xpu|npu|hpu|xla)"
-_TEST = re.compile(
-    rf"test_(?P<test>train|eval)\[(?P<model>.+)-{_DEVICE}(?:-(?P<backend>[^\]]+))?\](?:_(?P<metric>\w+))?"
-)
-_TEST_BENCH = re.compile(
-    r"model=(?P<model>.+?), test=(?P<test>\w+), device=(?P<device>\w+), bs=(?P<size>\w+), "
-    r"extra_args=(?P<arguments>.*), metric=(?P<metric>\w+)"
-)
-_CPU = re.compile(r"(?P<model>.+)-(?P<test>eval|train)(?:-(?P<backend>\w+?))?_(?P<metric>(?:iter_)?[a-z]+)")
-_OPTIM = re.compile(
-    rf"(?P<compile>compile_time, )?(?P<model>[^,]+), (?P<optimizer>\w+), {_DEVICE}, (?P<pt2>\(pt2\) )?(?P<flags>.+)"
-)
+# The keys of pytest and torch-nightly, test_bench, optim and cpu. The first that fits counts.
+_KEYS = [
+    re.compile(form)
+    for form in (
+        rf"test_(?P<test>train|eval)\[(?P<model>.+)-{_DEVICE}(?:-(?P<backend>[^\]]+))?\](?:_(?P<metric>\w+))?",
+        r"model=(?P<model>.+?), test=(?P<test>\w+), device=(?P<device>\w+), bs=(?:None|(?P<batch_size>\w+)), "
+        r"extra_args=(?P<arguments>.*), metric=(?P<metric>\w+)(?: on (?P<backend>\S+))?(?: \((?P<variant>.+)\))?",
+        rf"(?P<compile>compile_time, )?(?P<model>[^,]+), (?P<optimizer>\w+), {_DEVICE}, "
+        r"(?P<pt2>\(pt2\) )?(?P<flags>.+)",
+        r"(?P<model>.+)-(?P<test>eval|train)(?:-(?P<backend>\w+?))?_(?P<metric>(?:iter_)?[a-z]+)",
+    )
+]
 LONGEST_KEY = 1000
 
 
@@ -46,42 +48,40 @@ class ParsedName(NamedTuple):
 
 def parse(label: str, benchmark: str = "") -> ParsedName:
     """A key of no known form is a benchmark of its own, in unknown units."""
-    match = next(
-        filter(None, (form.fullmatch(label[:LONGEST_KEY]) for form in (_TEST, _TEST_BENCH, _OPTIM, _CPU))), None
-    )
-    if match is None or len(label) > LONGEST_KEY:
-        better = metric_info(label).better
-        columns = {"suite": benchmark, "model": label, "metric": "value", "better": better, "label": label}
-        return ParsedName(columns, 1.0)
+    match = len(label) <= LONGEST_KEY and next(filter(None, (form.fullmatch(label) for form in _KEYS)), None)
+    if not match:
+        columns = {"suite": benchmark, "model": label, "metric": "value", "better": metric_info(label).better}
+        return ParsedName(columns | {"label": label}, 1.0)
     parts = {name: value for name, value in match.groupdict().items() if value}
-    columns = {"suite": "torchbench", "model": parts["model"], "device": parts.get("device", "cpu"), "label": label}
-    if match.re is _OPTIM:
-        variant = f"{parts['optimizer']}, {parts['flags']}"
-        backend = "inductor" if "pt2" in parts else EAGER
-        metric = "compile_latency" if "compile" in parts else "latency"
-        columns |= {"mode": "optimizer", "variant": variant, "backend": backend, "metric": metric}
-        return ParsedName(columns, 1.0)
-    metric, scale = _METRICS.get(parts["metric"], (parts["metric"], 1.0)) if "metric" in parts else ("latency", 1.0)
-    columns |= {
-        "mode": MODES.get(parts["test"], parts["test"]),
-        "backend": parts.get("backend", EAGER),
-        "metric": metric,
-    }
-    if match.re is _TEST_BENCH:
-        columns |= _arguments(parts.get("arguments", "")) | {"batch_size": parts["size"].replace("None", "")}
+    columns = {"suite": "torchbench", "device": "cpu", "backend": EAGER, "metric": "latency", "label": label}
+    columns |= _arguments(parts.get("arguments", "")) | {name: parts[name] for name in parts.keys() & COLUMNS.keys()}
+    if "optimizer" in parts:
+        columns |= {"mode": "optimizer", "variant": f"{parts['optimizer']}, {parts['flags']}"}
+        columns["backend"] = "inductor" if "pt2" in parts else EAGER
+        columns["metric"] = "compile_latency" if "compile" in parts else "latency"
+    else:
+        columns["mode"] = MODES.get(parts["test"], parts["test"])
+    columns["metric"], scale = _METRICS.get(parts.get("metric", ""), (columns["metric"], 1.0))
     return ParsedName(columns, scale)
+
+
+def parse_all(labels: pd.Series, benchmark: str = "") -> pd.DataFrame:
+    """The columns and the `scale` of each key."""
+    names = (parse(label, benchmark) for label in labels)
+    rows = [name.columns | {"scale": name.scale} for name in names]
+    return pd.DataFrame(rows, labels.index, [*COLUMNS, "scale"], object).astype({"scale": float})
 
 
 def _arguments(text: str) -> dict[str, str]:
     """The backend and precision among test_bench's extra arguments. The others tell its cases apart."""
     words = [word for word in re.sub(r"""[\[\]'",]""", " ", text).split() if word != "--accuracy"]
-    found = {}
+    columns = {}
     for flag, column in (("--torchdynamo", "backend"), ("--backend", "backend"), ("--precision", "dtype")):
-        if flag in words[:-1] and column not in found:
+        if flag in words[:-1] and column not in columns:
             at = words.index(flag)
-            found[column] = "dynamo-eager" if words[at + 1] == EAGER else DTYPES.get(words[at + 1], words[at + 1])
+            columns[column] = (DTYPES | {EAGER: "dynamo-eager"}).get(words[at + 1], words[at + 1])
             del words[at : at + 2]
-    return found | {"variant": " ".join(words)}
+    return columns | {"variant": " ".join(words)}
 
 
 def name(case: Case, backend: str, metric: str, detail: str = "", suffix: bool = True) -> str:

@@ -9,17 +9,27 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from perfkit.case import AS_IS, EAGER, Namer, case_of
 from perfkit.comparison import thresholds
 from perfkit.comparison.comparing import Comparison
 from perfkit.errors import PerfkitError
 from perfkit.formats import torchbench_names
+from perfkit.formats.output.dynamo_writer import in_upstream_words
 from perfkit.formats.output.exporting import Files, exported_results
 from perfkit.formats.output.signals import has_torchbench_key, is_signal, made_keys, torchbench_keys
+from perfkit.formats.torchbench_results import LEAST_FAULTY_MEMORY
 from perfkit.records import Run
 
 # What a userbenchmark's file has names for.
 _OPTIMIZER_METRICS = ("latency", "compile_latency")
-_MODEL_METRICS = ("latency", "peak_memory", "gpu_peak_memory", "throughput")
+_MODEL_METRICS = {
+    "latency": "latencies",
+    "peak_memory": "cpu_peak_mem",
+    "gpu_peak_memory": "gpu_peak_mem",
+    "throughput": "throughputs",
+}
+_BACKEND_ARGUMENTS: dict[str, list[str]] = {"": [], EAGER: [], AS_IS: [], "jit": ["--backend", "torchscript"]}
+_PRECISIONS = {dtype: word for word, dtype in torchbench_names.DTYPES.items()}
 
 
 def export_userbenchmark(run: Run) -> Files:
@@ -45,7 +55,15 @@ def write_regression_yaml(result: Comparison) -> str:
     if name == "optim":
         threshold[rows.metric == "compile_latency"] = thresholds.OPTIM_COMPILE
     rows = rows.assign(key=torchbench_keys(rows), is_signal=is_signal(result, threshold))
-    rows = rows[has_torchbench_key(rows) | _is_userbenchmark_metric(rows)].drop_duplicates("key").set_index("key")
+    if name != "torch-nightly":
+        rows = rows[has_torchbench_key(rows) | _is_userbenchmark_metric(rows)]
+    else:
+        rows = rows[_is_userbenchmark_metric(rows)]
+        rows = rows.assign(key=made_keys(rows))
+        is_plain = rows.key.str.fullmatch(r"test_\w+\[\S+-eager\]_\w+") & rows.dtype.isin(["", "float32"])
+        if not is_plain.all():  # torch-nightly's bisection runs nothing else
+            name, rows = "test_bench", rows.assign(key=_test_bench_keys(rows, result.target))
+    rows = rows.drop_duplicates("key").set_index("key")
     scales = _scales(rows.index)
     old, new = rows.old.where(rows.old_worked) / scales, rows.new.where(rows.new_worked) / scales
     details = pd.DataFrame({"control": old, "treatment": new, "delta": rows.change})
@@ -63,6 +81,29 @@ def write_regression_yaml(result: Comparison) -> str:
         "bisection_config_file_path": None,
     }
     return yaml.safe_dump(document, sort_keys=False)
+
+
+def _test_bench_keys(rows: pd.DataFrame, run: Run) -> list[str]:
+    """What test_bench has no argument for follows the metric, where its bisection does not look."""
+    namer, keys = Namer(rows.assign(mode="", device="", dtype="")), []
+    for row in rows.itertuples():
+        case, _ = in_upstream_words(run, case_of(row), row.backend)
+        compiler = "inductor" if row.backend.startswith("inductor") else row.backend
+        arguments = _BACKEND_ARGUMENTS.get(compiler, ["--torchdynamo", compiler.removeprefix("dynamo-")])
+        arguments = (
+            arguments + ["--dynamic-shapes"] * (row.shape == "dynamic") + ["--channels-last"] * (row.layout == "last")
+        )
+        if case.dtype != "float32":
+            arguments += ["--precision", _PRECISIONS.get(case.dtype, case.dtype)]
+        size = row.new_batch_size if str(row.new_batch_size).isdigit() else None
+        key = (
+            f"model={namer.model(row)}, test={torchbench_names.test_of(case)}, device={case.device}, bs={size}, "
+            f"extra_args={arguments}, metric={_MODEL_METRICS.get(row.metric, row.metric)}"
+        )
+        if row.backend not in ("", EAGER, "inductor"):
+            key += f" on {row.backend}"
+        keys.append(f"{key} ({detail})" if (detail := namer.configuration(row)) else key)
+    return keys
 
 
 def bisection_record(result: Comparison) -> dict[str, Any] | None:
@@ -94,4 +135,6 @@ def _benchmark_name(rows: pd.DataFrame) -> str:
 
 def _environ_of(run: Run) -> dict[str, str]:
     environ = {"pytorch_git_version": run.commits.get("torch", ""), "pytorch_version": run.software.get("torch", "")}
+    if run.samples.value[run.samples.metric == "peak_memory"].max() >= LEAST_FAULTY_MEMORY:
+        environ["cpu_memory_unit"] = "GB"  # so that perfkit does not take it for TorchBench's faulty figure
     return environ | ({"device": run.machine["gpu"]} if "gpu" in run.machine else {})
