@@ -40,8 +40,8 @@ def _signals(document: Any) -> Signals:
         if not given.get("details"):
             raise PerfkitError("its `details` list no test that changed, so there is nothing to search for.")
         ends = {"start": _commit(given, "control_env"), "end": _commit(given, "treatment_env")}
-        given = ends | {"direction": "both", "tests": given["details"]} | given
-    tests = given.get("tests") or []
+        given = ends | {"direction": "both"} | given
+    tests = given.get("tests") or given.get("details") or []
     tests = [tests] if isinstance(tests, str) else list(tests)
     if not all(isinstance(value, str) for value in (given.get("start"), given.get("end"), *tests)):
         raise PerfkitError("it needs `start` and `end`, each a commit, and `tests` as a list of names.")

@@ -44,13 +44,15 @@ def kind(*sides: pd.DataFrame) -> str:
 
 def pytest_benchmark(document: Mapping[str, Any]) -> Run:
     """The mean of each test, which is what TorchBench compares."""
-    means = pd.Series([entry["stats"]["mean"] for entry in document["benchmarks"]], dtype=object)
-    tests = pd.DataFrame(document["benchmarks"], columns=["name", "fullname"], dtype=object)
-    files = tests.fullname.fillna("").str.replace(r"(::)?((?!::).)*$", "", regex=True)
-    rows = metric_rows(tests.name, means).assign(metric="latency", better="lower", unit="s")
-    rows["suite"] = rows.suite.where(rows["mode"].notna(), files)  # the others are not TorchBench's tests
+    entries = [
+        (str(entry["name"]), entry["stats"]["mean"], str(entry.get("fullname", "")).rpartition("::")[0])
+        for entry in document["benchmarks"]
+    ]
+    tests = pd.DataFrame(entries, columns=["name", "seconds", "file"], dtype=object)
+    rows = metric_rows(tests.name, tests.seconds).assign(metric="latency", better="lower", unit="s")
+    rows["suite"] = rows.suite.where(rows["mode"].notna(), tests.file)  # the others are not TorchBench's tests
     if tests.name.duplicated().any():
-        rows["variant"] = files.where(rows["mode"].notna())
+        rows["variant"] = tests.file.where(rows["mode"].notna())
     machine, time = document.get("machine_info") or {}, str(document.get("datetime", ""))
     facts = build(machine.get("pytorch_version"), machine.get("pytorch_git_version"))
     # TorchBench measures one build several times into one folder. With no build named, each file is a run.

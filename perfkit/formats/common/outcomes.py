@@ -33,11 +33,11 @@ def outcomes(cells: pd.Series, scale: pd.Series | float, is_accuracy: pd.Series)
 
 def samples_of(rows: pd.DataFrame) -> pd.DataFrame:
     """The long table for rows with some of its columns. A missing unit or direction is the metric's usual one."""
-    rows = rows.reindex(columns=list(COLUMNS)).astype(object).reset_index(drop=True)
-    infos = list(map(metric_info, rows["metric"], rows["unit"].where(rows["unit"].notna(), "")))
-    usual = pd.DataFrame(infos, columns=["unit", "better", "title"])
-    columns = {name: rows[name].where(rows[name].notna(), usual.get(name, blank)) for name, blank in COLUMNS.items()}
-    return pd.DataFrame(columns).astype({name: type(blank) for name, blank in COLUMNS.items()})
+    given = dict(zip(COLUMNS, rows.reindex(columns=list(COLUMNS)).to_numpy(object).T, strict=True))
+    infos = list(map(metric_info, given["metric"], np.where(pd.isna(given["unit"]), "", given["unit"])))
+    usual = COLUMNS | {"unit": [info.unit for info in infos], "better": [info.better for info in infos]}
+    filled = {name: np.where(pd.isna(cells), usual[name], cells) for name, cells in given.items()}
+    return pd.DataFrame({name: pd.Series(filled[name], dtype=type(blank)) for name, blank in COLUMNS.items()})
 
 
 def build(version: Any = "", commit: Any = "") -> dict[str, Any]:
