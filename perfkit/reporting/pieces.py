@@ -31,8 +31,6 @@ _LABELS = {  # where a finding's kind does not speak for itself
 }
 _ALARMING = {"outage", "broke", "culprit", "culprit_range", "drift", "unexplained", "regression"}
 _ALARMING |= {"compile_latency", "memory", "graph_counts"}
-    "outage broke culprit culprit_range drift unexplained regression compile_latency memory graph_counts".split()
-)  # noqa: SIM905
 
 
 def dressed(body: str) -> str:
