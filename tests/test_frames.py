@@ -210,3 +210,14 @@ def test_narrowing_several_runs_names_the_one_that_lacks_the_case(store):
 def test_a_backend_is_not_set_against_itself(store):
     with pytest.raises(perfkit.PerfkitError, match="jit with itself"):
         perfkit.compare(suites("a"), baseline_backend="jit", target_backend="jit")
+
+
+def test_dropping_a_row_of_the_ratios_narrows_the_comparison(store):
+    whole = perfkit.compare(suites("a"), suites("b", 2))
+    ratios = whole.ratios()
+    assert whole.where(ratios) is whole
+    rest = whole.where(ratios[ratios["model"] != "hf_bert"])
+    assert rest.answer == "not_worse" and "leaves out results of 1 case: hf_bert" in rest.warnings[0].text
+    assert set(rest.rows["backend"]) == {"eager", "inductor", "jit"} and "hf_bert" not in set(rest.rows["model"])
+    with pytest.raises(perfkit.PerfkitError, match="none of the comparison's cases"):
+        whole.where(ratios.head(0))

@@ -15,7 +15,7 @@ from perfkit.case import KEY, Key, Namer
 from perfkit.comparison import answer, build_names, differences, frames, headline, thresholds
 from perfkit.comparison.changes import changes_between
 from perfkit.comparison.findings import Finding, findings_of, outage_rows
-from perfkit.comparison.narrowing import Only
+from perfkit.comparison.narrowing import Only, left_out, rows_among
 from perfkit.comparison.phrases import Phrases
 from perfkit.comparison.thresholds import GivenThresholds, Thresholds
 from perfkit.comparison.verdicts import MOVED, shift_in
@@ -113,11 +113,17 @@ class Comparison:
         """For each row of `frame`, the place of its finding in `findings`."""
         return self._grouped[1]
 
-    def where(self, **dimensions: Any) -> Comparison:
+    def where(self, cases: pd.DataFrame | None = None, /, **dimensions: Any) -> Comparison:
         """The comparison narrowed to some cases, as in `where(suite="torchbench", model="hf_*")`.
 
-        A value is a glob or a list of them. Rows keep their verdicts; the findings and the answer are of what is left.
+        A value is a glob or a list of them. `cases` is a frame such as `ratios()`, of which some rows were dropped.
+        Rows keep their verdicts; the findings and the answer are of what is left.
         """
+        if cases is not None:
+            kept = self.frame[rows_among(self.frame, cases)]
+            if len(kept) < len(self.frame):
+                notices = (left_out(self.frame.drop(kept.index), self.phrases), *self.notices)
+                return replace(self, frame=kept, notices=notices).where(**dimensions)
         only = Only.parse(dimensions)
         if not only:
             return self

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from perfkit.case import CASE, EAGER
+from perfkit.comparison.phrases import Phrases
 from perfkit.errors import PerfkitError, suggest
 from perfkit.grouping import group_numbers
 from perfkit.records import Notice
@@ -53,13 +54,13 @@ class Only:
         return ", ".join(f"{name}={listed(globs, separator=' or ')}" for name, globs in self.globs.items())
 
     def keeps(self, rows: pd.DataFrame) -> pd.Series:
-        """For each row, whether it stays. Eager stays beside a backend that does, because the ratios need it."""
+        """For each row, whether it stays."""
         matches = pd.Series(True, rows.index)
         for name in self.globs:
             matches &= rows[name].isin(self._matching(name, rows))
         if not matches.any():
             raise PerfkitError(f"No case has {self}. {self._what_there_is(rows)}")
-        return matches | ((rows.backend == EAGER) & matches.groupby(group_numbers(rows, CASE)).transform("any"))
+        return _with_eager(rows, matches)
 
     def after(self, earlier: Only, kept: pd.DataFrame) -> Only:
         """One filter that does what `earlier` and then this one did, to leave `kept`."""
@@ -90,3 +91,25 @@ class Only:
         if not values:
             return f"These results do not state their {name}."
         return f"Their {name} is one of: {listed(values, MOST_VALUES)}."
+
+
+def rows_among(rows: pd.DataFrame, cases: pd.DataFrame) -> pd.Series:
+    """For each row, whether `cases` has its case and backend, going by those of their columns that `cases` has."""
+    cases = cases.reset_index() if "model" in cases.index.names and "model" not in cases else cases
+    if "model" not in cases:
+        raise PerfkitError("That frame has no column `model`, so it names no case. Start from result.wide().")
+    columns = [name for name in DIMENSIONS if name in cases]
+    both = group_numbers(pd.concat([rows[columns], cases[columns].astype(str)], ignore_index=True), columns)
+    matches = both[: len(rows)].isin(both[len(rows) :]).set_axis(rows.index)
+    if len(rows) and not matches.any():
+        raise PerfkitError("That frame has none of the comparison's cases. Keep a row, and do not rename its model.")
+    return _with_eager(rows, matches)
+
+
+def left_out(rows: pd.DataFrame, say: Phrases) -> Notice:
+    return Notice("narrowed", f"This leaves out results of {say.models(rows)}. It says nothing of those.")
+
+
+def _with_eager(rows: pd.DataFrame, matches: pd.Series) -> pd.Series:
+    """Eager stays beside a backend that does, because the ratios need it."""
+    return matches | ((rows.backend == EAGER) & matches.groupby(group_numbers(rows, CASE)).transform("any"))
