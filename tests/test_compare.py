@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import perfkit
 from perfkit.formats.writing import FORMATS
-from perfkit.records import Run, table
+from perfkit.records import Notice, Run, table
 
 
 def kinds(result):
@@ -251,3 +251,13 @@ def test_the_order_of_the_samples_changes_no_verdict():
     shuffled = [replace(run, samples=run.samples.sample(frac=1, random_state=1)) for run in runs]
     verdicts = [{key: row.verdict for key, row in rows_of(perfkit.compare(*pair)).items()} for pair in (runs, shuffled)]
     assert verdicts[0] == verdicts[1] and len(set(verdicts[0].values())) > 1
+
+
+def test_runs_that_were_read_by_different_rules_say_so():
+    def read_anew(run):
+        return replace(run, notices=(Notice("read_anew", "Import the other again."),))
+
+    assert codes(perfkit.compare(night(a=(1, 1)), read_anew(night(a=(1, 1))))) == ["read_anew"]
+    assert codes(perfkit.compare(read_anew(night(a=(1, 1))), read_anew(night(a=(1, 1))))) == []
+    with pytest.raises(perfkit.PerfkitError, match="Import the other again"):
+        perfkit.compare(night(a=(1, 1)), read_anew(night(b=(1, 1))))

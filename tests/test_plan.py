@@ -91,3 +91,8 @@ def test_the_optimizer_matrix_is_upstreams():
 def test_bad_names_say_what_to_do(workload, settings, message):
     with pytest.raises(perfkit.PerfkitError, match=message):
         perfkit.cases(workload, **settings)
+
+
+def test_amp_is_each_devices_usual_type():
+    cases = perfkit.cases("micro/mlp", dtype="amp", device="cpu,cuda", threads="multiple")
+    assert dict(zip(cases["device"], cases["dtype"], strict=True)) == {"cpu": "bfloat16", "cuda": "float16"}

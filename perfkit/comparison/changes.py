@@ -84,8 +84,10 @@ def _require_overlap(rows: pd.DataFrame, baseline: Run, target: Run) -> None:
         if before and after and not before & after:
             apart.append(f"{name} {', '.join(sorted(before)[:3])} against {', '.join(sorted(after)[:3])}")
     how = f": {'; '.join(apart)}" if apart else ""
+    rereads = [dict(run.notices).get("read_anew", "") for run in (baseline, target)]
+    why = "" if all(rereads) or not any(rereads) else f"{max(rereads)} "
     raise PerfkitError(
-        f"{baseline.name} and {target.name} have no case in common{how}. "
+        f"{baseline.name} and {target.name} have no case in common{how}. {why}"
         "Choose two runs of the same workloads and configuration; `perfkit runs` lists them."
     )
 

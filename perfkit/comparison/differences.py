@@ -21,6 +21,8 @@ STALE_DAYS = 14
 def of_runs(baseline: Run, target: Run) -> list[Notice]:
     """What differs between two runs besides PyTorch itself, and what their readers and workers warned of."""
     found = list(dict.fromkeys([*target.notices, *baseline.notices]))
+    if all("read_anew" in dict(run.notices) for run in (baseline, target)):  # both were read by the same rule
+        found = [notice for notice in found if notice.code != "read_anew"]
     paired = target.origin == "paired" and target.baseline is baseline
     if baseline.date and target.date and not paired:
         age = days_between(baseline.date, target.date)

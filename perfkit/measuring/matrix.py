@@ -41,6 +41,7 @@ SYNONYMS = {
     "eval": "inference",
     "train": "training",
     "amp": "bfloat16",
+    "amp_bf16": "bfloat16",
     "amp_fp16": "float16",
     "fp32": "float32",
     "bf16": "bfloat16",
@@ -139,6 +140,8 @@ def _axis(name: str, settings: Mapping[str, Any]) -> list[str]:
     words = [word.lower() for word in words_of(settings.get(name, default))] or [default]
     gpus = [word for word in words if name == "device" and re.fullmatch(r"cuda:\d{1,3}", word)]
     chosen = [choose(f"--{name}", SYNONYMS.get(word, word), [*AXES[name], *gpus]) for word in words]
+    if name == "dtype":  # `_cross` settles what `amp` is on each device
+        return ["amp" if word == "amp" else dtype for word, dtype in zip(words, chosen, strict=True)]
     return ["multiple", "single"] if "all" in chosen else chosen
 
 
@@ -153,6 +156,8 @@ def _cross(names: Sequence[str | Workload], settings: Mapping[str, Any], catalog
         axes = [_as_it_stands(name, values) for name, values in zip(AXES, axes, strict=True)]
     for workload, values, size, chosen in itertools.product(found, itertools.product(*axes), sizes, option_sets):
         config = dict(zip(AXES, values, strict=True))
+        if config["dtype"] == "amp":  # autocast's usual type, as upstream
+            config["dtype"] = "float16" if config["device"].startswith("cuda") else "bfloat16"
         freezing = config.pop("freezing") == "on" and config["mode"] == "inference"
         optimizers = [""]
         if config["mode"] == "optimizer":
