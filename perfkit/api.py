@@ -97,7 +97,8 @@ def compare(
 
     Runs are as for `load`. Given one, that is the target, and its baseline is the one that it carries, else the latest
     earlier run with the same cases. A threshold is the smallest change that matters, as 0.07 or "7%". `only` narrows
-    to some cases. `baseline_backend` and `target_backend` set one backend against another.
+    to some cases. `baseline_backend` and `target_backend` set one backend against another. One table that holds three
+    or more builds gives a `SideBySide` too.
 
     >>> result = perfkit.compare("monday", "tuesday", threshold="5%", only={"suite": "torchbench"})
     >>> result.answer, result.rows
@@ -109,16 +110,17 @@ def compare(
         "count_threshold": count_threshold,
     }
 
-    def compared(old: RunLike, new: RunLike | None, only: Assignments) -> Comparison:
-        return _two_compared(old, new, thresholds, Only.parse(only), baseline_backend, target_backend, columns, store)
+    def compared(old: RunLike, new: RunLike | None, only: Assignments) -> list[Comparison]:
+        return _compared(old, new, thresholds, Only.parse(only), baseline_backend, target_backend, columns, store)
 
     first, *later = [run for run in (baseline, target, *more) if run is not None]
     if isinstance(first, SideBySide) and not later:
-        return SideBySide([compared(comparison, None, only) for comparison in first.comparisons])
+        return SideBySide([compared(comparison, None, only)[0] for comparison in first.comparisons])
     if len(later) > 1:
-        whole = SideBySide([compared(first, run, None) for run in later])
+        whole = SideBySide([compared(first, run, None)[0] for run in later])
         return whole.where(**Only.parse(only).globs)
-    return compared(first, later[0] if later else None, only)
+    results = compared(first, later[0] if later else None, only)
+    return results[0] if len(results) == 1 else SideBySide(results)
 
 
 def alone(run: Run, store: Store, only: Assignments = None) -> Comparison:
@@ -126,7 +128,7 @@ def alone(run: Run, store: Store, only: Assignments = None) -> Comparison:
     return replace(compare_runs(Run(table([])), run), store=store.path).where(**Only.parse(only).globs)
 
 
-def _two_compared(
+def _compared(
     baseline: RunLike,
     target: RunLike | None,
     thresholds: Mapping[str, Threshold],
@@ -135,23 +137,28 @@ def _two_compared(
     target_backend: str | None,
     columns: Assignments,
     store: StoreLike,
-) -> Comparison:
+) -> list[Comparison]:
+    """There are several only for a table of three or more builds."""
     runs, given = finder_and_thresholds(baseline, store, thresholds, columns)
     passed_on = baseline if isinstance(baseline, Comparison) and target is None else None
     if passed_on and not passed_on.has_baseline:
-        return passed_on.where(**only.globs)
+        return [passed_on.where(**only.globs)]
     if target is None and not passed_on and (baseline_backend or target_backend):
-        old = new = runs.one(baseline)
+        run = runs.one(baseline)
+        pairs = [(run, run)]
     else:
-        old, new = runs.pair(baseline, target)
-    if columns and (old.created or new.created or passed_on):  # these were read without them
-        carried, declared = new.baseline is old, Declarations.parse(columns)
-        new = declared.applied(new)
-        old = new.baseline if carried and new.baseline else declared.applied(old)
-    result = compare_in(runs.store, *across_backends(old, new, baseline_backend, target_backend), given)
-    if passed_on:
-        result = result.where(**passed_on.only.globs)
-    return result.where(**only.globs)
+        pairs = runs.pairs(baseline, target)
+    results = []
+    for old, new in pairs:
+        if columns and (old.created or new.created or passed_on):  # these were read without them
+            carried, declared = new.baseline is old, Declarations.parse(columns)
+            new = declared.applied(new)
+            old = new.baseline if carried and new.baseline else declared.applied(old)
+        result = compare_in(runs.store, *across_backends(old, new, baseline_backend, target_backend), given)
+        if passed_on:
+            result = result.where(**passed_on.only.globs)
+        results.append(result.where(**only.globs))
+    return results
 
 
 def finder_and_thresholds(

@@ -50,8 +50,9 @@ SCORES = re.compile(r"(.*_)?(accuracy|acc|top_?[15])")  # shares of right answer
 # Words that say which way is better. Those of the second kind could also be a part of a benchmark's name.
 _HIGHER = (
     r"throughputs?|speed ?ups?|bandwidth|accuracy|per (s|sec|second|min|minute|hour)|[fqtirs]ps|[kmgt]?bps|"
-    r"[kmgt]flops|mfu|higher is better|↑",
-    r"(?<!num )[kmgt]?(fl)?ops|[kmg]?hz|[hm]bu|hfu|bw|top ?[15]|acc|score|f1|auc|m?ap|m?iou|bleu|rouge\w*|psnr|recall|"
+    r"(?<!total )(?<!model )(?<!num )[kmgt]flops|mfu|higher is better|↑",
+    r"(?<!num )(?<!total )[kmgt]?ops|flops util\w*|(achieved|peak) flops|"
+    r"[kmg]?hz|[hm]bu|hfu|bw|top ?[15]|acc|score|f1|auc|m?ap|m?iou|bleu|rouge\w*|psnr|recall|"
     r"goodput|(pass|hit) ?rate|passed|improvement|savings?|saved|compression|(free|available) mem(ory)?",
 )
 _LOWER = (
@@ -84,7 +85,7 @@ def direction(name: str, unit: str, of_case: bool = False) -> str:
         ends += [(match.end(), -match.start(), better) for match in re.finditer(form, words)]
     if ends:
         return max(ends)[2]
-    return "higher" if unit.lower() in ("x", "×") else ""
+    return "higher" if unit in ("x", "X", "×", "flops", "FLOPS") else ""  # as a name, `flops` may count the work
 
 
 def metric_info(name: str, unit: str = "") -> Metric:

@@ -19,6 +19,7 @@ import pandas as pd
 from perfkit.case import EAGER, KEY, Case, cases_in
 from perfkit.details import Details
 from perfkit.errors import PerfkitError
+from perfkit.grouping import group_numbers
 from perfkit.metrics import DOUBT, INTERLEAVED, OK, metric_info
 from perfkit.privacy import screen
 from perfkit.results import (
@@ -33,7 +34,7 @@ from perfkit.units import MISSING, show
 
 MOST_COMPILE_THREADS = 32  # a measured run compiles on a thread for each core, up to Inductor's own limit
 _CHUNK = 20_000
-_QUOTED = re.compile(r'\A[^,"\n\r]*[,"\n\r].*', re.DOTALL)
+_SPECIAL = re.compile(r'[,"\n\r]')  # a cell of a CSV that has one is quoted
 
 # Every column of the long table, with the value that it has where a source gives none.
 COLUMNS: dict[str, Any] = {
@@ -54,37 +55,54 @@ COLUMNS: dict[str, Any] = {
 }
 
 
-def table(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
-    """The long table for `rows`, each a mapping of some of COLUMNS."""
-    rows = iter(rows)
-    chunks = [_chunk(list(itertools.islice(rows, _CHUNK)))]
-    while len(chunks[-1]) == _CHUNK:  # so that few rows at a time are dictionaries
-        chunks.append(_chunk(list(itertools.islice(rows, _CHUNK))))
-    return chunks[0] if len(chunks) == 1 else pd.concat(chunks, ignore_index=True)
-
-
-def _chunk(rows: list[Mapping[str, Any]]) -> pd.DataFrame:
-    given = {"metric", "unit"}.union(*rows)
-    columns = {name: [row.get(name, COLUMNS[name]) for row in rows] for name in given & COLUMNS.keys()}
-    infos = list(map(metric_info, columns["metric"], columns["unit"]))
-    columns["unit"] = [row.get("unit", info.unit) for row, info in zip(rows, infos, strict=True)]
-    columns["better"] = [row.get("better", info.better) for row, info in zip(rows, infos, strict=True)]
-    index = pd.RangeIndex(len(rows))
-    return pd.DataFrame({name: pd.Series(columns.get(name, one), index, type(one)) for name, one in COLUMNS.items()})
+def table(rows: Iterable[Mapping[str, Any]] | pd.DataFrame) -> pd.DataFrame:
+    """The long table for `rows`, which have some of COLUMNS. A missing unit or direction is the metric's usual one."""
+    if not isinstance(rows, pd.DataFrame):
+        remaining = iter(rows)
+        chunks = iter(lambda: list(itertools.islice(remaining, _CHUNK)), [])  # so that few at a time are dictionaries
+        tables = [table(pd.DataFrame(chunk, dtype=object)) for chunk in chunks] or [table(pd.DataFrame())]
+        return tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
+    rows = rows.reset_index(drop=True)
+    blanks = {(type(blank), blank): blank for blank in COLUMNS.values()}
+    constants = {key: pd.Series(blank, rows.index, type(blank)) for key, blank in blanks.items()}
+    columns = {name: constants[type(blank), blank] for name, blank in COLUMNS.items()}  # which share their memory
+    for name, blank in COLUMNS.items():
+        if name in ("unit", "better") and (name not in rows or rows[name].hasnans):
+            kinds = pd.DataFrame({part: columns[part] for part in ("metric", "unit")})
+            numbers = group_numbers(kinds, ["metric", "unit"])
+            infos = itertools.starmap(metric_info, kinds[~numbers.duplicated()].to_numpy(object))
+            columns[name] = (
+                pd.Series([getattr(info, name) for info in infos], dtype=str).take(numbers).set_axis(rows.index)
+            )
+        if name in rows:
+            given = rows[name]
+            if given.hasnans:
+                given = given.astype(object if given.dtype.kind == "f" and isinstance(blank, str) else given.dtype)
+                given = given.where(given.notna(), columns[name])
+            columns[name] = given.astype(type(blank))
+    return pd.DataFrame(columns)
 
 
 def _csv_lines(samples: pd.DataFrame) -> Iterator[str]:
-    """The lines of `samples.to_csv()`, with each distinct cell written only once."""
+    """The lines of `samples.to_csv()`. Each distinct cell is written once, and so are neighbours that never vary."""
     yield ",".join(samples.columns)
-    for start in range(0, len(samples), _CHUNK):
-        columns = []
-        for _, column in samples[start : start + _CHUNK].items():
-            codes, distinct = pd.factorize(column)
-            texts = [
-                _QUOTED.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', str(one)) for one in distinct.tolist()
-            ]
-            columns.append(np.array([*texts, ""], dtype=object)[codes])  # the code of a missing value is -1
-        yield from ("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").splitlines()
+    columns: list[Any] = []
+    for _, column in samples.items():
+        codes, distinct = pd.factorize(column)
+        texts = list(map(str, distinct.tolist()))
+        if _SPECIAL.search("".join(texts)):
+            texts = ['"' + text.replace('"', '""') + '"' if _SPECIAL.search(text) else text for text in texts]
+        cells = np.array([*texts, ""], dtype=object)  # the code of a missing value is -1
+        if len(codes) and codes.min() < codes.max():
+            columns.append(cells[codes])
+        elif columns and isinstance(columns[-1], str):
+            columns[-1] += "," + cells[0]
+        else:
+            columns.append(cells[0])
+    whole = [itertools.repeat(cells, len(samples)) if isinstance(cells, str) else cells for cells in columns]
+    lines = map(",".join, zip(*whole, strict=True))
+    while chunk := list(itertools.islice(lines, _CHUNK)):
+        yield from ("\n".join(chunk) + "\n").splitlines()
 
 
 def kind_of(samples: pd.DataFrame) -> str:
@@ -121,6 +139,7 @@ class Run:
     details: Details = field(default_factory=Details, repr=False)  # what only some kinds of run have
     baseline: Run | None = field(default=None, repr=False)  # the other side of an A/B run or a published report
     files: dict[str, str] = field(default_factory=dict, repr=False)  # name -> text: what `explain` saw, and its trace
+    column_roles: str = field(default="", repr=False)  # what a table's columns were taken for; for errors, not stored
 
     @property
     def day(self) -> str:
@@ -143,7 +162,8 @@ class Run:
 
     def describe(self) -> dict[str, Any]:
         """Everything but the samples and the files, as JSON values."""
-        info = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in ("samples", "files")}
+        left_out = ("samples", "files", "column_roles")
+        info = {item.name: getattr(self, item.name) for item in fields(self) if item.name not in left_out}
         return {**info, "details": self.details.stored, "baseline": self.baseline and self.baseline.describe()}
 
     def fingerprint(self) -> str:

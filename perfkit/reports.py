@@ -66,6 +66,8 @@ def report(
         name = name_of(result)
     first = result.comparisons[0] if isinstance(result, SideBySide) else result
     holds_both = len(named) == 1 and first.has_baseline and first.target.baseline is not first.baseline
+    if len(named) == 1 and isinstance(result, SideBySide):
+        named = []
     if columns or is_across_backends(first.baseline) or (holds_both and Path(notebook or "").stem != "history"):
         named = []  # a path would mean more than the run, and only a history wants all that it holds
     folder = report_folder(out, name)

@@ -217,7 +217,7 @@ def test_a_records_unit_counts_and_its_output_path_does_not(write):
         ("Google Benchmark", {"context": {}, "benchmarks": [{"name": "a", "real_time": 1}]}),
         ("pyperf", {"benchmarks": [{"runs": [{"values": [1]}]}], "version": "1.0"}),
         ("asv", {"commit_hash": "abc", "results": {}}),
-        ("github-action-benchmark", [{"name": "a", "unit": "ms", "value": 1}]),
+        ("github-action-benchmark", {"entries": {"a": [{"benches": [{"name": "a", "unit": "ms", "value": 1}]}]}}),
     ],
 )
 def test_another_tools_file_is_named_and_the_rest_of_its_folder_loads(write, tool, document):

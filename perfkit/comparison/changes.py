@@ -86,9 +86,12 @@ def _require_overlap(rows: pd.DataFrame, baseline: Run, target: Run) -> None:
     how = f": {'; '.join(apart)}" if apart else ""
     rereads = [dict(run.notices).get("read_anew", "") for run in (baseline, target)]
     why = "" if all(rereads) or not any(rereads) else f"{max(rereads)} "
+    old_name, new_name = (" ".join(filter(None, run.samples.iloc[0][CASE])) for run in (baseline, target))
     raise PerfkitError(
-        f"{baseline.name} and {target.name} have no case in common{how}. {why}"
-        "Choose two runs of the same workloads and configuration; `perfkit runs` lists them."
+        f"{baseline.name} and {target.name} have no case in common{how}. "
+        f"The first has “{old_name}”, for example, and the second “{new_name}”. {why}"
+        "Choose two runs of the same workloads and configuration; `perfkit runs` lists them. "
+        f"{target.column_roles}".strip()
     )
 
 

@@ -50,12 +50,29 @@ class RunFinder:
 
     def pair(self, baseline: RunLike, target: RunLike | None) -> tuple[Run, Run]:
         """The baseline and the target. With no `target`, `baseline` is the target, as on the command line."""
+        return self.pairs(baseline, target)[-1]
+
+    def pairs(self, baseline: RunLike, target: RunLike | None) -> list[tuple[Run, Run]]:
+        """As `pair`, but a table of three or more builds gives each later one with the first."""
         if target is not None:
             new = self.one(target)
-            return self.one(baseline, like=new), new
+            old = self.one(baseline, like=new)
+            if not earlier_runs.ROLLING.fullmatch(baseline if isinstance(baseline, str) else ""):
+                _require_plain_tables(old, new)
+            return [(old, new)]
         if isinstance(baseline, Comparison):
-            return baseline.baseline, baseline.target
-        *earlier, new = self._resolve(baseline)
+            return [(baseline.baseline, baseline.target)]
+        runs = self._resolve(baseline)
+        if len(runs) > 2 and runs[0].column_roles and len({run.source for run in runs}) == 1:
+            carried = [(run.baseline, run) for run in runs if run.baseline]
+            if len(carried) == len(runs) - 1:
+                return carried
+            if len({run.software.get("torch") for run in runs}) == len(runs) and not any(run.date for run in runs):
+                return [(runs[0], run) for run in runs[1:]]
+        return [self._last_with_baseline(baseline, runs)]
+
+    def _last_with_baseline(self, baseline: RunLike, runs: list[Run]) -> tuple[Run, Run]:
+        *earlier, new = runs
         if new.baseline:
             return new.baseline, new
         if old := next((run for run in reversed(earlier) if share_cases(run.cases(), new.cases())), None):
@@ -73,9 +90,12 @@ class RunFinder:
             return chosen.open(), new
         if self.store.passed_over:
             raise PerfkitError(" ".join(self.store.passed_over.values()))
+        lack = f"{new.name} carries no baseline"
+        if new.column_roles:
+            lack = f"No two sides were recognised in {new.source}"
         raise NoBaseline(
-            f"{new.name} carries no baseline, and {self.store.path} has no earlier run of the same cases. "
-            "Name one: `perfkit compare BASELINE TARGET`. `perfkit report RUN` shows a run on its own.",
+            f"{lack}, and {self.store.path} has no earlier run of the same cases. {new.column_roles}".strip()
+            + " To name a baseline: `perfkit compare BASELINE TARGET`. `perfkit report RUN` shows a run on its own.",
             new,
         )
 
@@ -109,6 +129,21 @@ class RunFinder:
         if _is_run_folder(locate(text)):
             return [Entry.at(locate(text)).open()]
         return [_best_entry(text, store, like).open()]
+
+
+def _require_plain_tables(old: Run, new: Run) -> None:
+    """Refuse two tables whose figures would be set against each other by a guess."""
+    if new.column_roles and new.origin == "published":
+        raise PerfkitError(
+            f"{new.source} gives only changes. Compare it alone, or give --column NAME=value. {new.column_roles}"
+        )
+    for bare, other in ((old, new), (new, old)):
+        stated = {text.partition(",")[0] for code, text in other.notices if code == "unit_assumed"}
+        for text in (text for code, text in bare.notices if code == "unit_assumed" and not bare.created):
+            metric = text.partition(",")[0].removeprefix("No unit is given for ")
+            if text.partition(",")[0] not in stated and other.column_roles and (other.samples.metric == metric).any():
+                flag = text.partition("To say otherwise, give ")[2]
+                raise PerfkitError(f"{other.name} gives a unit for {metric}, and {bare.name} gives none. Give {flag}")
 
 
 def previous(run: Run, store: Store) -> Entry | None:

@@ -14,7 +14,7 @@ import pandas as pd
 from perfkit.case import CASE, EAGER
 from perfkit.details import Details
 from perfkit.formats import dynamo_csv
-from perfkit.formats.common.outcomes import build, outcomes, samples_of
+from perfkit.formats.common.outcomes import build, outcomes
 from perfkit.formats.common.quantities import unit_inside
 from perfkit.grouping import group_numbers
 from perfkit.metrics import METRICS, direction
@@ -96,7 +96,8 @@ def read(items: list[Mapping[str, Any]], path: Path) -> list[Run]:
     for (commit, workflow), part in rows.sort_values("timestamp").groupby(["commit", "workflow_id"], sort=False):
         part = _told_apart(part.sort_index())
         samples = pd.concat([_other_samples(part[~part.is_harness]), _harness_samples(part[part.is_harness])])
-        facts = build(commit=commit) | {"date": _date(part.timestamp.min()), "details": Details({"part": workflow})}
+        facts: dict[str, Any] = build(commit=commit)
+        facts |= {"date": _date(part.timestamp.min()), "details": Details({"part": workflow})}
         notices = (_READ_ANEW,) if part.is_renamed.any() else ()
         runs.append(Run(samples.reset_index(drop=True), kind=kind_of(samples), notices=notices, **facts))
     return runs
@@ -205,7 +206,7 @@ def _other_samples(rows: pd.DataFrame) -> pd.DataFrame:
     is_verdict = (rows.metric == "accuracy") & (rows.cell != "") & pd.to_numeric(rows.cell, errors="coerce").isna()
     is_known = (rows.source == "perfkit") & rows.metric.isin(METRICS) | is_verdict
     rows = rows.assign(unit=units.unit.mask(is_known), **outcomes(rows.cell, units.scale, is_verdict))
-    return samples_of(rows)
+    return table(rows)
 
 
 def _harness_samples(rows: pd.DataFrame) -> pd.DataFrame:
@@ -213,19 +214,6 @@ def _harness_samples(rows: pd.DataFrame) -> pd.DataFrame:
     rows = _cells(rows[rows.metric.isin(_HARNESS_METRICS)]).query("round == 0 and cell != ''")
     lines = rows.pivot(index=[*_IDENTITY, "process", "is_check"], columns="metric", values="cell")
     lines = lines.reindex(columns=_HARNESS_METRICS).astype(object).reset_index()
-    alone = lines[lines.speedup.isna() & lines.abs_latency.notna()]  # a query may ask for this metric only
-    times = outcomes(alone.abs_latency.replace("0", "failed"), 1e-3, alone.speedup.notna())
-    return pd.concat([samples_of(alone.assign(metric="latency", **times)), _of_lines(lines)])
-
-
-def _of_lines(lines: pd.DataFrame) -> pd.DataFrame:
-    from perfkit.formats.common.cells import number_in
-
-    return table(
-        row
-        for line in lines.to_dict("records")
-        for row in dynamo_csv.results(
-            {name: line[name] for name in [*_IDENTITY, "process"]},
-            {name: number_in(line[name]) for name in _HARNESS_METRICS if pd.notna(line.get(name))},
-        )
-    )
+    words = lines[list(dynamo_csv.NUMBERS)]
+    numbers = words.where(words.apply(pd.to_numeric, errors="coerce").abs() < math.inf).astype(float)
+    return dynamo_csv.samples(lines.assign(**numbers, failure=lines.speedup.where(numbers.speedup.isna())))

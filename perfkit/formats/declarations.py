@@ -13,7 +13,7 @@ from perfkit.formats.common.quantities import UNITS, is_unit, split_unit, unit_i
 from perfkit.metrics import direction
 from perfkit.records import Notice, Run
 
-ROLES = ("name", "case", "value", "ignore", "baseline", "target", "date", "version", "commit")
+ROLES = ("name", "case", "value", "ratio", "change", "ignore", "baseline", "target", "date", "version", "commit")
 DIRECTIONS = ("higher", "lower")
 
 
@@ -59,7 +59,7 @@ class Declarations:
                 samples.loc[bare, "value"] *= scale
                 samples.loc[bare, "unit"] = unit
                 samples.loc[bare, "better"] = direction("", unit) or samples.loc[bare, "better"]
-            if declared.better:
+            if declared.better and declared.role not in ("ratio", "change"):  # that is said of the ratio itself
                 samples.loc[rows, "better"] = declared.better
             if declared.role == "ignore":
                 samples = samples.drop(rows)

@@ -107,7 +107,7 @@ def with_notices(parts: list[Part], refusals: dict[Path, Refused]) -> list[Part]
         if _should_hold_results(path, refusal, suffixes):
             for other in _of_same_run(path, parts):
                 notices[other].append(Notice("unread_results", f"No results were read from {refusal}"))
-        elif not (isinstance(refusal, Unreadable) and path.suffix.lower() in PROSE + LOGS):
+        elif not (path.suffix.lower() in PROSE + LOGS and str(refusal).endswith("that wrote it.")):
             for other in notices:
                 notices[other].append(Notice("unread_file", f"Skipped {refusal}"))
     return [part._replace(run=replace(part.run, notices=(*part.run.notices, *notices[part.path]))) for part in parts]

@@ -1,300 +1,387 @@
-"""Any table of results, from CSV, Markdown, HTML, pasted text or a DataFrame. docs/tables.md has the rules."""
+"""Any table of results: `melt` turns its cells into samples by the roles of its columns, and `read` makes runs."""
 
 from __future__ import annotations
 
 import re
-import sys
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from unicodedata import normalize
 
 import pandas as pd
 
 from perfkit.case import CASE, KEY
 from perfkit.details import Details
-from perfkit.formats import table_columns
+from perfkit.formats import table_words as words
 from perfkit.formats.common import dates
-from perfkit.formats.common.cells import Columns, build
-from perfkit.formats.common.documents import model_in_title
-from perfkit.formats.common.sheets import Sheet, SheetLine, filled, is_number
+from perfkit.formats.common.cells import Columns, accuracy, beside, joined, mapped, outcome, scaled
+from perfkit.formats.common.outcomes import build
+from perfkit.formats.common.quantities import BLANKS, is_figure, split_quantity, split_unit
+from perfkit.formats.common.sheets import SPREADSHEET_ERROR, Sheet, lines_of
 from perfkit.formats.common.text import NotResults, Refused
-from perfkit.formats.declarations import Declarations, Declared
-from perfkit.formats.table_cells import CellReader
-from perfkit.formats.table_columns import METRIC, REPEAT, RUN_FIELDS, SIDES, TEXT, UNUSED, TableColumn
-from perfkit.formats.table_sides import EITHER, NEW, OLD, TableSide, in_order, split_side
+from perfkit.formats.declarations import Declarations
+from perfkit.formats.table_changes import backend_in, metric_in, with_slowdowns
+from perfkit.formats.table_metrics import Meanings
+from perfkit.formats.table_roles import TableColumn, explained, having, roles, sides_in, unit_of
+from perfkit.formats.table_sides import NEW, OLD, TableSide, flags, in_order, paired, two_sides
 from perfkit.formats.torchbench_names import MODES
-from perfkit.metrics import direction
-from perfkit.records import Notice, Run, find_date, kind_of, table
+from perfkit.grouping import group_numbers
+from perfkit.metrics import ABSENT, DECISIVE, SKIPPED, direction
+from perfkit.records import Notice, Run, kind_of, table
 from perfkit.units import listed
 
 MAX_RESULTS = 2_000_000
 MOST_NAMED = 12  # columns in one warning
-_PLAIN_ORDERS = ((OLD, EITHER), (OLD, NEW), (EITHER, NEW))
 _LOWER_CASE = ("mode", "device", "dtype", "threads", "shape", "wrapper", "layout", "backend")
-_COPIED = (*CASE, "backend", "label", "reason", "log", "machine", "hardware")
-
-
-class _RunKey(NamedTuple):
-    date: str = ""
-    run: str = ""
-    version: str = ""
-    commit: str = ""
-    age: int = 0  # among the sides of a table: 0 for the newest
+_COPIED = (*CASE, "backend", "label", "reason", "log", "machine", "hardware", "run", "version", "commit")
+_DIRECTIONS = {"": "", **dict.fromkeys(("higher", "true", "yes", "1"), "higher")}
+_DIRECTIONS |= dict.fromkeys(("lower", "false", "no", "0"), "lower")
+_RESULTS = ("value", "ratio", "change")
 
 
 def read(sheets: list[Sheet], declarations: Declarations) -> list[Run]:
-    """One run for each date, version, commit or run that the tables name. Two sides make a run and its baseline."""
-    notices: dict[Notice, None] = {}
-    tables = _with_results([_Table(sheet, sheets, declarations, notices) for sheet in sheets], notices)
-    if sum(len(one.lines) * len(one.having(METRIC)) for one in tables) > MAX_RESULTS:
+    """One run for each date, version, commit or run that the tables name. A later side carries the first."""
+    if len(sheets) > 1:  # a copied page repeats its tables
+        sheets = list({(s.caption, *s.headings, str(s.cells.to_numpy().tolist())): s for s in sheets}.values())
+    tables = {sheet: roles(with_slowdowns(_with_pairs_split(sheet)), declarations) for sheet in sheets}
+    explanation = explained(next((r for r in tables.values() if r["role"].isin(_RESULTS).any()), tables[sheets[0]]))
+    try:
+        return [replace(run, column_roles=explanation) for run in _runs(tables, declarations)]
+    except Refused as refusal:
+        raise type(refusal)(f"{refusal} {explanation}") from None
+
+
+def _runs(tables: dict[Sheet, pd.DataFrame], declarations: Declarations) -> list[Run]:
+    notices: list[Notice] = []
+    columns: dict[Sheet, list[TableColumn]] = {sheet: list(of_sheet.itertuples()) for sheet, of_sheet in tables.items()}
+    prose = next(iter(tables)).prose()
+    sides = {sheet: _sides(own, declarations) for sheet, own in columns.items() if having(own, *_RESULTS)}
+    if not sides:
+        raise NotResults("its table has no column of numbers.")
+    if sum(len(sheet.cells) * len(having(columns[sheet], *_RESULTS)) for sheet in sides) > MAX_RESULTS:
         raise Refused(f"it holds over {MAX_RESULTS:,} values, which is the limit. Split it into a folder of files.")
-    for one in tables:
-        one.choose_telling_columns()
-    runs: dict[_RunKey, int] = {}
-    owners: list[tuple[int, int]] = []  # of each result: the numbers of its run and of its table
+    gives_values = any(sides[sheet] and having(columns[sheet], "value") for sheet in sides)
+    for sheet in list(sides) if any(sides.values()) else ():
+        if not sides[sheet] or (gives_values and not having(columns[sheet], "value")):
+            text = f"The table under “{' | '.join(sheet.titles)[:90]}” gives no values of two sides, as others do."
+            notices.append(Notice("unread_lines", f"{text} It is left out."))
+            del sides[sheet]
+    orders = [order for of_sheet in sides.values() for order in of_sheet.values()]
+    are_pairs = all(len(order) == 2 for order in orders)  # `main` and `PR` here are `old` and `new` there
+    order = orders[0] if orders and are_pairs else in_order((side for order in orders for side in order), declarations)
+    frames = []
+    for number, sheet in enumerate(sides):
+        places = {
+            (name, side.label): place if are_pairs else [known.label for known in order].index(side.label)
+            for name, of_name in sides[sheet].items()
+            for place, side in enumerate(of_name)
+        }
+        name = words.model_in_title(prose[0] if prose else "") or "unnamed"
+        frames.append(melt(sheet, columns[sheet], places, name, declarations, notices).assign(table=number))
+    melted = pd.concat(frames, ignore_index=True)
+    if melted.empty:
+        return [Run(table([]))]
+    facts = melted[melted.columns.intersection(["side", *words.RUN_FIELDS])].fillna("")
+    run_numbers = group_numbers(facts, list(facts))
+    samples = _tables_apart(table(melted), list(sides), melted["table"], run_numbers)
+    samples = _numbered(samples, [column for sheet in sides for column in columns[sheet]], run_numbers, notices)
+    margins = [margin for sheet in sides for margin in _margins(sheet, columns[sheet])]
+    runs: dict[int, list[Run]] = {}
+    for first, number in run_numbers.drop_duplicates().items():
+        stated = facts.loc[first].to_dict()
+        own = samples[run_numbers == number].reset_index(drop=True) if len(facts.columns) else samples
+        about = build(stated.get("version"), stated.get("commit")) | {"name": stated.get("run", "")}
+        about |= {
+            "date": stated.get("date") or about["date"],
+            "origin": "imported" if gives_values or not order else "published",
+        }
+        details = Details({"part": about["name"], "margins": margins})
+        run = Run(own, kind=kind_of(own), notices=tuple(dict.fromkeys(notices)), details=details, **about)
+        runs.setdefault(stated.get("side", 0), []).append(run)
+    if not order:
+        return runs[0]
+    captions = [line for sheet in list(sides)[:1] for line in sheet.prose()]
+    return paired({side: runs.get(place, []) for place, side in enumerate(order)}, dates.two_in(captions), declarations)
 
-    def results() -> Iterator[Columns]:
-        for number, one in enumerate(tables):
-            for key, row in one.results():
-                owners.append((runs.setdefault(key, len(runs)), number))
-                yield row
 
-    samples = table(results())
-    samples[["run", "table"]] = pd.DataFrame(owners, columns=["run", "table"], dtype=int)
-    samples = _numbered(_tables_apart(samples, tables), tables, notices)
-    margins = [margin for one in tables for margin in one.margins()]
-    by_run = dict(list(samples.drop(columns=["run", "table"]).groupby(samples["run"])))
-    found = {key: _run(key, by_run[number], tuple(notices), margins) for key, number in runs.items()}
-    return _paired(found, tables[0]) if tables[0].sides else list(found.values()) or [Run(table([]))]
+def _with_pairs_split(sheet: Sheet) -> Sheet:
+    """A column of `12.1 -> 15.3`, or of `12.1 / 15.3` under a heading that names two sides, becomes two."""
+    has_metric = any(direction(heading, split_unit(heading)[1]) for heading in sheet.headings)
+    for heading, title in list(zip(sheet.headings, sheet.titles, strict=True)):
+        named = two_sides(heading)
+        between = rf"{words.ARROW}|\s*(?:/|vs\.?)\s*(?=[\dA-Z][^/]|\d)" if named else words.ARROW
+        pairs = [re.split(between, str(cell)) for cell in sheet.cells[heading].iloc[:20].tolist()]
+        halves = [half for pair in pairs if len(pair) == 2 and any(map(words.is_result, pair)) for half in pair]
+        is_measured = named or direction(heading, split_unit(heading)[1]) or any(split_quantity(h)[1] for h in halves)
+        if not halves or not (is_measured or words.BATCH.fullmatch(heading) or not has_metric):
+            continue
+        split = mapped(partial(_halves, between), sheet.text(heading))
+        titles = [f"{named[2]} {side.label}" for side in named[:2]] if named else [f"{title} (old)", f"{title} (new)"]
+        place = sheet.headings.index(heading)
+        sheet.titles[place : place + 1] = titles
+        sheet.cells = pd.concat([sheet.cells.iloc[:, :place], split, sheet.cells.iloc[:, place + 1 :]], axis="columns")
+        sheet.widths = sheet.widths + (sheet.widths > place)
+        sheet.rename()
+    return sheet
 
 
-def _with_results(tables: list[_Table], notices: dict[Notice, None]) -> list[_Table]:
-    """Those that are read. Captions such as `Before` and `After` give whole tables their side."""
-    if len(tables) > 1:  # a copied page repeats its tables
-        tables = list({one.content(): one for one in tables}.values())
-    found = [one for one in tables if one.having(METRIC)]
-    if not found:
-        raise NotResults(
-            "its table has no column of numbers. A CSV with the columns name, value and unit always works."
-        )
-    by_caption = [split_side(one.caption)[0] for one in found]
-    if all(by_caption) and not any(one.sides for one in found) and len(order := in_order(filter(None, by_caption))) > 1:
-        for one, side in zip(found, by_caption, strict=True):
-            one.sides, one.row_sides, one.caption = (
-                order,
-                [side] * len(one.lines),
-                " ".join(split_side(one.caption)[1].split()),
+def _halves(between: str, cell: str) -> Columns:
+    old, new = [cell, *re.split(between, cell, maxsplit=1)][-2:]
+    if is_figure(old) and not split_quantity(old)[1]:  # as in `12.1 -> 15.3 ms`
+        old = f"{old} {split_quantity(new)[1]}".strip()
+    return {"old": old if is_figure(new) or new != cell else "", "new": new}
+
+
+def _sides(columns: list[TableColumn], declarations: Declarations) -> dict[str, list[TableSide]]:
+    """For each name that has sides, those in order. Sides in a column, and those of changes, are under ``."""
+    if unsettled := [column.title for column in having(columns, "ratio", "change") if not column.better]:
+        raise Refused(f"its heading {unsettled[0]} does not say which way is worse.")
+    if having(columns, "ratio", "change"):
+        return {"": [TableSide(OLD, "old"), TableSide(NEW, "new")]}
+    for column in having(columns, "side"):
+        return {"": in_order(sides_in(column.cells, any_builds=True).values(), declarations)}
+    groups: dict[str, list[TableColumn]] = {}
+    for column in (column for column in having(columns, "value") if column.side):
+        groups.setdefault(column.name, []).append(column)
+    orders = {name: in_order(filter(None, (c.side for c in group)), declarations) for name, group in groups.items()}
+    for name, group in groups.items():
+        if len(orders[name]) == 1:
+            raise Refused(f"its table has only the side {orders[name][0].label}. Name the other with --column.")
+        bare = [column.title for column in group if not unit_of(column) and any(map(is_figure, column.cells))]
+        if bare and (unit := max(map(unit_of, group))):
+            raise Refused(
+                f"{bare[0]} has no unit, and another side is in {unit}. Give it, as in {flags({bare[0]: unit})}."
             )
-    kept = [one for one in found if one.sides] or found
-    for one in (one for one in found if one not in kept):
-        text = f"The table under {one.sheet.heading.quote()} has one side, beside others with two. It is left out."
-        notices[Notice("unread_lines", text)] = None
-    for order in (one.sides for one in kept if one.sides):
-        if len(order) > 2 or (order[0].rank, order[1].rank) not in _PLAIN_ORDERS:
-            text = f"{order[-2].label} is read as the baseline, and {order[-1].label} as the target."
-            notices[Notice("order_assumed", f"{text} To choose, give --column NAME=baseline and NAME=target.")] = None
-    return kept
+    return orders
 
 
-class _Table:
-    def __init__(
-        self, sheet: Sheet, sheets: list[Sheet], declarations: Declarations, notices: dict[Notice, None]
-    ) -> None:
-        self.sheet, self.declarations, self.notices = sheet, declarations, notices
-        prose = [line.cells[0].strip("#: ") for line in sheet.before if len(line.cells) == 1]
-        has_captions = sheet.in_prose or len(sheets) > 1
-        self.caption = prose[-1][:200] if prose and has_captions else ""
-        sheet.join_upper_heading()
-        self.lines = [line for line in sheet.whole_lines() if not line.is_comment()]
-        cells = [[line.cell(place) for line in self.lines] for place in range(len(sheet.header))]
-        self.columns = table_columns.columns_of(list(zip(sheet.header, cells, strict=True)), declarations)
-        self.row_sides: list[TableSide | None] = [None] * len(self.lines)
-        for column in self.having(TEXT, "variant", "label", "run", "version"):
-            may_be_sides = "value" not in sheet.header or column.heading in ("side", "build", "when", "stage")
-            if may_be_sides and not any(one.side for one in self.columns) and (sides := table_columns.sides_in(column)):
-                self.row_sides, column.role = [sides[cell] for cell in column.cells], SIDES
-        self.sides = in_order(filter(None, [*(column.side for column in self.having(METRIC)), *self.row_sides]))
-        self.has_names = bool(self.having("model"))
-        for names in self.having("model") if sheet.in_prose else ():  # a page leaves out a name that repeats
-            names.cells = filled(names.cells)
-        if len(self.sides) == 1:  # the other side's column was left out
-            raise Refused(f"its table has only the side {self.sides[0].label}. Name the other with --column.")
-        if self.having(METRIC) and not self.has_names:
-            title = next((line.cells[0] for line in sheets[0].before if len(line.cells) == 1), "")
-            name = model_in_title(title) or "unnamed"
-            self.columns.append(TableColumn("", [name] * len(self.lines), Declared(), role="model"))
-        self.telling: list[TableColumn] = []
+def melt(
+    sheet: Sheet,
+    columns: list[TableColumn],
+    places: dict[tuple[str, str], int],
+    name: str,
+    declarations: Declarations,
+    notices: list[Notice],
+) -> pd.DataFrame:
+    """A row for each cell that is a result, with the columns of samples that it has, its run's fields and its `side`.
 
-    def content(self) -> tuple[Any, ...]:
-        return self.caption, tuple(self.sheet.header), *(tuple(line.cells) for line in self.lines)
+    `places` numbers the sides, by a column's name and its side's label. `name` is for a table that has no names.
+    """
+    _set_aside_broken(sheet, columns)
+    notices += _notices(columns)
+    if changes := having(columns, "ratio", "change"):
+        cases = _cases(sheet, columns, name, notices)
+        new = joined(cases, [_changes(sheet, column) for column in changes])
+        old = new.drop(columns=["change", "status", "reason"], errors="ignore")
+        return pd.concat([old.assign(side=0), new.assign(side=1)])
+    by_label = {label: place for (_, label), place in places.items()}
+    place_of = {c.heading: places.get((c.name, c.side.label), by_label.get(c.side.label)) for c in columns if c.side}
+    frames = []
+    for place in sorted({place_of.get(column.heading) for column in having(columns, "value")}, key=str):
+        own = [column for column in columns if place_of.get(column.heading, place) == place]
+        own = [column for column in own if place != 0 or column.side or column.role not in ("error", "note")]
+        cases = _cases(sheet, own, name, notices)
+        for column in having(own, "side"):
+            sides = sides_in(column.cells, any_builds=True)
+            cases["side"] = sheet.text(column.heading).map({cell: by_label[side.label] for cell, side in sides.items()})
+        if place is not None:
+            cases["side"] = place
+        meanings = Meanings(having(own, "value"), sheet.caption, declarations, notices)
+        results = [part for column in having(own, "value") for part in _values(sheet, column, own, cases, meanings)]
+        frames.append(joined(cases, results))
+    return pd.concat(frames)
 
-    def having(self, *roles: str) -> list[TableColumn]:
-        return [column for column in self.columns if column.role in roles]
 
-    def choose_telling_columns(self) -> None:
-        """Where rows would be repeats of each other, the columns in which they differ go into the cases' names."""
-        for column in self.having("status", "version", "commit") if self.sides else []:
-            column.role = column.role if column.side else UNUSED
-        known = self.having(*KEY, *RUN_FIELDS, "process", "round")
-        keys = list(zip(self.row_sides, *(column.cells for column in known), strict=True))
-        labels = [] if self.having("round") else self.having("label")  # perfkit's own export has both
-        settings = [column for column in self.having(METRIC) if column.is_setting]
-        sizes = [column for column in self.having("batch_size") if not column.side or column.side == self.sides[-1]]
-        self.telling = _differing(keys, self.having(TEXT) + labels + sizes + settings)
-        always = [one for one in self.having(TEXT) if one.declared.role] + ([] if self.has_names else sizes + settings)
-        self.telling += [column for column in always if column not in self.telling]
-        keys = list(zip(keys, *(column.cells for column in self.telling), strict=True))
-        self.telling += _differing(keys, [column for column in self._chosen_numbers() if column not in self.telling])
-        self.telling.sort(key=lambda column: column.heading)
-        for column in self.telling:
-            column.role = TEXT if column.role == METRIC else column.role
-        if any(column.side for column in self.having(METRIC)):  # the rest are ratios and differences
-            for column in (column for column in self.having(METRIC) if not column.side):
-                column.role = UNUSED
-        if told := [column.heading for column in self.telling if not column.declared.role]:
-            self._say(
-                "columns_as_variant", f"Rows of one name differ in {', '.join(told)}, so they are different cases."
-            )
-        unused = [one for one in self.having(UNUSED, TEXT) if one not in self.telling and not one.declared.role]
-        if names := [column.heading or "(no heading)" for column in unused if any(column.cells)]:
-            text = f"These columns are not compared, and are no part of a case's name: {listed(names, MOST_NAMED)}."
-            self._say("unread_column", f"{text} To change that, give --column NAME=value or NAME=case.")
-
-    def _chosen_numbers(self) -> Iterator[TableColumn]:
-        """Columns of numbers that may be settings: whole or recurring, and before the first known metric."""
-        metrics = self.having(METRIC)
-        has_value = any(column.is_value for column in metrics)
-        for column in metrics if has_value else metrics[:-1]:
-            if column.is_known_metric and not has_value:
-                break
-            recurs = 2 * len(set(column.cells)) <= len(column.cells)
-            if not column.is_known_metric and (recurs or all(cell.isdecimal() for cell in column.cells)):
-                yield column
-
-    def _say(self, code: str, text: str) -> None:
-        self.notices[Notice(code, text)] = None
-
-    def results(self) -> Iterator[tuple[_RunKey, Columns]]:
-        cut_short = self._cut_short()
-        for side in dict.fromkeys(column.side for column in self.having(METRIC)):
-            own = [column for column in self.columns if column.side in (None, side)]
-            fields = {
-                column.role: column.cells for column in own if column.role not in (METRIC, TEXT, REPEAT, SIDES, UNUSED)
-            }
-            if "date" in fields:
-                fields["date"] = dates.of_column(self.lines, fields["date"])
-            metrics = [column for column in own if column.role == METRIC]
-            reader = CellReader(self.sheet, metrics, self.caption, self.declarations, self._say)
-            first = min(self.columns.index(column) for column in metrics)
-            for at, line in enumerate(self.lines):
-                record = {name: cells[at] for name, cells in fields.items()}
-                has_no_value = (len(line.cells) <= first and not self.sheet.in_prose) or len(line.cells) < 2
-                if not record["model"] or has_no_value or line is cut_short:
-                    self.sheet.unread += [line] if line not in self.sheet.unread[-50:] else []
-                    continue
-                key = self._run_key(record, side or self.row_sides[at])
-                case = self._case(at, line, record)
-                for row in reader.rows(at, line, record, case, is_baseline=key.age > 0):
-                    yield key, row
-
-    def _cut_short(self) -> SheetLine | None:
-        """The last line, if it alone ends before the last metric or the unit, and not with a failure's word."""
-        if not self.lines:
-            return None
-        *earlier, last = self.lines
-        lacks_results = any(
-            column.role in (METRIC, "unit") or direction(column.name, column.unit)
-            for column in self.columns[len(last.cells) :]
+def _set_aside_broken(sheet: Sheet, columns: list[TableColumn]) -> None:
+    """Lines with no name or no side, those that end before any result, and a last line that alone ends early."""
+    first = sheet.headings.index(having(columns, *_RESULTS)[0].heading)
+    is_broken = sheet.widths <= (1 if sheet.in_page else max(first, 1))
+    for column in having(columns, "name", "side"):
+        is_broken |= sheet.text(column.heading).isin(BLANKS if column.role == "side" else [""])
+    for last in lines_of(sheet.cells[-1:], sheet.widths) if len(sheet.cells) else ():
+        lacks_results = having(columns[len(last.cells) :], *_RESULTS, "unit") or any(
+            direction(column.name, column.unit) and column.role != "error" for column in columns[len(last.cells) :]
         )
-        is_failure = bool(last.cells[-1]) and not is_number(last.cells[-1])
-        if is_failure or not lacks_results:
-            return None
-        is_alone = not any(len(line.cells) <= len(last.cells) and line.count_numbers() for line in earlier)
-        return last if is_alone else None
-
-    def _run_key(self, record: dict[str, str], side: TableSide | None) -> _RunKey:
-        key = _RunKey._make([*(record.get(name, "") for name in RUN_FIELDS), 0])
-        if side is None:
-            return key
-        return key._replace(age=[one.label for one in reversed(self.sides)].index(side.label))
-
-    def _case(self, at: int, line: SheetLine, record: dict[str, str]) -> Columns:
-        case: Columns = {name: cell for name, cell in record.items() if name in _COPIED}
-        for name in case.keys() & _LOWER_CASE:
-            case[name] = sys.intern(MODES.get(case[name].lower(), case[name].lower()))
-        if "machine" in case:
-            case.setdefault("hardware", case["machine"])
-        if "batch_size" in record:
-            case["batch_size"] = self.sheet.batch_size(line, record["batch_size"])
-        for name in ("process", "round"):
-            if name in record and (index := self.sheet.number(line, record[name])) is not None:
-                case[name] = max(0, int(min(index, 1e9)))
-        if self.telling:
-            told = [
-                f"batch_size={self.sheet.batch_size(line, one.cells[at])}"
-                if one.role == "batch_size"
-                else f"{one.heading}={one.cells[at]}"
-                for one in self.telling
-            ]
-            case["variant"] = sys.intern(", ".join(filter(None, [case.get("variant"), *told])))
-        return case
-
-    def margins(self) -> Iterator[tuple[str, str, float]]:
-        for margins, models, metrics in zip(*map(self.having, ("noise_margin", "model", "metric")), strict=False):
-            for line, cell, model, metric in zip(self.lines, margins.cells, models.cells, metrics.cells, strict=True):
-                if (margin := self.sheet.number(line, cell)) is not None and margin >= 0:
-                    yield model, metric.lower(), margin
+        if lacks_results and (not last.cells[-1] or is_figure(last.cells[-1])):
+            as_short = lines_of(sheet.cells[sheet.widths <= len(last.cells)][-100:-1], sheet.widths)
+            is_broken.iloc[-1] |= not any(line.figures() for line in as_short)
+    sheet.set_aside(is_broken if len(columns) > 1 else is_broken & False)
 
 
-def _differing(keys: list[Any], columns: list[TableColumn]) -> list[TableColumn]:
-    """The columns in which some rows of equal key differ."""
-    first: dict[Any, int] = {}
-    repeats = [(first[key], at) for at, key in enumerate(keys) if first.setdefault(key, at) != at]
-    return [column for column in columns if any(column.cells[a] != column.cells[b] for a, b in repeats)]
+def _notices(columns: list[TableColumn]) -> list[Notice]:
+    notices = []
+    guessed = [column for column in columns if not column.declared.role]
+    if told := sorted(column.heading for column in guessed if column.role.endswith("case") and not column.side):
+        text = f"Rows of one name differ in {', '.join(told)}, so they are different cases."
+        notices.append(Notice("columns_as_variant", text))
+    if unused := [column.heading for column in having(guessed, "ignore") if column.cells]:
+        text = f"These columns are not compared, and are no part of a case's name: {listed(unused, MOST_NAMED)}."
+        notices.append(Notice("unread_column", f"{text} To change that, give --column NAME=value or NAME=case."))
+    return notices
 
 
-def _tables_apart(samples: pd.DataFrame, tables: list[_Table]) -> pd.DataFrame:
-    """Where two tables give the same result, their captions tell them apart. A CSV may just repeat its header."""
-    if len(tables) == 1 or not any(one.caption or one.sheet.in_prose for one in tables):
+def _cases(sheet: Sheet, columns: list[TableColumn], name: str, notices: list[Notice]) -> pd.DataFrame:
+    """What each line says of all its results."""
+    cases: Columns = {"model": name}
+    for column in columns:
+        role, heading = column.role.partition(",")[0], column.heading
+        if role == "name":
+            cases["model"] = sheet.text(heading)
+        elif role in _LOWER_CASE:
+            cases[role] = sheet.text(heading).str.lower().replace(MODES)
+        elif role in _COPIED:
+            cases[role] = sheet.text(heading)
+        elif role == "batch_size":
+            cases[role] = sheet.batch_sizes(heading)
+        elif role in ("process", "round"):
+            cases[role] = sheet.numbers(heading).clip(0, 1e9)
+        elif role == "date":
+            cases[role] = dates.of_column(sheet, heading)
+    if "machine" in cases:
+        cases.setdefault("hardware", cases["machine"])
+    for column in sorted((column for column in columns if column.role.endswith("case")), key=lambda c: c.heading):
+        if column.role.startswith("batch_size"):
+            part = "batch_size=" + sheet.batch_sizes(column.heading)
+        else:
+            label = column.name if column.side else column.heading if column.title else ""
+            part = f"{label}=" + sheet.text(column.heading).str.replace(words.OUTPUT_FLAG, "", regex=True)
+        cases["variant"] = beside(cases["variant"], part) if "variant" in cases else part
+    frame = pd.DataFrame(cases, sheet.cells.index)
+    for column in having(columns, "error", "note") + having(columns, "status") if len(frame) else ():
+        failures = mapped(partial(_failure, column.role, notices), sheet.text(column.heading))
+        frame = frame.assign(**{name: cells.fillna(frame.get(name, cells)) for name, cells in failures.items()})
+    return frame
+
+
+def _failure(role: str, notices: list[Notice], cell: str) -> Columns:
+    """The status that a cell of a status, an error or a note gives to its row; nothing if the row worked."""
+    word = normalize("NFKC", cell).lower().rstrip(".!")
+    if role != "status":
+        is_fine = word in (*BLANKS, *words.NO_ERROR) or (role == "note" and not words.FAILURE.match(cell))
+        return {} if is_fine else {"status": SKIPPED if word.startswith("skip") else "failed", "reason": cell[:400]}
+    if word in words.FINE or words.VERDICT.fullmatch(word):
+        return {}
+    if not re.search("fail|err|crash|oom|skip|time|memory|absent|unsupported|false", word):
+        notices.append(
+            Notice("status_assumed", f"The status {cell} is read as a failure, so its value is not compared.")
+        )
+    return {"status": SKIPPED if word.startswith("skip") else cell}
+
+
+def _values(
+    sheet: Sheet, column: TableColumn, columns: list[TableColumn], cases: pd.DataFrame, meanings: Meanings
+) -> list[pd.DataFrame]:
+    """The results in one column: those that are figures, those that are words or blanks, and those of failed rows."""
+    if sheet.cells.empty:
+        return []
+    if any(":" in cell for cell in column.cells):
+        sheet.cells[column.heading] = sheet.text(column.heading).str.replace(
+            r"^(\d+):(\d\d):(\d\d(?:\.\d+)?)$", _seconds, regex=True
+        )
+    values, units = sheet.quantities(column.heading)
+    units = units.reindex(values.index, fill_value="")
+    if not column.unit and unit_of(column):  # what a word or a blank is in, where each cell has its own unit
+        units = units.mask(values.isna(), unit_of(column))
+    headings = {other.role: other.heading for other in columns}
+    of_row = [sheet.text(headings.get(role, "")) for role in ("unit", "metric", "better")]
+
+    def meaning(cell_unit: str, unit: str, metric: str, better: str) -> Columns:
+        if better.lower() not in _DIRECTIONS:
+            raise sheet.refusal(
+                headings["better"], better, f"{better!r} does not say which way is better. Write higher or lower."
+            )
+        said = meanings.of(column, cell_unit, unit, metric)
+        return said | {"better": _DIRECTIONS[better.lower()] or said["better"]}
+
+    rows = mapped(meaning, units, *of_row)
+    rows["value"] = scaled(values, rows.pop("scale"))
+    if "variant" in rows and "variant" in cases:
+        rows["variant"] = beside(cases["variant"], rows["variant"].fillna(""))
+    if (is_unknown := (rows["metric"] == "value") & (rows["better"] == "")).any():
+        by_name = {name: direction(name, "", of_case=True) for name in cases["model"][is_unknown].unique()}
+        rows["better"] = rows["better"].mask(is_unknown, cases["model"].map(by_name))
+    is_crash = (values <= 0) & (rows["unit"] == "s") & bool(column.side)  # as reports write one
+    failed = cases["status"].notna() if "status" in cases else is_crash & False
+    is_word = (values.isna() | is_crash | (rows["unit"] == "pass")) & ~failed
+    if not (is_word | failed).any():
+        return [rows]
+    is_main = words.VALUE.fullmatch(column.name) or meanings.is_alone
+    may_lack = (cases.get("side", 1) == 0) | ~(rows["metric"].isin(DECISIVE) | bool(is_main))
+    cells = sheet.text(column.heading, is_word).mask(is_crash, "")
+    said = mapped(_word, cells, rows["metric"][is_word], rows["unit"][is_word], may_lack[is_word])
+    bare = rows.drop(columns="value")
+    return [rows[~is_word & ~failed], bare[is_word].assign(**said), bare[failed]]
+
+
+def _seconds(duration: re.Match[str]) -> str:
+    return f"{3600 * int(duration[1]) + 60 * int(duration[2]) + float(duration[3]):.4f} s"
+
+
+def _word(cell: str, metric: str, unit: str, may_lack: bool) -> Columns:
+    """The result of a cell that holds no measurement."""
+    is_blank = cell.lower() in BLANKS
+    if (is_blank and may_lack) or SPREADSHEET_ERROR.fullmatch(cell):
+        return {"unit": unit, "status": ABSENT}
+    if metric == "accuracy" and not is_blank:
+        return {"unit": "pass"} | accuracy(bool(re.search("[1-9]", cell)) if is_figure(cell) else cell)
+    return {"unit": unit} | outcome("" if is_blank else cell)
+
+
+def _changes(sheet: Sheet, column: TableColumn) -> pd.DataFrame:
+    """A column of ratios or percentages, as each result's new over old, less 1."""
+    figures, units = sheet.quantities(column.heading)
+    if strange := set(units) - {"%", "x", "X", "×"}:
+        raise Refused(f"{column.title} is in {min(strange)}, so it is no ratio or percentage.")
+    in_percent = "%" in column.heading + column.unit or re.search("pct|percent", column.heading) or "%" in set(units)
+    figures = figures / 100 if in_percent else figures
+    metric = metric_in(column.heading, sheet.caption)
+    better = direction(metric, "") or column.better
+    if column.role == "ratio":
+        change = figures - 1 if better == column.better else 1 / figures.where(figures > 0) - 1
+    else:
+        change = figures if better == column.better else -figures
+    sheet.unread += lines_of(sheet.cells[change.isna() & figures.notna()], sheet.widths)
+    said = mapped(lambda cell: _word(cell, "", "", False), sheet.text(column.heading, change.isna()))
+    rows = {"metric": metric, "better": better, "change": change, **said.drop(columns="unit", errors="ignore")}
+    return pd.DataFrame(rows | ({"backend": backend_in(column.heading)} if backend_in(column.heading) else {}))
+
+
+def _margins(sheet: Sheet, columns: list[TableColumn]) -> list[tuple[str, str, float]]:
+    """pr_time_benchmarks gives each row its own threshold."""
+    headings = {column.role: column.heading for column in columns}
+    if not {"noise_margin", "name", "metric"} <= headings.keys():
+        return []
+    rows = (
+        sheet.text(headings["name"]),
+        sheet.text(headings["metric"]).str.lower(),
+        sheet.numbers(headings["noise_margin"]),
+    )
+    return [row for row in zip(*rows, strict=True) if row[2] >= 0]
+
+
+def _tables_apart(samples: pd.DataFrame, sheets: list[Sheet], tables: pd.Series, runs: pd.Series) -> pd.DataFrame:
+    """Where two tables give the same result, their captions tell them apart."""
+    if len(sheets) == 1 or not any(sheet.caption or sheet.in_page for sheet in sheets):
         return samples
-    captions = [one.caption[:60] for one in tables]
-    clashes = samples.groupby([*KEY, "run"])["table"].transform("nunique") > 1
-    if len(set(captions)) < samples[clashes].groupby("run")["table"].nunique().max():
+    captions = [sheet.caption[:60] for sheet in sheets]
+    clashes = tables.groupby([group_numbers(samples, KEY), runs]).transform("nunique") > 1
+    if len(set(captions)) < tables[clashes].groupby(runs).nunique().max():
         captions = [f"{caption} table {number}".strip() for number, caption in enumerate(captions, 1)]
-    named = (samples["variant"] + ", " + samples["table"].map(captions.__getitem__)).str.strip(", ")
-    return samples.assign(variant=named.where(samples["table"].isin(samples["table"][clashes]), samples["variant"]))
+    named = beside(samples["variant"], tables.map(dict(enumerate(captions))))
+    return samples.assign(variant=named.where(tables.isin(tables[clashes]), samples["variant"]))
 
 
-def _numbered(samples: pd.DataFrame, tables: list[_Table], notices: dict[Notice, None]) -> pd.DataFrame:
+def _numbered(
+    samples: pd.DataFrame, columns: list[TableColumn], runs: pd.Series, notices: list[Notice]
+) -> pd.DataFrame:
     """A repeated row is one more process, or one more round of the process that it names."""
-    repeat = samples.groupby([*KEY, "run", "process", "round"], sort=False).cumcount()
-    if repeat.any() and not any(one.having(REPEAT, "process", "round") for one in tables):
+    if samples["model"].nunique() == len(samples):
+        return samples
+    results = group_numbers(samples.assign(run=runs), [*KEY, "run", "process", "round"])
+    if results.is_unique:
+        return samples
+    repeat = results.groupby(results).cumcount()
+    if not having(columns, "repeat", "process", "round") and not any(column.is_repeat for column in columns):
         text = f"{listed(samples['model'][repeat > 0].unique())}: several rows are read as repeats of one case."
-        notices[Notice("repeated_rows", f"{text} If a column tells them apart, give --column NAME=case.")] = None
-    free = "round" if any(one.having("process") for one in tables) else "process"
+        notices.append(Notice("repeated_rows", f"{text} If a column tells them apart, give --column NAME=case."))
+    free = "round" if having(columns, "process") else "process"
     return samples.assign(**{free: samples[free] + repeat})
-
-
-def _run(key: _RunKey, samples: pd.DataFrame, notices: tuple[Notice, ...], margins: list[Any]) -> Run:
-    facts = build(key.version, key.commit)
-    facts["date"] = key.date or facts["date"]
-    details = Details({"part": key.run, "margins": margins})
-    samples = samples.reset_index(drop=True)
-    return Run(samples, name=key.run, kind=kind_of(samples), notices=notices, details=details, **facts)
-
-
-def _paired(runs: dict[_RunKey, Run], first: _Table) -> list[Run]:
-    """The newest side carries the one before it. Sides that are older still are runs of their own."""
-    by_age: dict[int, list[Run]] = defaultdict(list)
-    for key, run in runs.items():
-        named = first.sides[-1 - key.age].build if key.age < len(first.sides) else ""
-        if re.fullmatch(r"[\da-f]{7,40}", named):
-            run = replace(run, **build(commit=named))
-        elif named:
-            run = replace(run, **(build(named) if "." in named else {"date": find_date(named)}))
-        by_age[key.age].append(run)
-    if len(by_age[0]) != len(by_age[1]) or not by_age[0]:
-        raise Refused("its rows do not give both sides for each run. Save one run of each side in a file.")
-    older = [run for age in sorted(by_age, reverse=True)[:-2] for run in by_age[age]]
-    return older + [replace(new, baseline=old) for old, new in zip(by_age[1], by_age[0], strict=True)]

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from perfkit.details import Details
-from perfkit.formats import dynamo_csv
+from perfkit.formats import dynamo_csv, table_finding
 from perfkit.formats.common import documents, sheets
-from perfkit.formats.common.outcomes import build, outcomes, samples_of
+from perfkit.formats.common.outcomes import build, outcomes
 from perfkit.formats.common.text import Refused
 from perfkit.formats.intel_repro_line import find_repro
 from perfkit.formats.torchbench_names import MODES
-from perfkit.records import Notice, Run
+from perfkit.records import Notice, Run, table
 
 _DEVICE = "|".join(dynamo_csv.DEVICES)
 _START = re.compile(
@@ -75,13 +75,14 @@ def _run(log: str, whole: str, path: Path) -> Run:
     if len(last) and not (_RESULT.search(last.output.item()) or _CRASH.search(last.output.item())):
         text = f"{path.name} breaks off at {last.model.item()}, so that result and any later ones are missing."
         notices += (Notice("unread_results", f"{text} Run the job again, or copy the whole log."),)
-    samples = pd.concat([of_csv.samples, samples_of(rows)], ignore_index=True)
+    samples = pd.concat([of_csv.samples, table(rows)], ignore_index=True)
     return replace(of_csv, details=Details({"incidental": of_csv.samples.empty}), samples=samples, notices=notices)
 
 
 def _of_csv(log: str, path: Path, named: dict[str, str]) -> Run:
-    lines = sheets.delimited("\n".join(_CSV_LINE.findall(log)), ",")
-    tables, _ = sheets.split(lines, lambda line, _: dynamo_csv.recognises(line.header), ",", prose=False)
-    run = dynamo_csv.read(tables, path, named)[0]
+    lines = "\n".join(_CSV_LINE.findall(log))
+    tables = table_finding.in_delimited(lines[lines.find("dev,name") :]).sheets if "dev,name" in lines else []
+    tables = [sheet for sheet in tables if dynamo_csv.recognises(sheet.headings)]
+    run = dynamo_csv.read(tables, path, named)[0] if tables else Run(table([]), kind="inductor")
     cut_short = [line for sheet in tables for line in sheet.unread]
     return replace(run, notices=run.notices + sheets.unread_notices(cut_short, [], path.name))

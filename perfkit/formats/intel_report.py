@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
-from perfkit.case import CASE, EAGER
+import pandas as pd
+
+from perfkit.case import CASE, EAGER, KEY
 from perfkit.details import Details
 from perfkit.formats import intel_versions, torchbench_names
-from perfkit.formats.common.cells import Columns, number_in, outcome
-from perfkit.formats.common.documents import model_in_title
+from perfkit.formats.common import dates
+from perfkit.formats.common.cells import Columns, joined, mapped, outcome, scaled
 from perfkit.formats.common.sheets import Sheet, SheetLine
 from perfkit.formats.common.text import Refused
 from perfkit.formats.intel_repro_line import find_repro, repro_lines
+from perfkit.formats.table_words import model_in_title
 from perfkit.metrics import ABSENT, METRICS
 from perfkit.records import Notice, Run, find_date, table
 
@@ -49,53 +51,75 @@ COLUMNS = [
 ]
 
 
-def recognises(header: list[str]) -> bool:
-    return is_results(header) or intel_versions.recognises(header)
+_DATED = re.compile(r"(?:.*_)?(20\d\d[-_]\d\d[-_]\d\d).*?_(batch_size|speed_?up|inductor|eager|compilation_latency)")
+_CROSSES = ("X", "x", "×", "✗")
 
 
-def is_results(header: list[str]) -> bool:
-    paired = [name[:-4] for name in header if name.endswith("_new") and f"{name[:-4]}_old" in header]
+def recognises(headings: list[str]) -> bool:
+    names = _usual_headings(headings)
+    paired = [name[:-4] for name in names if name.endswith("_new") and f"{name[:-4]}_old" in names]
     two_sided = "inductor" in paired or "speed_up" in paired or any(map(_QUANTIZED.search, paired))
-    return two_sided or header.count("inductor") == 2 or {"name", "accuracy", "perf"} <= set(header)
+    return two_sided or {"name", "accuracy", "perf"} <= set(names)
 
 
-def with_header(lines: list[SheetLine]) -> list[SheetLine]:
-    """Rows quoted without their header get it back, if their ratio shows that the columns are the usual ones."""
-    for at, line in enumerate(lines):
-        if recognises(line.header):
-            break
-        figures = [number_in(cell) for cell in line.cells[-14:]]
-        if len(line.cells) in (15, 17) and all(isinstance(figure, float) for figure in figures):
-            new, old, ratio = (float(figures[place]) for place in (2, 7, 12))
-            if new and abs(old / new - ratio) <= _RATIO_SLACK * max(1, ratio):
-                header = COLUMNS if len(line.cells) == 15 else ["suite", "name", "thread", *COLUMNS[1:]]
-                return [*lines[:at], SheetLine(0, header), *lines[at:]]
-    return lines
+def _usual_headings(headings: list[str]) -> list[str]:
+    """Early tables repeat their headings under two dates, of which the later is the new."""
+    dated = [_DATED.fullmatch(name) for name in headings]
+    days = sorted({match[1] for match in dated if match})
+    names = [_OLD_NAMES.get(name, name) for name in headings]
+    for place, match in enumerate(dated):
+        if match and len(days) == 2:
+            names[place] = f"{_OLD_NAMES.get(match[2], match[2])}_{'old' if match[1] == days[0] else 'new'}"
+    return names
+
+
+def assumed_header(cells: list[str]) -> list[str] | None:
+    """A row quoted without its header gets it back, if its ratio shows that the columns are the usual ones."""
+    if len(cells) not in (15, 17) or not all(re.fullmatch(r"-?\d+\.?\d*(e-?\d+)?", cell) for cell in cells[-14:]):
+        return None
+    new, old, ratio = (float(cells[place]) for place in (-12, -7, -2))
+    if not new or abs(old / new - ratio) > _RATIO_SLACK * max(1, ratio):
+        return None
+    return COLUMNS if len(cells) == 15 else ["suite", "name", "thread", *COLUMNS[1:]]
 
 
 def read(sheets: list[Sheet], path: Path, after: list[SheetLine] | None = None) -> list[Run]:
-    report = _Report(sheets, after or [])
+    lines = [text for sheet in sheets for text in sheet.prose()] + [" ".join(line.cells)[:2000] for line in after or ()]
+    prose, opening = "\n".join(lines), sheets[0].prose()
+    title = next((line for line in opening if re.search("regression|failure", line, re.IGNORECASE)), "")
+    versions = [sheet for sheet in sheets if intel_versions.recognises(sheet.headings)]
+    sheets = [sheet for sheet in sheets if recognises(sheet.headings)]
+    days = _dates(prose, [*opening, *sheets[0].prose(), " ".join(sheets[0].titles)])
+    cases = []
     for sheet in sheets:
-        if is_results(sheet.header):
-            report.read(sheet)
-        else:
-            report.versions.read(sheet)
-    old, new = (report.versions.facts(side) for side in ("old", "new"))
-    old["date"], new["date"] = report.dates["old"] or old["date"], report.dates["new"] or new["date"]
-    details = {"sw_tables": report.versions.tables, "inductor_form": report.form, "repro_lines": report.commands}
-    baseline = Run(table(report.rows["old"]), kind="inductor", origin="published", **old)
-    samples, notices = table(report.rows["new"]), tuple(report.notices)
-    return [
-        Run(
-            samples,
-            kind="inductor",
-            origin="published",
-            notices=notices,
-            details=Details(details),
-            baseline=baseline,
-            **new,
-        )
-    ]
+        sheet.rename(_usual_headings(sheet.headings))
+        # A repro line stands before its table, or at the end of a report that has only one.
+        repro = find_repro(prose if len(sheets) == 1 else "") or {}
+        cases.append(_cases(sheet, title, opening[:1], find_repro("\n".join(sheet.prose())) or repro))
+    distinct = _distinct(pd.concat(cases))
+    runs = {}
+    for side in ("old", "new"):
+        results = [rows for sheet in sheets for rows in _results(sheet, distinct, side, title)]
+        samples = table(joined(distinct, [rows[rows.index.isin(distinct.index)] for rows in results]))
+        facts = intel_versions.facts(versions, side)
+        runs[side] = {"samples": samples, "kind": "inductor", "origin": "published", **facts}
+        runs[side]["date"] = days[side] or facts["date"]
+    form = "2024" if any({"thread", "inductor_new"} <= set(sheet.headings) for sheet in sheets) else "2023"
+    details = {
+        "sw_tables": intel_versions.as_published(versions),
+        "inductor_form": form,
+        "repro_lines": repro_lines(prose),
+    }
+    notices = tuple(notice for sheet in sheets for notice in _inconsistent(sheet, distinct))
+    return [Run(**runs["new"], notices=notices, details=Details(details), baseline=Run(**runs["old"]))]
+
+
+def _dates(prose: str, above: list[str]) -> dict[str, str]:
+    if both := dates.two_in(above):
+        return dict(zip(("old", "new"), both, strict=True))
+    against = re.search(r"(?:compared? (?:with|to)|against)\s+(?:the\s+)?(\S+)", prose, re.IGNORECASE)
+    dated = re.search(r"\b(?:in|on)\s+(?:the\s+)?(20\d\d[-_]\d\d[-_]\d\d)", prose)
+    return {"old": find_date(against[1]) if against else "", "new": find_date(dated[1]) if dated else ""}
 
 
 def _said(text: str) -> dict[str, str]:
@@ -118,152 +142,117 @@ def _quantized_metric(captions: list[str]) -> str:
     return "throughput"
 
 
-def _closes_block(line: SheetLine) -> bool:
-    return line.cells.count("*") > len(line.cells) / 2 or set(line.cells) <= {"*", ""}
+def _captions(sheet: Sheet, title: str) -> list[str]:
+    return [text for text in sheet.prose() if text != title and not find_repro(text)][-3:]
 
 
-def _prose(lines: list[SheetLine]) -> str:
-    return "\n".join(" ".join(line.cells)[:2000] for line in lines)
-
-
-class _Report:
-    def __init__(self, sheets: list[Sheet], after: list[SheetLine]) -> None:
-        self.rows: dict[str, list[Columns]] = {"old": [], "new": []}
-        self.notices: list[Notice] = []
-        self.versions = intel_versions.Versions()
-        self.form = "2023"
-        opening = _prose(sheets[0].before)
-        self.title = next((line for line in opening.split("\n") if re.search("regression|failure", line, re.I)), "")
-        self.first_line = opening.partition("\n")[0]
-        prose = _prose([line for sheet in sheets for line in sheet.before] + after)
-        against = re.search(r"(?:compared? (?:with|to)|against)\s+(?:the\s+)?(\S+)", prose, re.IGNORECASE)
-        dated = re.search(r"\b(?:in|on)\s+(?:the\s+)?(20\d\d[-_]\d\d[-_]\d\d)", prose)
-        self.dates = {"old": find_date(against[1]) if against else "", "new": find_date(dated[1]) if dated else ""}
-        for line in (line for line in prose.split("\n") if re.search(r"\b(vs|versus|model)\b", line, re.IGNORECASE)):
-            days = sorted({find_date(word) for word in line.split()} - {""})
-            if len(days) == 2 and not self.dates["old"]:
-                self.dates = {"old": days[0], "new": days[1]}
-        self.commands = repro_lines(prose)
-        # A repro line stands before its table, or at the end of a report that has only one.
-        self.only_repro = find_repro(prose) if sum(is_results(sheet.header) for sheet in sheets) == 1 else None
-        self.seen: dict[tuple[str, ...], list[tuple[str, ...]]] = {}  # a row's cells -> the cases read from them
-        self.taken: set[tuple[str, ...]] = set()
-
-    def read(self, sheet: Sheet) -> None:
-        self._name_columns(sheet)
-        leading = [text for text in _prose(sheet.before).split("\n") if text != self.title and not find_repro(text)]
-        caption = "\n".join(leading[-3:])
-        repro = find_repro(_prose(sheet.before)) or self.only_repro or {}
-        own = {name: repro[name] for name in (*CASE[2:], "backend") if name in repro and repro[name] != "all"}
-        own |= _said(re.sub(r"perfkit (?:run|ab) .*", "", caption))
-        config = {"backend": "inductor", "device": "cpu"} | _said(self.title) | own
-        lists_all_failures = bool(re.search(r"^Failures in \w+$", _prose(sheet.before[-1:])))  # a workbook's sheet
-        starred = any(_closes_block(line) for line in sheet.lines)
-        blocks = iter(("multiple", "single") if starred else ())
-        threads = next(blocks, config.get("threads", ""))
-        self.form = "2024" if "thread" in sheet.header and "inductor_new" in sheet.header else self.form
-        for line, record in sheet.records():
-            if _closes_block(line):
-                threads = next(blocks, "")
-                continue
-            model = record.get("name", "") if "name" in sheet.header else self._model_in_title(repro)
-            suite = record.get("suite") or (repro["suite"] if repro.get("model") == model else "")
-            suite = suite or ("torchbench" if "torchbench model" in self.title.lower() else "")
-            case = config | {"metric": _quantized_metric(leading or [self.title])}
-            case |= {"suite": suite, "model": model, "threads": record.get("thread", threads).lower()}
-            whole = model and len(line.cells) >= len(
-                [name for name in sheet.header if name and "ratio" not in name and name != "reason"]
-            )
-            if not whole:
-                sheet.unread.append(line)
-            elif self._is_new(line, case, has_caption=bool(own), failure="perf" in record):
-                fixed = "fixed" in caption.lower()
-                rows = _failure(case, record, fixed) if "perf" in record else self._timings(sheet, line, record, case)
-                for side, row in rows:
-                    if side == "new" or not lists_all_failures:
-                        self.rows[side].append(row)
-
-    def _name_columns(self, sheet: Sheet) -> None:
-        """Early tables repeat their column names under two dates. The later date, or else the left group, is new."""
-        header = [_OLD_NAMES.get(name, name) for name in sheet.header]
-        if header.count("inductor") == 2:
-            dates = [date for line in sheet.before[-1:] for cell in line.cells if (date := find_date(cell))]
-            sides = ["old", "new"] if len(dates) == 2 and dates[0] < dates[1] else ["new", "old"]
-            self.dates |= dict(zip(sides, dates, strict=False))
-            left, right = sides
-            unsided = header.copy()
-            for at, name in enumerate(unsided):
-                if unsided.count(name) == 2:
-                    header[at] = f"{name}_{right if name in unsided[:at] else left}"
-        sheet.header = header
-
-    def _model_in_title(self, repro: dict[str, str]) -> str:
-        model = model_in_title(self.title) or repro.get("model") or model_in_title(self.first_line)
-        if not model:
+def _cases(sheet: Sheet, title: str, first_line: list[str], repro: dict[str, str]) -> pd.DataFrame:
+    """A row for each whole line. A row of stars closes the block of all threads, and another that of one."""
+    captions = _captions(sheet, title)
+    stated = {name: repro[name] for name in (*CASE[2:], "backend") if repro.get(name, "all") != "all"}
+    stated |= _said(re.sub(r"perfkit (?:run|ab) .*", "", "\n".join(captions)))
+    case: Columns = dict.fromkeys(KEY, "") | {"backend": "inductor", "device": "cpu"} | _said(title) | stated
+    stars = sheet.cells.eq("*").sum(axis="columns")
+    closes_block = (stars > sheet.widths / 2) | sheet.cells.isin(["*", ""]).all(axis="columns")
+    if "thread" in sheet.headings:
+        case["threads"] = sheet.text("thread").str.lower()
+    elif closes_block.any():
+        case["threads"] = closes_block.cumsum().map(lambda block: {0: "multiple", 1: "single"}.get(block, ""))
+    models = sheet.text("name")
+    if "name" not in sheet.headings:
+        models += model_in_title(title) or repro.get("model") or model_in_title("".join(first_line))
+        if (models == "").any():
             raise Refused("its table has no column of model names, and its title names no model. Add a `name` column.")
-        return model
-
-    def _is_new(self, line: SheetLine, case: Columns, has_caption: bool, failure: bool) -> bool:
-        """A copied page repeats its tables. Two different rows for what seems one case are numbered, to keep both."""
-
-        def identity() -> tuple[str, ...]:
-            return (*(case.get(name, "") for name in (*CASE, "backend", "metric")), str(failure))
-
-        earlier = self.seen.setdefault((case["model"], *line.cells), [])
-        if earlier and (not has_caption or identity() in earlier):
-            return False
-        earlier.append(identity())
-        variant, number = case.get("variant", ""), 1
-        while identity() in self.taken:
-            number += 1
-            case["variant"] = f"{variant} row {number}".strip()
-        self.taken.add(identity())
-        return True
-
-    def _timings(
-        self, sheet: Sheet, line: SheetLine, record: dict[str, str], case: Columns
-    ) -> Iterator[tuple[str, Columns]]:
-        numbers = {
-            name: sheet.number(line, cell)
-            for name, cell in record.items()
-            if name.endswith(("_new", "_old")) and "batch" not in name
-        }
-        for name, number in numbers.items():
-            field, side = name[:-4], name[-3:]
-            row = case | {"batch_size": sheet.batch_size(line, record.get(f"batch_size_{side}", ""))}
-            if field not in _FIELDS and "inductor_new" not in numbers:  # quantization: the name ends in its metric
-                key = torchbench_names.parse(case["model"]).columns
-                variant = " ".join(filter(None, [field, case.get("variant")]))
-                row |= key | {"variant": variant, "backend": case["backend"], "label": ""}
-                if key["metric"] == "value":
-                    metric = "accuracy" if "acc" in field else case["metric"]
-                    row |= {"metric": metric, "better": METRICS[metric].better}
-                if row["metric"] == "accuracy":
-                    row["unit"] = ""
-                yield side, row | outcome(number, torchbench_names.parse(case["model"]).scale)
-            elif field in _FIELDS:
-                row |= {"metric": _FIELDS[field]} | ({"backend": EAGER} if field == "eager" else {})
-                if numbers.get(f"inductor_{side}") == 0:  # upstream lists a crash as an improvement
-                    yield side, row | {"status": "failed", "reason": "the report gives zeros"}
-                else:
-                    yield side, row | ({"status": ABSENT} if number is None else outcome(number))
-        ratio = next(
-            (sheet.number(line, cell) for name, cell in record.items() if name.startswith("inductor_ratio")), None
-        )
-        old, new = numbers.get("inductor_old"), numbers.get("inductor_new")
-        if ratio and old and new and abs(old / new - ratio) > _RATIO_SLACK * max(1, ratio):
-            text = f"{case['model']} has the Inductor ratio {ratio}, but its latencies give {old / new:.2f}."
-            self.notices.append(Notice("inconsistent_row", f"{text} The latencies are used."))
+    sheet.cells, sheet.widths = sheet.cells[~closes_block], sheet.widths[~closes_block]
+    needed = sum(not re.search("ratio|^reason$|^unnamed", name) for name in sheet.headings)
+    sheet.set_aside((models[~closes_block] == "") | (sheet.widths < needed))
+    suites = pd.Series("torchbench" if "torchbench model" in title.lower() else "", models.index)
+    suites = suites.mask(models == repro.get("model"), repro.get("suite", ""))
+    case |= {"model": models, "suite": suites, "metric": _quantized_metric(captions or [title])}
+    case |= {"has_caption": bool(stated), "is_failure": "perf" in sheet.headings}
+    cases = pd.DataFrame(case).loc[sheet.cells.index]
+    cases["suite"] = sheet.text("suite").where(sheet.text("suite") != "", cases["suite"])
+    return cases.assign(cells=pd.util.hash_pandas_object(sheet.cells, index=False))
 
 
-def _failure(case: Columns, record: dict[str, str], fixed: bool) -> Iterator[tuple[str, Columns]]:
+def _distinct(cases: pd.DataFrame) -> pd.DataFrame:
+    """A copied page repeats its tables. Two different rows for what seems one case are numbered, to keep both."""
+    identity = [*KEY, "is_failure"]
+    is_copy = cases.duplicated([*identity, "cells"]) | (cases.duplicated(["model", "cells"]) & ~cases["has_caption"])
+    cases = cases[~is_copy]
+    number = cases.groupby(identity).cumcount() + 1
+    numbered = (cases["variant"] + " row " + number.astype(str)).str.strip()
+    return cases[KEY].assign(variant=numbered.where(number > 1, cases["variant"]))
+
+
+def _results(sheet: Sheet, cases: pd.DataFrame, side: str, title: str) -> list[pd.DataFrame]:
+    if "perf" in sheet.headings:
+        is_fixed = "fixed" in " ".join(_captions(sheet, title)).lower()
+        lists_all = re.fullmatch(
+            r"Failures in \w+", "".join(sheet.prose()[-1:])
+        )  # a workbook's sheet, not only the new
+        return [] if lists_all and side == "old" else _failures(sheet, (side == "old") == is_fixed)
+    results = []
+    has_crashed = sheet.numbers(f"inductor_{side}") == 0  # upstream lists a crash as an improvement
+    sizes = sheet.batch_sizes(f"batch_size_{side}")
+    for field in (name[:-4] for name in sheet.headings if name.endswith(f"_{side}") and "batch" not in name):
+        values = sheet.numbers(f"{field}_{side}")
+        if field in _FIELDS:
+            rows = {"metric": _FIELDS[field], "value": values.mask(has_crashed), "batch_size": sizes}
+            rows["status"] = values.isna().map({True: ABSENT, False: None}).mask(has_crashed, "failed")
+            rows["reason"] = has_crashed.map({True: "the report gives zeros", False: ""})
+            results.append(pd.DataFrame(rows | ({"backend": EAGER} if field == "eager" else {})))
+        elif "inductor_new" not in sheet.headings and len(own := cases[cases.index.isin(values.index)]):
+            given = own["model"], own["metric"], own["variant"], values.loc[own.index].isna()
+            rows = mapped(_quantized, pd.Series(field, own.index), *given)
+            results.append(rows.assign(value=scaled(values, rows["scale"]), batch_size=sizes))
+    return results
+
+
+def _quantized(field: str, name: str, metric: str, variant: str, is_blank: bool) -> Columns:
+    """In a table of quantized models, a name may end in its metric."""
+    parsed = torchbench_names.parse(name)
+    row = parsed.columns | {
+        "variant": f"{field} {variant}".strip(),
+        "backend": None,
+        "label": "",
+        "scale": parsed.scale,
+    }
+    if row["metric"] == "value":
+        row["metric"] = "accuracy" if "acc" in field else metric
+        row["better"] = METRICS[row["metric"]].better
+    return row | ({"unit": ""} if row["metric"] == "accuracy" else {}) | (outcome("") if is_blank else {})
+
+
+def _failures(sheet: Sheet, is_failing: bool) -> list[pd.DataFrame]:
     """`X` is a failure that is new, or, in the table of fixed failures, one that the baseline had."""
-    reason = record.get("reason", "").removeprefix(f"{case['model']},").strip()
-    bad, good = ("old", "new") if fixed else ("new", "old")
-    for column, metric in (("accuracy", "accuracy"), ("perf", "latency")):
-        if record[column].upper() in ("X", "×", "✗"):
-            yield bad, case | {"metric": metric} | outcome(reason or "failed")
-            yield good, case | {"metric": metric} | ({"value": 1.0} if metric == "accuracy" else {})
-    if not {record["accuracy"].upper(), record["perf"].upper()} & {"X", "×", "✗"}:  # N/A: the harness wrote no row
-        yield bad, case | {"metric": "latency", "status": "failed", "reason": reason or "the harness wrote no row"}
-        yield good, case | {"metric": "latency"}
+
+    def failure(name: str, reason: str, is_crossed: bool) -> Columns:
+        reason = reason.removeprefix(f"{name},").strip()
+        return (
+            outcome(reason or "failed")
+            if is_crossed
+            else {"status": "failed", "reason": reason or "the harness wrote no row"}
+        )
+
+    wrong, slow = (sheet.text(name).isin(_CROSSES) for name in ("accuracy", "perf"))
+    if is_failing:
+        rows = mapped(failure, sheet.text("name"), sheet.text("reason"), wrong | slow)
+        return [rows[wrong].assign(metric="accuracy"), rows[slow | ~wrong].assign(metric="latency")]
+    rows = pd.DataFrame(index=wrong.index)
+    return [rows[wrong].assign(metric="accuracy", value=1.0), rows[slow | ~wrong].assign(metric="latency")]
+
+
+def _inconsistent(sheet: Sheet, cases: pd.DataFrame) -> list[Notice]:
+    stated = sheet.numbers(next((name for name in sheet.headings if name.startswith("inductor_ratio")), ""))
+    old, new = (sheet.numbers(f"inductor_{side}").where(lambda times: times != 0) for side in ("old", "new"))
+    ratios = old / new
+    is_off = (stated != 0) & ((ratios - stated).abs() > _RATIO_SLACK * stated.clip(lower=1))
+    return [
+        Notice(
+            "inconsistent_row",
+            f"{cases['model'][line]} has the Inductor ratio {stated[line]}, but its latencies give {ratios[line]:.2f}. "
+            "The latencies are used.",
+        )
+        for line in is_off.index[is_off].intersection(cases.index)
+    ]

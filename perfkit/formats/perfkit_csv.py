@@ -1,44 +1,46 @@
-"""perfkit's own CSV files. The long table that `export` writes is read back as any other table is."""
+"""perfkit's own CSV of a comparison. The long table that `export` writes is read back as any other table is."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from perfkit.case import CASE
-from perfkit.formats.common.cells import Columns
+import pandas as pd
+
+from perfkit.case import KEY
 from perfkit.formats.common.sheets import Sheet
 from perfkit.metrics import OK
 from perfkit.records import Notice, Run, kind_of, table
 
+_LOST = Notice("intervals_lost", "A comparison's CSV holds no samples, so its rows are judged by threshold alone.")
 
-def recognises(header: list[str]) -> bool:
-    return {"model", "metric", "old", "new", "change", "verdict"} <= set(header)
+
+def recognises(headings: list[str]) -> bool:
+    return {"model", "metric", "old", "new", "change", "verdict"} <= set(headings)
 
 
 def read(sheets: list[Sheet], path: Path) -> list[Run]:
     """What `--format csv` wrote: both sides' values and statuses, without their samples."""
-    sides: dict[str, list[Columns]] = {"old": [], "new": []}
-    percent_only = with_intervals = False
     for sheet in sheets:
-        for line, record in sheet.records():
-            if not record.get("metric") or "verdict" not in record:
-                sheet.unread.append(line)
-                continue
-            shared = {name: record[name] for name in (*CASE, "backend", "metric", "unit", "better") if record.get(name)}
-            if "direction_assumed" in record.get("flags", ""):
-                shared["better"] = ""
-            with_intervals |= bool(record.get("low"))
-            for side, rows in sides.items():
-                value, change = sheet.number(line, record[side]), sheet.number(line, record["change"])
-                if not (status := record.get(f"{side}_status", "" if value is None and change is None else OK)):
-                    continue
-                row: Columns = shared | {"status": status, "reason": "" if status == OK else record.get("reason", "")}
-                row["batch_size"] = sheet.batch_size(line, record.get(f"{side}_batch_size", ""))
-                if value is None and change is not None and not record["new"]:
-                    percent_only, row["change"] = True, change
-                rows.append(row | ({} if value is None else {"value": value}))
-    old, new = table(sides["old"]), table(sides["new"])
-    lost = Notice("intervals_lost", "A comparison's CSV holds no samples, so its rows are judged by threshold alone.")
-    origin = "published" if percent_only else "imported"
-    notices = (lost,) if with_intervals else ()
+        sheet.set_aside((sheet.text("metric") == "") | (sheet.widths <= sheet.headings.index("verdict")))
+    old, new = (table(pd.concat(_side(sheet, side) for sheet in sheets)) for side in ("old", "new"))
+    origin = "published" if new["change"].notna().any() else "imported"
+    notices = (_LOST,) if any(sheet.text("low").ne("").any() for sheet in sheets) else ()
     return [Run(new, kind=kind_of(new), origin=origin, notices=notices, baseline=Run(old))]
+
+
+def _side(sheet: Sheet, side: str) -> pd.DataFrame:
+    rows = pd.DataFrame({name: sheet.text(name) for name in (*KEY, "unit", "better")})
+    rows = rows.where(rows != "")
+    value, change = sheet.numbers(side), sheet.numbers("change")
+    status = sheet.text(f"{side}_status")
+    if f"{side}_status" not in sheet.headings:
+        status = status.mask(value.notna() | change.notna(), OK)
+    rows = rows.assign(
+        better=rows["better"].mask(sheet.text("flags").str.contains("direction_assumed"), ""),
+        value=value,
+        change=change.where(value.isna() & (sheet.text("new") == "")),
+        status=status,
+        reason=sheet.text("reason").where(status != OK),
+        batch_size=sheet.batch_sizes(f"{side}_batch_size"),
+    )
+    return rows[status != ""]

@@ -9,7 +9,7 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,22 +25,25 @@ from perfkit.formats import (
     harness_log,
     intel_versions,
     table_finding,
+    table_runs,
     torch_benchmark,
     torchbench_issues,
     torchbench_results,
 )
-from perfkit.formats.common import containers
+from perfkit.formats.common import containers, grids
 from perfkit.formats.common.links import evidence_links
-from perfkit.formats.common.sheets import DELIMITERS
+from perfkit.formats.common.sheets import heading_of
 from perfkit.formats.common.text import NotResults, Refused, Unreadable, decode, json_values, read_bytes, yaml_value
 from perfkit.formats.declarations import Declarations
 from perfkit.formats.folders import DATA, LOGS, PROSE, WANTED
 from perfkit.formats.merge import Part, merge
+from perfkit.formats.table_roles import is_plain_header
+from perfkit.formats.table_runs import ALWAYS_WORKS
 from perfkit.locations import locate, where_it_looked
 from perfkit.records import Run
 
 # A field that only this kind of JSON document has -> its reader.
-_JSON_READERS = {
+_JSON_READERS: dict[str, Callable[[Any], Run]] = {
     "benchmarks": torchbench_results.pytest_benchmark,
     "metrics": torchbench_results.userbenchmark,
     "control_env": torchbench_results.regression_yaml,
@@ -50,11 +53,10 @@ _OTHER_TOOLS = {  # what their JSON holds near its start
     "Google Benchmark": r'"(real_time|cpu_time|num_cpus|mhz_per_cpu)"',
     "pyperf": r'"runs" *: *\[\s*\{\s*"(metadata|values|warmups)"',
     "asv": r'"(result_columns|commit_hash|env_name|param_names)"',
-    "github-action-benchmark": r'BENCHMARK_DATA|"benches"|^\s*\[\s*\{(?=[^{}]*"unit")(?=[^{}]*"value")',
+    "github-action-benchmark": r'BENCHMARK_DATA|"benches"',
 }
-_ALWAYS_WORKS = "A CSV with the columns name, value and unit always works."
-_UNKNOWN = f"it is in no format that perfkit reads. {_ALWAYS_WORKS}"
-_DAMAGED = f"it is cut short, or in no format that perfkit reads. Check the job that wrote it. {_ALWAYS_WORKS}"
+_UNKNOWN = f"it is in no format that perfkit reads. {ALWAYS_WORKS}"
+_DAMAGED = f"it is cut short, or in no format that perfkit reads. Check the job that wrote it. {ALWAYS_WORKS}"
 
 
 def read(sources: Sequence[str | pd.DataFrame], one_date: bool = False, columns: Assignments = None) -> list[Run]:
@@ -85,7 +87,7 @@ class _Reader:
         if isinstance(source, pd.DataFrame):
             path = Path("DataFrame")
             with _naming(path):
-                return [Part(run, path, path) for run in self._detect(containers.frame_as_text(source), path)]
+                return [Part(run, path, path) for run in self._of_frame(source, path)]
         path = locate(source)
         if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (it does not raise on an overlong name)
             files = list(_unpacked(path))
@@ -122,7 +124,7 @@ class _Reader:
                 except Refused as refusal:
                     if not isinstance(refusal, NotResults) and inner not in packed:
                         raise
-                    is_just_text = isinstance(refusal, NotResults) and str(refusal).endswith(_ALWAYS_WORKS)
+                    is_just_text = isinstance(refusal, NotResults) and ALWAYS_WORKS in str(refusal)
                     if not (is_just_text and inner.suffix.lower() in PROSE + LOGS):
                         refusals[inner] = refusal
         if packed:  # an archive of the files beside it adds nothing
@@ -131,30 +133,49 @@ class _Reader:
                 one for one in parts if one.path not in packed or (one.path.name, one.run.fingerprint()) not in loose
             ]
         if not parts:
-            why = min(refusals.values(), key=lambda refusal: isinstance(refusal, NotResults), default=_ALWAYS_WORKS)
+            why = min(refusals.values(), key=lambda refusal: isinstance(refusal, NotResults), default=ALWAYS_WORKS)
             raise PerfkitError(f"{source} holds no results that perfkit reads. {why}")
         return folders.with_notices(parts, refusals)
 
     def _parse(self, path: Path, data: bytes) -> list[Run]:
         with _naming(path):
-            return self._detect(containers.as_text(data) or decode(data), path)
+            if data.startswith(b"\xd0\xcf\x11\xe0"):
+                raise Unreadable("it is an .xls or a protected workbook. Save it as .xlsx or CSV.")
+            if not data.startswith((b"PAR1", b"PK\x03\x04")):
+                return self._detect(decode(data), path)
+            try:
+                cells = grids.parquet_frame(data) if data.startswith(b"PAR1") else grids.of_workbook(data)
+            except (*containers.DAMAGE, ValueError, KeyError, TypeError, SyntaxError) as error:
+                raise Refused(f"it is damaged or cut short ({error}). Copy or write the file again.") from None
+            return self._of_frame(cells, path)
+
+    def _of_frame(self, cells: pd.DataFrame | grids.Grid, path: Path) -> list[Run]:
+        if isinstance(cells, pd.DataFrame):
+            sheets = table_finding.Tables([grids.sheet_of(cells)] if len(cells.columns) else [], [])
+        else:
+            sheets = table_finding.in_grid(cells)
+        if not sheets.sheets:
+            raise Unreadable(f"it holds no table. {ALWAYS_WORKS}")
+        return table_runs.read(sheets, path, self.declarations)
 
     def _detect(self, text: str, path: Path) -> list[Run]:
         """The runs in `text`. `path` supplies what some formats keep only in their names."""
         try:
             if re.match(r"\s*(\{|\[\s*[\[{\]]|window\.BENCHMARK_DATA)", text):
-                return [_sizes_apart(run) for run in _json(text, path)]
-            if re.search(r"^ *(control|treatment)_env:", text, re.MULTILINE):
+                return self._json(text, path)
+            if "_env:" in text and re.search(r"^ *(control|treatment)_env:", text, re.MULTILINE):
                 return [torchbench_results.regression_yaml(yaml_value(text))]
             if torchbench_issues.recognises(text):
                 return [_with_links(torchbench_issues.read(text, path.name), text)]
             if found := intel_versions.read_text(text):
                 return [found]
-            if runs := table_finding.read_intel_report(text, path):
-                return [_with_links(run, text) for run in runs]
-            if harness_log.recognises(text):
+            is_log = harness_log.recognises(text)
+            sheets = table_finding.in_text(text if not is_log or "_new" in text else "")
+            if table_runs.is_intels_report(sheets):
+                return [_with_links(run, text) for run in table_runs.read(sheets, path, self.declarations)]
+            if is_log:
                 return [_with_links(harness_log.read(text, path), text)]
-            runs = table_finding.read(torch_benchmark.printed_as_csv(text) or text, path, self.declarations)
+            runs = table_runs.read(sheets, path, self.declarations)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             cause = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)[:200]
             raise Refused(
@@ -166,6 +187,29 @@ class _Reader:
             raise Unreadable(_DAMAGED) if _belies_its_suffix(text, path) else NotResults(_UNKNOWN)
         return runs
 
+    def _json(self, text: str, path: Path) -> list[Run]:
+        start = text[:20_000]
+        is_known = re.search(r'"(stats|metrics?|machine_info|commit1)"', start)
+        for tool, form in () if is_known else _OTHER_TOOLS.items():
+            if re.search(form, start):
+                raise NotResults(f"it holds the results of {tool}, which perfkit does not read. {ALWAYS_WORKS}")
+        items = [item for value in json_values(text) for item in (value if isinstance(value, list) else [value])]
+        if not any(items):
+            raise Unreadable("it holds no records. Check the job that wrote it.")
+        if not all(isinstance(item, dict) for item in items):
+            raise NotResults(_UNKNOWN)
+        if any(map(database_v3.recognises, items)):
+            return [_sizes_apart(run) for run in database_v3.read(items, path)]
+        if "commit1" in items[0]:
+            return [torchbench_results.bisection({"result": items})]
+        for field, reader in _JSON_READERS.items():
+            if isinstance(items[0].get(field), (dict, list)) and not (field == "metrics" and "model" in items[0]):
+                return [_sizes_apart(reader(item)) for item in items]
+        frame = grids.json_frame(items)
+        if len(frame) < 2 and not is_plain_header([heading_of(str(name)) for name in frame.columns]):
+            raise NotResults(_UNKNOWN)  # such as settings
+        return self._of_frame(frame, path)
+
 
 def _belies_its_suffix(text: str, path: Path) -> bool:
     """Whether a text that holds no results is not even the table, the JSON or the container that its name says."""
@@ -173,7 +217,7 @@ def _belies_its_suffix(text: str, path: Path) -> bool:
         return path.suffix.lower() in DATA and path.suffix.lower() not in (".yaml", ".yml")
     lines = text[:100_000].strip().split("\n")[:100]
     is_list = not any(" " in line.strip() for line in lines)
-    is_table = any(all(delimiter in line for line in lines if line) for delimiter in DELIMITERS)
+    is_table = any(all(delimiter in line for line in lines if line) for delimiter in grids.DELIMITERS)
     return len(lines) < 2 or not (is_list or is_table)
 
 
@@ -205,27 +249,6 @@ def _unpacked(path: Path) -> Iterator[tuple[Path, bytes]]:
 
 def _with_links(report: Run, text: str) -> Run:
     return replace(report, details=report.details.adding(links=evidence_links(text) or None))
-
-
-def _json(text: str, path: Path) -> list[Run]:
-    start = text[:20_000]
-    is_known = re.search(r'"(stats|metrics?|machine_info|commit1)"', start)
-    for tool, form in () if is_known else _OTHER_TOOLS.items():
-        if re.search(form, start):
-            raise NotResults(f"it holds the results of {tool}, which perfkit does not read. {_ALWAYS_WORKS}")
-    items = [item for value in json_values(text) for item in (value if isinstance(value, list) else [value])]
-    if not any(items):
-        raise Unreadable("it holds no records. Check the job that wrote it.")
-    if not all(isinstance(item, dict) for item in items):
-        raise NotResults(_UNKNOWN)
-    if any(map(database_v3.recognises, items)):
-        return database_v3.read(items, path)
-    if "commit1" in items[0]:
-        return [torchbench_results.bisection({"result": items})]
-    reader: Any = next((reader for field, reader in _JSON_READERS.items() if field in items[0]), None)
-    if reader is None:
-        raise NotResults(_UNKNOWN)
-    return [reader(item) for item in items]
 
 
 def _sizes_apart(run: Run) -> Run:

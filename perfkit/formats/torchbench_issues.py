@@ -12,10 +12,10 @@ from perfkit.details import Details
 from perfkit.formats import torchbench_results
 from perfkit.formats.bladedisc import BLADE_METRICS, MODEL_LIST_CHANGED, blade_target
 from perfkit.formats.common import documents
-from perfkit.formats.common.outcomes import build, outcomes, samples_of
+from perfkit.formats.common.outcomes import build, outcomes
 from perfkit.formats.common.text import Refused, json_values
 from perfkit.formats.torchbench_names import parse_all
-from perfkit.records import Notice, Run, find_date
+from perfkit.records import Notice, Run, find_date, table
 from perfkit.units import listed
 
 LONGEST_LINE = 2000
@@ -171,7 +171,7 @@ def _samples(signals: pd.DataFrame, side: str, benchmark: str) -> pd.DataFrame:
         torchbench_results.metric_rows(values.label, values[side], benchmark),
         blade_rows.assign(**outcomes(blade[side], scale, blade.field == "accuracy")),
     ]
-    return samples_of(pd.concat([part.astype(object) for part in rows]).sort_index(kind="stable"))
+    return table(pd.concat([part.astype(object) for part in rows]).sort_index(kind="stable"))
 
 
 def _notices(details: dict[str, Any], unread: pd.Series, source: str) -> list[Notice]:

@@ -9,9 +9,10 @@ from typing import Any
 import pandas as pd
 
 from perfkit.details import Details
-from perfkit.formats.common.outcomes import PASSING, build, outcomes, samples_of, stated
+from perfkit.formats.common.cells import PASSING
+from perfkit.formats.common.outcomes import build, outcomes, stated
 from perfkit.formats.torchbench_names import parse_all
-from perfkit.records import Notice, Run, find_date
+from perfkit.records import Notice, Run, find_date, table
 
 MEMORY_FAULT_SINCE = "2024-10-16"  # pytorch/benchmark#2501
 LEAST_FAULTY_MEMORY = 5e9  # bytes: a process that has loaded torch takes over 50 MB
@@ -34,7 +35,7 @@ def metric_rows(labels: pd.Series, values: pd.Series, benchmark: str = "") -> pd
 
 def _run(metrics: Mapping[str, Any], benchmark: str, **facts: Any) -> Run:
     values = pd.Series(list(metrics.values()), dtype=object)
-    samples = samples_of(metric_rows(pd.Series(list(metrics), dtype=object), values, benchmark))
+    samples = table(metric_rows(pd.Series(list(metrics), dtype=object), values, benchmark))
     return Run(samples, kind=kind(samples), **facts)
 
 
@@ -63,7 +64,7 @@ def pytest_benchmark(document: Mapping[str, Any]) -> Run:
     facts["date"] = facts["date"] or find_date(time)
     cpu = machine.get("cpu") or {}
     hardware = stated(cpu=cpu.get("brand_raw", cpu.get("brand")), cores=cpu.get("count"), system=machine.get("machine"))
-    return Run(samples_of(rows), kind="torchbench", machine=hardware, details=details, **facts)
+    return Run(table(rows), kind="torchbench", machine=hardware, details=details, **facts)
 
 
 def userbenchmark(document: Mapping[str, Any]) -> Run:

@@ -101,7 +101,11 @@ def issue_text(runs: SideBySide) -> str:
 
 def as_json(runs: SideBySide) -> str:
     each = [writers.json_document(one) for one in runs.comparisons]
-    return writers.json_text({"answer": runs.answer, "headline": runs.headline(), "comparisons": each})
+    rows = [
+        {"run": name, **row} for name, document in zip(runs.names[1:], each, strict=True) for row in document["rows"]
+    ]
+    summary = {"answer": runs.answer, "headline": runs.headline(), "warnings": [w._asdict() for w in runs.warnings]}
+    return writers.json_text({**summary, "rows": rows, "comparisons": each})
 
 
 FORMATS: dict[str, Callable[[SideBySide], str]] = {

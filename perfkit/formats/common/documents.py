@@ -1,99 +1,77 @@
-"""A report as Markdown, as HTML or as text copied from a browser, reduced to the same lines of cells."""
+"""A page, as Markdown, as HTML or as text copied from a browser or a terminal, reduced to one grid of cells.
+
+Bars are split here and not by a Markdown parser, which drops a row's extra cells, pads one that was cut short, and
+sees no table where a copy has lost the rule under the header.
+"""
 
 from __future__ import annotations
 
 import html
+import io
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import Any
 
-from perfkit.formats.common.sheets import SheetLine, is_number
-from perfkit.formats.common.text import Refused
+import pandas as pd
+
+from perfkit.formats.common import grids
+from perfkit.formats.common.quantities import is_figure
+from perfkit.formats.common.sheets import lines_of
+from perfkit.formats.common.text import Refused, require_fit
 
 MAX_HTML_DEPTH = 200
+MAX_ALIGNED = 1_000_000  # characters of a table whose columns are lined up with spaces
+Rows = list[list[str]]
+
 _IS_HTML = re.compile(r"<(?:table|html|li|p|br|div|ul|pre)[\s>/]", re.IGNORECASE)
-_BLOCKS = {"p", "div", "br", "li", "ul", "ol", "table", "tr", "pre", "title", "summary", "h1", "h2", "h3", "h4"}
+_BLOCKS = ("p", "div", "br", "li", "ul", "ol", "table", "tr", "pre", "title", "summary", "h1", "h2", "h3", "h4")
+_TABLE_MARK = "\ue000"  # stands in a page's text for an HTML table
 _LINK = re.compile(r"\[([^\[\]]{0,200})\]\((?:https?|file):[^()\s]{0,500}\)")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
-_RULE = re.compile(r":?-+:?")
-_BORDER = re.compile(r"[+|][-=+|]{4,}|[\u2500-\u257f]{4,}")
-_TITLE_WORD = re.compile(
-    r"(perf|regress|fail|drop|slow|result|benchmark|thread|shape|model|release|nightl|compil|quantiz)\w*|(py)?torch\S*|"
-    r"in|on|of|the|with|and|for|is|has|vs|since|amp\w*|[bf][fp]\d\d|b?float\d\d|static|dynamic|default|cpp\w*|wrapper|"
-    r"(single|multi)\S*|inductor|aot\w*|cpu|cuda|xpu|inference|training|accuracy|latency|before|after",
-    re.IGNORECASE,
-)
-_RATIO = re.compile(r"Ratio +Speedup|(?:Eager|Inductor) +Ratio", re.IGNORECASE)
+_BAR = re.compile(r"(?<!\\)[|│┃]")
+_RULE = re.compile(r"(?=.*[-=\u2500-\u257f])[-=+|:\s\u2500-\u257f]{3,}")
 
 
-class _Flattener:
-    """Takes lxml's parser events. A table row becomes one line, with tabs between its cells."""
-
-    def __init__(self) -> None:
-        self.parts: list[str] = []
-        self.open: list[str] = []
-        self.too_deep = False
-        self.column = 0
-        self.cell: tuple[int, ...] = (
-            0,
-            1,
-            1,
-        )  # where in `parts` the open one starts, and the columns and rows it spans
-        self.spanning: dict[int, list[str]] = {}  # a column -> its text in the rows to come
-
-    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        self.open.append(tag)
-        self.too_deep |= len(self.open) > MAX_HTML_DEPTH
-        self._boundary(tag)
-        if tag == "table":
-            self.spanning.clear()
-        elif tag == "tr":
-            self.column = 0
-        elif tag in ("td", "th"):
-            while self.spanning.get(self.column):
-                self.parts.append(self.spanning[self.column].pop() + "\t")
-                self.column += 1
-            spans = (attributes.get(name, "") for name in ("colspan", "rowspan"))
-            self.cell = len(self.parts), *(int(span) if re.fullmatch(r"[1-9]\d?", span) else 1 for span in spans)
-
-    def end(self, tag: str) -> None:
-        """A cell that spans several rows is repeated in each, and one that spans columns is followed by empty ones."""
-        del self.open[-1:]
-        if tag in ("td", "th"):
-            start, columns, rows = self.cell
-            self.spanning[self.column] = ["".join(self.parts[start : start + 50])[:500]] * (rows - 1)
-            self.parts.append("\t" * columns)
-            self.column += columns
-        self._boundary(tag)
-
-    def _boundary(self, tag: str) -> None:
-        if tag in _BLOCKS:
-            self.parts.append(" " if self._within("td", "th") else "\n")
-
-    def _within(self, *tags: str) -> bool:
-        """Inside one of `tags`, and not in a table within it: whole pages are laid out in table cells."""
-        return (
-            next((tag for tag in reversed(self.open[-MAX_HTML_DEPTH:]) if tag in (*tags, "table")), "table") != "table"
-        )
-
-    def data(self, text: str) -> None:
-        if not self._within("script", "style"):
-            self.parts.append(re.sub(r"\s+", " ", text) if self._within("tr") else text)
-
-    def close(self) -> str:
-        return "".join(self.parts)
-
-
-def plain(text: str) -> str:
-    """`text` without HTML tags and entities."""
+def plain(text: str, tables: list[Rows] | None = None) -> str:
+    """`text` without HTML tags and entities. If `tables` is given, the page's are moved into it."""
     if not _IS_HTML.search(text):
         return html.unescape(text) if re.search(r"&(?:[lg]t|amp|#\d+);", text) else text
     from lxml import etree
 
-    flattener = _Flattener()
-    flat = etree.fromstring(text.encode(), etree.HTMLParser(target=flattener, encoding="utf-8", huge_tree=True))
-    if flattener.too_deep:
+    text = re.sub(r"</(body|html)>", "", text, flags=re.IGNORECASE)  # a pasted table brings its own, and more follows
+    root = etree.fromstring(f"<p></p>{text}".encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True))
+    if root.xpath("/*" * MAX_HTML_DEPTH):
         raise Refused(f"its HTML nests deeper than the limit of {MAX_HTML_DEPTH} levels. Save the report's part alone.")
-    return str(flat)
+    etree.strip_elements(root, "script", "style", with_tail=False)
+    for element in root.iter(*_BLOCKS):
+        element.text, element.tail = f"\n{element.text or ''}", f"\n{element.tail or ''}"
+    for table in root.xpath("//table[not(.//table)][.//tr[count(td|th) > 1]][normalize-space()]"):
+        rows = _html_rows(table)
+        table.clear(keep_tail=True)
+        if tables is None:
+            table.text = "\n" + "\n".join(map("\t".join, rows))
+        else:
+            table.text = f"\n{_TABLE_MARK}"
+            tables.append(rows)
+    return str(root.xpath("string()"))
+
+
+def _html_rows(table: Any) -> Rows:
+    from lxml import etree
+
+    etree.strip_tags(table, "thead", "tbody", "tfoot")
+    for cell in table.iter("th", "td"):
+        spans = {name: cell.get(name) for name in ("colspan", "rowspan") if re.fullmatch(r"\d\d?", cell.get(name, ""))}
+        cell.tag = "td"  # so that pandas takes no row for a header
+        cell.attrib.clear()
+        cell.attrib.update(spans)
+    width = int(max(row.xpath("count(td[not(@colspan)]) + sum(td/@colspan)") for row in table.iter("tr")))
+    require_fit(width * len(table))
+    source = io.StringIO(etree.tostring(table, encoding=str, method="html", with_tail=False))
+    as_text = dict.fromkeys(range(width), str)
+    frames = pd.read_html(source, flavor="lxml", converters=as_text, keep_default_na=False, thousands=None)
+    return [[unmark(str(cell)) for cell in row] for row in frames[0].fillna("").to_numpy().tolist()]
 
 
 def unmark(text: str) -> str:
@@ -103,43 +81,60 @@ def unmark(text: str) -> str:
     return " ".join(_ESCAPE.sub(r"\1", text).split())
 
 
-def lines(text: str) -> list[SheetLine]:
-    """Prose is a line of one cell; a row of a pipe, tab or space table has several."""
-    spaced = 0  # the width of a table whose tabs were turned into spaces
-    found: list[SheetLine] = []
-    for raw in re.sub("[│┃]", "|", plain(text)).split("\n"):
-        raw = raw.strip("> ")
-        if re.search(r"(?<!\\)\|", raw) and (raw.count("\t") < 2 or raw.count("|") >= raw.count("\t") / 2):
-            cells = re.split(r"(?<!\\)\|", raw.strip().removeprefix("|"))
-        elif "\t" in raw.strip():
-            cells = raw.split("\t")
-        elif "speed_up_new" in raw and len(cells := _RATIO.sub(lambda m: "_".join(m[0].split()), raw).split()) > 4:
-            spaced = len(cells)
-        else:
-            cells = raw.split() if spaced and len(raw.split()) == spaced and raw[-1:] in "*-0123456789" else [raw]
-        cells = [unmark(cell) for cell in cells]
-        while len(cells) > 2 and not cells[-1] or len(cells) == 2 and not cells[-1] and "\t" not in raw:
-            cells.pop()
-        is_rule = len(cells) > 1 and any(cells) and all(_RULE.fullmatch(cell) for cell in cells if cell)
-        if is_rule and found and all(len(cell) > 1 for cell in cells):
-            found[-1] = found[-1]._replace(is_heading=len(found[-1].cells) > 1 and not _continues(found))
-        elif any(cells) and not is_rule and not _BORDER.fullmatch(raw):
-            found.append(SheetLine(0, cells))
-    return found
+def grid(text: str, starts_table: Callable[[Rows], object]) -> grids.Grid:
+    """Prose is a line of one cell. `starts_table` says whether two lines with commas or spaces start a table."""
+    tables: list[Rows] = []
+    lines = [re.sub(r"^(> ?)+|^\s*(```|~~~)\w*\s*$", "", line) for line in plain(text, tables).split("\n")]
+    rows: Rows = []
+    headers = []
+    for kind, block in itertools.groupby(lines, _kind):
+        if kind == "html" and tables:
+            headers.append(len(rows))
+            rows += tables.pop(0)
+        elif kind == "rule" and rows and not (len(rows) > 1 and len(rows[-2]) > 1 and any(map(is_figure, rows[-1]))):
+            headers.append(len(rows) - 1)  # or else the rule is one between rows
+        elif kind == "cells":
+            rows += map(_cells, block)
+        elif kind == "text":
+            rows += _paragraph([line for line in block if not _RULE.fullmatch(line)], starts_table)
+    return grids.of_rows(rows or [[""]], headers)
 
 
-def _continues(lines: list[SheetLine]) -> bool:
-    """Whether the last line is a row of the table above it, as before a rule that closes the table."""
-    return len(lines) > 1 and len(lines[-2].cells) > 1 and any(map(is_number, lines[-1].cells))
+def _kind(line: str) -> str:
+    if line.strip() in ("", _TABLE_MARK):
+        return "html" if line.strip() else "blank"
+    if _RULE.fullmatch(line):
+        return "rule" if re.search(r"[|+\u2501-\u257f]", line) else "text"
+    return "cells" if _BAR.search(line) or "\t" in line.strip() else "text"
 
 
-def model_in_title(title: str) -> str:
-    """The word after `model`, or else the only word that can be a model's name. Empty if there is none."""
-    named = re.search(r"\bmodel:?\s+([\w./+-]+)", title, re.IGNORECASE)
-    if named and not _TITLE_WORD.fullmatch(named[1]):
-        return named[1]
-    words = re.findall(r"[A-Za-z][\w./+-]*\w", re.sub(r"\[.*?\]|\S*20\d\d[-_]\d\d\S*", " ", title))
-    words = [word for word in words if not _TITLE_WORD.fullmatch(word)]
-    if len(words) > 1:
-        words = [word for word in words if re.search(r"[_\d]|[a-z][A-Z]", word)]
-    return words[0] if len(words) == 1 else ""
+def _cells(line: str) -> list[str]:
+    if line.count("\t") > max(1, 2 * len(_BAR.findall(line))) or not _BAR.search(line):
+        return list(map(unmark, line.split("\t")))
+    cells = _BAR.split(line.strip())
+    return list(map(unmark, cells[not cells[0] : len(cells) - (not cells[-1])]))
+
+
+def _paragraph(lines: list[str], starts_table: Callable[[Rows], object]) -> Rows:
+    """Prose, up to where a table starts that has commas, semicolons or spaces between its cells."""
+    prose = [[unmark(line)] for line in lines]
+    for place in range(len(lines)):
+        for gap in (";", ",", " {2,}", " +"):
+            top = [re.split(gap, line.strip()) for line in lines[place : place + 2]]
+            if len(top[0]) < 2 or (gap == " +" and len(top[-1]) != len(top[0])) or not starts_table(top):
+                continue
+            if gap in ";,":
+                table = grids.delimited("\n".join(lines[place:]), gap)
+                return prose[:place] + [line.cells for line in lines_of(table.cells, table.widths)]
+            return prose[:place] + _aligned(lines[place:], gap)
+    return prose
+
+
+def _aligned(lines: list[str], gap: str) -> Rows:
+    if sum(map(len, lines)) > MAX_ALIGNED:
+        raise Refused(f"its table has over {MAX_ALIGNED:,} characters, the limit for one with spaces. Save it as CSV.")
+    header, *rows = (re.split(gap, line.strip()) for line in lines)
+    if all(len(row) == len(header) for row in rows):
+        return [header, *rows]
+    frame = pd.read_fwf(io.StringIO("\n".join(lines)), header=None, dtype=str, na_filter=False, infer_nrows=len(lines))
+    return list(frame.fillna("").to_numpy().tolist())

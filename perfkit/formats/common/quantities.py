@@ -1,12 +1,14 @@
-"""Units as people write them, in a heading or in a cell."""
+"""Numbers and units as people write them, in a heading or in a cell."""
 
 from __future__ import annotations
 
 import functools
 import re
+from unicodedata import normalize
 
 from perfkit.metrics import direction
 
+BLANKS = ("", "n/a", "na", "#n/a", "none", "null", "-", "–", "—")
 # A unit as people write it -> the unit inside, and the factor to it.
 UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), ("s", 1.0)),
@@ -29,6 +31,26 @@ _QUANTITY = re.compile(
     rf"~?({_NUMBER}) ?({_UNIT})(?: ?(?:Â?±|\+/?-) ?{_NUMBER} ?({_UNIT}))?(?: \(.*\))?(?: ?[^\w\s%.,)]{{1,2}})?",
     re.IGNORECASE,
 )
+_GROUPING = re.compile(r"(?<=\d)[ '\u2019\u202f\u2009](?=\d{3}\b)")
+_POINT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+_COMMA = re.compile(r"[+-]?(\d+,?\d*|,\d+|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+_LONGEST_NUMBER = 64
+
+
+def readings(number: str) -> dict[str, float]:
+    """Decimal mark -> the number's value under it, for each mark that fits."""
+    text = _GROUPING.sub("", normalize("NFKC", number)) if len(number) <= _LONGEST_NUMBER else ""
+    values = {}
+    if _POINT.fullmatch(text):
+        values["."] = float(text.replace(",", ""))
+    if _COMMA.fullmatch(text):
+        values[","] = float(text.replace(".", "").replace(",", "."))
+    return values
+
+
+def is_figure(cell: str) -> bool:
+    """Whether it is a number, with or without a unit."""
+    return bool(readings(split_quantity(cell)[0]))
 
 
 def is_unit(text: str) -> bool:

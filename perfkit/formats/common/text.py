@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,9 +13,12 @@ from perfkit.errors import PerfkitError
 
 MAX_BYTES = 128 * 2**20
 MAX_LINES = 1_000_000
+MAX_CELLS = 10_000_000
+MAX_JSON_NODES = 3_000_000  # objects and lists
 MAX_DEPTH = 64
 MAX_YAML_NODES = 2_000_000  # counted with every alias expanded
 
+_ADDED = {"\r\r\n": "\n", "\r\n": "\n", "\r": "\n", "\ufeff": "", "\u200b": "", "\xa0": " ", "\u2212": "-"}
 _SPACE = re.compile(r"\s*")
 
 
@@ -49,6 +53,11 @@ def read_within_limit(file: IO[bytes]) -> bytes:
     return data
 
 
+def require_fit(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise Refused(f"it has over {MAX_CELLS:,} cells, which is the limit. Split it into a folder of files.")
+
+
 def _too_large() -> Refused:
     return Refused(f"it is over the limit of {MAX_BYTES >> 20} MB for one file. Split it into a folder of files.")
 
@@ -59,17 +68,24 @@ def _not_text() -> Unreadable:
 
 def decode(data: bytes) -> str:
     """The text, with `\\n` for its line ends and without what copying and terminals add."""
-    if data.count(b"\n") > MAX_LINES and data.lstrip()[:1] not in (b"{", b"["):
+    if re.match(
+        rb"[\s\0\xef\xbb\xbf\xfe\xff]*[\[{]", data
+    ):  # counted first, as each takes far more memory than its text
+        if data.count(b"{") + data.count(b"[") > MAX_JSON_NODES:
+            raise Refused(f"its JSON has over {MAX_JSON_NODES:,} objects and lists, which is the limit. Split it.")
+        require_fit(data.count(b","))
+    elif data.count(b"\n") > MAX_LINES:
         raise Refused(f"it has over {MAX_LINES:,} lines, which is the limit. Split it into a folder of files.")
     try:
         text = as_text(data)
     except UnicodeError:
         raise _not_text() from None
-    if "\0" in text.rstrip("\0"):
+    text = text.rstrip("\0\x1a")
+    if "\0" in text:
         raise _not_text()
-    text = re.sub(r"\r*\n|\r", "\n", text.rstrip("\0\x1a")) if "\r" in text else text.rstrip("\0\x1a")
-    text = text.replace("\ufeff", "").replace("\u200b", "").replace("\xa0", " ").replace("\u2212", "-")
-    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # a terminal's colours
+    for added, plain in _ADDED.items():
+        text = text.replace(added, plain)
+    text = unicodedata.normalize("NFC", re.sub(r"\x1b\[[\d;]*m", "", text))  # without a terminal's colours
     if text.count("```") == 2 and (fence := re.fullmatch(r"```\w*\n(.*\n)```", text.strip(), re.DOTALL)):
         text = fence[1]  # a file copied out of a message
     if not text.strip():
