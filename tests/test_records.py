@@ -40,7 +40,7 @@ def test_a_slowdown_of_one_configuration_is_not_pooled_away(write):
 
     result = perfkit.compare(records("old.json", 6), records("new.json", 9))
     assert regressions(result) == [("inductor_max_autotune", 0.006, 0.009)]
-    assert "import again" in dict(result.warnings)["read_anew"]
+    assert "import again" in dict(result.target.notices)["read_anew"]
 
 
 def test_outputs_with_other_names_and_other_settings_tell_records_apart(write):
