@@ -139,7 +139,7 @@ def test_the_optimizer_matrix_runs_or_says_why_not(store):
     run = perfkit.run(own("small"), optimizers="Adam,SparseAdam", backends="eager", **ONCE)
     steps = run.summary().query("metric == 'latency'").set_index("variant")
     skipped = steps[steps["status"] == "skipped"]
-    assert (len(steps), run.kind) == (12, "optim")
+    assert (len(steps), run.kind) == (12, "mixed")
     assert all("capturable" in variant or "Sparse" in variant for variant in skipped.index)
     assert "GPU" in skipped.loc["Adam, fused, capturable", "reason"]
     assert (steps.drop(skipped.index)["value"] > 0).all()
