@@ -211,10 +211,9 @@ class Run:
                 shown[metric] = [show(value, metric_info(metric).unit) for value in shown[metric]]
         else:
             shown = self.summary().drop(columns=["better", "hardware"])
-        table = shown.loc[:, ~shown.isin(["", MISSING]).all()].rename(
-            columns=lambda name: name.replace("_", " ").capitalize()
-        )
-        return f"<p><b>{html.escape(self.name)}</b> {html.escape(about)}</p>{notices}{table.to_html(index=False, na_rep='')}"
+        shown = shown.loc[:, ~shown.isin(["", MISSING]).all()]
+        table = shown.rename(columns=lambda name: name.replace("_", " ").capitalize()).to_html(index=False, na_rep="")
+        return f"<p><b>{html.escape(self.name)}</b> {html.escape(about)}</p>{notices}{table}"
 
 
 _DATE = re.compile(r"(?:(?<=dev)|(?<![0-9a-z.]))(20\d\d)([-_/.]?)(\d\d)\2(\d\d)(?:\d{6})?(?![0-9a-su-z])", re.I)
