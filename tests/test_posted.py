@@ -26,6 +26,10 @@ SIDES = [
     ("ref", "cur"), ("Yesterday", "Today"), ("prev", "curr"), ("last week", "this week"), ("pre", "post"),
     ("base", "test"), ("without fix", "with fix"), ("reference", "measured"), ("v2.9", "v2.10"), ("pt2.9", "nightly"),
     ("nightly 2026-01-02", "nightly 2026-01-09"), ("20260102", "20260109"), ("main", "patch"),
+    ("last good", "first bad"), ("main", "my branch"), ("release", "nightly"), ("2.9.1", "2.10 RC1"),
+    ("2.10 rc1", "2.10 rc2"), ("Sep 30", "Oct 1"), ("nightly 0821", "nightly 0822"), ("upstream", "ours"),
+    ("master", "pr/123"), ("vLLM 0.9.1", "vLLM 0.10.0"), ("previous run", "last run"),
+    ("without this change", "with this change"),
 ]  # fmt: skip
 
 
@@ -242,3 +246,109 @@ def test_a_large_file_reads_as_a_small_one_does(write):
 def test_json_with_too_many_objects_is_refused_unparsed(write):
     with pytest.raises(perfkit.PerfkitError, match="3,000,000 objects"):
         perfkit.load(write("a.json", "[" + "{}," * 3_000_000 + "not JSON"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        markdown("op,base_time,test_time", "mm,10 ms,13 ms"),
+        markdown("op,parent (ms),commit (ms)", "mm,10,13"),
+        markdown("op,before ms (lower is better),after ms (lower is better)", "mm,10,13"),
+    ],
+)
+def test_words_beside_a_side_are_no_metric(write, text):
+    assert moves(perfkit.compare(write("a.md", text))) == SLOWER
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ratio = new time / old time\n\n" + markdown("op,Eager Ratio,Inductor Ratio", "mm,1.0,1.4"),
+        markdown("op,old (ms),new (ms),status", "mm,10,1,OOM"),
+        markdown("op,before (img/s),after (img/s),passed", "mm,10,90,False"),
+        markdown("op,before (higher is better),after (higher is better)", "mm,100,60"),
+        markdown("op,main (ms),PR (ms),PR v2 (ms)", "mm,10,10,40"),
+        markdown("op,before (ms),after (ms),after fix (ms)", "mm,10,40,10"),
+        markdown("op,commit,ms", "mm,abc1234,2", "mm,bcd2345,8", "mm,cde3456,8"),
+        markdown("op,time", "mm,2 ms -> 8 ms -> 2 ms"),
+        markdown("op,ms (2.8/2.9/2.10)", "mm,10/15/10"),
+        markdown("op,bs,result", "mm,8,30% slower"),
+        markdown("op,Latency change", "mm,↑18%"),
+    ],
+)
+def test_a_posted_slowdown_or_failure_is_worse(write, text):
+    assert perfkit.compare(write("a.md", text)).answer == "worse"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        markdown("op,Eager latency ratio,Inductor latency ratio", "mm,1.0,1.4"),
+        markdown("op,main (ms),abc1234 (ms)", "mm,10,15"),
+        markdown("op,current (ms),2.10 (ms)", "mm,10,15"),
+        markdown("op,new (ms),current (ms)", "mm,10,15"),
+        markdown("op,Dec 31 (ms),Jan 2 (ms)", "mm,10,15"),
+        markdown("op,2.8 (ms),2.9 (ms),source build (ms)", "mm,10,10,40"),
+        markdown("op,size (GB),foo (ms),bar (ms)", "mm,3,10,40"),
+    ],
+)
+def test_a_table_with_two_readings_gets_a_question_whose_flags_answer_it(write, text):
+    with pytest.raises(perfkit.PerfkitError) as refusal:
+        perfkit.compare(write("a.md", text))
+    flags = offered(refusal)[: 3 if "source" in text else 2]
+    assert "size" not in str(flags)
+    assert perfkit.compare(write("a.md", text), columns=flags).rows["change"].abs().max() > 0.3
+
+
+def test_tables_with_different_baselines_are_not_pooled(write):
+    text = markdown("op,2.7,2.8,2.9", "mm,1 ms,1 ms,2 ms") + "\n" + markdown("op,ref,cur", "mm,5 ms,5 ms")
+    with pytest.raises(perfkit.PerfkitError, match="different baselines"):
+        perfkit.compare(write("a.md", text))
+
+
+@pytest.mark.parametrize(
+    ("heading", "fine", "failed"),
+    [
+        *((name, "", "CUDA out of memory") for name in ("reason", "stderr")),
+        ("result", "", "OOM"),
+        ("state", "done", "FAILED"),
+        ("notes", "inference only", "ran out of memory"),
+        ("comment", "", "torch.OutOfMemoryError: no room"),
+        ("passed", "True", "False"),
+    ],
+)
+def test_a_failures_words_in_any_column_fail_the_row(write, heading, fine, failed):
+    top = f"op,ms,{heading}\nadd,5,{fine}\n"
+    result = perfkit.compare(write("old.csv", f"{top}mm,20,{fine}\n"), write("new.csv", f"{top}mm,1,{failed}\n"))
+    assert dict(zip(result.rows["model"], result.rows["verdict"], strict=True)) == {"add": "unchanged", "mm": "broke"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"mm": {"latency_ms": TIME}}',
+        '[{"name": "mm", "metrics": {"latency_ms": TIME}}]',
+        "  # Benchmarking PyTorch: mm\n  # Name: mm\n  Forward Execution Time (ms) : TIME\n",
+        "".join(
+            f"2026-01-01T10:00:00.1Z {line}\n" for line in ("Name (time in ms)  Mean", "-" * 30, "mm  TIME.0 (1.0)")
+        ),
+    ],
+)
+def test_nested_json_and_console_output_from_a_log(write, text):
+    old, new = (write(f"{name}.txt", text.replace("TIME", time)) for name, time in (("old", "10"), ("new", "13")))
+    assert moves(perfkit.compare(old, new)) == SLOWER
+
+
+def test_more_gflops_beside_a_time_is_no_improvement(write):
+    old, new = (write(f"{work}.csv", f"op,gflops,latency_ms\nmm,{work},10") for work in (4, 8))
+    assert "improvement" not in set(perfkit.compare(old, new).rows["verdict"])
+
+
+def test_a_checkpoints_folder_is_no_part_of_the_case(write):
+    old, new = (write(f"{n}.csv", f"op,ckpt,ms\nmm,exp{n}/a.pt,{n}\nmm,exp{n}/b.pt,{n}") for n in (10, 13))
+    assert perfkit.compare(old, new).rows["verdict"].tolist() == ["regression"] * 2
+
+
+def test_a_captions_dates_in_words(write):
+    result = perfkit.compare(write("a.md", "March 1, 2024 vs 5 Mar 2024\n\n" + markdown("op,old,new", "mm,1 ms,2 ms")))
+    assert (result.baseline.date, result.target.date) == ("2024-03-01", "2024-03-05")

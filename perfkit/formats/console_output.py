@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+_LOG_TIME = re.compile(r"^\[?(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*Z?\]? ?")
 _OPERATOR = re.compile(
     r"^# Benchmarking \w+: ?(?P<op>.+)\n(?P<facts>(?:#.*\n)*)"
     r"(?P<times>(?:(?:Run: \d+, )?(?:Forward|Backward) Execution Time \(\w+\) ?: .*\n)+)"
@@ -25,7 +26,8 @@ _NAMED_TIME = re.compile(
 def as_tables(text: str) -> str:
     """The output of operator_benchmark, pytest-benchmark and `torch.utils.benchmark.Compare`."""
     if any(mark in text for mark in ("# Benchmarking ", "Name (time in ", "Times are in ")):
-        text = "\n".join(map(str.rstrip, text.split("\n")))
+        text = "\n".join(_LOG_TIME.sub("", line).rstrip() for line in text.split("\n"))
+        text = re.sub(r"(?m)^ +(?=#|Run: |\w+ Execution Time|Name \(time|-{10})", "", text)
     if "# Benchmarking " in text:
         text = re.sub(f"(?m)(?:{_OPERATOR.pattern})+", _operators, text + "\n")
     if "Name (time in " in text:
@@ -70,7 +72,9 @@ def _pytest_means(block: re.Match[str]) -> str:
         name, *cells = re.sub(r"(?<=\d) \((>?[\d.,]+|inf)\)", "", line).rsplit(maxsplit=len(headings))
         is_whole = len(cells) == len(headings)
         rows.append(
-            [name, cells[headings.index(shown)].replace(",", ""), block[1]] if is_whole else [name, "", "", line]
+            [name.strip(), cells[headings.index(shown)].replace(",", ""), block[1]]
+            if is_whole
+            else [name, "", "", line]
         )
     return _table(["name", "time", "unit"], rows)
 

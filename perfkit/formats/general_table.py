@@ -15,14 +15,14 @@ from perfkit.formats import table_words as words
 from perfkit.formats.common import dates
 from perfkit.formats.common.cells import Columns, accuracy, beside, joined, mapped, outcome, scaled
 from perfkit.formats.common.outcomes import build
-from perfkit.formats.common.quantities import BLANKS, is_figure, split_quantity, split_unit
+from perfkit.formats.common.quantities import BLANKS, is_figure, readings, split_quantity, split_unit
 from perfkit.formats.common.sheets import SPREADSHEET_ERROR, Sheet, lines_of
 from perfkit.formats.common.text import NotResults, Refused
 from perfkit.formats.declarations import Declarations
 from perfkit.formats.table_changes import backend_in, metric_in, with_slowdowns
 from perfkit.formats.table_metrics import Meanings
 from perfkit.formats.table_roles import TableColumn, explained, having, roles, sides_in, unit_of
-from perfkit.formats.table_sides import NEW, OLD, TableSide, flags, in_order, paired, two_sides
+from perfkit.formats.table_sides import NEW, OLD, TableSide, flags, in_order, paired, sides_named
 from perfkit.formats.torchbench_names import MODES
 from perfkit.grouping import group_numbers
 from perfkit.metrics import ABSENT, DECISIVE, SKIPPED, direction
@@ -67,6 +67,9 @@ def _runs(tables: dict[Sheet, pd.DataFrame], declarations: Declarations) -> list
             del sides[sheet]
     orders = [order for of_sheet in sides.values() for order in of_sheet.values()]
     are_pairs = all(len(order) == 2 for order in orders)  # `main` and `PR` here are `old` and `new` there
+    if not are_pairs and len({order[0].label for order in orders}) > 1:
+        firsts = listed(list(dict.fromkeys(order[0].label for order in orders)))
+        raise Refused(f"its tables have different baselines: {firsts}. Save each table in a file of its own.")
     order = orders[0] if orders and are_pairs else in_order((side for order in orders for side in order), declarations)
     frames = []
     for number, sheet in enumerate(sides):
@@ -107,28 +110,29 @@ def _with_pairs_split(sheet: Sheet) -> Sheet:
     """A column of `12.1 -> 15.3`, or of `12.1 / 15.3` under a heading that names two sides, becomes two."""
     has_metric = any(direction(heading, split_unit(heading)[1]) for heading in sheet.headings)
     for heading, title in list(zip(sheet.headings, sheet.titles, strict=True)):
-        named = two_sides(heading)
+        named, rest = sides_named(heading)
         between = rf"{words.ARROW}|\s*(?:/|vs\.?)\s*(?=[\dA-Z][^/]|\d)" if named else words.ARROW
         pairs = [re.split(between, str(cell)) for cell in sheet.cells[heading].iloc[:20].tolist()]
-        halves = [half for pair in pairs if len(pair) == 2 and any(map(words.is_result, pair)) for half in pair]
+        halves = [half for pair in pairs if len(pair) > 1 and any(map(words.is_result, pair)) for half in pair]
         is_measured = named or direction(heading, split_unit(heading)[1]) or any(split_quantity(h)[1] for h in halves)
         if not halves or not (is_measured or words.BATCH.fullmatch(heading) or not has_metric):
             continue
-        split = mapped(partial(_halves, between), sheet.text(heading))
-        titles = [f"{named[2]} {side.label}" for side in named[:2]] if named else [f"{title} (old)", f"{title} (new)"]
+        labels = ["old", "new", *(f"new v{number}" for number in range(2, max(map(len, pairs))))]
+        titles = [f"{rest} {side.label}" for side in named] or [f"{title} ({label})" for label in labels]
+        split = mapped(partial(_parts, between, len(titles)), sheet.text(heading))
         place = sheet.headings.index(heading)
         sheet.titles[place : place + 1] = titles
         sheet.cells = pd.concat([sheet.cells.iloc[:, :place], split, sheet.cells.iloc[:, place + 1 :]], axis="columns")
-        sheet.widths = sheet.widths + (sheet.widths > place)
+        sheet.widths = sheet.widths + (sheet.widths > place) * (len(titles) - 1)
         sheet.rename()
     return sheet
 
 
-def _halves(between: str, cell: str) -> Columns:
-    old, new = [cell, *re.split(between, cell, maxsplit=1)][-2:]
-    if is_figure(old) and not split_quantity(old)[1]:  # as in `12.1 -> 15.3 ms`
-        old = f"{old} {split_quantity(new)[1]}".strip()
-    return {"old": old if is_figure(new) or new != cell else "", "new": new}
+def _parts(between: str, count: int, cell: str) -> Columns:
+    parts = re.split(between, cell, maxsplit=count - 1)
+    parts = [""] * (count - len(parts)) + parts
+    unit = split_quantity(parts[-1])[1]  # as in `12.1 -> 15.3 ms`
+    return {str(n): f"{part} {unit}".strip() if readings(part) else part for n, part in enumerate(parts)}
 
 
 def _sides(columns: list[TableColumn], declarations: Declarations) -> dict[str, list[TableSide]]:
@@ -178,7 +182,7 @@ def melt(
     frames = []
     for place in sorted({place_of.get(column.heading) for column in having(columns, "value")}, key=str):
         own = [column for column in columns if place_of.get(column.heading, place) == place]
-        own = [column for column in own if place != 0 or column.side or column.role not in ("error", "note")]
+        own = [column for column in own if place != 0 or column.side or column.role not in ("error", "note", "status")]
         cases = _cases(sheet, own, name, notices)
         for column in having(own, "side"):
             sides = sides_in(column.cells, any_builds=True)
@@ -243,7 +247,10 @@ def _cases(sheet: Sheet, columns: list[TableColumn], name: str, notices: list[No
             part = "batch_size=" + sheet.batch_sizes(column.heading)
         else:
             label = column.name if column.side else column.heading if column.title else ""
-            part = f"{label}=" + sheet.text(column.heading).str.replace(words.OUTPUT_FLAG, "", regex=True)
+            cells = sheet.text(column.heading).str.replace(words.OUTPUT_FLAG, "", regex=True)
+            if len({cell.rpartition("/")[0] for cell in column.cells}) == 1:  # each run may have a folder of its own
+                cells = cells.str.replace(r"^\S*/([^/ ]+\.[a-z]+)$", r"\1", regex=True)
+            part = f"{label}=" + cells
         cases["variant"] = beside(cases["variant"], part) if "variant" in cases else part
     frame = pd.DataFrame(cases, sheet.cells.index)
     for column in having(columns, "error", "note") + having(columns, "status") if len(frame) else ():
@@ -256,7 +263,7 @@ def _failure(role: str, notices: list[Notice], cell: str) -> Columns:
     """The status that a cell of a status, an error or a note gives to its row; nothing if the row worked."""
     word = normalize("NFKC", cell).lower().rstrip(".!")
     if role != "status":
-        is_fine = word in (*BLANKS, *words.NO_ERROR) or (role == "note" and not words.FAILURE.match(cell))
+        is_fine = word in (*BLANKS, *words.NO_ERROR) or (role == "note" and not re.search(words.SAYS_FAILED, cell))
         return {} if is_fine else {"status": SKIPPED if word.startswith("skip") else "failed", "reason": cell[:400]}
     if word in words.FINE or words.VERDICT.fullmatch(word):
         return {}

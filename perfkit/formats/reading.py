@@ -202,11 +202,14 @@ class _Reader:
             return [_sizes_apart(run) for run in database_v3.read(items, path)]
         if "commit1" in items[0]:
             return [torchbench_results.bisection({"result": items})]
+        is_row = "model" in items[0] or ("environ" not in items[0] and (len(items) > 1 or start.lstrip()[0] == "["))
         for field, reader in _JSON_READERS.items():
-            if isinstance(items[0].get(field), (dict, list)) and not (field == "metrics" and "model" in items[0]):
+            if isinstance(items[0].get(field), (dict, list)) and not (field == "metrics" and is_row):
                 return [_sizes_apart(reader(item)) for item in items]
         frame = grids.json_frame(items)
-        if len(frame) < 2 and not is_plain_header([heading_of(str(name)) for name in frame.columns]):
+        if len(frame) < 2 and not is_plain_header(
+            [heading_of(str(name)) for name in frame.columns], frame.index.inferred_type != "string"
+        ):
             raise NotResults(_UNKNOWN)  # such as settings
         return self._of_frame(frame, path)
 

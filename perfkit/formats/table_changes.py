@@ -7,7 +7,7 @@ import re
 from perfkit.formats.common.quantities import is_figure, words_in
 from perfkit.formats.common.sheets import Sheet
 from perfkit.formats.table_sides import two_sides, version_key
-from perfkit.formats.table_words import BACKENDS, usual_name
+from perfkit.formats.table_words import BACKENDS, SETTING, usual_name
 from perfkit.metrics import direction
 
 _WORSE = {"slowdown", "slower", "regression", "regressed", "degradation", "worse"}
@@ -27,9 +27,16 @@ def with_slowdowns(sheet: Sheet) -> Sheet:
         return f"{factor if cell[3] == 'slower' or not factor else 1 / factor:.6f}"
 
     top = dict(zip(sheet.headings, sheet.cells[:5].to_numpy(object).T.tolist(), strict=True))
+    for heading, cells in top.items():
+        if any(re.match(r"[↑↓▲▼] ?[\d.]+ ?%", str(cell)) for cell in cells) and direction(metric_in(heading, ""), ""):
+            signed = sheet.text(heading).str.replace("^[↑▲] ?", "+", regex=True)
+            sheet.cells[heading] = signed.str.replace("^[↓▼] ?", "-", regex=True)
     worded = [heading for heading, cells in top.items() if any(_WORDED.match(str(cell)) for cell in cells)]
     if len(worded) == 1 and not any(
-        is_figure(str(cell)) for heading, cells in top.items() for cell in cells if heading not in worded
+        is_figure(str(cell))
+        for heading, cells in top.items()
+        for cell in cells
+        if heading not in worded and not SETTING.fullmatch(heading)
     ):
         sheet.cells[worded[0]] = sheet.text(worded[0]).str.replace(_WORDED, ratio, regex=True)
         sheet.titles[sheet.headings.index(worded[0])] = "time (new/old)"
@@ -75,9 +82,13 @@ def change_in(heading: str, cells: list[str], unit: str, headings: list[str], ca
         return kind, named if is_as_named else ""
     if not is_times:
         return kind, better
-    if sides and "/" in heading:
+    if stated := re.search("(higher|lower).is.better", f"{heading} {caption.lower()}"):
+        return kind, stated[1]
+    formula = heading if sides else caption.lower()
+    if (sides := two_sides(formula)) and "/" in formula:
         top, bottom = ((version_key(side.build), side.rank) for side in sides[:2])
         is_comparable = top != bottom and bool(top[0]) == bool(bottom[0])
         return kind, "" if not is_comparable else better if top > bottom else OPPOSITE[better]
-    is_intels = {"eager", "inductor"} <= {backend_in(other) for other in headings} and backend_in(heading)
+    is_bare = re.fullmatch(r"(eager|ind|inductor)_ratio", heading) and not re.search(r"\bratio\b.*[=:/]", formula)
+    is_intels = is_bare and {"eager", "inductor"} <= {backend_in(other) for other in headings}
     return kind, "higher" if is_intels else ""  # its reports give old over new

@@ -161,7 +161,7 @@ def _starts(lines: list[SheetLine], grid: Grid, by_place: bool) -> list[_Start]:
 
 
 def _by_words(cells: list[str]) -> bool:
-    if any(words.is_result(cell) and not split_side(cell)[0] for cell in cells):
+    if any(words.is_result(cell) and not split_side(cell)[0] for cell in cells if cell.lower() != "passed"):
         return False
     headings = list(map(heading_of, cells))
     return any(named.recognises(headings) for named in NAMED_FORMATS) or is_plain_header(headings)
@@ -171,7 +171,9 @@ def _by_place(rows: list[list[str]]) -> bool:
     """Whether the first row is one of words, above a row of results that is as wide."""
     cells, below = [*rows, []][:2]
     has_results = any(words.is_result(cell) or words.FAILURE.fullmatch(cell) for cell in below[1:])
-    is_words = not any(words.is_result(cell) for cell in cells[1:] if cells[0] or not split_side(cell)[0])
+    is_words = not any(
+        words.is_result(cell) for cell in cells[1:] if cell.lower() != "passed" if cells[0] or not split_side(cell)[0]
+    )
     return abs(len(below) - len(cells)) <= 1 and has_results and is_words and not any(map(_SENTENCE.search, cells))
 
 

@@ -35,6 +35,9 @@ class Meanings:
     ) -> None:
         self.declarations, self.notices = declarations, notices
         names = {(column.name, column.is_repeat or column.heading) for column in columns}
+        self.has_time = any(
+            unit_inside(column.unit)[0] == "s" or usual_name(column.name) == "latency" for column in columns
+        )
         self.is_alone = len(names) == 1
         self.has_value = any(name and words.VALUE.fullmatch(name) for name, _ in names)
         self.usual_names = [
@@ -82,8 +85,11 @@ class Meanings:
             raise Refused(f"{written!r} is no unit of {metric}.{suggest(written, UNITS)}")
         better = METRICS[metric].better if metric in METRICS else direction(metric, unit)
         better = better or direction(" ".join(self.caption_words[-3:]), "", of_case=True)
-        if (unit in ("s", "B") and direction(metric, "") == "higher") or re.search("FLOPs(?!/| per)", column.title):
+        is_work = re.search("FLOPs(?!/| per)", column.title) or (self.has_time and name.endswith("flops") and not unit)
+        if (unit in ("s", "B") and direction(metric, "") == "higher") or is_work:
             better = ""  # its name and its unit disagree, or it counts the work and is no rate
+        if stated := re.search("(higher|lower)_is_better", column.heading):
+            better = stated[1]
         return meaning | {
             "metric": metric,
             "unit": unit or usual,

@@ -14,8 +14,9 @@ import pandas as pd
 
 from perfkit.case import KEY
 from perfkit.formats import table_words as words
-from perfkit.formats.common.quantities import BLANKS, is_figure, split_quantity, split_unit, words_in
+from perfkit.formats.common.quantities import BLANKS, is_figure, split_quantity, split_unit, unit_inside, words_in
 from perfkit.formats.common.sheets import Sheet
+from perfkit.formats.common.text import Refused
 from perfkit.formats.declarations import Declarations, Declared
 from perfkit.formats.table_changes import change_in
 from perfkit.formats.table_sides import EITHER, NEW, OLD, TableSide, flags, split_side, two_sides
@@ -69,8 +70,9 @@ def roles(sheet: Sheet, declarations: Declarations) -> pd.DataFrame:
             column.declared = declarations.of(column.heading, column.name)
         column.unit = column.declared.unit or column.unit
         column.role = _role(column)
-    _choose_sides(columns)
+    _choose_sides(columns, sheet)
     _choose_name(columns, sheet)
+    _choose_notes(columns, sheet)
     _choose_changes(columns, sheet.caption)
     _choose_cases(columns, sheet)
     return pd.DataFrame(map(vars, columns), dtype=object)
@@ -120,7 +122,15 @@ def _read_headings(columns: list[TableColumn], headings: list[str]) -> None:
         if column.is_repeat and column not in sided and len(ranks) == 1:
             sided[column] = TableSide({OLD: NEW, NEW: OLD}.get(min(ranks), EITHER), "run*"), column.name
     sides_of = Counter(name for _, name in {(side.label, name) for side, name in sided.values()})
+    for column, (side, name) in sided.items():  # `PR v2` beside `main` and `PR`
+        shorter = re.sub(r"_?v?\d+$", "", name)
+        if sides_of[name] == 1 and sides_of[shorter] > 1:
+            sided[column] = side, shorter
+    alike = Counter((side.label, name) for column, (side, name) in sided.items() if not column.is_repeat)
     for column, (side, name) in sided.items():
+        if alike[side.label, name] > 1 and not column.is_repeat and not declared:  # `after` and `after fix`
+            said = [word for word in split_unit(column.heading)[0] if word not in name.split("_")]
+            side = side._replace(label=" ".join(said))
         if sides_of[name] > 1 or declared:
             column.side, column.name = side, name
 
@@ -146,7 +156,7 @@ def _role(column: TableColumn) -> str:
         (field_name in words.NAMES, _TEXT),
         (field_name in words.FIELDS, field_name),
         (is_error or words.EXIT_CODE.fullmatch(name), "error"),
-        (words.NOTE.fullmatch(name) and any(map(words.FAILURE.match, cells)), "note"),
+        (name in ("passed", "pass") and {cell.lower() for cell in cells} <= {"true", "false", "yes", "no"}, "status"),
         (words.COUNTER.fullmatch(column.heading) and len(figures) == len(cells), "repeat"),
         (words.SPREAD.fullmatch(name) or is_clock, "ignore"),
         (name in ("value", "latency") or (is_measured and (figures or failures)), "value"),
@@ -166,7 +176,7 @@ def sides_in(cells: list[str], any_builds: bool = False) -> dict[str, TableSide]
     return sides if is_plain and len(sides) == len(cells) and len(set(sides.values())) > 1 else {}
 
 
-def _choose_sides(columns: list[TableColumn]) -> None:
+def _choose_sides(columns: list[TableColumn], sheet: Sheet) -> None:
     values = having(columns, "value")
     if not any(column.is_measured for column in values):  # beside `triton`, `torch` is no version
         for column in columns:
@@ -183,9 +193,25 @@ def _choose_sides(columns: list[TableColumn]) -> None:
         candidates = having(columns, _TEXT, "variant", "label", "run", "version")
         for column in [column for column in candidates if sides_in(column.cells)][:1]:
             column.role = "side"
+        of_runs = having(columns, "side", *words.RUN_FIELDS)
+        if sheet.in_page and [column.role for column in of_runs] == ["commit"] and sides_in(of_runs[0].cells, True):
+            of_runs[0].role = "side"
     for column in having(columns, "status", "version", "commit") if sided or having(columns, "side") else ():
-        if not column.side and (sided or column.role != "status"):
+        if not column.side and (column.role != "status" or (sided and column.name in ("status", "outcome"))):
             column.role = "ignore"
+
+
+def _choose_notes(columns: list[TableColumn], sheet: Sheet) -> None:
+    """A failure's words fail their row, in any column of text that is not its name or its case."""
+    values = having(columns, "value")
+    wordy = [column for column in values if not any(map(words.is_result, column.cells))]
+    candidates = having(columns, _TEXT, "ignore") + ([] if having(columns, "status") else having(columns, "reason"))
+    for column in wordy if len(wordy) < len(values) else ():
+        if column.name == "result" or not (column.is_measured or column.name in words.BACKENDS):
+            candidates.append(column)
+    for column in candidates:
+        if not column.declared.role and sheet.text(column.heading).str.contains(words.SAYS_FAILED).any():
+            column.role = "note"
 
 
 def _choose_name(columns: list[TableColumn], sheet: Sheet) -> None:
@@ -229,12 +255,33 @@ def _choose_cases(columns: list[TableColumn], sheet: Sheet) -> None:
     telling += [] if having(columns, "name") else sizes
     numbers = [column for column in _chosen_numbers(values, sheet) if column not in telling]
     telling += _differing(sheet, keys + telling, numbers)
+    _require_sides(values)
     has_better = any(column.side for column in values) or having(columns, "ratio", "change")
     for column in columns:
         if column in telling:
             column.role = f"{column.role}, case" if column.role in ("batch_size", "label") else "case"
         elif column.role == _TEXT or (column.role == "value" and has_better and not column.side):
             column.role = "ignore"
+
+
+def _require_sides(values: list[TableColumn]) -> None:
+    """Ask about a column that is in the sides' unit, and is neither a side nor a metric of its own."""
+    sided = [column for column in values if column.side]
+    if any(column.declared.role in ("baseline", "target") for column in sided):
+        return
+    for column in values:
+        alike = [
+            other
+            for other in sided
+            if unit_of(other) and unit_inside(unit_of(other))[0] == unit_inside(unit_of(column))[0]
+        ]
+        if column.side or column.may_be or not alike:
+            continue
+        said = set(column.name.split("_")) - set(alike[0].name.split("_"))
+        if not any(direction(word, "") or words.STATISTIC.fullmatch(word) or word in words.BACKENDS for word in said):
+            first, *later = (other.title for other in sorted(alike, key=lambda other: other.side and other.side.rank))
+            as_side = flags({first: "baseline"} | dict.fromkeys([*later, column.title], "target"))
+            raise Refused(f"{column.title} may be one more side. Give {as_side}, or {flags({column.title: 'ignore'})}.")
 
 
 def _chosen_numbers(values: list[TableColumn], sheet: Sheet) -> list[TableColumn]:
@@ -281,13 +328,19 @@ def explained(table_roles: pd.DataFrame) -> str:
         shown.append(f"{column.title or '(no heading)'}: {', '.join(filter(None, facts))}")
     text = f"Its columns were taken as: {'; '.join(shown)}."
     values = having(columns, "value", "ratio", "change")
-    plain = [column.title for column in values if not column.may_be]
+    units = Counter(unit_of(column) for column in values if not column.may_be)
+    plain = [
+        column.title for column in values if not column.may_be and unit_of(column) == max(units, key=units.__getitem__)
+    ]
     if len(plain) > 1 and not any(column.side for column in values):
         sides = flags({plain[0]: "baseline", plain[1]: "target"})
         return f"{text} If two of them are the sides, name those, as in {sides}."
     if changes := [column for column in values if column.may_be and not (column.better and column.role != "value")]:
         title, role = changes[0].title, changes[0].may_be
-        ways = [flags({title: f"{role},{better}"}) for better in ("lower", "higher")]
+        ways = [
+            flags({c.title: f"{c.may_be},{better}" for c in changes if c.may_be == role})
+            for better in ("lower", "higher")
+        ]
         question = f"Is a higher {title} worse? If it is a {role} between two builds"
         return f"{text} {question}, give {ways[0]} for yes, or {ways[1]} for no."
     return f"{text} To change one, give --column NAME=WORD with name, case, value, baseline, target, ignore or a unit."

@@ -65,7 +65,6 @@ ERROR = re.compile(
     r"(.*_)?(err|errors?|exception|fail|failed|failure|crash|crashed|oom|traceback)(_(message|msg|reason|text|type|info))?"
 )
 EXIT_CODE = re.compile(r"(exit|return)_?(code|status)|rc")
-NOTE = re.compile(r"notes?|comments?|remarks?|message")
 _PASSING_HEADING = re.compile(
     r"notes?|comments?|remarks?|host(name)?|pid|url|link|(run|job|workflow|build)_(id|url)|.*_at|.*timestamp|.*(saved|written)_to|"
     r"(.*_)?(out|output|log|trace|profile|result|report|artifact|save|cache|work|run)s?(_?(path|file(_?name)?|dir|directory|folder))?"
@@ -84,6 +83,11 @@ CHECK_WORD = re.compile(
 )
 FAILURE = re.compile(
     r"oom|(cuda )?out of memory|(fail|crash|skip|timeout|timed out)\w*|\w*error|nan|inf|#\S+[!?]", re.IGNORECASE
+)
+# In any text of a row. Written for Arrow's regular expressions as well as Python's.
+SAYS_FAILED = (
+    r"(?:^|[\s(\[])(?:(?i:oom|out of memory|fail(?:ed|ure|s)?|crash(?:ed|es)?|timeout|timed out|skipped|killed|"
+    r"segfault|traceback)|[\w.]*[a-z]Error|[\w.]*Exception)(?:$|[\s:,;!)\]]|\.$)|^(?i:error)\b"
 )
 NO_ERROR = (OK, "no", "false", "0", "0.0", "nan", "no error", "success", "pass", "passed")
 FINE = (

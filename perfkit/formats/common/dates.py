@@ -11,6 +11,7 @@ from dateutil import parser
 from perfkit.formats.common.sheets import Sheet
 from perfkit.records import find_date
 
+_IN_WORDS = re.compile(r"\b(?:[A-Z][a-z]{2,8}\.? \d\d?(?:st|nd|rd|th)?|\d\d? [A-Z][a-z]{2,8}),? 20\d\d\b")
 _DEFAULTS = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 3)  # a whole date takes nothing from either
 
 
@@ -47,7 +48,8 @@ def _readings(cell: str) -> tuple[str, str]:
 def two_in(prose: list[str]) -> list[str]:
     """The baseline's and the target's, from the last line that has two dates, or else the last three lines."""
     for text in [*reversed(prose), " ".join(prose[-3:])]:
-        days = sorted({find_date(part) for part in re.split(r"(?<!\d)(?=20\d\d[-_/.]?\d\d)", text)} - {""})
+        parts = re.split(r"(?<!\d)(?=20\d\d[-_/.]?\d\d)", text)
+        days = sorted({*map(find_date, parts), *(_readings(day)[0] for day in _IN_WORDS.findall(text))} - {""})
         if len(days) == 2:
             return days
     return []

@@ -14,6 +14,7 @@ import pandas as pd
 
 from perfkit.formats.common.sheets import Sheet
 from perfkit.formats.common.text import MAX_BYTES, Refused, require_fit
+from perfkit.metrics import direction
 
 DELIMITERS = "\t;|,"
 MAX_COLUMNS = 2000
@@ -125,11 +126,17 @@ def json_frame(items: list[dict[str, Any]]) -> pd.DataFrame:
         return json_frame(list(only.values()))
     if only and {type(part) for part in only.values()} in ({dict}, {list}) and len(set(map(len, only.values()))) == 1:
         if len(only) > 1 or not isinstance(records := next(iter(only.values())), list):
-            return pd.DataFrame(only)
+            frame = pd.DataFrame(only)
+            return frame.T if _measured(frame.index) > _measured(frame.columns) else frame
         return pd.json_normalize(records, sep="_") if all(isinstance(row, dict) for row in records) else pd.DataFrame()
     records = only["data"] if "schema" in only and "data" in only else items
     require_fit(len(records) * len(set().union(*records)))
-    return pd.json_normalize(records, sep="_")
+    return pd.json_normalize(records, sep="_").rename(columns=lambda name: re.sub("^(metrics|results)_", "", name))
+
+
+def _measured(names: pd.Index) -> float:
+    """The share of them that name a metric."""
+    return sum(bool(direction(str(name), "")) for name in names[:100]) / max(len(names[:100]), 1)
 
 
 def sheet_of(frame: pd.DataFrame) -> Sheet:
