@@ -91,9 +91,7 @@ def _other_latencies(result: Comparison) -> str:
     is_steady &= rows.metric == "latency"
     if not is_steady.any():
         return ""
-    order = largest_first(
-        rows.loc[is_steady, ["metric", "harm"]]
-    )  # these are most rows, so copy few columns
+    order = largest_first(rows.loc[is_steady, ["metric", "harm"]])  # these are most rows, so copy few columns
     return shortened(order, result.name, lambda first: frames.details(rows.loc[first.index]))
 
 

@@ -1,0 +1,42 @@
+"""Fill in the Jinja templates of `perfkit/templates`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from perfkit import units
+from perfkit.privacy import without_folders
+from perfkit.reporting import markup
+
+TEMPLATES = Path(__file__).parent.parent / "templates"
+
+_environment = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(TEMPLATES),
+    autoescape=jinja2.select_autoescape(["html.j2"]),  # a Markdown template escapes with the filters below
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_environment.filters |= {
+    "count": units.count,
+    "fenced": markup.fenced,
+    "markdown": markup.to_markdown,
+    "markdown_link": markup.markdown_link,
+    "one_line": markup.one_line,
+    "printable": markup.printable,
+    "unlinked": markup.unlinked,
+    "without_folders": without_folders,
+}
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _environment.get_template(template).render(**values)
+
+
+def macros(template: str) -> Any:
+    """A template's macros, as functions that return text."""
+    return _environment.get_template(template).module
