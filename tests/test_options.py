@@ -146,6 +146,8 @@ def test_a_dry_run_never_resumes(store, command):
         ("--note 'open", "No closing quotation"),
         ("micro", "takes no workload"),
         ("--gate", "takes no --gate"),
+        ("--baseline micro/mlp --target micro/conv", "the cell has no use"),
+        ("--stmt 1 --baseline-stmt 2 --target-stmt 3", "a third has no place"),
         ("--help", "Nothing was measured"),
     ],
 )

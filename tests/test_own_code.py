@@ -10,6 +10,7 @@ import papermill
 import pytest
 import torch
 from conftest import PATIENCE, cli, rows_of, values
+from IPython.core.interactiveshell import InteractiveShell
 from test_repro import commands_of, dry_run
 
 import perfkit
@@ -81,6 +82,15 @@ def cache_as_input():
 def lazy():
     return torch.nn.LazyLinear(4), (torch.ones(2, 3),)
 
+def mistyped():
+    return (lambda x: x.sinn()), (torch.ones(2),)
+
+def only_small(batch_size):
+    return torch.nn.Linear(1, 1), (torch.ones(batch_size).view(1),)
+
+def any_size(batch_size):
+    return torch.nn.Linear(1, 1), (torch.ones(batch_size, 1),)
+
 @torch.no_grad()
 def bare(x):
     return x
@@ -90,6 +100,17 @@ def bare(x):
 @pytest.fixture
 def v(store, write):
     write("v.py", FACTORIES)
+
+
+@pytest.fixture
+def run_cell(store, tmp_path, monkeypatch):
+    """Run a cell in IPython, and return its value or raise its error. The notebook has a variable `name`."""
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # the shell replaces it
+    shell = InteractiveShell()
+    perfkit.load_ipython_extension(shell)
+    shell.user_ns["name"] = "the notebook's"
+    return lambda cell: shell.ev(shell.transform_cell(cell))
 
 
 def latency(result):
@@ -307,6 +328,62 @@ def test_a_cell_is_measured_shown_and_returned_and_compares_two_builds(store, tm
     assert cells[4].outputs[0].text.startswith("2.7") and cells[4].outputs[0].text.endswith("True\n")
 
 
+def test_the_code_on_a_cells_line_reaches_the_worker_as_typed(run_cell):
+    statement = 'len({1, 2, 3}) + len("$name {name}")'
+    result = run_cell(f"%%perfkit --processes 1 --baseline-stmt '{statement}'\n{statement}")
+    assert result.baseline.name == f"“{statement}”" and result.headline().startswith("Both sides are the same")
+
+
+def test_with_both_statements_on_the_line_the_whole_cell_is_the_set_up(run_cell):
+    line = "%%perfkit --processes 1 --baseline-stmt 'f(x)' --target-stmt 'x + x'"
+    row = latency(run_cell(f"{line}\nx = torch.ones(2)\ndef f(x):\n    return 2 * x"))
+    assert (row.model, row.old_status, row.new_status, row.outputs_differ) == ("x + x", "ok", "ok", False)
+
+
+def test_with_stmt_on_the_line_the_whole_cell_is_the_set_up(run_cell):
+    run = run_cell("%%perfkit --processes 1 --stmt 'x + y'\nx = torch.ones(2)\ny = 1")
+    assert values(run)["x + y", "as-is", "latency"] > 0
+
+
+def test_a_typo_in_a_cells_baseline_is_an_error(run_cell):
+    message = "The baseline, “x.sinn..”, failed.*AttributeError.*'sinn'. Correct the baseline's code"
+    with pytest.raises(perfkit.PerfkitError, match=message):
+        run_cell("%%perfkit --baseline-stmt 'x.sinn()'\nx = torch.ones(2)\nx.sin()")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "status", "said"),
+    [
+        ("--setup x=torch.ones(2) --baseline-stmt x.sinn() --stmt x.sin()", 2, "The baseline, “x.sinn()”, failed"),
+        ("--baseline v.py:mistyped --target v.py:a --backends eager", 2, "The baseline, v.py:mistyped, failed"),
+        ("--setup x=torch.ones(2) --baseline-stmt x.sin() --target-stmt x.sinn()", 1, "newly failed"),
+        ("--setup x=torch.sinn(2) --baseline-stmt x+x --target-stmt 2*x", 2, "Correct the set-up"),
+        ("--setup x=torch.sinn(2) --stmt x+x --target-env NEW=1", 3, "fails on both sides"),
+    ],
+)
+def test_a_typo_shows_its_exception_and_does_not_pass_the_gate(v, code, status, said):
+    done = cli("ab", *code.split(), "--threads", "single", "--quiet", "--gate")
+    text = " ".join((done.stdout + done.stderr).split())
+    assert done.returncode == status and said in text
+    assert "AttributeError" in text and "no attribute 'sinn'" in text and "Fixed" not in text
+
+
+@pytest.mark.slow
+def test_a_baseline_that_fails_in_a_later_case_names_it_and_leaves_the_name_free(v):
+    options = {"target": "v.py:any_size", "backends": "eager", "threads": "single", "name": "sizes", **ONCE}
+    with pytest.raises(perfkit.PerfkitError, match=r"v.py:only_small, failed.*RuntimeError.*leave out the case.*7"):
+        perfkit.ab(baseline="v.py:only_small", batch_size=[1, 7], **options)
+    assert latency(perfkit.ab(baseline="v.py:only_small", batch_size=1, **options)).old_status == "ok"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [["stmt"], ["baseline_stmt", "target_stmt"]])
+def test_the_same_code_that_fails_only_on_the_baseline_is_fixed(store, flags):
+    code = dict.fromkeys(flags, "os.environ['MENDED']")
+    assert latency(perfkit.ab(setup="import os", target_env=["MENDED=1"], **code, **ONCE)).verdict == "fixed"
+
+
 def test_a_cell_is_split_before_its_last_statement():
     assert split_cell("a = 'é'; f(a)  # timed\n") == ("a = 'é'", "f(a)")
     assert split_cell("a = 1\nwith b:\n    f(a)\n") == ("a = 1", "with b:\n    f(a)")
@@ -318,6 +395,7 @@ def test_a_cell_is_split_before_its_last_statement():
         (["run", "--stmt", "f(x"], "--stmt has a syntax error in line 1"),
         (["ab", "--stmt", "1", "--setup", "x ="], "--setup has a syntax error"),
         (["explain", "--stmt", "f(x)", "--setup", "x = 1"], "uses f, and does not define it"),
+        (["ab", "--baseline-stmt", "y", "--target-stmt", "1"], "--baseline-stmt or its set-up uses y"),
         (["bisect", "--stmt", "return 1", "--repo", "."], "syntax error"),
         (["run", "v.py:bare"], "--stmt 'bare(x)'"),
         (["run", "v.py:bare(x)"], "is a call"),

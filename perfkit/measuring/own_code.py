@@ -44,7 +44,8 @@ def of_statement(statement: Any, code: Code, flag: str = "--stmt") -> Workload:
     _parsed(setup, "--setup")
     if reset and not _parsed(reset, "--reset").body:
         reset = ""
-    _require_defined("\n".join([setup, reset, stmt, code.cycle or ""]))
+    what = "The code" if flag == "--stmt" else f"{flag} or its set-up"
+    _require_defined("\n".join([setup, reset, stmt, code.cycle or ""]), what)
     name = " ".join(stmt.split())
     if len(name) > LONGEST_NAME:
         name = f"{name[:LONGEST_NAME]}… {hashlib.sha256(stmt.encode()).hexdigest()[:4]}"
@@ -68,7 +69,7 @@ def _parsed(source: str, what: str) -> ast.Module:
     return ast.parse(source)
 
 
-def _require_defined(source: str) -> None:
+def _require_defined(source: str, what: str) -> None:
     """The code runs in another interpreter, so a variable of the caller's or of a notebook's is not there."""
     if _DYNAMIC.search(source):
         return
@@ -83,7 +84,7 @@ def _require_defined(source: str) -> None:
                 used.append(symbol.get_name())
     if unknown := [name for name in used if name not in defined and not name.startswith("__")]:
         raise PerfkitError(
-            f"The code uses {unknown[0]}, and does not define it. It runs in a fresh interpreter, so its set-up must "
+            f"{what} uses {unknown[0]}, and does not define it. It runs in a fresh interpreter, so its set-up must "
             "import or make all that it needs."
         )
 
@@ -92,6 +93,13 @@ def _scopes(scope: symtable.SymbolTable) -> Iterator[symtable.SymbolTable]:
     yield scope
     for inner in scope.get_children():
         yield from _scopes(inner)
+
+
+def whole_cell(cell: str) -> str:
+    """A notebook cell that is all set-up."""
+    cell = textwrap.dedent(cell)
+    _parsed(cell, "The cell")
+    return cell
 
 
 def split_cell(cell: str) -> tuple[str, str]:

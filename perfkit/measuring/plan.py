@@ -100,6 +100,14 @@ class Plan:
             if not getattr(self, name) > 0:
                 raise PerfkitError(f"--{name} must be above 0, not {getattr(self, name)}.")
 
+    @property
+    def compares_two_workloads(self) -> bool:
+        """Whether each side runs other code. The same code under two titles is one workload."""
+        if len(self.sides) != 2 or not all(side.workload for side in self.sides):
+            return False
+        baseline, target = (side.workload | {"title": ""} for side in self.sides)
+        return baseline != target
+
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Plan:
         recipes = msgspec.convert(data["recipes"], tuple[Recipe, ...])

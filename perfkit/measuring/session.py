@@ -77,6 +77,8 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                 for trial, recipe in zip(todo, recipes, strict=True):
                     progress.doing(title_of(recipe))
                     record = _run_trial(Trial(recipe, workers, plan, process), trial, start_up / len(todo))
+                    if trial.first and plan.compares_two_workloads:
+                        _require_working_baseline(plan, record, journal)
                     journal.add(record)
                     progress.done(_outcome(recipe, record.rows))
     cache.keep_within_limit(cache_limit)  # only now are all its builds marked as used
@@ -96,6 +98,29 @@ def _run_trial(trial: Trial, scheduled: ScheduledTrial, overhead: float) -> Tria
         for row in rows:
             row["machine"] = platform.node()
     return TrialRecord(scheduled.recipe, trial.process, trial.seconds() + overhead, sides)
+
+
+def _require_working_baseline(plan: Plan, record: TrialRecord, journal: Journal) -> None:
+    """End a run of two workloads if no backend could time the baseline's. Other code that works is no fix of it."""
+    baseline_rows, target_rows = record.rows
+    latencies = [row for row in baseline_rows if row["metric"] == "latency"]
+    if any(row.get("status", OK) == OK for row in latencies):
+        return
+    reasons = [row["reason"] for row in latencies if row["status"] != SKIPPED]
+    if not reasons:
+        return
+    journal.discard()  # corrected code makes another run, which may have the same name
+    workload = plan.sides[0].workload
+    if any(row.get("reason") == reasons[0] for row in target_rows):
+        failed = "The baseline and the target both failed"
+        code = "the set-up, or what else they share" if workload.get("setup") else "what they share"
+    else:
+        failed = f"The baseline, {workload['title']}, failed"
+        code = "the baseline's code"
+    message = f"{failed}, so nothing was compared: {reasons[0].rstrip('.')}. Correct {code}, and measure again."
+    if len(plan.recipes) > 1:
+        message += f" Or leave out the case {title_of(plan.recipes[record.recipe])}."
+    raise PerfkitError(message)
 
 
 def _begin(plan: Plan, journal: Journal, descriptions: list[dict[str, Any]]) -> None:
