@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import Any
 
 import pandas as pd
 
 from perfkit.case import EAGER, Namer, case_of
-from perfkit.comparison import thresholds
+from perfkit.comparison import frames, thresholds
 from perfkit.comparison.comparing import Comparison
 from perfkit.formats.bladedisc import BLADE_METRICS, MODEL_LIST_CHANGED, blade_target
 from perfkit.formats.output.signals import escape, is_signal
 from perfkit.formats.torchbench_names import DTYPES, test_of
+from perfkit.reporting.rendering import render
 
 # The backends and metrics that upstream's issue lists, in its order.
 _ISSUE_FIELDS = [(backend, "latency") for backend in ("disc", "blade", "dynamo-blade", "dynamo-disc")]
@@ -25,35 +25,44 @@ _PRECISIONS = {long: short for short, long in DTYPES.items()}
 def write_issue(result: Comparison) -> str:
     source = result.target.details.source_text
     rows = _listed_rows(result)
-    lines = []
+    targets: dict[str, list[Any]] = {}  # the signals of each; none if its list of models changed
     for target in dict.fromkeys([*source.model_list_changed, *rows.target.sort_index()]):
         own = rows[rows.target == target]
         if own.empty or set(own.model[own.old_status.notna()]) != set(own.model[own.new_status.notna()]):
-            lines += [f"- {escape(target)}:", MODEL_LIST_CHANGED]
-        elif signals := [f"\t- {line}" for line in map(_signal_line, own[own.place.notna()].itertuples()) if line]:
-            lines += [f"- {escape(target)}:", *signals]
-    if lines:
-        parts = ["# [TorchBench] Performance Signal Detected", "TorchBench CI has detected a performance signal."]
-        parts += ["Affected Tests:", "\n".join(lines)]
-    else:
-        parts = ["TorchBench CI has detected no performance signal.", "Affected Tests:"]
-    location = escape(source.location or result.target.name)
-    parts.append(f"detail data can be seen in {location}\ncreated by TorchBench CI automatically\n")
-    return "\n\n".join(parts)
+            targets[target] = []
+        elif own.is_signal.any():
+            targets[target] = list(own[own.is_signal].itertuples())
+    return render(
+        "bladedisc_issue.md.j2",
+        targets=targets,
+        location=source.location or result.target.name,
+        model_list_changed=MODEL_LIST_CHANGED,
+        fields=_FIELD_NAMES,
+        escape=escape,
+    )
 
 
 def _listed_rows(result: Comparison) -> pd.DataFrame:
-    """The rows in the issue's order, each with its `target` and its `place` among a model's lines, if it has one."""
-    rows = result.frame
+    """The rows in the issue's order, with latencies in milliseconds as it rounds them."""
+    rows = result.frame.copy()
+    is_latency = rows.metric == "latency"
+    if result.target.origin != "imported":  # upstream's own files give a time even for wrong outputs
+        rows["new"] = rows.new.mask(rows.new_status == "fail_accuracy")
+    for side in frames.SIDES:
+        rows[side] = rows[side].mask(is_latency, rows[side].map(lambda seconds: round(seconds * 1000, 3)))
+        failure = rows[f"{side}_status"].where(rows[f"{side}_failed"] & is_latency, "N/A")
+        rows[f"{side}_text"] = rows[side].astype("string").fillna(failure)
+
     places = {field: place for place, field in enumerate(_listed_fields(result))}
     rows = rows.assign(
         target=[_target_name(row, result.name) for row in rows.itertuples()],
-        place=[places.get(field, math.nan) for field in zip(rows.backend, rows.metric, strict=True)],
-        is_signal=is_signal(result, thresholds.UPSTREAM["blade"]),
+        place=pd.MultiIndex.from_frame(rows[["backend", "metric"]]).map(places),
         lower_name=rows.model.str.lower(),
+        status_changed=rows.old.isna() != rows.new.isna(),
     )
-    if result.target.origin != "imported":  # upstream's own files give a time even for wrong outputs
-        rows["new"] = rows.new.mask(rows.new_status == "fail_accuracy")
+    time_moved = (rows.old != 0) & is_signal(result, thresholds.UPSTREAM["blade"])
+    moved = time_moved.where(is_latency, rows.old != rows.new) & rows.old.notna()
+    rows["is_signal"] = rows.place.notna() & (rows.status_changed | moved)
     return rows if result.partial else rows.sort_values(["lower_name", "place"], kind="stable")
 
 
@@ -75,24 +84,3 @@ def _target_name(row: Any, name: Namer) -> str:
     target = f"{test_of(case)}-{case.device or 'cpu'}-{_PRECISIONS.get(case.dtype, case.dtype or 'fp32')}"
     rest = re.sub(r",? ", "_", name.configuration(case._replace(mode="", device="", dtype="")))
     return f"{target}_{rest}" if rest else target
-
-
-def _signal_line(row: Any) -> str:
-    """Empty if the row is no signal."""
-
-    def cell(value: float, failed: bool, status: str) -> float | str:
-        if not math.isnan(value):
-            return round(value * 1000, 3) if row.metric == "latency" else value
-        return escape(status) if failed and row.metric == "latency" else "N/A"
-
-    old, new = cell(row.old, row.old_failed, row.old_status), cell(row.new, row.new_failed, row.new_status)
-    name = f"{escape(row.model)}[{escape(row.backend)} ({_FIELD_NAMES[row.metric]})]"
-    if isinstance(old, str) and isinstance(new, str):
-        return ""
-    if isinstance(old, str) or isinstance(new, str):
-        return f"{name} status changed, {old} -> {new}"
-    if row.metric != "latency":
-        return f"{name} {old:.0f} -> {new:.0f}" if old != new else ""
-    if old and row.is_signal:
-        return f"{name} {old} -> {new}, {round((old - new) / old * 100, 4):+}%"
-    return ""
