@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal --durations 10
 # The tests start torch dozens of times, and without bytecode each start takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all lab notebooks lint
+.PHONY: demo test test-slow test-all lab lint
 
 demo: .venv/installed
 	$(BIN)/perfkit demo
@@ -25,11 +25,6 @@ test-all: .venv/installed-dev
 # Containers often have no user but root.
 lab: .venv/installed
 	$(BIN)/jupyter lab --allow-root --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks/regression.ipynb
-
-# Reports run the package's notebooks. After you edit those in notebooks/, this makes them the package's.
-notebooks: .venv/installed
-	$(BIN)/jupyter nbconvert --clear-output notebooks/*.ipynb
-	cp notebooks/*.ipynb perfkit/reporting/template/
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

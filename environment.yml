@@ -11,7 +11,7 @@ dependencies:
   - jupyterlab
   - ipykernel
   - ipywidgets
-  - itables>=2.5
+  - jinja2
   - papermill
   - nbconvert-core
   - pandas

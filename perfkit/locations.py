@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
@@ -44,6 +45,16 @@ def _refuse_second_store(folder: Path) -> None:
 def in_root(*parts: str) -> Path:
     """A path under the workspace's root, as it is reached from the current folder."""
     return Path(os.path.relpath(workspace_root().joinpath(*parts)))
+
+
+def report_folder(out: str | os.PathLike[str] | None, name: str) -> Path:
+    """`out`, or else a folder for `name` in the workspace's reports/."""
+    folder = in_root("reports", re.sub(r"[^\w.+-]+", "-", name).strip(".-") or "report")
+    if out:
+        folder = Path(out).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise PerfkitError(f"{folder} is a file. --out takes a folder.")
+    return folder
 
 
 def locate(given: str | os.PathLike[str]) -> Path:

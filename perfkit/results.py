@@ -23,6 +23,7 @@ from perfkit.case import CASE, EAGER, KEY
 from perfkit.grouping import group_numbers, shared, with_columns
 from perfkit.metrics import ABSENT, DECISIVE, DIAGNOSTICS, NO_VALUE, OK, SKIPPED
 from perfkit.privacy import without_folders
+from perfkit.provenance import as_original
 
 FACTS = ["status", "reason", "log", "batch_size", "unit", "better", "label", "change", "hardware"]
 NOT_RUN = (SKIPPED, ABSENT)
@@ -213,4 +214,4 @@ def measured(results: pd.DataFrame) -> pd.DataFrame:
     lines = results[[*CASE, "backend"]].groupby(line).first().join(values.astype(float))
     lines["status"] = problems.reindex(lines.index, fill_value="")
     order = lines.assign(case_id=group_numbers(lines, CASE), is_compiled=lines.backend != EAGER)
-    return lines.loc[order.sort_values(["case_id", "is_compiled", "backend"]).index].reset_index(drop=True)
+    return as_original(lines.loc[order.sort_values(["case_id", "is_compiled", "backend"]).index].reset_index(drop=True))

@@ -72,7 +72,7 @@ def test_the_answer_and_its_headline(store, write, old, new, answer, says):
     assert (result.answer, as_json(result)["answer"]) == (answer, answer)
     assert says in result.headline()
     assert bool(re.search("^No regression was found|none regressed", result.headline())) == (answer == "not_worse")
-    assert f'class="verdict {answer}"' in verdict(result).data
+    assert f'class="verdict {answer}"' in verdict(result).html
     lost = any(
         isinstance(value, str) for values in [*old.values(), *new.values()] if len(values) > 1 for value in values
     )

@@ -13,8 +13,8 @@ from perfkit.diagnosis import kernels
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.kernel_structure import Structure, structural_changes
 from perfkit.diagnosis.switches import Attempt, OptionSearch, to_try
+from perfkit.notebook import traces
 from perfkit.records import Run, table
-from perfkit.reporting.publishing import trace_files
 
 BLOCK = f"{ROOT}/tests/evaluation/faults.py:block"
 PAIRED = {"threads": "single", "compiles": 0, "budget": 60, "quiet": True}
@@ -143,7 +143,7 @@ def test_time_in_python_is_traced_to_a_function_and_the_script_shows_it(store, w
     validate = next(cost for cost in result.diagnosis.functions if cost.function == "validate")
     assert (validate.old_calls, validate.new_calls) == (1, 60)
 
-    script = write("elsewhere/repro.py", trace_files(result)["repro.py"])
+    script = write("elsewhere/repro.py", traces(result)["repro.py"])
     assert "perfkit" not in script.read_text()
     shown = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
     assert float(re.search(r"([\d.]+) times", shown)[1]) > 3
@@ -157,7 +157,7 @@ def test_a_kernels_maths_is_named_with_its_workaround_and_tlparse_reads_the_logs
     assert "tanh in place of exp" in result.headline()
     assert result.diagnosis.option_search.python() == ["torch._inductor.config.cpp.use_decompose_tanh = True"]
     for side in ("baseline", "target"):
-        log = write(f"{side}.log", trace_files(result)[f"{side}.torch_trace.log"])
+        log = write(f"{side}.log", traces(result)[f"{side}.torch_trace.log"])
         tlparse = Path(sys.executable).with_name("tlparse")
         subprocess.run([tlparse, log, "--strict", "--no-browser", "-o", side], check=True)
         assert list(Path(side).rglob("inductor_output_code*"))

@@ -151,9 +151,9 @@ ODD = [0.0, -1.0, math.nan, math.inf, -math.inf, 1e-320, 1e308]
 def show_all(result):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        notebook.verdict(result)
-        notebook.logs(result)
-        for frame in (result.changes(), result.ratios(), result.failures(), notebook.summary(result)):
+        assert notebook.verdict(result).html
+        notebook.logs(result)._repr_mimebundle_()
+        for frame in (result.changes(), result.ratios(), result.failures(), result.summary()):
             perfkit.style(frame).to_html()
         drawn = {
             plots.changes: result.rows,

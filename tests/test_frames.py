@@ -14,8 +14,8 @@ from conftest import ROOT, cli, night
 import perfkit
 from perfkit import api
 from perfkit.case import CASE
+from perfkit.notebook import side_by_side
 from perfkit.records import Run, table
-from perfkit.reporting import several_runs
 from perfkit.store import Store
 
 RATIOS = ["speedup_ratio", "eager_ratio", "inductor_ratio", "compile_ratio"]
@@ -197,7 +197,7 @@ def test_several_runs_name_a_case_whose_only_result_fails(store):
     passes, fails = {"value": 1.0}, {"status": "fail_accuracy"}
     result = perfkit.compare(checked("a", passes), checked("b", passes), checked("c", fails))
     assert result.failures()[["run", "model", "verdict"]].to_numpy().tolist() == [["c", "unmeasured", "broke"]]
-    assert several_runs.table(result)["model"][0] == "unmeasured"
+    assert side_by_side(result)["model"][0] == "unmeasured"
     assert "Failures and missing results" in several_runs.issue_text(result)
 
 

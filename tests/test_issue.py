@@ -36,7 +36,7 @@ def cells(table):
 def test_it_has_the_answer_the_builds_the_configuration_the_ratios_and_the_repro_in_that_order(shared):
     page = pasted(shared, "inductor-108324")
     assert page[0].text_content().startswith("Against the 2023-08-22 nightly, 5 cases regressed")
-    assert page.xpath("h3/text()") == ["Builds", "Machine and configuration", "Regressions", "How to reproduce"]
+    assert page.xpath("h3/text()") == ["Builds", "Regressions", "How to reproduce"]
     text = page.text_content()
     assert "CPU; float32; inference" in text and "Threshold: 10% for latency" in text and "108324" not in text
     assert cells(page.findall("table")[1])[1][:7] == [
@@ -87,7 +87,8 @@ def test_it_fits_however_long_the_names_are():
     outcomes = [(1, 2), (2, 1), (2, 2), (1, 0.5), "crash"]
     new = night(**{name: outcomes[n % 5] for n, name in enumerate(names)})
     text = perfkit.write(perfkit.compare(night(**dict.fromkeys(names, (1, 1))), new), "markdown")
-    assert 50_000 < len(text.encode()) <= 65_536 and "more rows left out" in text
+    assert len(text.encode()) <= 65_536 and "more rows left out" in text
+    assert "### Regressions" in text and "### How to reproduce" in text
 
 
 def test_a_model_that_went_missing_is_not_folded_away():

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
 import time
+import zipfile
 from urllib.parse import urlsplit
 
 import pytest
@@ -49,13 +51,14 @@ def run_menu(page, item):
 @contextlib.contextmanager
 def after_run_all(lab, browser, name):
     """The notebook's page. Nothing may fail, and nothing may be asked of another host."""
-    page = browser.new_page(viewport={"width": 1500, "height": 11000})  # JupyterLab draws only the cells in view
+    page = browser.new_page(viewport={"width": 1500, "height": 14000})  # JupyterLab draws only the cells in view
     page.set_default_timeout(PATIENCE_MS)
     hosts = set()
     page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
     page.goto(lab.format(name))
     run_menu(page, "Run All Cells")
-    page.get_by_role("link", name="issue.md").wait_for()
+    page.get_by_role("link", name=re.compile(r"\.csv$")).wait_for()
+    page.get_by_text("| Idle").wait_for()
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr'], [data-mime-type$='.error']").count() == 0
     assert page.locator(".verdict").count() == 1
     if folder := os.environ.get("PERFKIT_SCREENSHOTS"):
@@ -65,50 +68,71 @@ def after_run_all(lab, browser, name):
     page.close()
 
 
-def picks_another(page):
-    box = page.locator(".widget-vbox").last
-    shown = box.locator(".widget-html-content")
-    before = shown.inner_text()
-    box.locator("select").first.select_option(index=1)
-    expect(shown).not_to_have_text(before, use_inner_text=True, timeout=PATIENCE_MS)
+def run_cell(page, text):
+    page.locator(".jp-CodeCell", has_text=text).first.locator(".jp-InputPrompt").click()
+    run_menu(page, "Run Selected Cell")
 
 
-@pytest.mark.parametrize("name", ["backends", "optimizers", "overview", "history"])
-def test_run_all_succeeds_and_a_picker_changes_what_is_shown(lab, browser, name):
-    with after_run_all(lab, browser, name) as page:
-        picks_another(page)
+def menu(page, *items):
+    page.get_by_role("menuitem", name=items[0], exact=True).click()
+    for item in items[1:]:
+        page.locator(".lm-Menu").get_by_text(item, exact=True).click()
+
+
+def test_a_pick_changes_the_run_of_the_overview(lab, browser):
+    with after_run_all(lab, browser, "overview") as page:
+        page.get_by_label("Target", exact=True).select_option(label="example-2023-08-22")
+        page.get_by_text("Run Selected Cell and All Below in the next cell").wait_for()
+        run_cell(page, "perfkit.load(")
+        run_cell(page, "notebook.verdict(")
+        expect(page.locator(".verdict")).to_contain_text("In example-2023-08-22", timeout=PATIENCE_MS)
+
+
+def test_a_series_of_the_history_is_picked_by_name(lab, browser):
+    with after_run_all(lab, browser, "history") as page:
+        box = page.locator(".widget-interact")
+        before = box.locator("img").get_attribute("src")
+        box.locator("select").select_option(index=1)
+        expect(box.locator("img")).not_to_have_attribute("src", before, timeout=PATIENCE_MS)
 
 
 def test_runs_are_picked_by_name(lab, browser):
     with after_run_all(lab, browser, "runs") as page:
         page.locator("select[multiple]").select_option(label=["example-2023-08-22", "example-inductor"])
         page.get_by_text("Run Selected Cell and All Below in the next cell").wait_for()
-        page.locator(".jp-CodeCell", has_text="load_runs").locator(".jp-InputPrompt").click()
-        run_menu(page, "Run Selected Cell")
+        run_cell(page, "perfkit.compare(")
+        run_cell(page, "notebook.verdict(")
         expect(page.locator(".verdict")).to_contain_text("example-inductor: worse", timeout=PATIENCE_MS)
 
 
-def test_a_long_table_sorts_and_filters_and_a_pick_sets_the_parameter(lab, browser):
+def test_a_table_sorts_and_filters_in_both_themes_and_the_menu_exports_the_report(lab, browser):
     with after_run_all(lab, browser, "regression") as page:
-        picks_another(page)
-        table = page.locator(".dt-container", has_text="Metric (unit)")
-        table.first.get_by_role("button", name="Change: Activate to sort").click()
-        expect(table.locator("tbody tr").first).to_contain_text("-49.4%")
-        table.locator("input[type=search]").fill("llama")
-        expect(table.locator("tbody tr")).to_have_count(4)
+        output = page.locator(".perfkit", has=page.locator("summary", has_text="20 rows"))
+        output.locator("summary").click()
+        for _ in range(2):
+            output.locator("th", has_text="Change").click()
+        expect(output.locator("tbody tr").first).to_contain_text("-49.4%")
+        output.get_by_label("Filter rows").fill("llama")
+        expect(output.locator("tbody tr:visible")).to_have_count(4)
 
-        page.get_by_label("Target", exact=True).select_option(label="example-backends")
-        page.get_by_text("example-backends: Against the baseline").wait_for()
-        page.locator(".jp-CodeCell", has_text="load_comparison").locator(".jp-InputPrompt").click()
-        run_menu(page, "Run Selected Cell")
-        expect(page.locator(".verdict")).to_contain_text("1 case newly failed", timeout=PATIENCE_MS)
+        menu(page, "Settings", "Theme", "JupyterLab Dark")
+        heading = output.locator("th").first
+        expect(heading).to_have_css("color", re.compile(r"rgba?\(255, 255, 255"), timeout=PATIENCE_MS)
+        expect(heading).to_have_css("background-color", "rgb(17, 17, 17)")
+        if folder := os.environ.get("PERFKIT_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/lab-dark.png")
+
+        with page.expect_download() as download:
+            menu(page, "File", "Save and Export Notebook As", "Perfkit")
+        with zipfile.ZipFile(download.value.path()) as files:
+            assert sorted(files.namelist()) == ["comparison.csv", "issue.md", "regression.html"]
+            assert "5 cases regressed" in files.read("issue.md").decode()
 
 
-def test_the_links_to_traces_and_to_the_report_lead_to_files(lab, browser):
+def test_every_run_that_the_investigation_offers_can_be_shown_and_its_traces_download(lab, browser):
     with after_run_all(lab, browser, "investigate") as page:
-        picks_another(page)
+        offered = page.get_by_label("Target", exact=True).locator("option").all_inner_texts()
+        assert sorted(offered[1:]) == ["example-explanation", "example-investigation"]
         with page.expect_download() as download:
             page.get_by_role("link", name="target.trace.json").click()
         assert json.loads(download.value.path().read_text())["traceEvents"]
-        page.get_by_role("link", name="issue.md").click()
-        page.locator(".lm-TabBar-tabLabel", has_text="issue.md").wait_for()

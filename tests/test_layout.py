@@ -12,7 +12,19 @@ SOURCES = {path.relative_to(PACKAGE): path.read_text() for path in sorted(PACKAG
 TREES = {path: ast.parse(text) for path, text in SOURCES.items()}
 # Each layer imports only itself and those before it.
 LAYERS = [
-    {"arguments", "case", "details", "disk", "errors", "grouping", "locations", "metrics", "privacy", "records"}
+    {
+        "arguments",
+        "case",
+        "details",
+        "disk",
+        "errors",
+        "grouping",
+        "locations",
+        "metrics",
+        "privacy",
+        "provenance",
+        "records",
+    }
     | {"results", "shipped", "store", "units"},
     {"comparison"},
     {"reporting"},

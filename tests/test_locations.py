@@ -6,7 +6,7 @@ import pytest
 from conftest import HEADER, cli, night
 
 import perfkit
-from perfkit.reporting.publishing import report_folder
+from perfkit.locations import report_folder
 from perfkit.store import Store
 
 

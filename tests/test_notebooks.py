@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from urllib.parse import unquote
 
 import nbformat
 import pandas as pd
@@ -16,11 +15,13 @@ import pytest
 from conftest import PATIENCE, ROOT, cli, night
 from jupyter_client.manager import start_new_kernel
 from lxml import html
+from test_issue import cells, rendered
 from test_style import with_incomparable_cases
+from test_write import HOSTILE
 
 import perfkit
-from perfkit.reporting import notebooks, parameters
-from perfkit.shipped import NOTEBOOKS
+from perfkit.reporting import notebooks
+from perfkit.reporting.exporter import exported
 from perfkit.store import Store
 
 RATIOS = ["speedup_ratio", "eager_ratio", "inductor_ratio", "compile_ratio"]
@@ -52,8 +53,8 @@ class Kernel:
     def cells(self):
         return [cell.source for cell in nbformat.read(self.path, 4).cells if cell.cell_type == "code"]
 
-    def run_all(self, but=()):
-        shown = [self.run(source) for source in self.cells() if not any(word in source for word in but)]
+    def run_all(self):
+        shown = [self.run(source) for source in self.cells()]
         assert not [text for text in shown if re.search("^(ERROR|stderr)", text, re.MULTILINE)]
         return shown
 
@@ -61,7 +62,7 @@ class Kernel:
 @contextlib.contextmanager
 def opened(path):
     env = {name: value for name, value in os.environ.items() if name != "PERFKIT_STORE"}
-    manager, client = start_new_kernel(cwd=path.parent, env=env | {"JPY_SESSION_NAME": str(path)})
+    manager, client = start_new_kernel(cwd=path.parent, env=env)
     try:
         yield Kernel(client, path)
     finally:
@@ -82,7 +83,7 @@ def edit(path, *added, **values):
     notebook = nbformat.read(path, 4)
     cell = next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     cell.source += "".join(f"\n{name} = {value}" for name, value in values.items())
-    notebook.cells[-2:-2] = map(nbformat.v4.new_code_cell, added)
+    notebook.cells[-1:-1] = map(nbformat.v4.new_code_cell, added)
     nbformat.write(notebook, path)
 
 
@@ -90,23 +91,35 @@ def text_of(page):
     return html.fromstring(page.read_text()).find(".//main").text_content()
 
 
-def links_in(shown):
-    return [unquote(link) for link in html.fromstring(shown).xpath("//a/@href")]
+def run_and_save(path):
+    """As Run All and then Save."""
+    command = [sys.executable, "-m", "jupyter", "nbconvert", "--execute", "--to", "notebook", "--inplace", path]
+    subprocess.run(command, check=True, timeout=PATIENCE)
 
 
-def test_the_committed_notebooks_are_those_that_reports_run():
-    if not (ROOT / ".git").exists():
-        pytest.skip("this is no git checkout")
-    names = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
-    assert len(names) == 7
-    for name in names:
-        staged = subprocess.run(["git", "show", f":notebooks/{name}"], cwd=ROOT, capture_output=True, text=True)
-        assert staged.stdout == (NOTEBOOKS / name).read_text(), f"run `make notebooks`, and `git add` {name}"
+def export(path):
+    """The page, and the folder of the other files."""
+    subprocess.run(
+        [sys.executable, "-m", "jupyter", "nbconvert", "--to", "perfkit", path], check=True, timeout=PATIENCE
+    )
+    return path.with_suffix(".html"), path.with_name(f"{path.stem}_files")
 
 
-def test_the_notebook_computes_the_published_ratios_and_forgets_them_when_refused(space):
+def append_to(path, marker, code):
+    """Add lines to the cell that has `marker`."""
+    notebook = nbformat.read(path, 4)
+    next(cell for cell in notebook.cells if cell.cell_type == "code" and marker in cell.source).source += f"\n{code}"
+    nbformat.write(notebook, path)
+
+
+def test_the_committed_notebooks_have_no_outputs():
+    paths = sorted((ROOT / "notebooks").glob("*.ipynb"))
+    assert paths and not [path for path in paths if any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)]
+
+
+def test_the_notebook_computes_the_published_ratios_and_leaves_the_kernel_as_it_is(space):
     with opened(space / "notebooks" / "regression.ipynb") as kernel:
-        shown = kernel.run_all(but=["share"])
+        shown = kernel.run_all()
         kernel.run("ratios.to_pickle('ratios.pickle')")
         ratios = pd.read_pickle(space / "notebooks" / "ratios.pickle")
         pd.testing.assert_frame_equal(ratios.sort_index(), perfkit.compare("example-inductor").ratios())
@@ -120,66 +133,91 @@ def test_the_notebook_computes_the_published_ratios_and_forgets_them_when_refuse
             "0.92 0.97 0.89 1.42",
         ]
         assert ">none<" in kernel.run("perfkit.style(result.failures())")
-        assert ">none<" in kernel.run("plots.samples(result.samples())")
-        assert 'class="perfkit' in kernel.run("import pandas; pandas.DataFrame({'a': ['<b>']})")
+        bare = "pandas.DataFrame({'change': [-26.7]})"
+        assert kernel.run(f"import pandas; {bare}") == pd.DataFrame({"change": [-26.7]})._repr_html_()
         assert "example-inductor" in kernel.run("perfkit.runs()")
         assert "example-inductor" in kernel.run(f"!{sys.executable} -m perfkit runs")
 
-        cells = kernel.cells()
+        sources = kernel.cells()
         pd.to_pickle(with_incomparable_cases(), space / "notebooks" / "runs.pickle")
-        kernel.run("result = perfkit.compare(*pandas.read_pickle('runs.pickle')); rows = result.rows")
-        kernel.run(next(source for source in cells if "result.wide()" in source))
+        kernel.run("comparison = perfkit.compare(*pandas.read_pickle('runs.pickle'))")
+        kernel.run(next(source for source in sources if "comparison.wide()" in source))
         kernel.run("ratios.to_pickle('ratios.pickle')")
         ratios = pd.read_pickle(space / "notebooks" / "ratios.pickle")
         pd.testing.assert_frame_equal(ratios.sort_index(), perfkit.compare(*with_incomparable_cases()).ratios())
         assert list(ratios.dropna(subset=RATIOS, how="all")["model"]) == ["slower"]
 
-        start = next(place for place, source in enumerate(cells) if "load_comparison" in source)
-        kernel.run("# Parameters\nthreshold = 7\nmine = 1")
-        assert kernel.run(cells[start]).startswith("ERROR perfkit: --threshold cannot be '7'.")
-        for source in cells[start + 1 :]:
-            assert kernel.run(source).startswith("ERROR perfkit: There is nothing to show"), source
-        kernel.run("threshold = '50%'")
-        assert "2 cases regressed" in kernel.run(cells[start])
+        compare = next(source for source in sources if "perfkit.compare(" in source)
+        kernel.run("# Parameters\ntarget = 'no such run'\nrows = history = 'mine'")
+        assert kernel.run(compare).startswith("ERROR perfkit: 'no such run' is not a run")
+        assert kernel.run("rows, history, len(ratios)") == "('mine', 'mine', 3)"
+
+
+def test_an_export_runs_nothing_and_its_three_files_follow_an_edit(space):
+    path = (space / "notebooks" / "regression.ipynb").rename(space / "notebooks" / "my own.ipynb")
+    edits = "ratios = ratios[ratios.model != 'llama']\nratios['change'] = -26.7\nratios['latency'] = 110.0"
+    append_to(path, "comparison.wide()", edits)
+    edit(path, "with open('ran', 'a') as mark:\n    mark.write('x')")
+    run_and_save(path)
+    page, files = export(path)
+    issue, rows = (files / "issue.md").read_text(), pd.read_csv(files / "comparison.csv")
+    assert (path.parent / "ran").read_text() == "x"
+    for text in (text_of(page), issue):
+        assert "4 cases regressed (worst: doctr_det_predictor" in text and "unconfirmed" in text
+        assert text.count("llama") == 1 and "This leaves out results of llama" in text
+        assert "-26.7" in text and "2666" not in text and "110 s" not in text
+    assert "| change | latency |" in issue and "| -26.7 | 110 |" in issue
+    assert set(rows.model) == {"doctr_det_predictor", "pytorch_unet"}
+    assert list(rows.columns) == list(perfkit.compare("example-inductor").rows.columns)
+    assert html.fromstring(page.read_text()).xpath("//a[@download]/@href") == ["my%20own_files/comparison.csv"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["backends", "optimizers", "overview", "runs", "history", "investigate"])
-def test_each_notebook_runs_shares_and_withdraws_its_results(space, name):
-    with opened(space / "notebooks" / f"{name}.ipynb") as kernel:
-        shown = kernel.run_all()
-        page, issue = (space / "notebooks" / link for link in links_in(shown[-1]))
-        headline = (
-            html.fromstring(next(text for text in shown if 'class="verdict' in text)).find_class("verdict")[0].text
-        )
-        assert headline in text_of(page) and headline in issue.read_text().replace("\\", "")
-        assert page.resolve().parent.parent == space / "reports" and "none" not in text_of(page).split()
-        if name == "investigate":
-            traces = [
-                link for text in shown if "trace.json" in text for link in links_in(text) if link.endswith(".json")
-            ]
-            assert [bool(json.loads((space / "notebooks" / link).read_text())) for link in traces] == [True, True]
-            assert "ERROR" not in kernel.run("perfkit.explain")
-        cells = kernel.cells()
-        start = next(place for place, source in enumerate(cells) if "notebook.load_" in source)
-        kernel.run("target = runs = 'no such run'")
-        for source in cells[start:]:
-            assert kernel.run(source).startswith("ERROR perfkit: "), source
+@pytest.mark.parametrize("name", ["overview", "runs", "history", "investigate"])
+def test_each_notebook_runs_and_exports(space, name):
+    path = space / "notebooks" / f"{name}.ipynb"
+    run_and_save(path)
+    outputs = [output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    page, files = export(path)
+    headline = html.fromstring(page.read_text()).find_class("verdict")[0].text
+    assert (files / "issue.md").read_text().replace("\\", "").startswith(f"## {headline}")
+    assert "perfkit-none" not in html.tostring(html.fromstring(page.read_text()).find(".//main"), encoding=str)
+    assert len(pd.read_csv(next(files.glob("*.csv")))) > 0
+    if name == "investigate":
+        assert json.loads((files / "target.trace.json").read_text())["traceEvents"]
 
 
 @pytest.mark.slow
-def test_playing_in_a_checkout_changes_no_report(tmp_path):
-    for name in ("perfkit", "notebooks", "data"):
-        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
-    edit(tmp_path / "notebooks" / "regression.ipynb", "1 / 0", "perfkit.report(result)", threshold="'50%'")
-    env = {name: value for name, value in os.environ.items() if name != "PERFKIT_STORE"} | {"PYTHONPATH": str(tmp_path)}
-    command = [sys.executable, "-m", "perfkit", "report", "example-inductor"]
-    done = subprocess.run(
-        command, cwd=tmp_path / "notebooks", env=env, capture_output=True, text=True, timeout=PATIENCE
-    )
-    assert done.returncode == 0, done.stderr
-    for file in ("report.html", "issue.md"):
-        assert "5 cases regressed" in (tmp_path / "reports" / "example-inductor" / file).read_text()
+def test_a_report_runs_the_workspaces_copy_and_no_edit_clears_its_gate(space):
+    append_to(space / "notebooks" / "regression.ipynb", "comparison.wide()", "ratios = ratios[ratios.model == 'calm']")
+    edit(space / "notebooks" / "regression.ipynb", "perfkit.report('mon', 'tue', out='never')")
+    for name, seconds in (("mon", 1), ("tue", 2)):
+        Store().save(night(name, calm=(2, 1), slower=(2, seconds)))
+    done = cli("report", "mon", "tue", "--gate")
+    assert done.returncode == 1 and "made from notebooks/regression.ipynb" in done.stderr
+    assert "The notebook comes to another headline: No regression" in done.stderr
+    assert "This leaves out results of slower" in text_of(space / "reports" / "tue" / "report.html")
+    assert not list(space.rglob("never"))
+
+
+def test_init_brings_todays_notebooks_and_keeps_an_earlier_releases(space):
+    path, mine = space / "notebooks" / "regression.ipynb", space / "notebooks" / "overview.ipynb"
+    clean = path.read_text()
+    edit(path, "result = notebook.load_comparison(baseline, target)  # and my own work")
+    edit(mine, "my_own_work = 1")
+    old = path.read_text()
+    assert notebooks.find("regression").read_text() == clean
+    with pytest.raises(perfkit.PerfkitError, match="Run `perfkit init`"):
+        perfkit.report("example-inductor", notebook=path)
+    perfkit.init(space)
+    assert (path.read_text(), path.with_stem("regression-old").read_text()) == (clean, old)
+    assert "my_own_work" in mine.read_text()
+
+
+@pytest.mark.parametrize("name", ["regression", "backends", "optimizers", "overview", "runs", "history", "investigate"])
+def test_each_released_name_means_a_notebook(space, name):
+    assert notebooks.find(name).resolve().parent == space / "notebooks"
 
 
 @pytest.mark.slow
@@ -194,7 +232,7 @@ def test_an_edited_notebook_reports_once_with_its_own_parameter_and_its_files_ag
         label="''",
         top=1,
         version=None,
-        target="exit()",
+        target="'no such run'",
     )
     own = ["-p", "label", "7", "-p", "top", "3", "-p", "version", "2.10"]
     done = cli("report", "example-inductor", "--notebook", path, *own, "--out", "out")
@@ -205,7 +243,7 @@ def test_an_edited_notebook_reports_once_with_its_own_parameter_and_its_files_ag
     path.write_text(path.read_text().replace("threshold=threshold", "threshold=0.5"))
     report = perfkit.report("example-inductor", notebook=path, out="out")
     assert all("2 cases regressed" in (space / "out" / file).read_text() for file in ("report.html", "issue.md"))
-    assert report.comparison.thresholds.latency == 0.5
+    assert "2 cases regressed" in report.headline and "5 cases regressed" in report.comparison.headline()
 
 
 @pytest.mark.parametrize(
@@ -219,12 +257,6 @@ def test_an_edited_notebook_reports_once_with_its_own_parameter_and_its_files_ag
 def test_a_parameter_that_cannot_be_used_is_refused(space, arguments, message):
     done = cli("report", "example-inductor", *arguments)
     assert done.returncode == 2 and message in done.stderr and not (space / "reports").exists()
-
-
-def test_only_papermills_own_cell_is_checked():
-    parameters.refuse_unknown(["", "# Parameters\nmine = 1", "%time 1", "# Parameters\n!ls"])
-    with pytest.raises(perfkit.PerfkitError, match="Did you mean target"):
-        parameters.refuse_unknown(["target = None", "# Parameters\ntraget = 1"])
 
 
 @pytest.mark.slow
@@ -245,50 +277,72 @@ def test_the_tutorial(space):
     """Its shell blocks run in the workspace, and its Python blocks in regression.ipynb's kernel."""
     blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)
     env = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}  # noqa: PTH120
-    script = "".join(text for language, text in blocks if language == "sh").replace("jupyter lab", "true")
+    script, sharing = (text.replace("jupyter lab", "true") for language, text in blocks if language == "sh")
     subprocess.run(["bash", "-ec", script], env=env, check=True, timeout=PATIENCE)
-    settings, *cells, share = [text for language, text in blocks if language == "python"]
+    settings, to_ratios, *added = [text for language, text in blocks if language == "python"]
     path = space / "perf" / "notebooks" / "regression.ipynb"
-    edit(path, *cells, **dict(re.findall(r"^(\w+) = (.*)", settings, re.MULTILINE)))
-    with opened(path) as kernel:
-        assert kernel.cells()[-1] == share.strip()
-        shown = kernel.run_all()
-    page, issue = (path.parent / link for link in links_in(shown[-1]))
-    assert "Speedup lost since Monday" in text_of(page) and "resnet50" not in text_of(page)
-    assert "Text(" not in text_of(page) and "None" not in text_of(page)
-    assert "1 case regressed" in issue.read_text()
+    edit(path, *added, **dict(re.findall(r"^(\w+) = (.*)", settings, re.MULTILINE)))
+    append_to(path, "comparison.wide()", to_ratios)
+    run_and_save(path)
+    subprocess.run(["bash", "-ec", sharing], cwd=space / "perf", env=env, check=True, timeout=PATIENCE)
+    page, issue = text_of(path.with_suffix(".html")), (path.parent / "regression_files" / "issue.md").read_text()
+    assert "Speedup lost since Monday" in page and "Text(" not in page and "None" not in page
+    assert "1 case regressed" in issue and "| extra ms |" in issue and "| resnet50" not in issue
 
 
 @pytest.mark.slow
-def test_a_notebook_that_shows_something_else_writes_no_report(space):
-    for name, seconds in (("mon", 1), ("tue", 1.05), ("wed", 2)):
+def test_a_notebook_that_cannot_show_the_runs_writes_no_report(space):
+    for name, seconds in (("mon", 1), ("tue", 2)):
         Store().save(night(name, a=(2, seconds)))
-    path = space / "notebooks" / "regression.ipynb"
-    clean = path.read_text()
-
-    path.write_text(clean.replace("result = notebook.load_", "target = 'tue'; result = notebook.load_"))
-    for notebook, shown in ((path, "mon, tue"), ("overview", "wed")):
-        done = cli("report", "mon", "wed", "--notebook", notebook, "--fail-on-regression")
-        assert done.returncode == 2 and f"shows {shown}. No report" in done.stderr
-
-    path.write_text(clean)
-    edit(path, "result = perfkit.compare(result, threshold='3%')")
-    done = cli("report", "mon", "tue", "--notebook", path)
-    assert done.returncode == 2 and "changes `result` below its verdict" in done.stderr
-    assert not (space / "reports").exists()
+    done = cli("report", "mon", "tue", "--notebook", "overview", "--fail-on-regression")
+    assert done.returncode == 2 and "has no parameter `baseline`" in done.stderr and not (space / "reports").exists()
 
 
 @pytest.mark.slow
-def test_a_notebook_may_judge_the_same_runs_in_its_own_way(space):
+def test_the_notebook_comes_to_the_same_headline_however_the_runs_are_given(space, write):
     for day in range(1, 5):
         Store().save(replace(night(f"n{day}", a=(2, 1 if day < 4 else 1.3)), date=f"2026-01-0{day}"))
-    path = space / "notebooks" / "regression.ipynb"
-    path.write_text(path.read_text().replace("threshold=threshold", "threshold=0.5"))
-    for runs in (("rolling", "n4"), (night("x", a=(2, 1)), night("y", a=(2, 1.3)))):
-        assert perfkit.report(*runs, notebook=path).comparison.thresholds.latency == 0.5
+    table = write("table.csv", "model,A,B\na,100,50\n")
+    columns = {"A": "baseline higher", "B": "target higher"}
+    across = {"baseline_backend": "eager", "target_backend": "inductor"}
+    ways = [(["rolling", "n4"], {}), ([night("x", a=(2, 1)), night("y", a=(2, 1.3))], {}), (["n4"], across)]
+    for runs, options in [*ways, ([table], {"columns": columns})]:
+        report = perfkit.report(*runs, **options)
+        assert report.headline == report.comparison.headline() and report.headline in text_of(report.path)
 
     shutil.copy(space / "notebooks" / "overview.ipynb", space / "mine.ipynb")
     assert perfkit.report("n4", notebook="mine.ipynb").path.parent.name == "n4-overview"
+
+
+def exported_cells(*cells):
+    page, files = exported(nbformat.v4.new_notebook(cells=list(cells)))
+    return page, files["issue.md"].decode()
+
+
+def cell_with(*outputs, tags=()):
+    shown = [nbformat.v4.new_output("display_data", data) for data in outputs]
+    return nbformat.v4.new_code_cell(outputs=shown, metadata={"tags": list(tags)})
+
+
+def test_a_users_own_table_and_prose_reach_the_issue_if_they_are_tagged():
+    frame = pd.DataFrame({"mine": [HOSTILE], "n": [1.5]})
+    styled = perfkit.style(frame).format({"n": "{:.3f}"}).hide(["mine"], axis="columns")
+    _, issue = exported_cells(
+        nbformat.v4.new_markdown_cell("## My section\n\nMy *words*.", metadata={"tags": ["issue"]}),
+        cell_with({"text/html": frame._repr_html_()}, {"text/html": styled._repr_html_()}, tags=["issue"]),
+        cell_with({"text/plain": "untagged"}),
+        cell_with({"text/plain": "in a fold"}, tags=["issue-folded"]),
+    )
+    page = rendered(issue)
+    assert page.xpath("h3/text() | p/em/text()") == ["My section", "words"] and not page.xpath("//script | //a | //img")
+    assert [cells(table)[1:] for table in page.iter("table")][1] == [["1.500"]]
+    assert "untagged" not in issue and "in a fold" in page.find("details").text_content()
+
+
+def test_an_export_says_so_if_the_notebook_was_not_run_or_failed():
+    failed = nbformat.v4.new_output("error", ename="KeyError", evalue="'mine'", traceback=[])
+    for outputs, says in (([], "saved with no outputs"), ([failed], "KeyError")):
+        assert all(says in text for text in exported_cells(nbformat.v4.new_code_cell("1", outputs=outputs)))
 
 
 def test_a_page_shows_each_output_in_the_best_form_that_it_can():
@@ -297,8 +351,7 @@ def test_a_page_shows_each_output_in_the_best_form_that_it_can():
         {"application/javascript": "draw()", "text/plain": "a drawing"},
         {"image/jpeg": "/9j/4AAQ", "text/plain": "a photo"},
     ]
-    cell = nbformat.v4.new_code_cell(outputs=[nbformat.v4.new_output("display_data", data) for data in outputs])
-    page = notebooks.to_html(nbformat.v4.new_notebook(cells=[cell]), "title")
+    page, _ = exported_cells(cell_with(*outputs))
     assert "x squared" in page and "a drawing" in page and "data:image/jpeg;base64,/9j/4AAQ" in page
     assert "draw()" not in page and "a photo" not in page
 

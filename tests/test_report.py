@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import nbformat
 import pytest
@@ -11,8 +10,6 @@ from conftest import PATIENCE, ROOT, cli, night
 from test_write import HOSTILE
 
 import perfkit
-from perfkit.records import Run, table
-from perfkit.reporting import publishing
 
 
 def papermill(tmp_path, name, *arguments, cwd=ROOT):
@@ -64,27 +61,9 @@ def test_a_notebook_that_fails_leaves_the_old_report_alone(store, write):
     assert (list(old.parent.iterdir()), old.read_text()) == ([old], "the old report")
 
 
-@pytest.mark.parametrize(
-    ("kind", "mode", "backends", "notebook"),
-    [
-        ("inductor", "inference", ["eager", "inductor"], "regression"),
-        ("plain", "", [""], "regression"),
-        ("inductor", "optimizer", ["eager", "inductor", "jit"], "optimizers"),
-        ("plain", "optimizer", ["eager"], "optimizers"),
-        ("inductor", "inference", ["eager", "jit"], "backends"),
-        ("inductor", "inference", ["inductor", "aot_eager"], "backends"),
-        ("blade", "inference", ["eager", "inductor"], "backends"),
-    ],
-)
-def test_the_content_chooses_the_notebook_unless_an_upstreams_format_does(store, kind, mode, backends, notebook):
-    samples = table({"model": "a", "mode": mode, "backend": one, "metric": "latency", "value": 1.0} for one in backends)
-    run = Run(samples, name="old", kind=kind)
-    assert publishing._suited(perfkit.compare(run, replace(run, name="new"))) == notebook
-
-
 def test_the_writers_of_compare_import_nothing_of_a_reports():
     heavy = "{'papermill', 'nbformat', 'matplotlib', 'jinja2', 'perfkit.reporting.publishing'}"
-    code = f"import sys; from perfkit.reporting import several_runs, writers; print({heavy} & set(sys.modules))"
+    code = f"import sys; from perfkit.reporting import writers; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
@@ -129,7 +108,7 @@ def test_a_typical_report_is_small_whole_and_safe(store, browser):
             "The four ratios",
             "Changes by model",
             "Which side moved",
-            "Failures",
+            "Failures and missing results",
             "All rows",
             "SW info",
         )
@@ -146,7 +125,7 @@ def sorts_and_filters(browser, path):
     size = rows.count()
     for _ in range(2):
         long.locator("th", has_text="New").click()
-    times = [float(text.replace(",", "")) for text in rows.locator("td:nth-child(7)").all_inner_texts()]
+    times = [float(text.split()[0]) for text in rows.locator("td:nth-child(7)").all_inner_texts()]
     assert times == sorted(times) and times[0] < times[-1]
     page.get_by_label("Filter rows").first.fill("MODEL_12")
     assert long.locator("tbody tr:visible").count() == 11
@@ -165,7 +144,7 @@ def sorts_and_filters(browser, path):
         ("example-investigation", "The bisection's steps"),
     ],
 )
-def test_report_picks_the_notebook_that_suits_the_data(tmp_path, browser, run, section):
+def test_a_report_has_the_sections_that_suit_its_data(tmp_path, browser, run, section):
     done = cli("report", run, "--store", ROOT / "data", "--out", tmp_path)
     assert done.stdout == f"{tmp_path / 'report.html'}\n"
     assert section in look_at(browser, tmp_path / "report.html", "dark")[0]

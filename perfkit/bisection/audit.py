@@ -18,7 +18,7 @@ from perfkit.comparison.findings import Finding
 from perfkit.comparison.phrases import Phrases, cases, largest_first
 from perfkit.comparison.verdicts import MOVED
 from perfkit.records import Notice
-from perfkit.reporting.formatting import Look, signed, table
+from perfkit.reporting.columns import Look, signed, table
 from perfkit.units import count, listed, percent
 
 

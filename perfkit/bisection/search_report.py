@@ -11,7 +11,7 @@ from perfkit.bisection.result_json import result_json
 from perfkit.comparison.comparing import Comparison, Supplement
 from perfkit.comparison.findings import Finding
 from perfkit.metrics import metric_info
-from perfkit.reporting.formatting import Look, table
+from perfkit.reporting.columns import Look, table
 
 _STAGES = {"ends": "the two ends", "step": "narrowing", "check": "confirming"}
 

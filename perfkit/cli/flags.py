@@ -129,7 +129,7 @@ OUTPUT = {
     "notebook": Flag(
         str,
         "NAME",
-        "regression, backends, optimizers, overview, runs, history or investigate; or the path of your own.",
+        "regression, overview, runs, history or investigate, as the workspace has it; or the path of any notebook.",
         "what suits the data",
     ),
     "parameters": Flag(

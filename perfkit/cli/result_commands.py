@@ -39,9 +39,13 @@ def report(runs: Sequence[str], fail_on_regression: bool = False, gate: bool = F
     """
     written = perfkit.report(*runs, **flags)
     result = written.comparison
+    if not written.notebook.is_absolute():  # as perfkit's own copy is
+        say(f"The report is made from {written.notebook}.")
     say(*(notice.text for notice in result.warnings), result.headline())
+    if written.headline != result.headline():
+        say(f"The notebook comes to another headline: {written.headline}")
     print(written.path)
-    exit_with(result.answer, result.regressed, "", fail_on_regression, gate)
+    exit_with(written.answer, written.answer == "worse", "", fail_on_regression, gate)
 
 
 @command("import", usual=["name", "date", "columns", "store"])

@@ -133,7 +133,8 @@ class Comparison:
     def wide(self) -> pd.DataFrame:
         """One row for each case and compiled backend, with the verdict of its latency.
 
-        `eager_`, `compiled_`, `speedup_`, `compile_` and `batch_size_` each end in `old` and `new`.
+        `eager_`, `compiled_`, `speedup_`, `compile_` and `batch_size_` each end in `old` and `new`. `speedup_`,
+        `eager_` and `compile_verdict` are the verdicts of the other figures.
         """
         return frames.wide(self.frame, frames.leads_of(self.frame)).reset_index(drop=True)
 

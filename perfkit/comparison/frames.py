@@ -11,6 +11,7 @@ from perfkit.comparison.phrases import largest_first
 from perfkit.comparison.verdicts import COMPARED, FLAGS, MOVED
 from perfkit.grouping import first_that_holds, group_numbers
 from perfkit.metrics import OK
+from perfkit.provenance import as_original
 from perfkit.results import counted_samples
 from perfkit.units import show
 
@@ -29,7 +30,7 @@ _LEADING_METRICS = ("latency", "throughput", "speedup", "accuracy")  # the first
 def public_rows(rows: pd.DataFrame) -> pd.DataFrame:
     """The columns of `result.rows`, of the JSON and of comparison.csv."""
     public = rows[[*KEY, "unit", "better", "old", "new", "change", "low", "high", "verdict", "evidence"]]
-    return public.assign(
+    public = public.assign(
         flags=flags_of(rows),
         relative=rows.relative,
         old_status=rows.old_status,
@@ -38,7 +39,8 @@ def public_rows(rows: pd.DataFrame) -> pd.DataFrame:
         new_batch_size=_batch_sizes(rows.new_batch_size),
         reason=reasons(rows),
         note=rows.note,
-    ).reset_index(drop=True)
+    )
+    return as_original(public.reset_index(drop=True))
 
 
 def flags_of(rows: pd.DataFrame) -> pd.Series:
@@ -72,25 +74,31 @@ def leads_of(rows: pd.DataFrame) -> pd.DataFrame:
 
 def wide(rows: pd.DataFrame, leads: pd.DataFrame) -> pd.DataFrame:
     """For each of `leads`, the old and new figures of its case and backend. A side that failed has none."""
-    values = rows[["case_id", "backend_id", "backend", "metric"]].assign(
+    values = rows[["case_id", "backend_id", "backend", "metric", "verdict"]].assign(
         old=rows.old.where(rows.old_worked), new=rows.new.where(rows.new_worked)
     )
     is_eager = values.backend == EAGER
     eager = values[is_eager & (values.metric == "latency")].set_index("case_id").reindex(leads.case_id)
     compiled = values[~is_eager & values.metric.isin(_FIGURES)]
-    compiled = compiled.pivot(index="backend_id", columns="metric", values=list(SIDES))
-    compiled = compiled.reindex(index=leads.backend_id, columns=pd.MultiIndex.from_product([SIDES, _FIGURES]))
+    compiled = compiled.pivot(index="backend_id", columns="metric", values=[*SIDES, "verdict"])
+    columns = pd.MultiIndex.from_product([[*SIDES, "verdict"], _FIGURES])
+    compiled = compiled.reindex(index=leads.backend_id, columns=columns)
 
     frame = leads[[*CASE, "backend", "verdict"]].copy()
     for side in SIDES:  # a failure may have taken eager's time with it, which the speedup still implies
-        implied = (compiled[side, "latency"] * compiled[side, "speedup"]).to_numpy(float)
+        implied = compiled[side, "latency"].to_numpy(float) * compiled[side, "speedup"].to_numpy(float)
         frame[f"eager_{side}"] = np.where(eager.backend.isna(), implied, eager[side])
     for metric, name in _FIGURES.items():
         for side in SIDES:
             frame[f"{name}_{side}"] = compiled[side, metric].to_numpy(float)
-    return frame.assign(
-        batch_size_old=_batch_sizes(leads.old_batch_size), batch_size_new=_batch_sizes(leads.new_batch_size)
+    frame = frame.assign(
+        batch_size_old=_batch_sizes(leads.old_batch_size),
+        batch_size_new=_batch_sizes(leads.new_batch_size),
+        speedup_verdict=compiled["verdict", "speedup"].to_numpy(),
+        eager_verdict=eager.verdict.to_numpy(),
+        compile_verdict=compiled["verdict", "compile_latency"].to_numpy(),
     )
+    return as_original(frame)
 
 
 def ratios(rows: pd.DataFrame, leads: pd.DataFrame) -> pd.DataFrame:
@@ -101,7 +109,7 @@ def ratios(rows: pd.DataFrame, leads: pd.DataFrame) -> pd.DataFrame:
     frame["inductor_ratio"] = frame.compiled_old / frame.compiled_new
     frame["compile_ratio"] = frame.compile_old / frame.compile_new
     frame.loc[~leads.verdict.isin(COMPARED), RATIOS] = np.nan
-    frame.loc[leads.backend_id.isin(rows.backend_id[rows.compile_threads_changed]), "compile_ratio"] = np.nan
+    frame.loc[frame.compile_verdict == "incomparable", "compile_ratio"] = np.nan
     return frame
 
 
@@ -133,7 +141,7 @@ def details(rows: pd.DataFrame) -> pd.DataFrame:
     """Rows of any metric, with the columns that a reader needs. A phone shows the first of them."""
     columns = [*CASE, "change", "backend", "metric", "unit", "verdict", "evidence", "old", "new", "low", "high"]
     columns += ["relative", "note", "old_status", "new_status"]
-    return rows[columns].assign(evidence=evidence_in_words(rows)).reset_index(drop=True)
+    return as_original(rows[columns].assign(evidence=evidence_in_words(rows)).reset_index(drop=True))
 
 
 def evidence_in_words(rows: pd.DataFrame) -> pd.Series:
@@ -180,8 +188,9 @@ def summary(rows: pd.DataFrame, name: Namer) -> pd.DataFrame:
         ran, failed = rows[f"{side}_ran"], rows[f"{side}_failed"]
         frame[f"passed_{side}"] = count_cases(ran) - count_cases(failed)
         frame[f"cases_{side}"] = count_cases(ran)
+        frame[f"pass_rate_{side}"] = frame[f"passed_{side}"] / frame[f"cases_{side}"]
         frame[f"geomean_{side}"] = geomean(rows[side], ~failed)
-    return frame.assign(geomean_change=geomean(1 + rows.change, rows.verdict.isin(COMPARED)) - 1)
+    return as_original(frame.assign(geomean_change=geomean(1 + rows.change, rows.verdict.isin(COMPARED)) - 1))
 
 
 def samples(rows: pd.DataFrame, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from perfkit.comparison.answer import CANNOT_TELL, NOT_WORSE, WORSE, worst_of
 from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.differences import facts_of
 from perfkit.errors import PerfkitError
+from perfkit.provenance import as_original
 from perfkit.records import Notice, Run
 
 
@@ -59,13 +60,13 @@ class SideBySide:
 
     @property
     def rows(self) -> pd.DataFrame:
-        return self._stacked([one.rows for one in self.comparisons])
+        return as_original(self._stacked([one.rows for one in self.comparisons]))
 
     def by_name(self) -> dict[str, Comparison]:
         return dict(zip(self.names[1:], self.comparisons, strict=True))
 
     def ratios(self) -> pd.DataFrame:
-        return self._stacked([one.ratios() for one in self.comparisons])
+        return as_original(self._stacked([one.ratios() for one in self.comparisons]))
 
     def failures(self) -> pd.DataFrame:
         return self._stacked([one.failures() for one in self.comparisons])
@@ -81,12 +82,13 @@ class SideBySide:
         stated = facts.drop("run").fillna("").ne("").any(axis="columns")
         return facts.drop("run")[stated].rename_axis("item")
 
-    def where(self, **dimensions: Any) -> SideBySide:
+    def where(self, cases: pd.DataFrame | None = None, /, **dimensions: Any) -> SideBySide:
         """As a comparison's."""
         parts = []
         for name, one in self.by_name().items():
+            own = cases[cases["run"] == name] if cases is not None and "run" in cases else cases
             try:
-                parts.append(one.where(**dimensions))
+                parts.append(one.where(own, **dimensions))
             except PerfkitError as lack:
                 raise PerfkitError(f"{name} against {self.names[0]}: {lack}") from None
         return SideBySide(parts)

@@ -12,9 +12,8 @@ from perfkit.comparison.findings import Finding
 from perfkit.diagnosis import detail_tables
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.costs import Cost
-from perfkit.reporting.formatting import Look, table
+from perfkit.reporting.columns import Look, table
 from perfkit.reporting.writers import finite
-from perfkit.units import digits
 
 MOST_GUARDS = 3
 MOST_DETAILS = 8  # rows of a table of details, in the terminal and the issue
@@ -26,17 +25,12 @@ def operators(result: Comparison) -> pd.DataFrame:
     """The seconds that each operator and kernel takes in one call, and its share of the slowdown."""
     diagnosis = result.diagnosis
     costs = diagnosis.costs if diagnosis else []
-    largest = max((max(cost.old or 0, cost.new or 0) for cost in costs), default=0)
-    unit, scale = ("ms", 1e3) if largest > 2e-3 else ("µs", 1e6)
-    decimals = len(digits(largest * scale or 1).partition(".")[2])
-    if largest * scale < 100:
-        decimals += 1
     frame = table(
         ([cost.name, cost.old, cost.new, cost.extra, diagnosis.share(cost), cost.remark] for cost in costs),
         name="Operator or kernel",
-        old=Look(f"Old ({unit})", f"{{:,.{decimals}f}}", scale),
-        new=Look(f"New ({unit})", f"{{:,.{decimals}f}}", scale),
-        extra=Look(f"Extra ({unit})", f"{{:+z,.{decimals}f}}", scale),
+        old=Look("Old", "s"),
+        new=Look("New", "s"),
+        extra=Look("Extra", "s"),
         share=Look("Share of the slowdown", "{:z.0%}"),
         note=None,
     )

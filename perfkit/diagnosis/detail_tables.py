@@ -11,7 +11,7 @@ from perfkit.comparison.comparing import Comparison
 from perfkit.diagnosis import libraries
 from perfkit.diagnosis.kernel_structure import Structure
 from perfkit.diagnosis.switches import setting_differences
-from perfkit.reporting.formatting import Look, table
+from perfkit.reporting.columns import Look, table
 from perfkit.units import listed, show
 
 MOST_DESCRIBED = 3  # kernels or operators, the costliest first

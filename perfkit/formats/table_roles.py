@@ -279,7 +279,9 @@ def _require_sides(values: list[TableColumn]) -> None:
             continue
         said = set(column.name.split("_")) - set(alike[0].name.split("_"))
         if not any(direction(word, "") or words.STATISTIC.fullmatch(word) or word in words.BACKENDS for word in said):
-            first, *later = (other.title for other in sorted(alike, key=lambda other: other.side and other.side.rank))
+            first, *later = (
+                other.title for other in sorted(alike, key=lambda other: other.side.rank if other.side else 0)
+            )
             as_side = flags({first: "baseline"} | dict.fromkeys([*later, column.title], "target"))
             raise Refused(f"{column.title} may be one more side. Give {as_side}, or {flags({column.title: 'ignore'})}.")
 

@@ -15,6 +15,7 @@ from perfkit.comparison.side_by_side import SideBySide
 from perfkit.disk import write_all
 from perfkit.errors import PerfkitError, choose
 from perfkit.formats.reading import read
+from perfkit.locations import report_folder
 from perfkit.store import Store, StoreLike
 
 # A format -> its function from a comparison to text. Only the one that is asked for is imported.
@@ -49,9 +50,7 @@ def write(comparison: Comparison | SideBySide, format: str = "table") -> str:
     >>> perfkit.write(perfkit.compare("monday", "tuesday"), "markdown")
     """
     if isinstance(comparison, SideBySide):
-        from perfkit.reporting import several_runs
-
-        return several_runs.FORMATS[choose("For several runs, --format", format, several_runs.FORMATS)](comparison)
+        choose("For several runs, --format", format, ("table", "json", "csv", "markdown"))
     writer = pkgutil.resolve_name(FORMATS[choose("--format", format, FORMATS)])
     return writer(comparison)
 
@@ -63,8 +62,6 @@ def export(run: RunLike, format: str, *, out: Location = None, store: StoreLike 
 
     >>> perfkit.export("monday", "dynamo", out="dashboard")
     """
-    from perfkit.reporting.publishing import report_folder
-
     exporter = pkgutil.resolve_name(EXPORTS[choose("--format", format, EXPORTS)])
     loaded = RunFinder(Store(store), read).one(run)
     if not (files := exporter(loaded)):

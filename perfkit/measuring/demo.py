@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from perfkit import reports
+from perfkit.arguments import Location
 from perfkit.measuring import measure
 from perfkit.reporting import publishing
 from perfkit.store import Store, StoreLike
@@ -16,7 +17,7 @@ DEMO_NOTE = (
 )
 
 
-def demo(*, out: publishing.Folder = None, store: StoreLike = None, quiet: bool = False) -> publishing.Report:
+def demo(*, out: Location = None, store: StoreLike = None, quiet: bool = False) -> publishing.Report:
     """Measure three workloads with and without a planted slowdown, store both sides, and return their `Report`.
 
     >>> perfkit.demo(out="reports/demo").path

@@ -10,13 +10,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from perfkit.case import Key, keys_in
-from perfkit.comparison import frames
 from perfkit.nights.failures import KINDS
 from perfkit.nights.incidents import Incident
 from perfkit.nights.ledger import Issue
-from perfkit.reporting import circumstances, drawing, pieces, tables
+from perfkit.reporting import drawing, pieces, tables
 from perfkit.reporting.drawing import GREY, ORANGE
-from perfkit.reporting.styling import fixed_html
+from perfkit.reporting.page import without_dress
+from perfkit.reporting.styling import style
 from perfkit.trends.history import FAILED, History
 from perfkit.trends.history_plots import date_axis
 from perfkit.units import show
@@ -28,34 +28,30 @@ NIGHTS_BEFORE = 45  # that a plot shows of the time before a finding
 
 def evidence(issue: Issue, incident: Incident) -> str:
     result = incident.comparison
-    links = circumstances.links(result.baseline, result.target) + circumstances.conditions(result)
-    builds = circumstances.builds(result.baseline, result.target, incident.headings)
+    if issue.kind in KINDS:
+        shown = tables.failure_tables(result)
+    else:
+        shown = tables.moved_tables("", result, incident.rows)
     sections = {
         "Rows, before and after": "".join(
-            fixed_html(frame, f"rows{at}") for at, frame in enumerate(_tables(issue, incident))
+            fixed_html(_with_recoveries(table.frame, issue), f"rows{at}") for at, table in enumerate(shown)
         ),
-        "Night by night": pieces.dressed(_plots(incident)),
-        "Builds and commit range": fixed_html(builds, "builds") + pieces.dressed(pieces.facts(links)),
-        "How to reproduce": pieces.dressed(pieces.commands(result)),
+        "Night by night": _plots(incident),
+        "Builds and commit range": pieces.builds(result, incident.headings).html,
+        "How to reproduce": pieces.commands(result).html,
     }
-    return "".join(f"<h2>{title}</h2>{body}" for title, body in sections.items() if body and pieces.NONE not in body)
+    return "".join(f'<h2>{title}</h2><div class="perfkit">{body}</div>' for title, body in sections.items() if body)
 
 
-def _tables(issue: Issue, incident: Incident) -> list[pd.DataFrame]:
-    result = incident.comparison
+def fixed_html(frame: pd.DataFrame, name: str) -> str:
+    """For a page that has the style already. A table's ID is otherwise random, and the same page would differ."""
+    return without_dress(style(frame).to_html(table_uuid=name))
+
+
+def _with_recoveries(table: pd.DataFrame, issue: Issue) -> pd.DataFrame:
     if issue.kind in KINDS:
-        return [result.failures()]
-    is_latency = frames.is_moved_latency(incident.rows)
-    latencies, others = incident.rows[is_latency], incident.rows[~is_latency]
-    found = []
-    if len(latencies):
-        found.append(_with_recoveries(tables.latencies(result, latencies), latencies, issue))
-    if len(others):
-        found.append(_with_recoveries(frames.details(others), others, issue))
-    return found
-
-
-def _with_recoveries(table: pd.DataFrame, rows: pd.DataFrame, issue: Issue) -> pd.DataFrame:
+        return table
+    rows = table if "metric" in table else table.assign(metric="latency")
     recovered = [issue.recovered.get(key, "") for key in keys_in(rows)]
     if any(recovered):
         table["Recovered on"] = recovered
@@ -72,9 +68,9 @@ def _plots(incident: Incident) -> str:
     keys = [key for key in dict.fromkeys(keys_in(plotted)) if key in places]
     with matplotlib.rc_context(drawing.THEME):
         plots = (_plot(history, places[key], key, incident) for key in keys[:MOST_PLOTS])
-        figures = [drawing.figure_html(plot, for_phones_too=True) for plot in plots]
+        figures = [drawing.figure_html(plot) for plot in plots]
     if len(keys) > MOST_PLOTS:
-        figures.append(pieces.quiet(f"These are the first {MOST_PLOTS} of {len(keys)} series."))
+        figures.append(f'<p class="quiet">These are the first {MOST_PLOTS} of {len(keys)} series.</p>')
     return "".join(figures)
 
 

@@ -37,9 +37,10 @@ from perfkit.nights.night_issue import night_issue
 from perfkit.nights.triage import Night, Results
 from perfkit.privacy import without_folders
 from perfkit.records import Run, days_between, require_date
-from perfkit.reporting import publishing
+from perfkit.reporting import notebooks, publishing
 from perfkit.reporting.markup import one_line
 from perfkit.reporting.writers import as_json
+from perfkit.shipped import NOTEBOOKS
 from perfkit.store import Store
 from perfkit.trends import tracking
 from perfkit.trends.history import ENOUGH_RUNS, History
@@ -168,11 +169,20 @@ class _Job:
         stamp, stamps = _stamp(result, notebook), dict(site.read_night(folder / site.NIGHT).get("stamps", {}))
         if stamps.get("report") != stamp or not (folder / "report.html").exists():
             with self.step():
-                publishing.publish(result, Store(self.store), folder, notebook, with_issue=False)
+                path = NOTEBOOKS / f"{publishing.suited_notebook(result)}.ipynb"
+                if notebook and result.has_baseline:
+                    path = notebooks.find(str(notebook))
+                publishing.publish(result, Store(self.store), folder, path, with_issue=False)
                 stamps["report"] = stamp
         if len(history.runs) >= ENOUGH_RUNS and (stamps.get("history") != stamp or not past_folder.exists()):
             with self.step():
-                tracking.history_report(result.target.name, out=past_folder, store=self.store, issue=False)
+                tracking.history_report(
+                    result.target.name,
+                    notebook=NOTEBOOKS / "history.ipynb",
+                    out=past_folder,
+                    store=self.store,
+                    issue=False,
+                )
                 stamps["history"] = stamp
         return stamps
 

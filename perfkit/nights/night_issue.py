@@ -6,8 +6,10 @@ from perfkit.nights import site
 from perfkit.nights.failures import KINDS
 from perfkit.nights.incidents import Incident
 from perfkit.nights.ledger import Issue
-from perfkit.reporting import issue as text
+from perfkit.reporting import pieces, tables
+from perfkit.reporting.issue import LIMIT, Section, issue_of, table_sections
 from perfkit.reporting.markup import markdown_link, to_markdown
+from perfkit.reporting.rendering import macros
 from perfkit.units import count
 
 MOST_IN_FULL = 8  # findings; the others get a line each
@@ -20,7 +22,7 @@ def night_issue(
     in_full = news[:MOST_IN_FULL]
     parts = [f"## {count(len(news), 'new performance finding')} on {today}"]
     for item in in_full:
-        room = int(SHARE_IN_FULL * text.LIMIT / len(in_full))
+        room = int(SHARE_IN_FULL * LIMIT / len(in_full))
         parts.append(_in_full(item, incidents.get(item.id), today, site_url, room))
     lists = {
         "More new findings": news[MOST_IN_FULL:],
@@ -29,13 +31,9 @@ def night_issue(
     }
     for title, items in lists.items():
         lines = [f"- {_title(item, today, site_url)}: {_said(item)}" for item in items]
-        kept = text.fitting(lines, int(0.09 * text.LIMIT))
-        if left_out := len(items) - len(kept):
-            kept.append(f"- And {left_out} more; see the site.")
-        if items:
-            parts.append("\n".join([f"### {title}", "", *kept]))
+        parts.append(issue_of([Section(title, "\n".join(lines))], int(0.09 * LIMIT)).strip())
     parts.append("A finding that is intended can be silenced until it gets worse: `perfkit accept ID --why '...'`.")
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _title(item: Issue, today: str, site_url: str) -> str:
@@ -45,21 +43,26 @@ def _title(item: Issue, today: str, site_url: str) -> str:
 
 
 def _said(item: Issue) -> str:
-    was = f" It was accepted: {text.sentence(item.why)}" if item.why and not item.accepted else ""
-    return text.sentence(item.text) + was
+    sentence = macros("pieces.md.j2").sentence
+    was = f" It was accepted: {sentence(item.why)}" if item.why and not item.accepted else ""
+    return str(sentence(item.text) + was)
 
 
 def _in_full(item: Issue, incident: Incident | None, today: str, site_url: str, room: int) -> str:
-    opening = [[f"### Finding {_title(item, today, site_url)}"], [_said(item)]]
+    opening = f"### Finding {_title(item, today, site_url)}\n\n{_said(item)}"
     if incident is None:
-        return text.fitted(opening, [], room).rstrip()
+        return opening
     if site_url:
-        opening[1][0] += " " + markdown_link("The night's report", f"{site_url}/{site.night_page(today, item.job)}")
+        opening += " " + markdown_link("The night's report", f"{site_url}/{site.night_page(today, item.job)}")
     result = incident.comparison
-    sections = text.circumstance_sections(result, incident.headings)
     if item.kind in KINDS:
-        sections += text.failure_sections(result)
+        shown = tables.failure_tables(result)
     else:
-        sections += text.row_sections("Results on the last good and first bad night", result, incident.rows)
-    sections += text.repro_sections(result)
-    return text.fitted(opening, [section._replace(level=4) for section in sections], room).rstrip()
+        shown = tables.moved_tables("Results on the last good and first bad night", result, incident.rows)
+    sections = [
+        Section("", opening),
+        Section("Builds", pieces.builds(result, incident.headings).markdown),
+        *table_sections(shown, result.name),
+        Section("How to reproduce", pieces.commands(result, most=1).markdown),
+    ]
+    return issue_of(sections, room, level=4).rstrip()

@@ -13,14 +13,14 @@ import pandas as pd
 
 from perfkit.comparison.headline import SETTLE
 from perfkit.disk import write_all
+from perfkit.nights.finding_page import fixed_html
 from perfkit.nights.ledger import Issue
 from perfkit.privacy import without_folders
-from perfkit.reporting import notebooks
 from perfkit.reporting.anchors import row_name, slug
-from perfkit.reporting.formatting import signed, table
+from perfkit.reporting.columns import signed, table
 from perfkit.reporting.markup import linked, to_html
-from perfkit.reporting.pieces import dressed, opening
-from perfkit.reporting.styling import fixed_html
+from perfkit.reporting.page import page_of
+from perfkit.reporting.pieces import opening
 from perfkit.units import count
 
 NIGHT = "night.json"
@@ -45,10 +45,14 @@ def finding_page(issue: Issue) -> str:
     return f"findings/{slug(issue.id)}.html"
 
 
+def _page(title: str, body: str) -> str:
+    return page_of(title, f"<h1>{title}</h1>{body}")
+
+
 def write_finding(site: Path, issue: Issue, evidence: str = "") -> None:
     """The page is left alone if its evidence is the same, so that a second run of a night writes nothing."""
     path = site / finding_page(issue)
-    page = notebooks.plain_page(f"Finding {slug(issue.id)}", evidence)
+    page = _page(f"Finding {slug(issue.id)}", evidence)
     if not path.exists() or _INSERTED.sub("", path.read_text("utf-8", "replace")) != page:
         write_all(path.parent, {path.name: page})
 
@@ -152,7 +156,11 @@ def _state(issue: Issue, today: str) -> str:
         about.append(f"{why} {linked(to_html(without_folders(issue.link)), _web_address(issue.link))}")
     colour = {"fixed": "not_worse", "accepted": "one_run"}.get(state, "worse")
     first, _, rest = without_folders(issue.text).partition(": ")
-    body = opening(first, colour, " · ".join(about)) + (f"<p>{to_html(rest)}</p>" if rest else "")
+    body = (
+        opening("", first, colour, [], []).html
+        + f'<p class="quiet">{" · ".join(about)}</p>'
+        + (f"<p>{to_html(rest)}</p>" if rest else "")
+    )
     return f'<div class="perfkit">{body}</div>'
 
 
@@ -231,11 +239,14 @@ def _index(nights: list[NightPage], issues: list[Issue], today: str) -> str:
         "Reports": table(lines, night="Night", night_link=None, job="Job", headline="Verdict"),
         "Accepted and fixed": _ledger_table([one for one in issues if one.fixed or one.accepted], by_id, INDEX),
     }
-    body = dressed(opening(headline, _answer(fresh, states, nights), f"History of {links}" if links else ""))
+    body = opening("", headline, _answer(fresh, states, nights), [], []).html + (
+        f"<p>History of {links}</p>" if links else ""
+    )
+    body = f'<div class="perfkit">{body}</div>'
     for title, frame in sections.items():
         if len(frame):
             body += f"<h2>{title}</h2>{fixed_html(frame, slug(title))}"
-    return notebooks.plain_page("PyTorch performance, night by night", body)
+    return _page("PyTorch performance, night by night", body)
 
 
 def _verdict(night: NightPage) -> str:

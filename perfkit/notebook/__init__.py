@@ -1,11 +1,8 @@
-"""What the notebooks call besides `perfkit.style` and `perfkit.plots`.
+"""What the notebooks call besides `perfkit.compare`, `perfkit.style` and `perfkit.plots`."""
 
-`load_*` turn a notebook's parameters into a result.
-"""
-
-from perfkit.bisection.audit import audit_table as audit
+from perfkit.bisection.audit import audit_table
 from perfkit.bisection.search_plot import trail_points
-from perfkit.bisection.search_report import steps_table as trail_steps
+from perfkit.bisection.search_report import steps_table
 from perfkit.case import CASE
 from perfkit.comparison.verdicts import COMPARED
 from perfkit.diagnosis.cause_tables import code_counts, operators, phases, reasons
@@ -18,49 +15,52 @@ from perfkit.diagnosis.detail_tables import (
     operator_details,
     options_tried,
 )
-from perfkit.notebook.loading import load_comparison, load_history, load_investigation, load_run, load_runs
-from perfkit.notebook.sections import builds, commands, diffs, logs, verdict
-from perfkit.notebook.sharing import share, traces
-from perfkit.notebook.widgets import browse, pickers
-from perfkit.reporting.breakdowns import outcomes, shared_traits
-from perfkit.reporting.several_runs import table as side_by_side
-from perfkit.reporting.tables import summary
+from perfkit.notebook.choosing import (
+    check_parameters,
+    choose_history,
+    choose_investigation,
+    choose_runs,
+    choose_several,
+    investigations,
+)
+from perfkit.notebook.sections import diffs, on_its_own, traces, verdict
+from perfkit.notebook.widgets import pickers
+from perfkit.reporting.pieces import attach, builds, commands, logs
+from perfkit.reporting.tables import side_by_side
 from perfkit.units import listed
 
 __all__ = [
     "CASE",
     "COMPARED",
-    "audit",
-    "browse",
+    "attach",
+    "audit_table",
     "builds",
+    "check_parameters",
+    "choose_history",
+    "choose_investigation",
+    "choose_runs",
+    "choose_several",
     "clocks",
     "code_counts",
     "commands",
     "compiler_settings",
     "diffs",
     "functions",
+    "investigations",
     "kernel_traits",
     "listed",
-    "load_comparison",
-    "load_history",
-    "load_investigation",
-    "load_run",
-    "load_runs",
     "logs",
+    "on_its_own",
     "onednn_kernels",
     "operator_details",
     "operators",
     "options_tried",
-    "outcomes",
     "phases",
     "pickers",
     "reasons",
-    "share",
-    "shared_traits",
     "side_by_side",
-    "summary",
+    "steps_table",
     "traces",
     "trail_points",
-    "trail_steps",
     "verdict",
 ]

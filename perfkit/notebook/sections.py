@@ -1,54 +1,42 @@
-"""The cells of a notebook that show neither a table nor a plot."""
+"""The cells of a notebook that show neither a table nor a plot, where those depend on a feature."""
 
 from __future__ import annotations
 
-from IPython.display import HTML
-
+from perfkit import api
+from perfkit.arguments import Assignments
 from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.side_by_side import SideBySide
-from perfkit.diagnosis import investigation
-from perfkit.reporting import circumstances, handover, pieces
-from perfkit.reporting.markup import to_html
-from perfkit.reporting.styling import fixed_html
+from perfkit.notebook.choosing import EXAMPLE_HISTORY, SYNTHETIC
+from perfkit.records import Run
+from perfkit.reporting import pieces
+from perfkit.store import Store
+from perfkit.trends import change_list
 from perfkit.trends.history import History
-from perfkit.units import count
 
 
-def shown(body: str) -> HTML:
-    return HTML(pieces.dressed(body))
+def verdict(result: Comparison | SideBySide | History) -> pieces.Piece:
+    """The answer in a sentence, what qualifies it, and the findings."""
+    if isinstance(result, History):
+        is_example = result.asked.get("source") == EXAMPLE_HISTORY
+        return change_list.verdict(result, [SYNTHETIC] if is_example else [])
+    return pieces.verdict(result)
 
 
-def verdict(result: Comparison | SideBySide | History) -> HTML:
-    """The answer in a sentence, what qualifies it, and the findings. A report's files follow its first verdict."""
-    if isinstance(result, SideBySide):
-        body = pieces.verdict_of_runs(result)
-    elif isinstance(result, History):
-        dates = result.runs["date"]
-        about = f"{count(len(dates), 'run')} from {dates.iloc[0]} to {dates.iloc[-1]} · {len(result.series):,} series"
-        body = pieces.opening(result.headline(), result.answer, to_html(about), result.notices)
-    else:
-        body = pieces.verdict(result) + investigation.findings(result)
-    handover.tell_shown(result)
-    return shown(body)
+def on_its_own(run: Run, only: Assignments = None) -> Comparison:
+    """One run, as a comparison with no baseline."""
+    return api.alone(run, Store(None), only)
 
 
-def builds(result: Comparison) -> HTML:
-    """Both builds, the commits between them, the machine, the configuration, and the links that the source gives."""
-    table = fixed_html(circumstances.builds(result.baseline, result.target), "builds")
-    links = circumstances.links(result.baseline, result.target) + circumstances.narrower_range(result)
-    return shown(table + pieces.facts(links + circumstances.conditions(result)))
+def diffs(result: Comparison) -> pieces.Piece:
+    """The generated code of an explanation, old against new, the costliest kernel first."""
+    return pieces.diffs(result.diagnosis.diffs() if result.diagnosis else [])
 
 
-def commands(result: Comparison | SideBySide) -> HTML:
-    """For each row that got worse, the commands that compare both builds, explain it and bisect it."""
-    return shown(pieces.commands(result))
-
-
-def logs(result: Comparison) -> HTML:
-    """The end of each failure's output."""
-    return shown(pieces.logs(result))
-
-
-def diffs(result: Comparison) -> HTML:
-    """The generated code of an explanation, old against new."""
-    return shown(investigation.diffs(result))
+def traces(result: Comparison) -> dict[str, str]:
+    """What an explanation keeps for other tools to read: each side's traces, and a script."""
+    files: dict[str, str] = {}
+    for side, run in (("baseline", result.baseline), ("target", result.target)):
+        files |= {f"{side}.{name}": run.files[name] for name in ("trace.json", "torch_trace.log") if name in run.files}
+    if "repro.py" in result.target.files:
+        files["repro.py"] = result.target.files["repro.py"]
+    return files

@@ -13,7 +13,7 @@ LEAST_SECTIONS = 3  # for a list of contents
 LONGEST_SLUG = 40
 # Users' text is escaped, so only perfkit's own markup can match.
 _PLACES = re.compile(
-    r'<h2\b[^>]*>(?P<title>.*?)(?:<a class="anchor-link"[^>]*>[^<]*</a>)?</h2>'
+    r"<h2\b[^>]*>(?P<title>.*?)</h2>"
     r'|<tr data-row="(?P<row>[\w-]*)"(?P<rest>[^>]*>\s*<t[dh][^>]*>)',
     re.DOTALL,
 )
@@ -29,7 +29,7 @@ def row_name(key: Key) -> str:
     return f"{slug(key.case.model)}-{digest.hexdigest()[:6]}"
 
 
-def with_anchors(page: str) -> str:
+def with_anchors(body: str) -> str:
     taken: Counter[str] = Counter()
     sections: dict[str, str] = {}  # address -> title, as HTML
 
@@ -46,11 +46,10 @@ def with_anchors(page: str) -> str:
         sections[name] = title
         return f'<h2 id="{name}">{place["title"]}<a class="here" href="#{name}"></a></h2>'
 
-    head, opening, body = page.partition("<main>")
     body = _PLACES.sub(anchored, body)
     if len(sections) >= LEAST_SECTIONS:
         links = "".join(f'<li><a href="#{name}">{title}</a></li>' for name, title in sections.items())
         body = body.replace(
             '<h2 id="', f'<nav class="contents" aria-label="Contents"><ul>{links}</ul></nav><h2 id="', 1
         )
-    return head + opening + body
+    return body

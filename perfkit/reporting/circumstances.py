@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import pandas as pd
-
 from perfkit.case import CASE, keys_in, spell
 from perfkit.comparison import build_names, frames
 from perfkit.comparison.comparing import Comparison
+from perfkit.comparison.side_by_side import SideBySide
 from perfkit.comparison.thresholds import BEYOND_NOISE
 from perfkit.records import Run
-from perfkit.reporting.formatting import table
 from perfkit.units import count, listed, threshold_text
 
 NOT_GIVEN = "not given"
@@ -24,18 +22,16 @@ class Fact(NamedTuple):
     link: str = ""
 
 
-def builds(baseline: Run, target: Run, headings: tuple[str, str] = ("Baseline", "Target")) -> pd.DataFrame:
-    """The version, date and commit of each, and the settings in which they differ."""
-    old, new = _build(baseline, target), _build(target, baseline)
-    lines = []
-    for item in new | old:
-        sides = [own.get(item) or Fact(item, "") for own in (old, new)]
-        if item in ("PyTorch", "Date", "Commit") or any(side.text for side in sides):
-            missing = "none" if item == "Settings that differ" else NOT_GIVEN
-            lines.append([item, *(part for side in sides for part in (side.text or missing, side.link))])
-    frame = table(lines, item=" ", before=headings[0], before_link=None, after=headings[1], after_link=None)
-    is_alone = baseline.samples.empty and not baseline.name
-    return frame.drop(columns=["before", "before_link"]) if is_alone else frame
+def builds(runs: list[Run]) -> dict[str, list[Fact]]:
+    """Each run's version, date, commit and so on. Its settings are those that differ from the first run's."""
+    described = [_build(run, runs[0] if place else runs[-1]) for place, run in enumerate(runs)]
+    lines = {}
+    for label in dict.fromkeys(label for facts in reversed(described) for label in facts):
+        sides = [facts.get(label, Fact(label, "")) for facts in described]
+        if label in ("PyTorch", "Date", "Commit") or any(side.text for side in sides):
+            missing = Fact(label, "none" if label == "Settings that differ" else NOT_GIVEN)
+            lines[label] = [side if side.text else missing for side in sides]
+    return lines
 
 
 def _build(run: Run, other: Run) -> dict[str, Fact]:
@@ -56,24 +52,32 @@ def _build(run: Run, other: Run) -> dict[str, Fact]:
         facts.append(Fact("Settings that differ", listed(build_names.own_settings(run, other), 6)))
     if run.details.nights > 1:
         facts.append(Fact("Figures", f"{run.name}; the build above is that of the middle run"))
-    return {fact.label: fact if fact.text else Fact(fact.label, "") for fact in facts}
+    return {fact.label: fact for fact in facts}
 
 
-def links(baseline: Run, target: Run) -> list[Fact]:
+def links(result: Comparison) -> list[Fact]:
     """The commits between the builds, and the workflows and logs that the source points to."""
-    text, address = build_names.commit_range(baseline, target)
+    text, address = build_names.commit_range(result.baseline, result.target)
     found = [Fact("Commit range", text, address)] if text else []
-    source = target.details.source_text
+    source = result.target.details.source_text
     addresses = {address: label for label, address in source.links}
     if source.workflow:
         addresses.setdefault(source.workflow, "Workflow")
     found += [Fact(label, address, address) for address, label in addresses.items()]
     if source.location:
         found.append(Fact("Data", source.location, source.location))
-    return found
+    return found + _narrower_range(result)
 
 
-def narrower_range(result: Comparison) -> list[Fact]:
+def ranges(runs: SideBySide) -> list[Fact]:
+    """The commits from the first run up to each later one."""
+    found = []
+    for name, one in runs.by_name().items():
+        found.append(Fact(f"Commits up to {name}", *build_names.commit_range(one.baseline, one.target)))
+    return [fact for fact in found if fact.text]
+
+
+def _narrower_range(result: Comparison) -> list[Fact]:
     """Earlier nights may place the worst row's change more closely than the two builds do."""
     if not result.ranges:
         return []

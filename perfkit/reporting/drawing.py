@@ -1,8 +1,7 @@
-"""What all plots share: the theme, axes of ratios, labels, and a figure as SVG whose text takes the page's colour."""
+"""What all plots share: the theme, axes of ratios, labels, and colours."""
 
 from __future__ import annotations
 
-import html
 import io
 import math
 import re
@@ -17,17 +16,14 @@ from matplotlib import pyplot, ticker
 
 from perfkit.case import EAGER, Namer
 from perfkit.errors import PerfkitError
-from perfkit.reporting import phone
-from perfkit.reporting.formatting import cases_of
+from perfkit.reporting.columns import cases_of
 from perfkit.reporting.markup import one_line
+from perfkit.reporting.page import EMPTY, INK, PAPER, inline_figure
 from perfkit.units import percent
 
 LONGEST_LABEL = 64
-MOST_VECTOR_POINTS = 5000  # of one scatter; more are drawn as an image, or the page would be too large
 WIDTH = 10.0  # inches
 _TICKS_IN_A_DECADE = ((300, (1, 2, 5)), (10_000, (1, 3)), (math.inf, (1,)))  # for an axis of up to this span
-_EIGHT_CURVES = re.compile(r'<path d="(M[-\d.\s]+(?:C[-\d.\s]+){8})z\s*"')
-_INK = "#010203"  # becomes currentColor
 # Mid tones of the Okabe-Ito palette: they show on white and on black. Marker shapes repeat what they say.
 GREY, ORANGE, BLUE, GREEN, PINK, YELLOW = "#8a919c", "#e06c1f", "#2f8fd0", "#1aa179", "#cc79a7", "#c9a400"
 PALETTE = [ORANGE, BLUE, GREEN, PINK, YELLOW]
@@ -39,10 +35,10 @@ VERDICT_COLOURS = {
     **dict.fromkeys(("unchanged", "added", "still_failing"), GREY),
 }
 THEME = {
-    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color", "grid.color"), _INK),
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color", "grid.color"), INK),
     **dict.fromkeys(("axes.spines.top", "axes.spines.right", "axes.spines.left"), False),
-    **dict.fromkeys(("figure.facecolor", "axes.facecolor"), "none"),
-    "savefig.facecolor": "white",
+    **dict.fromkeys(("figure.facecolor", "axes.facecolor"), PAPER),
+    "svg.fonttype": "none",
     "figure.figsize": (WIDTH, 3.6),
     "figure.constrained_layout.use": True,
     "axes.prop_cycle": matplotlib.cycler(color=[*PALETTE, GREY]),
@@ -69,6 +65,9 @@ def nothing(ax: Any) -> Any:
     """What a plot gives for a frame with nothing to draw."""
     ax = axes_for(ax, 0.4)
     ax.set_axis_off()
+    if len(ax.figure.axes) == 1:
+        ax.figure.set_gid(EMPTY)  # a report leaves it out
+        ax.figure.set_figheight(0.4)
     ax.text(0, 0.5, "none", color=GREY, transform=ax.transAxes)
     return ax
 
@@ -147,44 +146,10 @@ def threshold_band(span: Any, threshold: float) -> None:
     span(1 / (1 + threshold), 1 + threshold, color=GREY, alpha=0.14, linewidth=0)
 
 
-def figure_html(figure: Any, for_phones_too: bool = False) -> str:
-    """Empty if the figure shows no data."""
-    drawn = [ax for ax in figure.axes if _shows_data(ax)]
-    if not drawn:
-        return ""
-    for collection in (collection for ax in drawn for collection in ax.collections):
-        if len(collection.get_offsets()) > MOST_VECTOR_POINTS:
-            collection.set_rasterized(True)
-    label = drawn[0].get_title("left") or drawn[0].get_xlabel() or drawn[0].get_ylabel() or "A plot"
-    narrow = phone.narrow_copy(figure) if for_phones_too else None
-    body = _svg(figure, label, "wide") + _svg(narrow, label, "narrow") if narrow else _svg(figure, label, "only")
-    return f'<figure style="--inches: {figure.get_figwidth():g}">{body}</figure>'
-
-
-def _svg(figure: Any, label: str, kind: str) -> str:
-    """`kind` is its class. It also keeps the IDs of a hidden drawing apart from those of one that is shown."""
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": kind}), warnings.catch_warnings():
+def figure_html(figure: Any) -> str:
+    """For a page that has no kernel. Draw the figure under `THEME`."""
+    svg = io.StringIO()
+    with matplotlib.rc_context(THEME | {"svg.hashsalt": "perfkit"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
-        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", dpi=150, facecolor=figure.get_facecolor(), metadata=metadata)
-    drawing = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
-    drawing = re.sub(r"font-family: [^;\"]+", "font-family: inherit", drawing)
-    drawing = _EIGHT_CURVES.sub(_as_circle, drawing)
-    return drawing.replace("<svg", f'<svg class="{kind}" role="img" aria-label="{html.escape(label)}"', 1)
-
-
-def _as_circle(path: re.Match[str]) -> str:
-    """matplotlib spells each dot of a scatter as eight curves, which made up half of a page's size."""
-    numbers = [float(number) for number in re.findall(r"-?[\d.]+", path[1])]
-    xs, ys = numbers[0::2], numbers[1::2]
-    radius = (max(xs) - min(xs)) / 2
-    if not math.isclose(max(ys) - min(ys), 2 * radius, rel_tol=0.01):
-        return path[0]
-    return f'<circle cx="{min(xs) + radius:.1f}" cy="{min(ys) + radius:.1f}" r="{radius:.2f}"'
-
-
-def _shows_data(ax: Any) -> bool:
-    """seaborn leaves artists without points on the Axes of an empty frame."""
-    points = [len(line.get_xdata()) for line in ax.lines] + [len(own.get_offsets()) for own in ax.collections]
-    return bool(any(points) or ax.patches or ax.images or ax.tables)
+        figure.savefig(svg, format="svg")
+    return inline_figure(svg.getvalue())

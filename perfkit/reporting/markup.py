@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import re
+from collections.abc import Sequence
 from urllib.parse import quote
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -35,13 +36,18 @@ def without_autolinks(escaped: str) -> str:
     return _AUTOLINK.sub(r"\g<0>&#8288;", escaped)
 
 
+def is_safe_address(address: str) -> bool:
+    """Whether it is that of a web page, or is relative."""
+    return bool(_SAFE_ADDRESS.fullmatch(address))
+
+
 def linked(shown: str, address: str) -> str:
-    """`shown` is HTML. It becomes a link only if the address is that of a web page, or is relative."""
-    return f'<a href="{html.escape(address)}">{shown}</a>' if _SAFE_ADDRESS.fullmatch(address) else shown
+    """`shown` is HTML."""
+    return f'<a href="{html.escape(address)}">{shown}</a>' if is_safe_address(address) else shown
 
 
 def markdown_link(text: str, address: str) -> str:
-    if not (address.startswith("http") and _SAFE_ADDRESS.fullmatch(address)):
+    if not (address.startswith("http") and is_safe_address(address)):
         return to_markdown(text)
     quoted = quote(address, safe=":/?=&%#+,;@")
     return f"<{quoted}>" if text == address else f"[{to_markdown(text)}]({quoted})"
@@ -49,6 +55,14 @@ def markdown_link(text: str, address: str) -> str:
 
 def to_markdown(text: str) -> str:
     return _OWN_COMMAND.sub(r"`\1`", _SPECIAL.sub(r"\\\g<0>", unlinked(text)))
+
+
+def markdown_table(lines: Sequence[Sequence[str]], is_figures: Sequence[bool]) -> str:
+    """The first line is the heading. Cells are Markdown already."""
+    if not lines:
+        return ""
+    rule = ["--:" if right else "---" for right in is_figures]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (lines[0], rule, *lines[1:]))
 
 
 def fenced(text: str, language: str = "") -> str:

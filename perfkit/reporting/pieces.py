@@ -1,25 +1,23 @@
-"""The parts of a page that are neither tables nor plots, as HTML."""
+"""The parts of a report that are neither tables nor plots. Each is a macro in pieces.html.j2 and in pieces.md.j2."""
 
 from __future__ import annotations
 
-import html
-from collections.abc import Iterable
-from pathlib import Path
+import base64
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from perfkit.case import spell
+from perfkit.comparison import frames
 from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.headline import SETTLE
 from perfkit.comparison.side_by_side import SideBySide
-from perfkit.privacy import without_folders
 from perfkit.records import Notice
-from perfkit.reporting import circumstances, tables
-from perfkit.reporting.circumstances import Fact
-from perfkit.reporting.markup import linked, printable, to_html
+from perfkit.reporting import circumstances
+from perfkit.reporting.rendering import macros
+from perfkit.reporting.writers import frame_as_csv
 
-TEMPLATE = Path(__file__).parent / "template"
-STYLE = f"<style>{(TEMPLATE / 'pieces.css').read_text('utf-8')}</style>"
-NONE = '<p class="quiet none">none</p>'  # a report leaves out the section that shows this
-MOST_LOGS = 20
 MOST_SCRIPTS = 50
 _LABELS = {  # where a finding's kind does not speak for itself
     "added_failing": "new and failing",
@@ -33,112 +31,131 @@ _ALARMING = {"outage", "broke", "culprit", "culprit_range", "drift", "unexplaine
 _ALARMING |= {"compile_latency", "memory", "graph_counts"}
 
 
-def dressed(body: str) -> str:
-    """Each output brings its own style, so that it looks right whichever other cells were run."""
-    # The last two classes keep JupyterLab from typesetting what stands between dollar signs.
-    return f'{STYLE}<div class="perfkit tex2jax_ignore mathjax_ignore">{body or NONE}</div>'
+class Piece:
+    """A cell's output. JupyterLab and the page show its HTML, and issue.md takes its Markdown."""
+
+    def __init__(self, macro: str, /, **values: Any) -> None:
+        self.macro, self.values = macro, values
+        self.metadata: dict[str, str] = {}
+
+    @property
+    def html(self) -> str:
+        return str(getattr(macros("pieces.html.j2"), self.macro)(**self.values)).strip()
+
+    @property
+    def markdown(self) -> str:
+        write = getattr(macros("pieces.md.j2"), self.macro, None)
+        return write(**self.values).strip() if write else ""
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        dressed = macros("pieces.html.j2").dressed(self.html)
+        return {"text/html": str(dressed), "text/markdown": self.markdown}, {"perfkit": self.metadata}
+
+    def __repr__(self) -> str:
+        return f"<perfkit's {self.macro}>"
 
 
-def opening(headline: str, answer: str, about: str, cautions: Iterable[Notice] = ()) -> str:
-    """The top of a page. `answer` gives its colour; `about` is HTML."""
-    headline, settle, settling_command = headline.partition(SETTLE)
-    subtitle = f'<p class="quiet">{about}</p>' if about else ""
-    return (
-        f'<p class="verdict {answer}">{to_html(headline.strip())}</p>'
-        + subtitle
-        + (f"<p>{settle}</p>{command(settling_command)}" if settle else "")
-        + listing("ul", "cautions", (f"<li>{to_html(without_folders(notice.text))}</li>" for notice in cautions))
+class Point(NamedTuple):
+    """A line under a headline."""
+
+    label: str
+    text: str
+    is_alarm: bool = False
+    is_named: bool = False  # its label is a run's name, and no kind of finding
+
+
+def opening(
+    title: str,
+    headline: str,
+    answer: str,
+    about: Iterable[str],
+    warnings: Iterable[Notice],
+    points: Iterable[Point] = (),
+) -> Piece:
+    """The top of a page. `answer` gives its colour, and `title` is that of the browser's tab."""
+    sentence, advice, command = headline.partition(SETTLE)
+    piece = Piece(
+        "opening",
+        headline=sentence.strip(),
+        answer=answer,
+        about=" · ".join(filter(None, about)),
+        advice=advice,
+        command=command,
+        warnings=[notice.text for notice in warnings],
+        points=list(points),
     )
+    piece.metadata = {"title": title, "headline": headline, "answer": answer}
+    return piece
 
 
-def verdict(result: Comparison) -> str:
-    """The sentence, and what qualifies it."""
-    runs = f"<b>{to_html(result.target_title)}</b>"
+def verdict(result: Comparison | SideBySide) -> Piece:
+    """The answer in a sentence, what qualifies it, and the findings."""
+    if isinstance(result, SideBySide):
+        title = f"{len(result.runs)} runs, each against {result.names[0]}"
+        runs = result.by_name().items()
+        points = [Point(name, one.headline().partition(SETTLE)[0], one.regressed, True) for name, one in runs]
+        return opening(title, result.headline(), result.answer, [title], result.warnings, points)
     shared = [spell(name, value) for name, value in result.name.shared.items() if name not in ("model", "variant")]
-    about = [to_html(", ".join(shared))] if shared else []
-    if not result.has_baseline:
-        about.append("with no baseline, so it says nothing of regressions")
-        return opening(result.headline(), "one_run", " · ".join([runs, *about]), result.warnings)
-    runs += f" against <b>{to_html(result.baseline_title)}</b>"
-    about.append(f"threshold {circumstances.latency_threshold(result)}")
-    return opening(result.headline(), result.answer, " · ".join([runs, *about]), result.warnings)
-
-
-def findings(result: Comparison) -> str:
-    items = (
-        _finding(_LABELS.get(found.kind, found.kind.replace("_", " ")), found.text, found.kind in _ALARMING)
-        for found in result.findings.itertuples()
-        if result.has_baseline or found.kind != "added"
+    title, basis = result.target_title, "with no baseline, so it says nothing of regressions"
+    if result.has_baseline:
+        title, basis = (
+            f"{title} against {result.baseline_title}",
+            f"threshold {circumstances.latency_threshold(result)}",
+        )
+    answer = result.answer if result.has_baseline else "one_run"
+    return opening(
+        title, result.headline(), answer, [title, ", ".join(shared), basis], result.warnings, _points(result)
     )
-    return listing("ol", "findings", items)
 
 
-def verdict_of_runs(runs: SideBySide) -> str:
-    """The overall sentence, and under it each run's own."""
-    items = (_finding(name, one.headline(), one.regressed) for name, one in runs.by_name().items())
-    top = opening(runs.headline(), runs.answer, f"{len(runs.runs)} runs, each against the first", runs.warnings)
-    return top + listing("ol", "findings runs", items)
+def _points(result: Comparison) -> list[Point]:
+    findings, causes = result.findings, []
+    if not result.has_baseline:
+        findings = findings[findings.kind != "added"]
+    if diagnosis := result.diagnosis:  # its conclusion speaks for the rows
+        findings = findings[findings.kind.isin(["culprit", "culprit_range", "workaround"])]
+        causes = [Point("also", one.text) for one in diagnosis.causes if one.text not in diagnosis.conclusion.text]
+    labels = findings.kind.replace(_LABELS).str.replace("_", " ")
+    return [*map(Point, labels, findings.text, findings.kind.isin(_ALARMING)), *causes]
 
 
-def _finding(kind: str, text: str, alarming: bool) -> str:
-    label = f'<span class="kind">{to_html(kind)}</span>'
-    return f'<li class="{"alarm" if alarming else ""}">{label}<span>{to_html(text)}</span></li>'
+def builds(result: Comparison | SideBySide, headings: Sequence[str] = ("Baseline", "Target")) -> Piece:
+    """The builds, the commits between them, the machine, the configuration, and the links that the source gives."""
+    if isinstance(result, SideBySide):
+        runs, headings = result.runs, result.names
+        facts = circumstances.ranges(result) + circumstances.conditions(result.comparisons[-1])
+    else:
+        runs = [result.baseline, result.target] if result.has_baseline else [result.target]
+        facts = circumstances.links(result) + circumstances.conditions(result)
+    return Piece("builds", headings=headings[-len(runs) :], lines=circumstances.builds(runs), facts=facts)
 
 
-def facts(found: Iterable[Fact]) -> str:
-    items = (f"<li>{to_html(fact.label)}: {linked(to_html(fact.text), fact.link)}</li>" for fact in found)
-    return listing("ul", "facts", items)
-
-
-def logs(result: Comparison) -> str:
-    """The end of each failure's output, folded. One that several share is shown once."""
-    rows = tables.failing(result)
-    first = rows[rows.new_log != ""].drop_duplicates("new_log")
-    folds = [
-        fold(f"Log of {result.name(row, row.backend)}", code(row.new_log)) for row in first.head(MOST_LOGS).itertuples()
-    ]
-    if len(first) > MOST_LOGS:
-        folds.append(quiet(f"These are {MOST_LOGS} of {len(first)} logs; the run's samples have them all."))
-    return "".join(folds)
-
-
-def commands(result: Comparison | SideBySide) -> str:
-    """The script of the worst row, and those of the next ones folded."""
-    scripts = list(result.commands(MOST_SCRIPTS + 1).items())
-    parts = [heading(name) + command("\n".join(lines)) for name, lines in scripts[:1]]
-    if others := [fold(name, command("\n".join(lines))) for name, lines in scripts[1:MOST_SCRIPTS]]:
-        if len(scripts) > MOST_SCRIPTS:
-            others.append(quiet("In a notebook, result.commands() has those of the remaining rows."))
-        parts.append(fold("The same for the other rows", "".join(others)))
+def commands(result: Comparison | SideBySide, most: int = MOST_SCRIPTS) -> Piece:
+    """For each row that got worse, the commands that compare both builds, explain it and bisect it."""
+    scripts = [(name, "\n".join(lines)) for name, lines in result.commands(most).items()]
+    remarks, published = [], []
     if isinstance(result, Comparison):
-        parts[:0] = [quiet(text) for one in result.supplements if (text := one.why_no_commands())]
-        if own := result.target.details.source_text.repro_lines:
-            parts.append(heading("The source's own commands") + command("\n".join(own)))
-    return "".join(parts)
+        remarks = list(filter(None, (supplement.why_no_commands() for supplement in result.supplements)))
+        published = list(result.target.details.source_text.repro_lines)
+    return Piece("commands", scripts=scripts, is_cut=len(scripts) == most, remarks=remarks, published=published)
 
 
-def fold(summary: str, body: str, shown: bool = False) -> str:
-    tag = "<details open>" if shown else "<details>"
-    return f"{tag}<summary>{to_html(summary)}</summary>{body}</details>"
+def logs(result: Comparison) -> Piece:
+    """The end of each failure's output, folded. One that several share is shown once."""
+    rows = frames.failing(result.frame)
+    first = rows[rows.new_log != ""].drop_duplicates("new_log")
+    return Piece("logs", logs=[(result.name(row, row.backend), row.new_log) for row in first.itertuples()])
 
 
-def heading(text: str) -> str:
-    return f"<h3>{to_html(text)}</h3>"
+def diffs(named_diffs: Iterable[tuple[str, list[str]]]) -> Piece:
+    """Each is a name, and the lines of a unified diff. The issue gets the first."""
+    return Piece("diffs", diffs=list(named_diffs))
 
 
-def quiet(text: str) -> str:
-    return f'<p class="quiet">{to_html(text)}</p>'
-
-
-def listing(tag: str, name: str, items: Iterable[str]) -> str:
-    body = "".join(items)
-    return f'<{tag} class="{name}">{body}</{tag}>' if body else ""
-
-
-def code(text: str) -> str:
-    return f"<pre>{html.escape(printable(text))}</pre>"
-
-
-def command(text: str) -> str:
-    """A report gives it a button that copies it."""
-    return f'<pre class="command">{html.escape(printable(text))}</pre>'
+def attach(files: Mapping[str, str | pd.DataFrame]) -> Piece:
+    """Links that download these files. An export writes them beside its page. A DataFrame is written as CSV."""
+    encoded = {}
+    for name, content in files.items():
+        text = frame_as_csv(content) if isinstance(content, pd.DataFrame) else content
+        encoded[name] = base64.b64encode(text.encode(errors="replace")).decode()
+    return Piece("attachments", files=encoded)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from perfkit import units
 from perfkit.privacy import without_folders
@@ -30,13 +31,19 @@ _environment.filters |= {
     "printable": markup.printable,
     "unlinked": markup.unlinked,
     "without_folders": without_folders,
+    "words": lambda text: Markup(markup.to_html(text)),
 }
+_environment.tests["safe_address"] = markup.is_safe_address
 
 
-def render(template: str, /, **values: Any) -> str:
-    return _environment.get_template(template).render(**values)
+def template(name: str) -> jinja2.Template:
+    return _environment.get_template(name)
 
 
-def macros(template: str) -> Any:
+def render(name: str, /, **values: Any) -> str:
+    return template(name).render(**values)
+
+
+def macros(name: str) -> Any:
     """A template's macros, as functions that return text."""
-    return _environment.get_template(template).module
+    return template(name).module

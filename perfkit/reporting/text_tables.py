@@ -5,53 +5,43 @@ from __future__ import annotations
 import pandas as pd
 
 from perfkit.case import Namer
-from perfkit.reporting.formatting import Column, in_words
-from perfkit.reporting.markup import markdown_link, one_line
+from perfkit.reporting.columns import Column, columns_of
+from perfkit.reporting.markup import markdown_link, markdown_table, one_line
 
 LONGEST_RULE = 60
 
 
-def markdown_lines(frame: pd.DataFrame, name: Namer | None = None) -> list[str]:
-    """Two lines of heading, then one for each row. None at all for an empty frame."""
-    columns = filled_columns(frame, name)
-    if not columns:
-        return []
-    lines = [list(line) for line in zip(*map(_markdown_cells, columns), strict=True)]
-    lines.insert(1, ["--:" if column.is_figures else "---" for column in columns])
-    return [f"| {' | '.join(cells)} |" for cells in lines]
-
-
-def _markdown_cells(column: Column) -> list[str]:
-    links = ["", *(column.links or [""] * len(column.texts))]
-    return list(map(markdown_link, _cells(column), links))
+def markdown_text(frame: pd.DataFrame, name: Namer | None = None) -> str:
+    columns = _filled(frame, name)
+    cells = [map(markdown_link, _cells(column), ["", *column.links]) for column in columns]
+    return markdown_table(list(zip(*cells, strict=True)), [column.is_figures for column in columns])
 
 
 def terminal_text(frame: pd.DataFrame, name: Namer | None = None) -> str:
-    return _aligned(filled_columns(frame, name))
+    return _aligned([(_cells(column), column.is_figures) for column in _filled(frame, name)])
 
 
 def verbatim_text(frame: pd.DataFrame) -> str:
     """With the frame's own headings and values, for a list whose columns are also those of a Python function."""
-    columns = [Column(place, name, list(map(str, frame[name]))) for place, name in enumerate(frame.columns)]
-    return _aligned([column for column in columns if not column.is_empty])
+    filled = {name: values for name, values in frame.astype(str).items() if values.ne("").any()}
+    return _aligned([(list(map(one_line, [name, *values])), False) for name, values in filled.items()])
 
 
-def filled_columns(frame: pd.DataFrame, name: Namer | None = None) -> list[Column]:
-    return [column for column in in_words(frame, name) if not column.is_empty]
+def _filled(frame: pd.DataFrame, name: Namer | None) -> list[Column]:
+    return [column for column in columns_of(frame, name) if not column.is_empty]
 
 
 def _cells(column: Column) -> list[str]:
     """The heading, then each text with its note."""
-    notes = column.notes or [""] * len(column.texts)
-    texts = [f"{text} ({note})" if note else text for text, note in zip(column.texts, notes, strict=True)]
+    texts = [f"{text} ({note})" if note else text for text, note in zip(column.texts, column.notes, strict=True)]
     return [one_line(text) for text in (column.heading, *texts)]
 
 
-def _aligned(columns: list[Column]) -> str:
+def _aligned(columns: list[tuple[list[str], bool]]) -> str:
+    """Each column is its heading and cells, and whether it is aligned to the right."""
     padded = []
-    for column in columns:
-        cells = _cells(column)
+    for cells, is_figures in columns:
         width = max(map(len, cells))
         cells.insert(1, "-" * min(width, LONGEST_RULE))
-        padded.append([cell.rjust(width) if column.is_figures else cell.ljust(width) for cell in cells])
+        padded.append([cell.rjust(width) if is_figures else cell.ljust(width) for cell in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))

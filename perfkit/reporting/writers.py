@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import json
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -17,19 +16,15 @@ import numpy as np
 import pandas as pd
 
 from perfkit.case import Namer
-from perfkit.comparison import frames
 from perfkit.comparison.comparing import Comparison
-from perfkit.comparison.phrases import largest_first
 from perfkit.comparison.side_by_side import SideBySide
-from perfkit.comparison.verdicts import FLAGS
 from perfkit.privacy import shown
 from perfkit.records import Run
-from perfkit.reporting import tables
-from perfkit.reporting.markup import one_line
+from perfkit.reporting.markup import one_line, printable
+from perfkit.reporting.tables import tables_of
 from perfkit.reporting.text_tables import terminal_text
 
 WIDTH = 110
-MOST_ROWS = 40  # of each table in the terminal
 
 
 def wrapped(text: str, first: str = "") -> str:
@@ -43,68 +38,22 @@ def wrapped(text: str, first: str = "") -> str:
     )
 
 
-def as_table(result: Comparison) -> str:
-    parts = [
-        "\n".join(wrapped(notice.text, "! ") for notice in result.warnings),
-        wrapped(result.headline()),
-        "\n".join(wrapped(text, f"{rank}. ") for rank, text in enumerate(result.findings.text, 1)),
-    ]
-    name = result.name
-    sections = {
-        "Regressions": _moved(result, "regression"),
-        **{title: [shortened(table, name)] for title, table in tables.of_supplements(result).items()},
-        "Failures and missing results": [_failures(result)],
-        "Not settled": _moved(result, "inconclusive", "incomparable"),
-        "Improvements": _moved(result, "improvement"),
-        "Other latencies": [_other_latencies(result)],
-        "Pass rate and geomean speedup": [shortened(tables.summary(result), name)],
-    }
-    for title, texts in sections.items():
-        if any(texts):
-            parts.append(f"{title}\n" + "\n\n".join(filter(None, texts)))
+def as_table(result: Comparison | SideBySide) -> str:
+    if isinstance(result, SideBySide):
+        points = [wrapped(f"{name}: {one.headline()}", "- ") for name, one in result.by_name().items()]
+        name = Namer(result.frame)
+    else:
+        points = [wrapped(text, f"{rank}. ") for rank, text in enumerate(result.findings.text, 1)]
+        name = result.name
+    warnings = [wrapped(notice.text, "! ") for notice in result.warnings]
+    parts = ["\n".join(warnings), wrapped(result.headline()), "\n".join(points)]
+    last_title = ""
+    for table in tables_of(result):
+        heading = table.title if table.title != last_title else ""
+        more = f"... and {table.more} more; --format csv has all." if table.more else ""
+        parts.append("\n".join(filter(None, [heading, terminal_text(table.frame, name), more])))
+        last_title = table.title
     return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _moved(result: Comparison, *verdicts: str) -> list[str]:
-    """The rows with these verdicts, largest first: latencies with their ratios, then what those do not show."""
-    if not result.frame.verdict.isin(verdicts).any():
-        return []
-    rows = frames.moved(result.frame, *verdicts)
-    is_latency = frames.is_moved_latency(rows)
-    return [
-        shortened(rows[is_latency], result.name, partial(tables.latencies, result)),
-        shortened(rows[~is_latency], result.name, frames.details),
-    ]
-
-
-def _failures(result: Comparison) -> str:
-    if not result.frame.verdict.isin(frames.FAILURES).any():
-        return ""
-    return shortened(tables.failing(result), result.name, lambda rows: replace(result, frame=rows).failures())
-
-
-def _other_latencies(result: Comparison) -> str:
-    if not result.has_baseline:
-        return shortened(result.measured(), result.name)
-    rows = result.frame
-    is_steady = rows.not_slower | ((rows.verdict == "unchanged") & ~rows[FLAGS].any(axis="columns"))
-    is_steady &= rows.metric == "latency"
-    if not is_steady.any():
-        return ""
-    order = largest_first(rows.loc[is_steady, ["metric", "harm"]])  # these are most rows, so copy few columns
-    return shortened(order, result.name, lambda first: frames.details(rows.loc[first.index]))
-
-
-def shortened(
-    rows: pd.DataFrame, name: Namer | None = None, table_of: Callable[[pd.DataFrame], pd.DataFrame] | None = None
-) -> str:
-    """The first rows as text, or nothing if there are none. `table_of` makes the table of only those that are shown."""
-    if rows.empty:
-        return ""
-    first = rows.head(MOST_ROWS)
-    text = terminal_text(table_of(first) if table_of else first, name)
-    more = len(rows) - MOST_ROWS
-    return f"{text}\n... and {more} more; --format csv has all." if more > 0 else text
 
 
 def _about(run: Run) -> dict[str, Any]:
@@ -130,8 +79,19 @@ def json_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
-def as_json(result: Comparison) -> str:
-    return json_text(json_document(result))
+def as_json(result: Comparison | SideBySide) -> str:
+    if isinstance(result, Comparison):
+        return json_text(json_document(result))
+    each = {name: json_document(one) for name, one in result.by_name().items()}
+    return json_text(
+        {
+            "answer": result.answer,
+            "headline": result.headline(),
+            "warnings": [notice._asdict() for notice in result.warnings],
+            "rows": [{"run": name, **row} for name, document in each.items() for row in document["rows"]],
+            "comparisons": list(each.values()),
+        }
+    )
 
 
 def json_text(document: dict[str, Any]) -> str:
@@ -159,23 +119,29 @@ def json_document(result: Comparison) -> dict[str, Any]:
 def _csv_cell(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe, which perfkit's readers take off."""
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
     if isinstance(value, list):
-        return " ".join(value)
+        return _csv_cell(" ".join(map(str, value)))
     return None if pd.isna(value) else value
 
 
 def csv_text(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *(map(_csv_cell, line) for line in lines)])
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, line) for line in itertools.chain([header], lines))
     return text.getvalue()
 
 
+def frame_as_csv(frame: pd.DataFrame) -> str:
+    """As `csv_text`, but faster."""
+    frame = frame.reset_index(drop=frame.index.names == [None]).rename(columns=_csv_cell)
+    for name in frame.select_dtypes(exclude="number"):
+        if frame[name].dtype == object:
+            frame[name] = frame[name].map(_csv_cell)
+        else:
+            frame[name] = frame[name].map({text: _csv_cell(text) for text in frame[name].dropna().unique()})
+    return frame.to_csv(index=False, lineterminator="\n")
+
+
 def as_csv(result: Comparison | SideBySide) -> str:
-    rows = result.rows
-    rows["flags"] = list(map(" ".join, rows["flags"]))
-    for name in rows.select_dtypes(exclude="number"):
-        formulas = [text for text in rows[name].dropna().unique() if _csv_cell(text) != text]
-        if formulas:
-            rows[name] = rows[name].replace(formulas, list(map(_csv_cell, formulas)))
-    return rows.to_csv(index=False, lineterminator="\n")
+    return frame_as_csv(result.rows)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
 from perfkit.errors import choose
-from perfkit.reporting.issue import LIMIT, fitting, sentence
-from perfkit.reporting.text_tables import markdown_lines, terminal_text
+from perfkit.records import Notice
+from perfkit.reporting import pieces
+from perfkit.reporting.issue import Section, issue_of
+from perfkit.reporting.text_tables import markdown_text, terminal_text
 from perfkit.reporting.writers import csv_text, finite
 from perfkit.trends.history import History
 from perfkit.units import count
@@ -30,8 +33,11 @@ def write(history: History, format: str) -> str:
     table["date"] = [date.replace("-", "\u2011") for date in table["date"]]  # or GitHub would break it over two lines
     if format == "table":
         return "\n\n".join(filter(None, [history.headline(), terminal_text(table)])) + "\n"
-    lines = markdown_lines(table)
-    kept = fitting(lines, LIMIT - 10_000)
-    if left_out := len(lines) - len(kept):
-        kept.append(f"\n_{count(left_out, 'older change')} left out to fit GitHub's size limit._")
-    return "\n".join([f"## {sentence(history.headline())}\n", *kept]) + "\n"
+    return issue_of([Section("", verdict(history).markdown), Section("", markdown_text(table))])
+
+
+def verdict(history: History, more_warnings: Sequence[Notice] = ()) -> pieces.Piece:
+    dates = history.runs["date"]
+    about = [f"{count(len(dates), 'run')} from {dates.iloc[0]} to {dates.iloc[-1]}", f"{len(history.series):,} series"]
+    warnings = [*history.notices, *more_warnings]
+    return pieces.opening("Performance history", history.headline(), history.answer, about, warnings)

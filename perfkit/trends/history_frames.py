@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from perfkit.comparison.thresholds import UPSTREAM
-from perfkit.reporting.formatting import Look, table
+from perfkit.reporting.columns import Look, table
 from perfkit.trends import noise
 from perfkit.trends.change_points import Change
 from perfkit.units import percent, threshold_text

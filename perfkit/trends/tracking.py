@@ -10,17 +10,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from perfkit.arguments import Assignments
+from perfkit.arguments import Assignments, Location
 from perfkit.comparison import earlier_runs, thresholds
 from perfkit.comparison.narrowing import Only
 from perfkit.comparison.selection import RunFinder, RunLike, is_results
 from perfkit.comparison.thresholds import Threshold, fraction
 from perfkit.errors import PerfkitError
 from perfkit.formats.reading import read
+from perfkit.locations import report_folder
 from perfkit.records import Notice, require_date
-from perfkit.reporting.publishing import PAGE, Contents, Folder, report_folder, write_page
+from perfkit.reporting import publishing
 from perfkit.store import Store, StoreLike
-from perfkit.trends import change_list
 from perfkit.trends.history import History
 from perfkit.units import count, listed
 
@@ -119,8 +119,8 @@ def mark_bad(run: RunLike, why: str = "", *, undo: bool = False, store: StoreLik
 def history_report(
     source: str | os.PathLike[str] | None = None,
     *,
-    notebook: Folder = None,
-    out: Folder = None,
+    notebook: Location = None,
+    out: Location = None,
     issue: bool = True,
     since: str | int | datetime.date | None = None,
     threshold: Threshold = None,
@@ -134,19 +134,17 @@ def history_report(
 
     >>> perfkit.history_report(since="2026-08-01", out="reports/august")
     """
+    from perfkit.reporting import notebooks  # papermill is slow to import
+
     found = history(source, since=since, threshold=threshold, only=only, columns=columns, store=store)
-    return publish_history(found, report_folder(out, "history"), notebook, issue)
-
-
-def publish_history(found: History, folder: Path, notebook: Folder = None, issue: bool = True) -> Path:
-    def contents(shown: History) -> Contents:
-        files = {"changes.csv": change_list.write(shown, "csv")}
-        if issue:
-            files["issue.md"] = change_list.write(shown, "markdown")
-        return Contents("Performance history", files)
-
-    parameters = dict(found.asked, since=found.since or None)
-    source = parameters.pop("source", None)
-    parameters["target"] = str(source) if isinstance(source, (str, int, os.PathLike)) else None
-    write_page(folder, str(notebook or "history"), found, parameters, contents)
-    return folder / PAGE
+    parameters = {
+        "target": None if source is None else str(source),
+        "since": found.since or None,
+        "threshold": threshold,
+        "only": Only.parse(only).globs or None,
+        "columns": columns,
+        "store": str(Store(store).path),
+    }
+    folder = report_folder(out, "history")
+    publishing.write_report(folder, notebooks.find(str(notebook or "history")), parameters, with_issue=issue)
+    return folder / publishing.PAGE
