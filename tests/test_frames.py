@@ -42,7 +42,15 @@ def test_wide_has_every_case_whether_it_moved_or_not(store):
         for name in ("eager", "compiled", "speedup", "compile", "batch_size")
         for side in ("old", "new")
     ]
-    assert list(result.wide()) == [*CASE, "backend", "verdict", *figures]
+    assert list(result.wide()) == [
+        *CASE,
+        "backend",
+        "verdict",
+        *figures,
+        "speedup_verdict",
+        "eager_verdict",
+        "compile_verdict",
+    ]
     ratios = result.ratios().set_index("model")
     assert dict(ratios["verdict"]) == {
         "slower": "regression",
@@ -122,7 +130,7 @@ def test_several_runs_stand_against_the_first(store):
     assert runs.where(model="b").answer == "not_worse"
     done = cli("compare", "mon", "tue", "wed", "--gate")
     first = next(line for line in done.stdout.splitlines() if line.startswith("a "))
-    assert done.returncode == 1 and first.split()[-7:] == ["1,000", "2,000", "(▲", "×2.00)", "1,000", "(=", "0.0%)"]
+    assert done.returncode == 1 and " ".join(first.split()[-10:]) == "1.00 s 2.00 s (▲ ×2.00) 1.00 s (= 0.0%)"
     document = json.loads(perfkit.write(runs, "json"))
     assert [one["answer"] for one in document["comparisons"]] == ["worse", "not_worse"]
     assert {line["run"] for line in csv.DictReader(io.StringIO(perfkit.write(runs, "csv")))} == {"tue", "wed"}
@@ -198,7 +206,7 @@ def test_several_runs_name_a_case_whose_only_result_fails(store):
     result = perfkit.compare(checked("a", passes), checked("b", passes), checked("c", fails))
     assert result.failures()[["run", "model", "verdict"]].to_numpy().tolist() == [["c", "unmeasured", "broke"]]
     assert side_by_side(result)["model"][0] == "unmeasured"
-    assert "Failures and missing results" in several_runs.issue_text(result)
+    assert "Failures and missing results" in perfkit.write(result, "markdown")
 
 
 def test_narrowing_several_runs_names_the_one_that_lacks_the_case(store):

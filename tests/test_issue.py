@@ -77,7 +77,7 @@ def test_a_large_finding_keeps_its_worst_rows_and_counts_the_others():
     names = [f"模型_{n:04}" for n in range(1500)]
     new = night(**{name: (1, 1.2 + n / 100) for n, name in enumerate(names)})
     text = perfkit.write(perfkit.compare(night(**dict.fromkeys(names, (1, 1))), new), "markdown")
-    shown = re.findall(r"^\| (模型_\d+)", text, re.MULTILINE)
+    shown = re.findall(r"^\| (模型_\d+)", text.partition("<details>")[0], re.MULTILINE)
     assert shown == names[::-1][: len(shown)] and 20 <= len(shown) <= 40
     assert f"{1500 - len(shown):,} more rows left out" in text
 

@@ -164,7 +164,7 @@ def test_an_export_runs_nothing_and_its_three_files_follow_an_edit(space):
     assert (path.parent / "ran").read_text() == "x"
     for text in (text_of(page), issue):
         assert "4 cases regressed (worst: doctr_det_predictor" in text and "unconfirmed" in text
-        assert text.count("llama") == 1 and "This leaves out results of llama" in text
+        assert text.count("llama") == 1 and "This leaves out results of 1 case: llama" in text
         assert "-26.7" in text and "2666" not in text and "110 s" not in text
     assert "| change | latency |" in issue and "| -26.7 | 110 |" in issue
     assert set(rows.model) == {"doctr_det_predictor", "pytorch_unet"}
@@ -197,7 +197,7 @@ def test_a_report_runs_the_workspaces_copy_and_no_edit_clears_its_gate(space):
     done = cli("report", "mon", "tue", "--gate")
     assert done.returncode == 1 and "made from notebooks/regression.ipynb" in done.stderr
     assert "The notebook comes to another headline: No regression" in done.stderr
-    assert "This leaves out results of slower" in text_of(space / "reports" / "tue" / "report.html")
+    assert "This leaves out results of 1 case: slower" in text_of(space / "reports" / "tue" / "report.html")
     assert not list(space.rglob("never"))
 
 

@@ -157,7 +157,7 @@ def test_the_magic_refuses_a_wrong_line(store, line, message):
 
 
 def test_a_public_function_can_be_sent_to_a_process_pool():
-    for function in (perfkit.load, perfkit.compare, notebook.load_comparison):
+    for function in (perfkit.load, perfkit.compare, notebook.choose_runs):
         assert pickle.loads(pickle.dumps(function)) is function
 
 

@@ -219,8 +219,8 @@ def _name_cases(columns: dict[Hashable, Column], frame: pd.DataFrame, name: Name
     if not case_columns(frame):
         return set()
     cases = cases_of(frame)
+    with_suite = name.with_suite if name else len({case.suite for case in cases}) > 1
     name = name or Namer(cases)
-    with_suite = len({case.suite for case in cases}) > 1 or name.with_suite
     words = {case: [case.suite if with_suite else "", name.configuration(case)] for case in set(cases)}
     columns["model"].notes = [", ".join(filter(None, words[case])) for case in cases]
     return set(case_columns(frame)) - {"model"}

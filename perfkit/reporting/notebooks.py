@@ -70,7 +70,7 @@ def execute(path: Path, notebook: Any, parameters: Mapping[str, Any], environmen
     class OwnKernel(AsyncKernelManager):
         @property
         def kernel_spec(self) -> Any:
-            launch = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=ERROR"]
+            launch = [sys.executable, "-P", "-m", "ipykernel", "-f", "{connection_file}", "--log-level=ERROR"]
             return KernelSpec(argv=launch, language="python", display_name="perfkit", env=dict(environment))
 
     try:

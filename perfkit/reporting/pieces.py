@@ -55,7 +55,7 @@ class Piece:
         return f"<perfkit's {self.macro}>"
 
 
-class Point(NamedTuple):
+class Bullet(NamedTuple):
     """A line under a headline."""
 
     label: str
@@ -70,7 +70,7 @@ def opening(
     answer: str,
     about: Iterable[str],
     warnings: Iterable[Notice],
-    points: Iterable[Point] = (),
+    bullets: Iterable[Bullet] = (),
 ) -> Piece:
     """The top of a page. `answer` gives its colour, and `title` is that of the browser's tab."""
     sentence, advice, command = headline.partition(SETTLE)
@@ -82,7 +82,7 @@ def opening(
         advice=advice,
         command=command,
         warnings=[notice.text for notice in warnings],
-        points=list(points),
+        bullets=list(bullets),
     )
     piece.metadata = {"title": title, "headline": headline, "answer": answer}
     return piece
@@ -93,8 +93,8 @@ def verdict(result: Comparison | SideBySide) -> Piece:
     if isinstance(result, SideBySide):
         title = f"{len(result.runs)} runs, each against {result.names[0]}"
         runs = result.by_name().items()
-        points = [Point(name, one.headline().partition(SETTLE)[0], one.regressed, True) for name, one in runs]
-        return opening(title, result.headline(), result.answer, [title], result.warnings, points)
+        bullets = [Bullet(name, one.headline().partition(SETTLE)[0], one.regressed, True) for name, one in runs]
+        return opening(title, result.headline(), result.answer, [title], result.warnings, bullets)
     shared = [spell(name, value) for name, value in result.name.shared.items() if name not in ("model", "variant")]
     title, basis = result.target_title, "with no baseline, so it says nothing of regressions"
     if result.has_baseline:
@@ -104,19 +104,19 @@ def verdict(result: Comparison | SideBySide) -> Piece:
         )
     answer = result.answer if result.has_baseline else "one_run"
     return opening(
-        title, result.headline(), answer, [title, ", ".join(shared), basis], result.warnings, _points(result)
+        title, result.headline(), answer, [title, ", ".join(shared), basis], result.warnings, _bullets(result)
     )
 
 
-def _points(result: Comparison) -> list[Point]:
+def _bullets(result: Comparison) -> list[Bullet]:
     findings, causes = result.findings, []
     if not result.has_baseline:
         findings = findings[findings.kind != "added"]
     if diagnosis := result.diagnosis:  # its conclusion speaks for the rows
         findings = findings[findings.kind.isin(["culprit", "culprit_range", "workaround"])]
-        causes = [Point("also", one.text) for one in diagnosis.causes if one.text not in diagnosis.conclusion.text]
+        causes = [Bullet("also", one.text) for one in diagnosis.causes if one.text not in diagnosis.conclusion.text]
     labels = findings.kind.replace(_LABELS).str.replace("_", " ")
-    return [*map(Point, labels, findings.text, findings.kind.isin(_ALARMING)), *causes]
+    return [*map(Bullet, labels, findings.text, findings.kind.isin(_ALARMING)), *causes]
 
 
 def builds(result: Comparison | SideBySide, headings: Sequence[str] = ("Baseline", "Target")) -> Piece:
