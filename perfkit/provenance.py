@@ -34,5 +34,6 @@ def is_original(frame: pd.DataFrame, column: Hashable) -> bool:
     values = frame[column].dropna()
     mark = frame.attrs.get("original")
     if isinstance(mark, Original) and column in mark.numbers:
-        return bool(values.isin(mark.numbers[column]).all())
+        given = mark.numbers[column]
+        return bool(values.dtype == given.dtype and values.isin(given).all())
     return values.empty

@@ -164,7 +164,7 @@ def test_an_export_runs_nothing_and_its_three_files_follow_an_edit(space):
     assert (path.parent / "ran").read_text() == "x"
     for text in (text_of(page), issue):
         assert "4 cases regressed (worst: doctr_det_predictor" in text and "unconfirmed" in text
-        assert text.count("llama") == 1 and "This leaves out results of 1 case: llama" in text
+        assert text.count("llama") == 2 and "This leaves out results of 1 case: llama" in text
         assert "-26.7" in text and "2666" not in text and "110 s" not in text
     assert "| change | latency |" in issue and "| -26.7 | 110 |" in issue
     assert set(rows.model) == {"doctr_det_predictor", "pytorch_unet"}
@@ -302,8 +302,8 @@ def test_a_notebook_that_cannot_show_the_runs_writes_no_report(space):
 def test_the_notebook_comes_to_the_same_headline_however_the_runs_are_given(space, write):
     for day in range(1, 5):
         Store().save(replace(night(f"n{day}", a=(2, 1 if day < 4 else 1.3)), date=f"2026-01-0{day}"))
-    table = write("table.csv", "model,A,B\na,100,50\n")
-    columns = {"A": "baseline higher", "B": "target higher"}
+    table = write("table.csv", "model,old tps,new tps\na,100,50\n")
+    columns = {"tps": "higher"}
     across = {"baseline_backend": "eager", "target_backend": "inductor"}
     ways = [(["rolling", "n4"], {}), ([night("x", a=(2, 1)), night("y", a=(2, 1.3))], {}), (["n4"], across)]
     for runs, options in [*ways, ([table], {"columns": columns})]:
@@ -341,8 +341,24 @@ def test_a_users_own_table_and_prose_reach_the_issue_if_they_are_tagged():
 
 def test_an_export_says_so_if_the_notebook_was_not_run_or_failed():
     failed = nbformat.v4.new_output("error", ename="KeyError", evalue="'mine'", traceback=[])
-    for outputs, says in (([], "saved with no outputs"), ([failed], "KeyError")):
-        assert all(says in text for text in exported_cells(nbformat.v4.new_code_cell("1", outputs=outputs)))
+    verdict = nbformat.v4.new_output("display_data", {"text/plain": ""}, metadata={"perfkit": {"answer": "worse"}})
+    judged = nbformat.v4.new_code_cell("verdict", outputs=[verdict], execution_count=5)
+    for outputs, ran, says in (
+        ([], None, "were not run"),
+        ([failed], 6, "KeyError"),
+        ([], 4, "run before its verdict"),
+    ):
+        later = nbformat.v4.new_code_cell("1", outputs=outputs, execution_count=ran)
+        assert all(says in text for text in exported_cells(judged, later))
+    assert "not whole" not in exported_cells(judged, nbformat.v4.new_code_cell("1", execution_count=6))[0]
+
+
+def test_narrowing_by_a_frame_says_what_it_drops_and_refuses_a_renamed_model(store):
+    result = perfkit.compare(night("old", hf_a=(2, 1), b=(2, 1)), night("new", hf_a=(2, 2), b=(2, 1)))
+    ratios = result.ratios()
+    assert "1 case: hf_a got worse" in result.where(ratios[ratios.model == "b"]).warnings[0].text
+    with pytest.raises(perfkit.PerfkitError, match="has no case of a"):
+        result.where(ratios.assign(model=ratios.model.str.removeprefix("hf_")))
 
 
 def test_a_page_shows_each_output_in_the_best_form_that_it_can():

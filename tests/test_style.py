@@ -170,6 +170,7 @@ def test_a_value_that_was_made_or_rescaled_is_shown_as_it_is(store, tmp_path):
     rows = result.changes().query("model == 'b'")[["model", "unit", "new", "change"]]
     assert lines(perfkit.style(rows))[1] == ["b", "150 ms", "+50.0%"]
     assert lines(perfkit.style(rows.assign(new=rows.new * 1000, change=rows.change * 100)))[1][2:] == ["150", "50.0"]
+    assert lines(perfkit.style(rows[["model", "change"]].assign(low=70.0, high="x")))[1] == ["b", "+50.0%", "70.0", "x"]
     ratios.to_parquet(tmp_path / "ratios.parquet")  # the mark on perfkit's own numbers is in no one's way
     assert pd.read_parquet(tmp_path / "ratios.parquet").equals(ratios)
 

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from perfkit.case import CASE, EAGER
+from perfkit.comparison.answer import ALARMS
 from perfkit.comparison.phrases import Phrases
 from perfkit.errors import PerfkitError, suggest
 from perfkit.grouping import group_numbers
@@ -100,14 +101,24 @@ def rows_among(rows: pd.DataFrame, cases: pd.DataFrame) -> pd.Series:
         raise PerfkitError("That frame has no column `model`, so it names no case. Start from result.wide().")
     columns = [name for name in DIMENSIONS if name in cases]
     both = group_numbers(pd.concat([rows[columns], cases[columns].astype(str)], ignore_index=True), columns)
-    matches = both[: len(rows)].isin(both[len(rows) :]).set_axis(rows.index)
-    if len(rows) and not matches.any():
-        raise PerfkitError("That frame has none of the comparison's cases. Keep a row, and do not rename its model.")
-    return _with_eager(rows, matches)
+    known, wanted = both[: len(rows)], both[len(rows) :]
+    if unknown := list(cases.model[~wanted.isin(known).to_numpy()].astype(str)):
+        raise PerfkitError(
+            f"The comparison has no case of {listed(unknown)}. Drop rows, but do not rename their models."
+        )
+    if len(rows) and cases.empty:
+        raise PerfkitError("That frame has no rows, so nothing is left to judge. Filter only the table that you show.")
+    return _with_eager(rows, known.isin(wanted).set_axis(rows.index))
 
 
 def left_out(rows: pd.DataFrame, say: Phrases) -> Notice:
-    return Notice("narrowed", f"This leaves out results of {say.models(rows)}. It says nothing of those.")
+    is_bad = rows.verdict.isin(ALARMS) | (rows.doubt == "missing")
+    about = (
+        f"Among them, {say.models(rows[is_bad])} got worse or vanished."
+        if is_bad.any()
+        else "It says nothing of those."
+    )
+    return Notice("narrowed", f"This leaves out results of {say.models(rows)}. {about}")
 
 
 def _with_eager(rows: pd.DataFrame, matches: pd.Series) -> pd.Series:

@@ -86,7 +86,11 @@ class SideBySide:
         """As a comparison's."""
         parts = []
         for name, one in self.by_name().items():
-            own = cases[cases["run"] == name] if cases is not None and "run" in cases else cases
+            own = cases
+            if cases is not None and "run" in cases and len(cases):
+                own = cases[cases["run"] == name]
+                if own.empty:
+                    continue
             try:
                 parts.append(one.where(own, **dimensions))
             except PerfkitError as lack:

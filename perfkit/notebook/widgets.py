@@ -47,7 +47,8 @@ def pickers(*names: str, store: StoreLike = None, among: list[str] | None = None
 
     lists = []
     for name in names:
-        kind, options = ipywidgets.Dropdown, [("as in the parameters", variables.get(name)), *oldest_first[::-1]]
+        given = variables.get(name) if isinstance(variables.get(name), str) else ""
+        kind, options = ipywidgets.Dropdown, [(given or "the default", given), *oldest_first[::-1]]
         if choose("A picker", name, PICKERS) == "runs":  # the oldest that is picked is the baseline
             kind, options = ipywidgets.SelectMultiple, oldest_first
         elif name == "suite":

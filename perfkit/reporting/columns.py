@@ -56,6 +56,8 @@ LOOKS: dict[Hashable, Look] = {
     "new": Look("New", ROWS_UNIT),
     "value": Look("Value", ROWS_UNIT),
     "change": Look("Change", "%"),
+    "low": Look("Low", "%"),
+    "high": Look("High", "%"),
     "relative": Look("Beyond the median change", "%"),
     "old_status": Look("From"),
     "new_status": Look("To"),
@@ -179,6 +181,7 @@ def columns_of(frame: pd.DataFrame, name: Namer | None = None, unit: str = "") -
         )
         columns[label if data else place] = column
     beneath: set[Hashable] = {f"{label}_{part}" for label in data for part in ("note", "link")}
+    beneath -= set(frame.select_dtypes("number").dropna(axis="columns", how="all"))
     beneath |= _name_cases(columns, frame, name)
     beneath |= _qualify_values(columns, data, looks)
     beneath |= _qualify_verdicts(columns, data)
@@ -199,6 +202,8 @@ def _is_numeric(values: pd.Series) -> bool:
 
 def _looks(frame: pd.DataFrame) -> dict[Hashable, Look]:
     """Numbers keep their look only while they are perfkit's. A ratio has no unit, so the notebook may work it out."""
+    if "count" in frame.index:  # what `describe` returns, whose rows differ in their unit
+        return {}
     known = LOOKS | frame.attrs.get("looks", {})
     compiled = "Compiled"
     if "backend" in _named_columns(frame) and set(frame["backend"]) - {EAGER} == {"inductor"}:
@@ -235,14 +240,14 @@ def _qualify_values(columns: dict[Hashable, Column], data: dict[Hashable, list],
             statuses = _texts(data.get(f"{label}_status", [OK] * len(verdicts)))
             columns[label].formatters = list(map(value_formatter, data["unit"], statuses, verdicts))
             used |= {"unit", f"{label}_status"}
-    if {"baseline", "target"} & data.keys():  # result.failures(), which has the statuses in those
+    if {"baseline", "target"} <= data.keys():  # result.failures(), which has the statuses in those
         used |= {"old_status", "new_status"}
     if "metric" in looks:
         columns["metric"].formatters = [_metric_title] * len(verdicts)
     if "change" in looks:
         change = columns["change"]
         change.tones = [_tone_of_move(verdict) for verdict in verdicts]
-        if {"low", "high"} <= data.keys():
+        if {"low", "high"} <= looks.keys() and not any(_texts(data["low"] + data["high"])):
             ends = zip(data["low"], data["high"], strict=True)
             change.notes = [percent_range(low, high) if low < high else "" for low, high in ends]
             used |= {"low", "high"}

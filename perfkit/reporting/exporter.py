@@ -23,7 +23,7 @@ OPTIONAL, ISSUE, ISSUE_FOLDED = "optional", "issue", "issue-folded"  # cells' ta
 _ARTIST = re.compile(r"\[?(Text\(|<matplotlib\.|<Axes|<seaborn\.)")  # what a cell returns that ends with a plot
 _ATTACHMENT = re.compile(r'<a download="(?P<name>[^"]*)" href="data:text/plain;base64,(?P<content>[\w+/=]*)"')
 _HEADING = re.compile(r"#+ +(.*)\n*")
-_NOT_RUN = "This notebook was saved with no outputs. Run all its cells, save it, and export it again."
+_RUN_ALL = "Run all cells, save the notebook, and export it again."
 
 
 class ReportExporter(Exporter):
@@ -47,7 +47,7 @@ def exported(notebook: Any, folder: str = "") -> tuple[str, dict[str, bytes]]:
     cells = _shown_cells(notebook.cells)
     parts = [_html_of_cell(cell) for cell in cells]
     sections = list(_issue_sections(cells))
-    if problem := _problem_in(cells):
+    if problem := _problem_in(notebook.cells):
         caution = pieces.opening("", "This report is not whole.", "cannot_tell", [], [Notice("not_whole", problem)])
         parts.insert(0, f'<div class="perfkit">{caution.html}</div>')
         sections.insert(0, Section("", caution.markdown))
@@ -105,11 +105,20 @@ def _says_something(output: Any) -> bool:
 
 
 def _problem_in(cells: list[Any]) -> str:
-    outputs = [output for cell in cells for output in cell.get("outputs", [])]
-    for output in outputs:
-        if output.output_type == "error":
-            return f"A cell failed, so what follows it is missing or out of date. {output.ename}: {output.evalue}"
-    return "" if outputs else _NOT_RUN
+    """Why the outputs are not those of one whole run of the notebook, if they are not."""
+    cells = [cell for cell in cells if cell.cell_type == "code" and cell.source.strip() and LAB_ONLY not in _tags(cell)]
+    judged_at = 0  # when the cell of the verdict was run
+    for cell in cells:
+        for output in cell.outputs:
+            if output.output_type == "error":
+                return f"A cell failed, so what follows it is missing or out of date. {output.ename}: {output.evalue}"
+            if not judged_at and output.get("metadata", {}).get("perfkit"):
+                judged_at = cell.execution_count or 0
+        if cell.execution_count is None:
+            return f"Some of its cells were not run. {_RUN_ALL}"
+        if cell.execution_count < judged_at:
+            return f"Some of its cells were run before its verdict, and may show other results. {_RUN_ALL}"
+    return ""
 
 
 def _html_of_cell(cell: Any) -> str:

@@ -36,7 +36,7 @@ def find(notebook: str) -> Path:
             f"There is no notebook {notebook!r}.{where_it_looked(notebook)} Give a path, or one of {names}."
         )
     copy = in_root("notebooks", file_name)
-    if copy.is_file() and b"notebook.verdict(" in copy.read_bytes() and not is_outdated(copy):
+    if copy.is_file() and b"perfkit" in copy.read_bytes() and not is_outdated(copy):
         return copy
     return NOTEBOOKS / file_name
 

@@ -35,4 +35,6 @@ def inline_figure(svg: str) -> str:
     svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
     svg = re.sub(r"font-family: [^;\"]+", "font-family: inherit", svg)
     svg = svg.replace(INK, "currentColor").replace(PAPER, "none")
-    return f'<div class="perfkit"><figure role="img" aria-label="A plot">{svg}</figure></div>'
+    width = re.search(r'width="([\d.]+)pt"', svg)  # at 1.07 pixels to a point, its labels can still be read
+    least = f' style="--least: {1.07 * float(width[1]):.0f}px"' if width else ""
+    return f'<div class="perfkit"><figure role="img" aria-label="A plot"{least}>{svg}</figure></div>'
