@@ -227,5 +227,5 @@ def test_dropping_a_row_of_the_ratios_narrows_the_comparison(store):
     rest = whole.where(ratios[ratios["model"] != "hf_bert"])
     assert rest.answer == "not_worse" and "leaves out results of 1 case: hf_bert" in rest.warnings[0].text
     assert set(rest.rows["backend"]) == {"eager", "inductor", "jit"} and "hf_bert" not in set(rest.rows["model"])
-    with pytest.raises(perfkit.PerfkitError, match="none of the comparison's cases"):
+    with pytest.raises(perfkit.PerfkitError, match="has no rows"):
         whole.where(ratios.head(0))
