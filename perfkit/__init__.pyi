@@ -27,7 +27,7 @@ from .notebook.magic import load_ipython_extension as load_ipython_extension
 from .records import Run as Run
 from .reporting.styling import style as style
 from .reports import report as report
-from .trends.change_points import find_steps as find_steps
+from .trends.finding_steps import find_steps as find_steps
 from .trends.history import History as History
 from .trends.tracking import history as history
 from .trends.tracking import history_report as history_report

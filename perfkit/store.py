@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 import pandas as pd
+import pyarrow as pa
 
 from perfkit.case import CASE, Case, cases_in
 from perfkit.details import Details
@@ -103,9 +104,9 @@ class Entry:
     def cases(self) -> set[Case]:
         return cases_in(self._table("summary", CASE))
 
-    def summary(self) -> pd.DataFrame:
-        """As `Run.summary`, without reading the samples."""
-        return self._table("summary")
+    def summary(self) -> pa.Table:
+        """As `Run.summary`, without reading the samples. A history reads a thousand, so it is no DataFrame yet."""
+        return self._arrow_table("summary")
 
     def check(self) -> None:
         """Refuse a run whose tables are missing or cut short, without reading them."""
@@ -125,10 +126,16 @@ class Entry:
         return replace(header, samples=self._table(file, list(COLUMNS)), files=files)
 
     def _table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
+        return self._arrow_table(name, columns).to_pandas()
+
+    def _arrow_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        from pyarrow import parquet
+
         try:
-            with (self.folder / f"{name}.parquet").open("rb") as file:
-                return pd.read_parquet(file, columns=columns, page_checksum_verification=True)
-        except (OSError, ValueError) as error:
+            with pa.OSFile(os.fsencode(self.folder / f"{name}.parquet")) as file:
+                table = parquet.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
+            return table if columns is None else table.select(columns)
+        except (OSError, ValueError, KeyError) as error:
             raise _damaged(self.folder, f"{name}.parquet: {error}") from None
 
 
@@ -247,10 +254,16 @@ class Store:
         """The runs that `latest`, a date or a version can mean.
 
         A confirmation is reached through what it confirms, and a shard through the run that it is merged into.
+        A night that a job imported again, because a file came late, is only its last import.
         """
         names, bad = {entry.name for entry in self.entries}, self.bad
+        nights = set()
         for entry in reversed(self.entries):
             details = entry.header.details
+            if details.job and entry.header.origin == "imported":
+                if (details.job, entry.header.date) in nights:
+                    continue
+                nights.add((details.job, entry.header.date))
             hidden = details.confirms or details.shard or details.stands_for in names
             if not hidden and (with_bad or entry.name not in bad):
                 yield entry

@@ -17,7 +17,6 @@ from evaluation.synthetic import day
 import perfkit
 from perfkit.nights import finding_page
 from perfkit.reporting import publishing
-from perfkit.trends import tracking
 
 MODELS = [f"model_{letter}" for letter in "abcdefgh"]
 
@@ -50,8 +49,7 @@ def nights(tmp_path, monkeypatch, write):
 @pytest.fixture
 def without_notebooks(monkeypatch):
     """For tests of many nights. Others below run the real notebooks."""
-    monkeypatch.setattr(publishing, "publish", lambda *arguments, **options: None)
-    monkeypatch.setattr(tracking, "history_report", lambda *arguments, **options: None)
+    monkeypatch.setattr(publishing, "write_report", lambda *arguments, **options: {})
     monkeypatch.setattr(finding_page, "MOST_PLOTS", 0)
 
 
@@ -325,7 +323,7 @@ def test_a_slowdown_on_alternate_nights_stays_open_once_it_has_come_back(nights,
     ("lines", "kind", "says"),
     [
         ("a,8,OOM\na,8,OOM\na,8,10", "broke", "OOM in some repeats"),
-        ("a,4,30", "regression", "a ×3.00. The batch size changed too"),
+        ("a,4,30", "regression", "a is 3.00 times slower. The batch size changed too"),
         ("a,16,20", None, ""),
     ],
 )

@@ -192,8 +192,7 @@ def night(day, serial, latency=1.0, compiling=1.0):
 
 
 def test_more_compile_threads_do_not_fix_a_finding(store, write, monkeypatch):
-    monkeypatch.setattr("perfkit.reporting.publishing.publish", lambda *arguments, **options: None)
-    monkeypatch.setattr("perfkit.trends.tracking.history_report", lambda *arguments, **options: None)
+    monkeypatch.setattr("perfkit.reporting.publishing.write_report", lambda *arguments, **options: {})
     job = f'store = "{Store().path}"\n[[job]]\nname = "cpu"\nworkloads = ["micro"]\nconfirm = false\n'
     config = write("nightly.toml", job)
     for day in range(1, 11):

@@ -84,13 +84,18 @@ def commit_link(commit: str) -> str:
     return f"{PYTORCH}/commit/{commit}" if _HASH.fullmatch(commit) else ""
 
 
+def range_of_commits(first: str, last: str) -> tuple[str, str]:
+    """As `commit_range`, for two hashes."""
+    if not (_HASH.fullmatch(first) and _HASH.fullmatch(last)) or first.startswith(last) or last.startswith(first):
+        return "", ""
+    return f"{first[:10]}...{last[:10]}", f"{PYTORCH}/compare/{first}...{last}"
+
+
 def commit_range(good: Run, bad: Run) -> tuple[str, str]:
     """The text and the address of PyTorch's commits between two runs. Both are empty if there are none to show."""
     first, last = main_commit(good), main_commit(bad)
     if _HASH.fullmatch(first) and _HASH.fullmatch(last):
-        if first.startswith(last) or last.startswith(first):
-            return "", ""
-        return f"{first[:10]}...{last[:10]}", f"{PYTORCH}/compare/{first}...{last}"
+        return range_of_commits(first, last)
     since, until = nightly_date(good), nightly_date(bad)
     if not since or not (until or _HASH.fullmatch(last)):
         return "", ""

@@ -53,7 +53,8 @@ def _with_intervals(
     """The joined results with their intervals. Each kind of evidence takes the place of those before it."""
     is_carried = target.baseline is baseline
     is_paired = is_carried and target.origin == "paired"
-    rows = join(baseline.results(), target.results())
+    old = baseline.results()
+    rows = join(old if past is None else intervals.at_levels(old, past), target.results())
     if not is_carried:
         _require_overlap(rows, baseline, target)
     rows = _with_thresholds(_with_conditions(rows, baseline, target, is_paired), baseline, target, thresholds, given)

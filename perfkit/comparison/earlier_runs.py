@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pandas as pd
+import pyarrow as pa
 
-from perfkit.case import KEY, cases_in
+from perfkit.case import CASE, KEY, cases_in
 from perfkit.comparison.common_causes import is_outage
 from perfkit.comparison.joining import share_cases
 from perfkit.errors import PerfkitError
@@ -72,19 +73,24 @@ def alike(target: Run, store: Store) -> list[Entry]:
 
 def summaries(
     target: Run, entries: list[Entry], most: int, problems: list[str] | None = None
-) -> list[tuple[Entry, pd.DataFrame]]:
+) -> list[tuple[Entry, pa.Table]]:
     """The newest `most` of `entries` that share cases and hardware with the target, oldest first."""
-    found: list[tuple[Entry, pd.DataFrame]] = []
+    found: list[tuple[Entry, pa.Table]] = []
     cases, hardware = target.cases(), set(target.samples["hardware"])
+    last_names, is_alike = None, False
     for entry, summary in readable(entries, problems):
-        if not cases or hardware & set(summary["hardware"].unique()) and share_cases(cases_in(summary), cases):
+        names = summary.select([*CASE, "hardware"])
+        if last_names is None or not names.equals(last_names):  # most nights have those of the night before
+            last_names, own = names, names.to_pandas()
+            is_alike = not cases or bool(hardware & set(own["hardware"].unique())) and share_cases(cases_in(own), cases)
+        if is_alike:
             found.insert(0, (entry, summary))
         if len(found) == most:
             break
     return found
 
 
-def readable(entries: Iterable[Entry], problems: list[str] | None = None) -> Iterator[tuple[Entry, pd.DataFrame]]:
+def readable(entries: Iterable[Entry], problems: list[str] | None = None) -> Iterator[tuple[Entry, pa.Table]]:
     """A damaged run must not hide the ones behind it."""
     for entry in entries:
         try:
@@ -98,7 +104,8 @@ def rolling_baseline(word: str, target: Run, store: Store) -> Run:
     match = ROLLING.fullmatch(word)
     assert match
     problems: list[str] = []
-    window = summaries(target, alike(target, store), int(match[1] or WINDOW), problems)
+    nights = summaries(target, alike(target, store), int(match[1] or WINDOW), problems)
+    window = [(entry, summary.to_pandas()) for entry, summary in nights]
     store.passed_over |= {problem: problem for problem in problems}
     if len(window) % 2 == 0:
         window = window[1:]  # an odd number, so that the median is one night's value

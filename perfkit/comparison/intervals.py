@@ -29,10 +29,10 @@ PAST = [
     "runs",  # that the noise is known from
     "nights",  # that the baseline is the median of
     "previous",  # the value in the run just before
-    "settled",  # the level that the series left, in a slowdown that has lasted
-    "settled_least_harm",  # the interval of the target against that level
-    "settled_most_harm",
-    "slow_since",  # the date of the first slow run
+    "level",  # the value that takes the place of the baseline's
+    "slow_since",  # the date of the first slow run, in a slowdown that has lasted
+    "is_sure",  # that slowdown, or tonight's, is beyond doubt
+    "absorbed",  # the baseline's build has it too
 ]
 
 
@@ -84,13 +84,22 @@ def from_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     return interval.assign(evidence=evidence, margin=np.where(rows.unit == "B", 0.0, NIGHT_MARGIN))
 
 
+def at_levels(results: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
+    """The baseline's results, each moved to the `level` that `past` has for it, if it worked."""
+    level = results[KEY].merge(past, "left", KEY).level.set_axis(results.index).where(results.worked)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shift = np.log(level / results.value).fillna(0)
+    logs = {name: results[name] + shift for name in ("log_mean", "log_worst")}
+    return results.assign(value=level.fillna(results.value), **logs)
+
+
 def with_past(rows: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
     """The rows with what earlier runs say of them. `past` has the columns KEY and PAST."""
     known = rows[KEY].merge(past, "left", KEY).set_axis(rows.index)
     previous_harm = sign_of(rows) * np.log(known.previous.where(known.previous > 0) / rows.old.where(rows.old > 0))
     rows = rows.assign(seen_before=previous_harm / rows.harm > 1 / 2)
     rows = updated(rows, from_noise(rows, known, series=past.noise.count()))
-    return updated(rows, from_settled_level(rows, known))
+    return updated(rows, from_slowdown(rows, known))
 
 
 def from_noise(rows: pd.DataFrame, known: pd.DataFrame, series: int) -> pd.DataFrame:
@@ -106,22 +115,18 @@ def from_noise(rows: pd.DataFrame, known: pd.DataFrame, series: int) -> pd.DataF
     return interval.assign(evidence="history", margin=margin, noise=known.noise, least_move=rows.beyond_noise)
 
 
-def from_settled_level(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
-    """A slowdown that has lasted is set against the level that the series left, since a baseline may have it too."""
-    has_level = rows.is_comparable & known.settled.notna() & rows.new.notna()
-    rows, known = rows[has_level], known[has_level]
-    with np.errstate(divide="ignore"):
-        harm = sign_of(rows) * np.log(rows.new / known.settled)
-    return pd.DataFrame({"old": known.settled, "change": rows.new / known.settled - 1, "harm": harm}).assign(
-        evidence="history",
-        has_interval=True,
-        least_harm=known.settled_least_harm,
-        most_harm=known.settled_most_harm,
-        margin=0.0,
-        least_move=rows.beyond_noise,
-        seen_before=True,
-        slow_since=known.slow_since,
-        absorbed=(rows.old - rows.new).abs() < (rows.old - known.settled).abs(),
+def from_slowdown(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """A step that the history is sure of is proven, however noisy one run is. It rests on all the runs since."""
+    is_slow = rows.is_comparable & known.level.notna() & (rows.harm > 0)
+    is_sure = is_slow & known.is_sure.eq(True)
+    since = known.slow_since.where(is_slow).fillna("")
+    is_proven = is_sure & ((since != "") | rows.drift.isna())  # for one night, the probe may still explain it
+    return pd.DataFrame({"slow_since": since, "absorbed": is_slow & known.absorbed.eq(True)}).assign(
+        evidence=rows.evidence.mask(is_sure & (since != ""), "history"),
+        least_harm=rows.least_harm.mask(is_proven, np.maximum(rows.least_harm, rows.harm / 100)),
+        margin=rows.margin.mask(is_proven, 0.0),
+        least_move=rows.least_move.mask(is_sure, rows.beyond_noise),
+        seen_before=rows.seen_before | (since != ""),
     )
 
 

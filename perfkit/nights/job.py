@@ -4,37 +4,33 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import glob
 import hashlib
 import json
 import os
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from perfkit import api
+from perfkit.case import keys_in
 from perfkit.comparison import earlier_runs, selection
-from perfkit.comparison.answer import CANNOT_TELL, WORSE, worst_of
+from perfkit.comparison.answer import ALARMS, CANNOT_TELL, worst_of
 from perfkit.comparison.changes import is_flagged
 from perfkit.comparison.comparing import Comparison
-from perfkit.comparison.headline import SETTLE
-from perfkit.comparison.selection import RunFinder
 from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError
-from perfkit.formats.reading import read
 from perfkit.locations import locate
-from perfkit.measuring import confirming, executing, measure
+from perfkit.measuring import confirming, executing
 from perfkit.metrics import OK
-from perfkit.nights import ledger, site, triage
-from perfkit.nights.config import DEFAULT, MEASURING, THRESHOLDS, Config, load_config
-from perfkit.nights.finding_page import evidence
-from perfkit.nights.incidents import Incident, incident_of
-from perfkit.nights.job_answer import job_answer
+from perfkit.nights import site, sources, triage
+from perfkit.nights.config import DEFAULT, THRESHOLDS, Config, load_config
+from perfkit.nights.finding_page import Evidence
+from perfkit.nights.ledger import Event, Issue, replay
 from perfkit.nights.ledger_file import editing
-from perfkit.nights.night_issue import night_issue
-from perfkit.nights.triage import Night, Results
+from perfkit.nights.night_verdict import night_verdict
 from perfkit.privacy import without_folders
 from perfkit.records import Run, days_between, require_date
 from perfkit.reporting import notebooks, publishing
@@ -42,12 +38,8 @@ from perfkit.reporting.markup import one_line
 from perfkit.reporting.writers import as_json
 from perfkit.shipped import NOTEBOOKS
 from perfkit.store import Store
-from perfkit.trends import tracking
-from perfkit.trends.history import ENOUGH_RUNS, History
-from perfkit.trends.recent_runs import REMEMBERED, RecentRuns
+from perfkit.trends.recent_runs import RecentRuns
 from perfkit.units import count
-
-LATE_DAYS = 2  # results that came after their night are still taken in for this long
 
 
 @dataclass(frozen=True)
@@ -56,7 +48,7 @@ class Nightly:
 
     index: Path  # the site's first page
     issue: Path | None  # the body of an issue; None unless something is new
-    news: list[ledger.Issue]  # found or worse tonight
+    news: list[Issue]  # found or worse tonight
     failures: list[str]  # why a job or a report could not be made
     answer: str = CANNOT_TELL  # the worst of the jobs' answers
 
@@ -64,7 +56,7 @@ class Nightly:
 def nightly(config: str | os.PathLike[str] = DEFAULT, *, date: str | None = None, quiet: bool = False) -> Nightly:
     """Do the work that the file `config` describes for the night of `date`, and return what it came to.
 
-    Doing it again on the same day changes nothing.
+    Doing it again on the same day changes nothing, unless more results have come.
 
     >>> night = perfkit.nightly("nightly.toml")
     >>> night.answer, night.news
@@ -73,53 +65,64 @@ def nightly(config: str | os.PathLike[str] = DEFAULT, *, date: str | None = None
     today = require_date(date, "--date") or datetime.date.today().isoformat()
     with contextlib.chdir(setup.folder), locked(setup.store / ".nightly"):
         jobs = [_Job(setup, job, today, quiet) for job in setup.jobs]
-        with editing(setup.ledger) as events:  # a damaged ledger is refused before hours of measuring, not after
-            issues = ledger.replay(events)
-        for job in jobs:
-            job.require_history(issues)
+        for job in jobs:  # a damaged ledger or a lost store is refused before hours of measuring, not after
+            job.require_history()
         answers = [job.work() for job in jobs]
         with editing(setup.ledger) as events:
-            issues = ledger.replay(events)
-        news = [issue for issue in issues if today in (issue.since, issue.worse) and not issue.accepted]
-        news = [issue for issue in news if not issue.fixed]
+            issues, known_tonight = replay(events), replay(event for event in events if event.date <= today)
+        evidence = {id: own for job in jobs for id, own in job.evidence.items()}
+        news = [issue for issue in known_tonight if issue.is_news(today)]
         body = setup.reports / today / "issue.md"
         if news:
-            incidents = {id: incident for job in jobs for id, incident in job.incidents.items()}
-            write_all(body.parent, {body.name: night_issue(news, issues, incidents, today, setup.site_url)})
+            write_all(body.parent, {body.name: site.night_issue(known_tonight, evidence, today, setup.site_url)})
         else:
             body.unlink(missing_ok=True)
-        index = site.refresh(setup.reports, issues, today)
+        is_latest = all(event.date <= today for event in events)
+        index = site.refresh(setup.reports, issues, today, evidence if is_latest else None)
     failures = [failure for job in jobs for failure in job.failures]
     return Nightly(index, body if news else None, news, failures, worst_of(answers))
 
 
 class _Job:
     def __init__(self, setup: Config, job: dict[str, Any], today: str, quiet: bool) -> None:
-        self.setup, self.today, self.quiet = setup, today, quiet
-        self.name, self.store = job["name"], setup.store
-        self.job: dict[str, Any] = job | ({"python": _dated(job["python"], today)} if "python" in job else {})
-        self.thresholds = {name: job[name] for name in THRESHOLDS if name in job}
+        self.setup, self.job, self.today, self.quiet = setup, job, today, quiet
+        self.name, self.grace_days = job["name"], job.get("grace_days", 0)
+        self.folder = setup.reports / today / self.name
         self.failures: list[str] = []
         self.remarks: list[str] = []
-        self.incidents: dict[str, Incident] = {}  # by the ID of the finding
+        self.evidence: dict[str, Evidence] = {}  # by the ID of the finding
 
     @contextlib.contextmanager
-    def step(self) -> Any:
+    def step(self) -> Iterator[None]:
         """One thing that fails must not stop the rest of the night."""
         try:
             yield
         except (PerfkitError, OSError) as error:
             self.failures.append(f"{self.name}: {error}".replace(f"{self.setup.folder}{os.sep}", ""))
 
-    def require_history(self, issues: list[ledger.Issue]) -> None:
+    @contextlib.contextmanager
+    def ledger(self) -> Iterator[list[Event]]:
+        """The job's events up to tonight, to be added to. A night before its latest event adds none."""
+        with editing(self.setup.ledger) as events:
+            ids = {event.id for event in events if event.facts.get("job") == self.name}
+            own = [event for event in events if event.id in ids and event.date <= self.today]
+            known, is_latest = len(own), all(event.date <= self.today for event in events if event.id in ids)
+            yield own
+            if is_latest:
+                events += own[known:]
+            else:
+                del own[known:]
+
+    def require_history(self) -> None:
         """A store that was lost would start again from one night, and that would replace the site."""
-        known = max((day for issue in issues if issue.job == self.name for day in issue.began.values()), default="")
-        store, reach = Store(self.store), LATE_DAYS + self.job.get("grace_days", 0)
-        days = [entry.header.day for entry in store.entries if earlier_runs.same_job(entry, self.name)]
-        if not known or any(days_between(day, known) <= reach for day in days if day):
+        with self.ledger() as events:
+            known = max((row.since for issue in replay(events) for row in issue.rows), default="")
+        store = Store(self.setup.store)
+        days = [entry.header.day for entry in store.entries if earlier_runs.same_job(entry, self.name)] if known else []
+        if not known or any(days_between(day, known) <= sources.LATE_DAYS + self.grace_days for day in days if day):
             return
         with contextlib.suppress(PerfkitError):  # the job's files may still hold that night
-            if "import" in self.job and any("" < run.date <= known for run in self.importable()):
+            if "import" in self.job and any("" < run.date <= known for run in sources.importable(self.job, self.today)):
                 return
         raise PerfkitError(
             f"{self.setup.ledger} has a finding in {self.name}'s run of {known}, and {store.path} lacks that run and "
@@ -128,147 +131,94 @@ class _Job:
 
     def work(self) -> str:
         """Do the job, and return its answer."""
-        run = results = None
+        run = result = recent = None
         conditions: dict[str, str] = {}
+        stamps: dict[str, str] = {}
         with self.step():
-            run = self.imported() if "import" in self.job else self.measured()
+            if "import" in self.job:
+                run = sources.imported(self.job, self.today, Store(self.setup.store))
+            else:
+                run = sources.measured(self.job, self.today, Store(self.setup.store), self.quiet)
             conditions = self.conditions(run)
-        late = run is None or days_between(run.date, self.today) > self.job.get("grace_days", 0)
         with self.step():
-            if run and not late and "empty_run" not in conditions:
-                results = self.results(run)
-        folder = self.setup.reports / self.today / self.name
-        stamps = self.publish(results.comparison, results.history, folder) if results else {}
+            if run and not conditions:
+                result, recent = self.judge(run)
+        if result and recent:
+            stamps = self.publish(result)
         if self.failures:
-            conditions["job_failed"] = " ".join(self.failures)
-        conditions = {kind: without_folders(text) for kind, text in conditions.items()}
-        with editing(self.setup.ledger) as events:
-            events += triage.update(events, Night(self.name, self.today, conditions, results))
-            issues = [issue for issue in ledger.replay(events) if issue.job == self.name]
-        if results:
-            with self.step():
-                self.publish_findings(issues, results)
-        issues = [issue for issue in issues if issue.open_watches()]
-        answer = job_answer(results, issues)
-        said = [results.comparison.headline().partition(SETTLE)[0].strip()] if results else []
-        if not results and not conditions:
-            said = ["The first run: there is nothing to compare."]
-        if answer == WORSE and not (results and results.comparison.regressed):
-            said.append("The ledger has findings that are still open.")
-        headline = without_folders(" ".join([*said, *conditions.values(), *self.remarks]))
-        record: dict[str, Any] = {"answer": answer, "headline": headline}
-        record |= {"run": run.name if run and not late else "", "stamps": stamps}
-        write_all(folder, {site.NIGHT: json.dumps(record, indent=1) + "\n"})
+            conditions["job_failed"] = without_folders(" ".join(self.failures))
+        with self.ledger() as events:
+            gap = self.gap_before(run) if run and "missing_night" not in conditions else ""
+            events += triage.condition_events(replay(events), self.name, self.today, conditions, gap)
+        issues = replay(events)
+
+        answer, headline = night_verdict(issues, self.today, result, recent)
+        first = "" if result or conditions else "The first run: there is nothing to compare."
+        headline = without_folders(" ".join(filter(None, [first, *conditions.values(), headline, gap, *self.remarks])))
+        record = {"answer": answer, "headline": headline, "run": run.name if run and result else "", "stamps": stamps}
+        write_all(self.folder, {site.NIGHT: json.dumps(record, indent=1) + "\n"})
+        if result and recent:
+            site.finish_night(self.setup.reports, self.name, self.today, issues, headline, answer)
+            for issue in issues:
+                if issue.rows and issue.fixed in ("", self.today):  # its page follows its series while it is open
+                    with self.step():
+                        self.evidence[issue.id] = Evidence(issue, recent, result)
         if not self.quiet:
-            print(f"{self.name}: {one_line(record['headline'])}", file=sys.stderr)
+            print(f"{self.name}: {one_line(headline)}", file=sys.stderr)
         return answer
 
-    def publish(self, result: Comparison, history: History, folder: Path) -> dict[str, str]:
-        """Write the pages that are not up to date. Returns the stamp of each that is."""
-        notebook, past_folder = self.job.get("notebook"), self.setup.reports / "history" / self.name
-        stamp, stamps = _stamp(result, notebook), dict(site.read_night(folder / site.NIGHT).get("stamps", {}))
-        if stamps.get("report") != stamp or not (folder / "report.html").exists():
-            with self.step():
-                path = NOTEBOOKS / f"{publishing.suited_notebook(result)}.ipynb"
-                if notebook and result.has_baseline:
-                    path = notebooks.find(str(notebook))
-                publishing.publish(result, Store(self.store), folder, path, with_issue=False)
-                stamps["report"] = stamp
-        if len(history.runs) >= ENOUGH_RUNS and (stamps.get("history") != stamp or not past_folder.exists()):
-            with self.step():
-                tracking.history_report(
-                    result.target.name,
-                    notebook=NOTEBOOKS / "history.ipynb",
-                    out=past_folder,
-                    store=self.store,
-                    issue=False,
-                )
-                stamps["history"] = stamp
-        return stamps
-
-    def publish_findings(self, issues: list[ledger.Issue], results: Results) -> None:
-        """A finding's page follows its series for as long as it is open."""
-        for issue in issues:
-            is_over = "" < issue.fixed < self.today and (self.setup.reports / site.finding_page(issue)).exists()
-            if not is_over and issue.since <= self.today and (incident := incident_of(issue, results)):
-                self.incidents[issue.id] = incident
-                site.write_finding(self.setup.reports, issue, evidence(issue, incident))
-
-    def measured(self) -> Run:
-        store, name = Store(self.store), f"{self.name}-{self.today}"
-        if entry := store.find(name):
-            return entry.open()
-        options = {key: value for key, value in self.job.items() if key in MEASURING}
-        tags = {"job": self.name, "night": self.today}
-        return measure.run(
-            self.job.get("workloads", []),
-            name=name,
-            store=self.store,
-            resume=True,
-            quiet=self.quiet,
-            details=tags,
-            **options,
-        )
-
-    def importable(self) -> list[Run]:
-        given = self.job["import"]
-        tonight, reach = datetime.date.fromisoformat(self.today), LATE_DAYS + self.job.get("grace_days", 0)
-        recent = [str(tonight - datetime.timedelta(back)) for back in range(reach, -1, -1)]
-        patterns = [given] if isinstance(given, str) else given
-        sources = list(dict.fromkeys(str(Path(_dated(str(p), day)).expanduser()) for day in recent for p in patterns))
-        sources = [source for source in sources if Path(source).exists() or glob.glob(source, recursive=True)]  # noqa: PTH207
-        return read(sources, columns=self.job.get("columns")) if sources else []
-
-    def imported(self) -> Run | None:
-        """The job's newest run up to tonight. A file with no date is tonight's, unless it is an earlier one again."""
-        store = Store(self.store)
-        own = [entry for entry in store.entries if entry.header.details.job == self.name]
-        for run in self.importable():
-            days = [run.date] if run.date else [*(entry.header.date for entry in own[-1:]), self.today]
-            entry = next(filter(None, (store.twin(replace(run, date=day)) for day in days)), None)
-            if entry is None and days[-1] <= self.today:
-                name, details = store.free_name(f"{self.name}-{days[-1]}"), run.details.adding(job=self.name)
-                entry = store.find(store.save(replace(run, name=name, date=days[-1], details=details)).name)
-            own += [entry] if entry else []
-        own = [entry for entry in own if entry.header.date <= self.today and entry.name not in store.bad]
-        return max(own, key=lambda entry: entry.order).open() if own else None
-
     def conditions(self, run: Run | None) -> dict[str, str]:
-        grace = self.job.get("grace_days", 0)
-        if run is None or days_between(run.date, self.today) > grace:
+        if run is None or days_between(run.date, self.today) > self.grace_days:
             newest = f"its newest is from {run.date}" if run else "it has none at all"
-            return {
-                "missing_night": f"{self.name} has no run for {self.today}; {newest}. Check what makes its results."
-            }
+            text = f"{self.name} has no run for {self.today}; {newest}. Check what makes its results."
+            return {"missing_night": text}
         if not ((run.samples["status"] == OK) & (run.samples["metric"] != "probe")).any():
             reasons = run.samples["reason"][run.samples["reason"] != ""]
-            cause = f" Cause: {reasons.mode()[0]}." if len(reasons) else ""
+            cause = f" Cause: {without_folders(reasons.mode()[0])}." if len(reasons) else ""
             return {"empty_run": f"The run {run.name} holds no result.{cause} Fix the job."}
-        own = [e for e in Store(self.store).newest_first(with_bad=True) if earlier_runs.same_job(e, self.name)]
-        days = [entry.header.date for entry in own if entry.header.date < run.date]
-        if (last := next(filter(None, days), "")) and (gap := days_between(last, run.date) - 1) > grace:
-            return {"missing_night": f"{self.name} has no run for {count(gap, 'night')} between {last} and {run.date}."}
         return {}
 
-    def results(self, run: Run) -> Results | None:
-        """None if there is no earlier run to set it against."""
-        store, baseline = Store(self.store), self.job.get("baseline", "rolling")
-        automatic = baseline == "previous" or bool(earlier_runs.ROLLING.fullmatch(baseline))
-        given = GivenThresholds.parse(**self.thresholds)
+    def gap_before(self, run: Run) -> str:
+        """A sentence, if nights are missing just before the run."""
+        entries = Store(self.setup.store).newest_first(with_bad=True)
+        days = (entry.header.date for entry in entries if earlier_runs.same_job(entry, self.name))
+        last = next((day for day in days if "" < day < run.date), "")
+        if last and (gap := days_between(last, run.date) - 1) > self.grace_days:
+            return f"{self.name} has no run for {count(gap, 'night')} between {last} and {run.date}."
+        return ""
+
+    def judge(self, run: Run) -> tuple[Comparison | None, RecentRuns]:
+        """Compare the run and update the ledger. There is no comparison if nothing came before it."""
+        store, baseline = Store(self.setup.store), self.job.get("baseline", "rolling")
+        given = GivenThresholds.parse(**{name: self.job[name] for name in THRESHOLDS if name in self.job})
         recent = RecentRuns(run, store, given)
-        if run.baseline or (automatic and len(recent.runs) == 1):
+        is_automatic = baseline == "previous" or bool(earlier_runs.ROLLING.fullmatch(baseline))
+        if run.baseline or (is_automatic and len(recent.history.headers) == 1):
             # A new machine or setting starts a new series, but its first night is still set against the last.
             if not run.baseline and not selection.previous(run, store):
-                return None
+                return None, recent
             baseline = "previous"
-        runs = (run, None) if baseline == "previous" else (baseline, run)
-        old, new = RunFinder(store, read).pair(*runs)
+        old, new = api.finder(store.path).pair(*((run, None) if baseline == "previous" else (baseline, run)))
         result = api.compare_in(store, old, new, given, recent=recent)
         if self.confirm(result, store):
             recent = RecentRuns(run, store, given)
             result = api.compare_in(store, old, new, given, recent=recent)
-        whole = recent.history if len(recent.runs) <= REMEMBERED else tracking.history(run.name, store=self.store)
-        return Results(result, recent, whole, own_baseline=bool(run.baseline) or not automatic)
+        own_baseline = bool(run.baseline) or not is_automatic
+        with self.ledger() as events:
+            events += triage.result_events(events, self.name, self.today, recent, result, own_baseline)
+        if not own_baseline and (last_good := self.last_good_unless_shown(replay(events), result, recent)):
+            result = api.compare_in(store, last_good, new, given, recent=recent)
+        return result, recent
+
+    def last_good_unless_shown(self, issues: list[Issue], result: Comparison, recent: RecentRuns) -> Run | None:
+        """The run before what is new, if the baseline has that too, as after nights that the job missed."""
+        rows = recent.rows_in(result)
+        shown = {key[:2] for key in keys_in(rows[rows.verdict.isin(ALARMS) | (rows.doubt == "missing")])}
+        news = [row for issue in issues if issue.is_news(self.today) for row in issue.latest_rows if row.after]
+        if all(row.key[:2] in shown for row in news):
+            return None
+        entry = recent.store.find(min(news, key=lambda row: row.after).good_run)
+        return entry.open() if entry else None
 
     def confirm(self, result: Comparison, store: Store) -> bool:
         """Measure the flagged rows again, paired, if that is wanted and possible. Says whether it did."""
@@ -287,13 +237,26 @@ class _Job:
             return False
         return True
 
-
-def _stamp(result: Comparison, notebook: str | None) -> str:
-    """Equal for two comparisons whose reports would be the same."""
-    return hashlib.sha256(f"{notebook}{as_json(result)}".encode()).hexdigest()[:16]
-
-
-def _dated(text: str, day: str) -> str:
-    for mark, separator in (("{date}", "-"), ("{yyyymmdd}", ""), ("{yyyy_mm_dd}", "_")):
-        text = text.replace(mark, day.replace("-", separator))
-    return text
+    def publish(self, result: Comparison) -> dict[str, str]:
+        """Write the pages that are not up to date. Returns the stamp of each that is."""
+        notebook, reports = self.job.get("notebook"), self.setup.reports
+        stamp = hashlib.sha256(f"{notebook}{as_json(result)}".encode()).hexdigest()[:16]
+        stamps = dict(site.read_json(self.folder / site.NIGHT).get("stamps", {}))
+        if stamps.get("report") != stamp or not (self.folder / publishing.PAGE).exists():
+            with self.step():
+                path = notebooks.find(str(notebook)) if notebook else NOTEBOOKS / "regression.ipynb"
+                publishing.publish(result, Store(self.setup.store), self.folder, path, with_issue=False)
+                stamps["report"] = stamp
+        history = reports / "history" / self.name
+        is_latest = not any(night.parts[-3] > self.today for night in reports.glob(f"????-??-??/{self.name}/*.json"))
+        if is_latest and not result.target.baseline and (stamps.get("history") != stamp or not history.exists()):
+            with self.step():
+                parameters = {
+                    "target": result.target.name,
+                    "store": str(self.setup.store),
+                    "ledger": str(self.setup.ledger),
+                }
+                publishing.write_report(history, NOTEBOOKS / "history.ipynb", parameters, with_issue=False)
+                site.finish_history(reports, self.name)
+                stamps["history"] = stamp
+        return stamps

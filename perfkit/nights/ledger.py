@@ -6,51 +6,64 @@ import datetime
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from perfkit.case import CASE, Case, Key
 from perfkit.errors import PerfkitError
+from perfkit.reporting.anchors import slug
 
-EVENTS = ("found", "worse", "recovered", "accepted", "fixed")  # in their order within one day
+EVENTS = ("found", "recovered", "worse", "accepted", "fixed")  # in their order within one day
 HEADER = "# perfkit ledger 1: ID DATE EVENT FACTS. Lines may be in any order; in a merge, keep both sides.\n"
 _CONFLICT_MARK = re.compile(r"<{7}|={7}|>{7}|\|{7}")
 _REQUIRED = {"found": ("job", "kind", "text"), "worse": ("text",), "accepted": ("why",)}
 
 
-class Watch(NamedTuple):
-    """One row of a finding. A failure has no values, and is of the case and backend as a whole."""
+class Row(NamedTuple):
+    """One step of one result. A failure has no values, and with no metric it is of the case and backend as a whole."""
 
     key: Key
     good: float | None = None
     bad: float | None = None
     batch_size: str = ""  # the values hold for this size, on this hardware
     hardware: str = ""
-    since: str = ""  # the date of the first run at the bad value
-    runs: int = 0  # how many runs the good value rests on; 0 if that is not known
+    after: str = ""  # the last good night, with its run and commit; earlier releases did not keep these
+    good_run: str = ""
+    good_commit: str = ""
+    since: str = ""  # the first bad night, likewise
+    bad_run: str = ""
+    bad_commit: str = ""
+    recovered: str = ""  # the night on which it did; that is an event of its own
+
+    @property
+    def is_failure(self) -> bool:
+        return self.good is None
+
+    def continues(self, other: Row) -> bool:
+        """Whether both are of one series, or are failures of one thing."""
+        setups = {(row.key, row.is_failure, row.batch_size, row.hardware) for row in (self, other)}
+        return len(setups) == 1
 
     def to_json(self) -> dict[str, Any]:
-        fields = {**self.key.case._asdict(), "backend": self.key.backend, "metric": self.key.metric}
-        fields |= {"batch_size": self.batch_size, "hardware": self.hardware, "good": self.good, "bad": self.bad}
-        fields |= {"since": self.since, "runs": self.runs or None}
-        return {name: value for name, value in fields.items() if value not in ("", None)}
+        fields = {**self.key.case._asdict(), **self.key._asdict(), **self._asdict()}
+        return {
+            name: value for name, value in fields.items() if value not in ("", None) and name not in ("key", "case")
+        }
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Watch:
+    def from_json(cls, data: Mapping[str, Any]) -> Row:
         case = Case(*(str(data.get(name, "")) for name in CASE))
         good, bad = (float(data[name]) if "good" in data else None for name in ("good", "bad"))
         key = Key(case, str(data.get("backend", "")), str(data.get("metric", "")))
-        batch_size, hardware, since = (str(data.get(name, "")) for name in ("batch_size", "hardware", "since"))
-        return cls(key, good, bad, batch_size, hardware, since, int(data.get("runs", 0)))
+        return cls(key, good, bad, *(str(data.get(name, "")) for name in cls._fields[3:]))
 
 
-class NewFinding(NamedTuple):
-    """What a night has to tell, before it has an ID."""
-
-    kind: str
-    watches: list[Watch]
-    remark: str  # what the text says besides naming the rows
-    worsens: str = ""  # the ID of the open finding whose rows these are
+def latest_of(rows: Iterable[Row]) -> list[Row]:
+    """One row for each result: its latest step, with the good value from before its first."""
+    found: dict[Key, Row] = {}
+    for row in rows:
+        found[row.key] = row._replace(good=found.get(row.key, row).good)
+    return list(found.values())
 
 
 class Event(NamedTuple):
@@ -69,19 +82,30 @@ class Issue:
     kind: str
     text: str
     since: str
-    watches: dict[Key, Watch] = field(default_factory=dict)  # the rows that have not recovered
-    size: int = 0  # how many it began with
+    rows: list[Row]  # oldest first; none for a condition of the job as a whole
+    remark: str = ""  # what `text` says besides naming the rows
     worse: str = ""  # the last day on which it got worse
     fixed: str = ""
     accepted: bool = False
     why: str = ""
     link: str = ""
-    remark: str = ""  # what `text` says besides naming the rows
-    began: dict[Key, str] = field(default_factory=dict)  # each row that it has had -> its first bad night
-    recovered: dict[Key, str] = field(default_factory=dict)  # the rows that have recovered -> when
 
-    def open_watches(self) -> list[Watch]:
-        return [] if self.fixed else list(self.watches.values())
+    @property
+    def open_rows(self) -> list[Row]:
+        return [row for row in self.rows if not row.recovered]
+
+    @property
+    def latest_rows(self) -> list[Row]:
+        return latest_of(self.open_rows)
+
+    @property
+    def headline(self) -> str:
+        return self.text.partition(". ")[0].removesuffix(".") + "."
+
+    def is_news(self, today: str) -> bool:
+        """A missing night is over by the time that it can be told."""
+        is_open = not self.fixed or (self.kind == "missing_night" and self.fixed == self.since)
+        return today in (self.since, self.worse) and is_open and not self.accepted
 
     def state(self, today: str) -> str:
         if self.fixed:
@@ -93,31 +117,33 @@ class Issue:
         return "worse" if self.worse == today else "ongoing"
 
 
+def finding_page(issue: Issue) -> str:
+    """Its path in the site."""
+    return f"findings/{slug(issue.id)}.html"
+
+
 def replay(events: Iterable[Event]) -> list[Issue]:
     """What the events come to, oldest first. Their order in the file does not matter."""
     issues: dict[str, Issue] = {}
     for id, date, what, facts in sorted(events, key=lambda event: (event.date, EVENTS.index(event.what))):
-        rows = map(Watch.from_json, facts.get("rows", []))
-        watches = {watch.key: watch._replace(since=watch.since or date) for watch in rows}
+        rows = [row._replace(since=row.since or date) for row in map(Row.from_json, facts.get("rows", []))]
         if what == "found":
-            found = Issue(id, facts["job"], facts["kind"], facts["text"], date, watches, len(watches))
-            found.began = {key: watch.since for key, watch in watches.items()}
-            found.remark = str(facts.get("remark", ""))
-            issues.setdefault(id, found)
+            remark = str(facts.get("remark", ""))
+            issues.setdefault(id, Issue(id, facts["job"], facts["kind"], facts["text"], date, rows, remark))
         elif (issue := issues.get(id)) is None:
             continue
         elif what == "worse":
-            issue.watches |= watches
+            issue.rows += rows
             issue.worse, issue.accepted, issue.text = date, False, facts["text"]
-        elif what == "recovered":
-            issue.watches = {key: watch for key, watch in issue.watches.items() if key not in watches}
-            issue.recovered |= dict.fromkeys(watches, date)
-            issue.text = str(facts.get("text", issue.text))
         elif what == "accepted":
             issue.accepted, issue.why, issue.link = True, facts["why"], facts.get("link", "")
         else:
-            issue.fixed = date
-            issue.recovered |= dict.fromkeys(issue.watches, date)
+            keys = {row.key for row in (issue.rows if what == "fixed" else rows)}
+            issue.rows = [
+                row._replace(recovered=row.recovered or date) if row.key in keys else row for row in issue.rows
+            ]
+            issue.text = str(facts.get("text", issue.text))
+            issue.fixed = date if what == "fixed" else issue.fixed
     return list(issues.values())
 
 
@@ -134,7 +160,7 @@ def parse(text: str, where: str) -> list[Event]:
             event = Event(id, datetime.date.fromisoformat(date).isoformat(), what, dict(json.loads(facts)))
             if what not in EVENTS or not all(isinstance(event.facts[name], str) for name in _REQUIRED.get(what, ())):
                 raise ValueError(f"it is not one of the events {', '.join(EVENTS)}")
-            list(map(Watch.from_json, event.facts.get("rows", [])))
+            list(map(Row.from_json, event.facts.get("rows", [])))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise PerfkitError(
                 f"{where}, line {number}, cannot be read ({type(error).__name__}: {error}). "

@@ -23,11 +23,14 @@ def ledger(*, ledger: Location = None) -> pd.DataFrame:
 
     >>> perfkit.ledger().query("job == 'nightly'")
     """
-    events = _events(_existing(ledger))
     today = datetime.date.today().isoformat()
     names = ["id", "job", "kind", "since", "fixed", "why", "link", "text"]
-    rows = [(issue.state(today), *(getattr(issue, name) for name in names)) for issue in replay(events)[::-1]]
+    rows = [(issue.state(today), *(getattr(issue, name) for name in names)) for issue in issues_in(ledger)[::-1]]
     return pd.DataFrame(rows, columns=["state", *names])
+
+
+def issues_in(ledger: Location) -> list[Issue]:
+    return replay(_events(_existing(ledger)))
 
 
 def accept(id: str, why: str, link: str = "", *, ledger: Location = None) -> Issue:

@@ -1,253 +1,182 @@
-"""The nightly job's site: its index, and the parts of every other page that later nights and the ledger change."""
+"""The nightly job's site, and its issue. A night's pages are written once; the index and the findings move on."""
 
 from __future__ import annotations
 
 import json
-import os
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import pandas as pd
 
-from perfkit.comparison.headline import SETTLE
 from perfkit.disk import write_all
-from perfkit.nights.finding_page import fixed_html
-from perfkit.nights.ledger import Issue
+from perfkit.nights.finding_page import Evidence, table_html
+from perfkit.nights.ledger import Issue, finding_page
 from perfkit.privacy import without_folders
 from perfkit.reporting.anchors import row_name, slug
 from perfkit.reporting.columns import signed, table
-from perfkit.reporting.markup import linked, to_html
+from perfkit.reporting.issue import LIMIT, Section, issue_of
 from perfkit.reporting.page import page_of
-from perfkit.reporting.pieces import opening
-from perfkit.units import count
+from perfkit.reporting.publishing import PAGE
+from perfkit.reporting.rendering import macros
 
-NIGHT = "night.json"
-INDEX = "index.html"
+NIGHT, INDEX = "night.json", "index.html"
+MOST_IN_FULL, SHARE_IN_FULL = 8, 0.7  # findings in an issue, and their part of its size; the others get a line each
 _SIGNS = {"new": "▲", "worse": "▲", "ongoing": "•", "accepted": "=", "fixed": "✓"}  # of each state, in order
-_INSERTED = re.compile(r"<!--site-->.*?<!--/site-->", re.DOTALL)
-_TOP = re.compile("(?<=<main>)")
-_BEFORE_CONTENTS = re.compile(r'(?=<nav class="contents"|<h2|</main>)')
-_BEFORE_SECTIONS = re.compile("(?=<h2|</main>)")
-NightPage = dict[str, Any]
 
 
-def night_page(date: str, job: str) -> str:
-    return f"{date}/{job}/report.html"
-
-
-def history_page(job: str) -> str:
-    return f"history/{job}/report.html"
-
-
-def finding_page(issue: Issue) -> str:
-    return f"findings/{slug(issue.id)}.html"
-
-
-def _page(title: str, body: str) -> str:
-    return page_of(title, f"<h1>{title}</h1>{body}")
-
-
-def write_finding(site: Path, issue: Issue, evidence: str = "") -> None:
-    """The page is left alone if its evidence is the same, so that a second run of a night writes nothing."""
-    path = site / finding_page(issue)
-    page = _page(f"Finding {slug(issue.id)}", evidence)
-    if not path.exists() or _INSERTED.sub("", path.read_text("utf-8", "replace")) != page:
-        write_all(path.parent, {path.name: page})
-
-
-def read_night(path: Path) -> NightPage:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError, TypeError):
         return {}
 
 
-def read_nights(site: Path) -> list[NightPage]:
-    """One record for each date and job, the newest first."""
+def read_nights(site: Path) -> pd.DataFrame:
+    """One row for each date and job, the newest first."""
     nights = []
-    for path in sorted(site.glob(f"????-??-??/*/{NIGHT}")):
-        date, job = path.parent.parent.name, path.parent.name
-        pages = {"report": night_page(date, job), "history": history_page(job)}
-        links = {name: page if (site / page).is_file() else "" for name, page in pages.items()}
-        nights.append({"headline": "", "run": ""} | read_night(path) | {"date": date, "job": job} | links)
-    return sorted(nights, key=lambda night: night["date"], reverse=True)
+    for path in sorted(site.glob(f"????-??-??/*/{NIGHT}"), reverse=True):
+        date, job = path.parts[-3:-1]
+        report = f"{date}/{job}/{PAGE}" if path.with_name(PAGE).is_file() else ""
+        nights.append(read_json(path) | {"date": date, "job": job, "report": report})
+    return pd.DataFrame(nights, columns=["date", "job", "report", "headline", "answer"]).fillna("")
 
 
-def refresh(site: Path, issues: list[Issue], today: str = "") -> Path:
-    """Write the index, and bring every page's links and findings up to date. Returns the index's path."""
-    nights = read_nights(site)
-    today = max([today, *(night["date"] for night in nights)])
-    for night in nights:
-        if page := night["report"]:
-            below = _findings_of_night(issues, night, page)
-            _insert(site / page, _navigation(page, nights, night["job"], night["date"]), below, _BEFORE_SECTIONS)
-    for job, page in {night["job"]: night["history"] for night in nights if night["history"]}.items():
-        _insert(site / page, _navigation(page, nights, job, ""))
-    for issue in issues:
-        page = finding_page(issue)
-        if not (site / page).exists():
-            write_finding(site, issue)
-        told = issue.worse or issue.since
-        _insert(site / page, _navigation(page, nights, issue.job, told), _state(issue, today))
-    return write_all(site, {INDEX: _index(nights, issues, today)})[0]
+def _with_part(page: str, name: str, part: str, before: str) -> str:
+    """The page with `part` in place of its last one of that name. A first one goes before the pattern `before`."""
+    marked = f"<!--{name}-->{part}<!--/{name}-->"
+    place = f"<!--{name}-->.*?<!--/{name}-->" if f"<!--{name}-->" in page else f"(?={before})"
+    return re.sub(place, lambda _: marked, page, count=1, flags=re.DOTALL)
 
 
-def _insert(path: Path, top: str, below: str = "", place: re.Pattern[str] = _BEFORE_CONTENTS) -> None:
-    page = path.read_text("utf-8", "replace")
-    if "<!--site-->" not in page:
+def finish_night(site: Path, job: str, date: str, issues: list[Issue], headline: str, answer: str) -> None:
+    """Give a night's report its links, and what the ledger knew on that night."""
+    path, parts = site / date / job / PAGE, macros("site.html.j2")
+    if not path.is_file():
+        return
+    nights = read_nights(site).query("job == @job and date < @date and report != ''")
+    links = {f"← {night.date}": night.report for night in nights.head(1).itertuples()}
+    links |= {"Next night →": f"{date}/{job}/next.html", f"History of {job}": f"history/{job}/{PAGE}"}
+    page = _with_part(path.read_text("utf-8"), "site", parts.navigation("../../", links), "<h1")
+    page = re.sub(
+        r'<p class="verdict .*?</p>', lambda _: parts.headline(headline, answer), page, count=1, flags=re.DOTALL
+    )
+    known = [issue for issue in issues if not issue.fixed or issue.is_news(date)]
+    marks = [
+        (f"{issue.state(date)} · {slug(issue.id)}", [row_name(row.key) for row in issue.open_rows])
+        for issue in known
+        if not issue.is_news(date)
+    ]
+    findings = parts.findings_of_night(table_html(_findings(known, date, "../../"), "open"), marks)
+    page = _with_part(page, "findings", findings, '<nav class="contents"|<h2|</main>')
+    write_all(path.parent, {PAGE: page})
+    _leave_out_folders(path.with_suffix(".ipynb"))
+
+
+def finish_history(site: Path, job: str) -> None:
+    path = site / "history" / job / PAGE
+    if path.is_file():
+        navigation = macros("site.html.j2").navigation("../../", {})
+        write_all(path.parent, {PAGE: _with_part(path.read_text("utf-8"), "site", navigation, "<h1")})
         _leave_out_folders(path.with_suffix(".ipynb"))
-    page = _INSERTED.sub("", page)
-    page = place.sub(lambda _: f"<!--site-->{below}<!--/site-->", page, count=1)
-    page = _TOP.sub(lambda _: f"<!--site-->{top}<!--/site-->", page, count=1)
-    write_all(path.parent, {path.name: page})
 
 
 def _leave_out_folders(path: Path) -> None:
     """An executed notebook names the store in its parameters, and a warning names the file that raised it."""
-    if not path.is_file():
+    notebook = read_json(path)
+    if notebook.get("metadata", {}).pop("papermill", None) is None:
         return
-    notebook = read_night(path)
-    notebook.get("metadata", {}).pop("papermill", None)
-    for cell in notebook.get("cells", []):
+    for cell in notebook["cells"]:
         if "injected-parameters" in cell["metadata"].get("tags", []):
             cell["source"] = without_folders("".join(cell["source"]))
         for output in cell.get("outputs", []):
             if "text" in output:
                 output["text"] = without_folders("".join(output["text"]))
-    if notebook:
-        write_all(path.parent, {path.name: json.dumps(notebook, indent=1, ensure_ascii=False) + "\n"})
+    write_all(path.parent, {path.name: json.dumps(notebook, indent=1, ensure_ascii=False) + "\n"})
 
 
-def _address(page: str, on_page: str) -> str:
-    return quote(os.path.relpath(page, Path(on_page).parent)) if page else ""
-
-
-def _navigation(page: str, nights: list[NightPage], job: str, date: str) -> str:
-    """Links to the index, the job's reports around `date` or else its last two, and its history."""
-    reports = {night["date"]: night["report"] for night in nights if night["job"] == job and night["report"]}
-    links = {"All nights": INDEX}
-    if date:
-        if before := max((day for day in reports if day < date), default=""):
-            links[f"← {before}"] = reports[before]
-        if reports.get(date, page) != page:
-            links[f"Report of {date}"] = reports[date]
-        if after := min((day for day in reports if day > date), default=""):
-            links[f"{after} →"] = reports[after]
-    else:
-        links |= {f"Report of {day}": reports[day] for day in sorted(reports)[-2:]}
-    history = next((night["history"] for night in nights if night["job"] == job), "")
-    if history not in ("", page):
-        links[f"History of {job}"] = history
-    items = "".join(f"<li>{linked(to_html(label), _address(to, page))}</li>" for label, to in links.items())
-    return f'<nav aria-label="Site"><ul>{items}</ul></nav>'
-
-
-def _state(issue: Issue, today: str) -> str:
-    state = issue.state(today)
-    about = [f"<b>{state.capitalize()}</b>", f"job {to_html(issue.job)}", f"found on {issue.since}"]
-    if issue.worse:
-        about.append(f"worse on {issue.worse}")
-    if issue.fixed:
-        about.append(f"fixed on {issue.fixed}")
-    if issue.why:
-        why = f"{'reason' if issue.accepted else 'it was accepted'}: {to_html(without_folders(issue.why))}"
-        about.append(f"{why} {linked(to_html(without_folders(issue.link)), _web_address(issue.link))}")
-    colour = {"fixed": "not_worse", "accepted": "one_run"}.get(state, "worse")
-    first, _, rest = without_folders(issue.text).partition(": ")
-    body = (
-        opening("", first, colour, [], []).html
-        + f'<p class="quiet">{" · ".join(about)}</p>'
-        + (f"<p>{to_html(rest)}</p>" if rest else "")
-    )
-    return f'<div class="perfkit">{body}</div>'
-
-
-def _web_address(link: str) -> str:
-    return link if link.startswith(("https://", "http://")) else ""
-
-
-def _findings_of_night(issues: list[Issue], night: NightPage, page: str) -> str:
-    """The findings that were open on that night, and a mark on each of their rows that was no news."""
-    date = night["date"]
-    states = {}
-    marks = []
-    for issue in issues:
-        if issue.job != night["job"] or issue.since > date or "" < issue.fixed <= date:
-            continue
-        state = {issue.worse: "worse", issue.since: "new"}.get(date, "ongoing")
-        states[issue.id] = state = "accepted" if issue.accepted else state
-        keys = [key for key in issue.began | issue.watches if not "" < issue.recovered.get(key, "") <= date]
-        if keys and state in ("ongoing", "accepted"):
-            rows = ", ".join(f'[id$="-{row_name(key)}"]' for key in keys)
-            marks.append(f'tr:is({rows}) > :first-child::after {{ content: "{state} · {slug(issue.id)}"; }}')
-    if not states:
-        return ""
-    frame = _ledger_table([issue for issue in issues if issue.id in states], states, page).drop(columns=["job"])
-    return f"<style>{' '.join(marks)}</style><h3>Findings that were open on this night</h3>{fixed_html(frame, 'open')}"
-
-
-def _ledger_table(issues: list[Issue], states: dict[str, str], page: str) -> pd.DataFrame:
-    lines = []
-    for state, sign in _SIGNS.items():
-        for issue in (issue for issue in reversed(issues) if states[issue.id] == state):
-            remaining = ""
-            if len(issue.watches) < issue.size and not issue.fixed:
-                remaining = f"{len(issue.watches)} of its {issue.size} results have not recovered"
-            accepted = ["", "", ""]
-            if issue.accepted:
-                accepted = [without_folders(issue.why), without_folders(issue.link), _web_address(issue.link)]
-            identity = [issue.id, _address(finding_page(issue), page), signed(sign, state)]
-            since = [issue.since, f"fixed on {issue.fixed}" if issue.fixed else ""]
-            lines.append([*identity, without_folders(issue.text), remaining, issue.job, *since, *accepted])
-    return table(
-        lines,
-        id="ID",
-        id_link=None,
-        id_note=None,
-        finding="Finding",
-        finding_note=None,
-        job="Job",
-        since="Since",
-        since_note=None,
-        why="Accepted because",
-        why_note=None,
-        why_link=None,
-    )
-
-
-def _answer(fresh: int, states: list[str], nights: list[NightPage]) -> str:
-    """For the index's colour: that of the open findings, or else that of the latest night."""
-    if fresh or "ongoing" in states:
-        return "worse"
-    latest = [night for night in nights if night["date"] == nights[0]["date"]]
-    return "not_worse" if all(night.get("answer") == "not_worse" for night in latest) else "cannot_tell"
-
-
-def _index(nights: list[NightPage], issues: list[Issue], today: str) -> str:
-    by_id = {issue.id: issue.state(today) for issue in issues}
-    states = list(by_id.values())
-    fresh = states.count("new") + states.count("worse")
-    headline = f"{count(fresh, 'new finding') if fresh else 'Nothing is new'} on {today}"
-    headline += f"; {states.count('ongoing')} ongoing." if "ongoing" in states else "."
-    histories = {night["job"]: night["history"] for night in nights if night["history"]}
-    links = " · ".join(linked(to_html(job), quote(page)) for job, page in histories.items())
-    lines = ([night["date"], quote(night["report"]), night["job"], _verdict(night)] for night in nights)
-    sections = {
-        "Open findings": _ledger_table([one for one in issues if not one.fixed and not one.accepted], by_id, INDEX),
-        "Reports": table(lines, night="Night", night_link=None, job="Job", headline="Verdict"),
-        "Accepted and fixed": _ledger_table([one for one in issues if one.fixed or one.accepted], by_id, INDEX),
+def refresh(site: Path, issues: list[Issue], today: str = "", evidence: dict[str, Evidence] | None = None) -> Path:
+    """Write the index, and each finding's state. One with `evidence` gets that anew. Returns the index's path."""
+    nights, parts = read_nights(site), macros("site.html.j2")
+    today = max([today, *nights.date])
+    histories = {
+        job: f"history/{job}/{PAGE}" for job in nights.job.unique() if (site / "history" / job / PAGE).is_file()
     }
-    body = opening("", headline, _answer(fresh, states, nights), [], []).html + (
-        f"<p>History of {links}</p>" if links else ""
+    reports = nights[nights.report != ""]
+    files = {}
+    for issue in issues:
+        name, title = finding_page(issue), f"Finding {slug(issue.id)}"
+        if evidence and issue.id in evidence:
+            page = page_of(title, f"<h1>{title}</h1>{evidence[issue.id].html()}")
+        elif (site / name).is_file():
+            page = (site / name).read_text("utf-8")
+        else:
+            page = page_of(title, f"<h1>{title}</h1>")
+        told = reports[(reports.job == issue.job) & reports.date.isin([issue.since, issue.worse])]
+        links = {f"Report of {night.date}": night.report for night in told[::-1].itertuples()}
+        links |= {f"History of {issue.job}": histories[issue.job]} if issue.job in histories else {}
+        page = _with_part(page, "site", parts.navigation("../", links), "<h1")
+        files[name] = _with_part(
+            page, "state", parts.state(issue, issue.state(today)), '<nav class="contents"|<h2|</main>'
+        )
+    later = reports.groupby("job").report.shift(fill_value=INDEX)
+    for report, next_report in zip(reports.report, later, strict=True):  # so that no old report need change
+        files[report.replace(PAGE, "next.html")] = parts.redirection(f"../../{next_report}")
+    files[INDEX] = _index(nights, issues, today, histories)
+    write_all(site, files)
+    return site / INDEX
+
+
+def _findings(issues: list[Issue], today: str, root: str = "") -> pd.DataFrame:
+    lines = []
+    newest_first = issues[::-1]
+    for issue in sorted(newest_first, key=lambda issue: list(_SIGNS).index(issue.state(today))):
+        state = issue.state(today)
+        link = issue.link if issue.accepted and issue.link.startswith(("https://", "http://")) else ""
+        lines.append(
+            [issue.id, root + finding_page(issue), signed(_SIGNS[state], state), without_folders(issue.text), issue.job]
+            + [issue.since, f"fixed on {issue.fixed}" if issue.fixed else ""]
+            + [without_folders(issue.why) if issue.accepted else "", link]
+        )
+    identity = {"id": "ID", "id_link": None, "id_note": None, "finding": "Finding", "job": "Job"}
+    return table(lines, **identity, since="Since", since_note=None, why="Accepted because", why_link=None)
+
+
+def _index(nights: pd.DataFrame, issues: list[Issue], today: str, histories: dict[str, str]) -> str:
+    is_open = {issue.id: not (issue.fixed or issue.accepted) for issue in issues}
+    answer = "not_worse" if (nights.answer[nights.date == today] == "not_worse").all() else "cannot_tell"
+    lines = nights.assign(headline=nights.headline.map(without_folders))[["date", "report", "job", "headline"]]
+    sections = {
+        "Open findings": _findings([issue for issue in issues if is_open[issue.id]], today),
+        "Reports": table(lines.to_numpy(), night="Night", night_link=None, job="Job", headline="Verdict"),
+        "Accepted and fixed": _findings([issue for issue in issues if not is_open[issue.id]], today),
+    }
+    title = "PyTorch performance, night by night"
+    body = macros("site.html.j2").index(
+        title=title,
+        today=today,
+        states=[issue.state(today) for issue in issues],
+        answer="worse" if any(is_open.values()) else answer,
+        histories=histories,
+        sections={heading: table_html(frame, slug(heading)) for heading, frame in sections.items()},
     )
-    body = f'<div class="perfkit">{body}</div>'
-    for title, frame in sections.items():
-        if len(frame):
-            body += f"<h2>{title}</h2>{fixed_html(frame, slug(title))}"
-    return _page("PyTorch performance, night by night", body)
+    return page_of(title, str(body))
 
 
-def _verdict(night: NightPage) -> str:
-    return without_folders(str(night["headline"]).partition(SETTLE)[0].strip())
+def night_issue(issues: list[Issue], evidence: dict[str, Evidence], today: str, site_url: str) -> str:
+    """Each new finding has what any other issue of perfkit's has."""
+    parts, news = macros("night_issue.md.j2"), [issue for issue in issues if issue.is_news(today)]
+    addresses = {issue.id: f"{site_url}/{finding_page(issue)}" if site_url else "" for issue in issues}
+    in_full = []
+    for issue in news[:MOST_IN_FULL]:
+        report = f"{site_url}/{today}/{issue.job}/{PAGE}" if site_url and issue.id in evidence else ""
+        sections = [Section("", parts.finding(issue, addresses[issue.id], report))]
+        sections += evidence[issue.id].sections() if issue.id in evidence else []
+        in_full.append(issue_of(sections, int(SHARE_IN_FULL * LIMIT / min(len(news), MOST_IN_FULL)), level=4))
+    others = {
+        "More new findings": news[MOST_IN_FULL:],
+        "Fixed tonight": [issue for issue in issues if issue.fixed == today and issue not in news],
+        "Ongoing": [issue for issue in issues if issue.state(today) == "ongoing"],
+    }
+    lists = [Section(title, parts.lines(own, addresses)) for title, own in others.items()]
+    return str(parts.whole(len(news), today, in_full, issue_of(lists, int((0.95 - SHARE_IN_FULL) * LIMIT)))).lstrip()

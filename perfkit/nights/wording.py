@@ -1,74 +1,82 @@
-"""A ledger finding in words. The text is made from the finding's own rows, so it names no other."""
+"""A finding in words, made from its own rows. Its first sentence is its headline."""
 
 from __future__ import annotations
 
 import math
-import re
 from statistics import median
 
 from perfkit.case import Namer
-from perfkit.comparison.build_names import main_commit
 from perfkit.metrics import metric_info
-from perfkit.nights.ledger import Watch
-from perfkit.records import Run
-from perfkit.units import count, listed, percent
+from perfkit.nights.ledger import Row, latest_of
+from perfkit.nights.sightings import CONFIRMED, Sighting
+from perfkit.units import count, listed, percent, slower_by
 
+MOST_NAMED = 3
 _FAILURES = {
-    "outage": "One outage: {models} stopped working",
-    "broke": "New failure of {models}",
-    "backend_unavailable": "A backend or metric is not available for {models}",
-    "added_failing": "New and failing, {models}",
-    "removed": "No longer run, {models}",
+    "outage": "One outage stopped {models}: {names}",
+    "added_failing": "New and failing: {names}",
+    "removed": "No longer run: {names}",
 }
 
 
-def describe(kind: str, watches: list[Watch], name: Namer) -> str:
-    """What its rows have in common, and the largest changes."""
-    if kind in _FAILURES:
-        models = count(len({(watch.key.case.suite, watch.key.case.model) for watch in watches}), "model")
-        return (
-            f"{_FAILURES[kind].format(models=models)}: {listed((_named(watch, name) for watch in watches), 5, '; ')}."
-        )
-    ordered = sorted(watches, key=_size, reverse=True)
-    examples = listed((f"{_named(watch, name)} {_change(watch)}" for watch in ordered), 5, "; ")
-    if kind == "common_shift":
-        size = median(map(_size, watches))
-        how = f"got slower together, by {percent(size - 1)} at the median" if math.isfinite(size) else "fell to 0"
-        return f"{count(len(watches), 'result')} {how}: {examples}."
-    cases = count(len({watch.key.case for watch in watches}), "case")
-    if kind == "drift":
-        return f"Slow drift in {cases}: {examples}."
-    if all(watch.key.metric == "latency" for watch in watches):
-        return f"{cases} got slower: {examples}."
-    return f"{cases} got worse: {examples}."
+def describe(kind: str, rows: list[Row], name: Namer, remark: str) -> str:
+    return " ".join(filter(None, [f"{_headline(kind, latest_of(rows), name)}.", *_ranges(kind, rows, name), remark]))
 
 
-def between(last_good: Run, first_bad: Run) -> str:
-    """The sentence that gives the range to bisect."""
-    text = f"It came after {last_good.day or last_good.name}, and by {first_bad.day or first_bad.name}"
-    good, bad = main_commit(last_good), main_commit(first_bad)
-    return f"{text}: commits {good[:10]}..{bad[:10]}." if good and bad and good != bad else f"{text}."
+def remark(sightings: list[Sighting]) -> str:
+    """What the text says besides naming the rows and their nights."""
+    kind, said = sightings[0].kind, []
+    if causes := listed(filter(None, (one.cause for one in sightings)), 2, "; "):
+        said.append(f"Cause: {causes}.")
+    if kind == "removed":
+        said.append("A crash can look like this too.")
+    if kind == "outage":
+        said.append("Fix the job before trusting any timing.")
+    remarks = dict.fromkeys(one.remark for one in sightings)
+    return " ".join([*said, *(text for text in remarks if text and (text != CONFIRMED or len(remarks) == 1))])
 
 
-def days_in(text: str) -> tuple[str, str]:
-    """The last good day and the first bad one, as a finding's text gives them. Either may be empty."""
-    days = re.search(r"It (?:came after|has crept up since) (\d{4}-\d\d-\d\d)(?:, and by (\d{4}-\d\d-\d\d))?", text)
-    return (days[1], days[2] or "") if days else ("", "")
+def _headline(kind: str, rows: list[Row], name: Namer) -> str:
+    if rows[0].is_failure:
+        models = count(len({(row.key.case.suite, row.key.case.model) for row in rows}), "model")
+        names = listed((_named(row, name) for row in rows), MOST_NAMED, "; ")
+        return _FAILURES.get(kind, "New failure: {names}").format(models=models, names=names)
+    rows = sorted(rows, key=size, reverse=True)
+    changes = listed((f"{_named(row, name)} {_change(row)}" for row in rows), MOST_NAMED, "; ")
+    if kind == "common_shift" and math.isfinite(usual := median(map(size, rows))):
+        return f"{count(len(rows), 'result')} got worse together, by {percent(usual - 1)} at the median: {changes}"
+    return f"Slow drift: {changes}" if kind == "drift" else changes
 
 
-def _named(watch: Watch, name: Namer) -> str:
-    metric = "" if watch.key.metric == "latency" else metric_info(watch.key.metric).title
-    return name(watch.key.case, watch.key.backend, metric)
+def _ranges(kind: str, rows: list[Row], name: Namer) -> list[str]:
+    """A sentence for each range to bisect. Where there are several, each names its rows."""
+    ranges: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        if row.after and kind != "outage":
+            ranges.setdefault((row.after, row.since, row.good_commit, row.bad_commit), []).append(row)
+    said = []
+    for (after, since, good, bad), own in sorted(ranges.items())[-MOST_NAMED:]:
+        subject = "It"
+        if len(ranges) > 1:
+            subject = f"The {'failure' if own[0].is_failure else 'step'} in {listed(_named(row, name) for row in own)}"
+        commits = f": commits {good[:10]}..{bad[:10]}" if good and bad and good != bad else ""
+        said.append(f"{subject} came after {after}, and by {since}{commits}.")
+    return said
 
 
-def _size(watch: Watch) -> float:
+def _named(row: Row, name: Namer) -> str:
+    metric = "" if row.key.metric in ("latency", "") else metric_info(row.key.metric).title
+    return name(row.key.case, row.key.backend, metric)
+
+
+def size(row: Row) -> float:
     """How many times worse it got."""
-    low, high = sorted((watch.good or 0.0, watch.bad or 0.0))
+    low, high = sorted((row.good or 0.0, row.bad or 0.0))
     return high / low if low > 0 else math.inf
 
 
-def _change(watch: Watch) -> str:
-    assert watch.good is not None and watch.bad is not None
-    if metric_info(watch.key.metric).unit == "count" or not (watch.good and watch.bad):
-        return f"{watch.good:g} → {watch.bad:g}"
-    return percent(watch.bad / watch.good - 1)
+def _change(row: Row) -> str:
+    if metric_info(row.key.metric).unit == "count" or not (row.good and row.bad):
+        return f"went from {row.good:g} to {row.bad:g}"
+    change = row.bad / row.good - 1
+    return f"is {slower_by(change)}" if row.key.metric == "latency" else f"changed by {percent(change)}"

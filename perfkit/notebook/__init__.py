@@ -23,7 +23,7 @@ from perfkit.notebook.choosing import (
     choose_several,
     investigations,
 )
-from perfkit.notebook.sections import diffs, on_its_own, traces, verdict
+from perfkit.notebook.sections import diffs, findings, on_its_own, traces, verdict
 from perfkit.notebook.widgets import pickers
 from perfkit.reporting.pieces import attach, builds, commands, logs
 from perfkit.reporting.tables import side_by_side
@@ -45,6 +45,7 @@ __all__ = [
     "commands",
     "compiler_settings",
     "diffs",
+    "findings",
     "functions",
     "investigations",
     "kernel_traits",

@@ -15,6 +15,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 SMOOTHING = 11  # runs in the running median that stands for a series' level
 NARROWEST = 7  # and at the start of a series, where four runs before a step are then a majority
 LEAST_NOISE = 0.002  # no clock is better than this, however equal its readings
+USUAL_NOISE = 0.025  # taken for a series of which nothing is known
+PEERS, PRIOR_RUNS = 5, 2  # the fewest series that say something of each other's noise, and how many runs that is worth
 SHARED_SERIES = 8  # fewer than this say nothing of a run as a whole
 _PIECE = 1 << 15  # values at a time
 
@@ -87,6 +89,30 @@ def running_median(values: np.ndarray, width: int = SMOOTHING) -> np.ndarray:
 def jitter(values: np.ndarray) -> np.ndarray:
     """The usual noise of each packed series, from its run-to-run differences, which steps and spikes hardly touch."""
     return np.fmax(median(np.abs(np.diff(values, append=np.nan))) / 0.954, LEAST_NOISE)  # 0.954 for normal noise
+
+
+def pooled_jitter(history: np.ndarray, prior: float | None = None) -> np.ndarray:
+    """As `jitter`, for a series of any age: the noise of the others, or else `prior`, counts as two more runs.
+
+    A series' largest difference is left out, since that may be the step which is to be judged.
+    """
+    if prior is None:
+        moves = np.diff(history)
+        moves = moves[:, present(moves.T) >= PEERS]
+        prior = float(_scatter(np.abs(moves - median(moves.T)).reshape(1, -1), USUAL_NOISE, 1)[0])
+    gaps = np.sort(np.abs(np.diff(Packed.of(history).values)))
+    gaps[np.arange(gaps.shape[1]) == present(gaps)[:, None] - 1] = np.nan
+    return np.fmax(_scatter(gaps, prior, PRIOR_RUNS), LEAST_NOISE)
+
+
+def _scatter(gaps: np.ndarray, prior: float, weight: float) -> np.ndarray:
+    """The standard deviation of one run, from the differences between runs, without those of steps and spikes."""
+    sizes = np.pad(gaps / np.sqrt(2), ((0, 0), (0, 1)), constant_values=np.nan)
+    third = np.take_along_axis(np.sort(sizes), present(sizes)[:, None] // 3, 1)[:, 0]  # over half may be steps
+    typical = np.where(present(sizes) >= 6, np.fmax(third / 0.43, prior / 2), prior)  # 0.43 for normal noise
+    kept = np.where(sizes <= 4 * typical[:, None], sizes, np.nan)
+    runs = 0.7 * present(kept)  # neighbouring differences share a value
+    return np.sqrt((weight * prior**2 + runs * mean(kept**2)) / (weight + runs))
 
 
 def without_steps(history: np.ndarray, steps: np.ndarray) -> np.ndarray:

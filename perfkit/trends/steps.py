@@ -15,13 +15,14 @@ from perfkit.trends.noise import Packed, median, present
 
 BEFORE, AFTER = 30, 8  # the runs on each side that a step is judged by
 LEAST_BEFORE = 4  # a series needs this many runs before leaving its level means anything
+LARGE = math.log(1.15)  # a smaller step in the newest run needs company
+NEIGHBOUR = 6  # how much likelier a spike is beside one series that was jolted
 YOUNG_MARGIN = 1.2  # small shifts often pass, so a level with fewer than AFTER runs must be this much further away
-STEP_RATE, STEP_SIZE = 0.002, 0.1  # how often a series steps, before the others are heard, and by how much
-STEP_RATE_WEIGHT = 50  # that rate counts as much as this many series
+STEP_RATE, STEP_SIZE = 0.001, 0.1  # how often a series steps, before the others are heard, and by how much
+STEP_RATE_WEIGHT = 15  # that rate counts as much as this many series
 SPIKE_RATE, SPIKE_SIZE = 0.01, 0.03  # the same for a spike unlike any in the series' past
 SPIKE_RATE_WEIGHT, SPIKE_MEMORY = 100, 20  # that rate counts as much as this many values; the runs it is learnt from
-ECHO = 0.9  # neighbouring runs are not quite independent, so each after the first counts this much
-LEAST_ODDS = math.log(0.3 / 0.7)  # a miss costs more than a false alarm
+LEAST_ODDS = -1.3  # a chance of 21%, since a miss costs more than a false alarm
 _PIECE = 512  # steps weighed at a time, so that the work stays in the processor's cache
 
 
@@ -59,6 +60,11 @@ class Steps(NamedTuple):
         old, new = self.sides(packed, before, after)
         return median(new) - median(old)
 
+    def taken_out_of(self, packed: Packed) -> Packed:
+        jumps = np.zeros(packed.values.shape)
+        jumps[self] = self.effects(packed, before=AFTER)
+        return packed._replace(values=packed.values - jumps.cumsum(1))
+
 
 def detect(history: np.ndarray, smallest: float, steady: bool = True) -> Steps:
     """The steps of `smallest` or more, as places in `Packed.of(history)`.
@@ -76,9 +82,10 @@ def detect(history: np.ndarray, smallest: float, steady: bool = True) -> Steps:
     while len(steps.place):
         steps = _relocate(steps, packed)
         runs, newest = packed.runs[steps], steps.place == packed.lengths[steps.series] - 1
-        rates = spiking[runs] * np.where(newest, 1 + _jolted_neighbours(jolted, steps.series, runs) ** 2, 1)
+        rates = spiking[runs] * np.where(newest, 1 + NEIGHBOUR * _jolted_neighbours(jolted, steps.series, runs) ** 2, 1)
         odds, effects = _evidence(steps, packed, residual, rough, rates, smallest)
-        odds += _prior(odds, np.where(effects > 0, 2 * runs + 1, 2 * runs), attendance[runs])
+        is_slight = newest & (np.abs(effects) < LARGE) & (len(history) > 1)
+        odds += _prior(odds, np.where(effects > 0, 2 * runs + 1, 2 * runs), attendance[runs], is_slight)
         if (odds >= LEAST_ODDS).all():
             break
         # Of neighbours only the weakest goes, since the others are judged anew without it.
@@ -166,7 +173,7 @@ def _evidence(
     for at in np.array_split(large, 1 + len(large) // _PIECE):
         gaps = np.hstack([after[at] - new[at, None], after[at] - old[at, None], np.zeros((len(at), 1))])
         fit = _log_density(gaps / scale[at][:, np.r_[:AFTER, :AFTER, 0]], past[at], core[at, None], spiking[at, None])
-        gain = np.nansum((fit[:, :AFTER] - fit[:, AFTER:-1]) * ECHO ** np.minimum(np.arange(AFTER), 1), 1)
+        gain = np.nansum(fit[:, :AFTER] - fit[:, AFTER:-1], 1)
         # The new level was chosen to fit, and pays for that with the chance of a step of just its size.
         odds[at] = gain + np.log(_broad(np.abs(new - old)[at], STEP_SIZE) * scale[at, 0]) - fit[:, -1]
     return odds, new - old
@@ -190,10 +197,14 @@ def _broad(size: np.ndarray, typical: np.ndarray | float) -> np.ndarray:
     return 0.5 * typical / (typical + size) ** 2
 
 
-def _prior(odds: np.ndarray, group: np.ndarray, attendance: np.ndarray) -> np.ndarray:
-    """The log rate of steps in each one's run and direction. One commit often moves several series."""
+def _prior(odds: np.ndarray, group: np.ndarray, attendance: np.ndarray, is_slight: np.ndarray) -> np.ndarray:
+    """The log rate of steps in each one's run and direction. One commit often moves several series.
+
+    A step that `is_slight` is no evidence for itself, so it needs company.
+    """
     rate = np.full(len(odds), 5 * STEP_RATE)
     for _ in range(8):
         chance = 1 / (1 + np.exp(-np.clip(odds + np.log(rate), -30, 30)))
-        rate = (np.bincount(group, chance)[group] + STEP_RATE_WEIGHT * STEP_RATE) / (attendance + STEP_RATE_WEIGHT)
+        stepping = np.bincount(group, chance)[group] - chance * is_slight
+        rate = (stepping + STEP_RATE_WEIGHT * STEP_RATE) / (attendance + STEP_RATE_WEIGHT)
     return np.log(rate)

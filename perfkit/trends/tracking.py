@@ -51,7 +51,6 @@ def history(
     options = {
         "since": require_date(since, "--since"),
         "threshold": thresholds.STEP if threshold is None else fraction(threshold, "--threshold"),
-        "asked": {"source": source, "store": str(opened.path), "threshold": threshold, "only": narrowing.globs or None},
     }
     if is_results(source, opened):
         runs = read([source if isinstance(source, pd.DataFrame) else str(source)], columns=columns)

@@ -19,10 +19,8 @@ from unittest import mock
 import numpy as np
 
 import perfkit
-from perfkit.nights import failures, job, ledger, site
-from perfkit.reporting import publishing
+from perfkit.nights import job, ledger, site
 from perfkit.store import Entry
-from perfkit.trends import tracking
 
 try:
     from evaluation.synthetic import day
@@ -105,10 +103,10 @@ def run_job(sequence, folder):
         return summaries[entry.folder]
 
     with (
-        mock.patch.object(publishing, "publish"),
-        mock.patch.object(tracking, "history_report"),
+        mock.patch.object(job._Job, "publish", return_value={}),
         mock.patch.object(site, "refresh"),
-        mock.patch.object(job, "incident_of", return_value=None),  # which makes a finding's page
+        mock.patch.object(site, "night_issue", return_value=""),
+        mock.patch.object(job, "Evidence"),  # which makes a finding's page
         mock.patch.object(Entry, "summary", read_once),
     ):
         for night in range(NIGHTS):
@@ -132,12 +130,10 @@ def score(sequence, events):
     for night in range(NIGHTS):
         issues = ledger.replay(event for event in events if event.date <= day(night))
         open_rows[night] = {
-            (int(watch.key.case.model[1:]), issue.kind in failures.KINDS)
-            for issue in issues
-            for watch in issue.open_watches()
+            (int(row.key.case.model[1:]), row.is_failure) for issue in issues for row in issue.open_rows
         }
     tellings = [  # (night, model, whether it is a failure, the event)
-        (night, int(row["model"][1:]), kinds[event.id] in failures.KINDS, event)
+        (night, int(row["model"][1:]), "good" not in row, event)
         for night in range(NIGHTS)
         for event in events
         if event.date == day(night) and event.what in ("found", "worse")
