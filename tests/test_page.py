@@ -138,8 +138,10 @@ def test_the_site_hangs_together(browser, store, write, tmp_path):
 
     first, last, history = (f"{folder}/cpu/report.html" for folder in (day(9), day(10), "history"))
     finding = f"findings/{new.id}.html"
-    assert links(first) >= {"index.html", last, history} and links(last) >= {"index.html", first, history, finding}
-    assert links(finding) >= {"index.html", first, last, history} and links(history) >= {"index.html", last}
+    following = first.replace("report", "next")
+    assert links(first) >= {"index.html", following, history} and links(following) == {last}
+    assert links(last) >= {"index.html", first, history, finding}
+    assert links(finding) >= {"index.html", last, history} and links(history) >= {"index.html", finding}
     assert links("index.html") >= {first, last, history, finding}
     assert [path for path in site.rglob("*.*") if str(tmp_path.parent) in path.read_text()] == []
     assert json.loads((site / last).with_suffix(".ipynb").read_text())["cells"]
@@ -150,7 +152,7 @@ def test_the_site_hangs_together(browser, store, write, tmp_path):
 
     assert "ongoing" in mark("slower") and mark("later") == "none"
     assert cli("accept", new.id, "--why", "it is <intended>").returncode == 0
-    assert "accepted" in mark("later")
+    assert mark("later") == "none"  # as it was known on that night
     for (viewport, scheme, scripts), name in zip(WAYS, itertools.cycle((finding, "index.html", history)), strict=False):
         page = opened(browser, (site / name).as_uri(), viewport, scheme, scripts)
         assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"] and len(page.events) == 1

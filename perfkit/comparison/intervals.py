@@ -117,7 +117,7 @@ def from_noise(rows: pd.DataFrame, known: pd.DataFrame, series: int) -> pd.DataF
 
 def from_slowdown(rows: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
     """A step that the history is sure of is proven, however noisy one run is. It rests on all the runs since."""
-    is_slow = rows.is_comparable & known.level.notna() & (rows.harm > 0)
+    is_slow = rows.is_comparable & (rows.harm > 0)
     is_sure = is_slow & known.is_sure.eq(True)
     since = known.slow_since.where(is_slow).fillna("")
     is_proven = is_sure & ((since != "") | rows.drift.isna())  # for one night, the probe may still explain it

@@ -89,9 +89,10 @@ def _runs(tables: dict[Sheet, pd.DataFrame], declarations: Declarations) -> list
     samples = _numbered(samples, [column for sheet in sides for column in columns[sheet]], run_numbers, notices)
     margins = [margin for sheet in sides for margin in _margins(sheet, columns[sheet])]
     runs: dict[int, list[Run]] = {}
+    rows_of_runs = run_numbers.groupby(run_numbers).indices
     for first, number in run_numbers.drop_duplicates().items():
         stated = facts.loc[first].to_dict()
-        own = samples[run_numbers == number].reset_index(drop=True) if len(facts.columns) else samples
+        own = samples.take(rows_of_runs[number]).reset_index(drop=True) if len(facts.columns) else samples
         about = build(stated.get("version"), stated.get("commit")) | {"name": stated.get("run", "")}
         about |= {
             "date": stated.get("date") or about["date"],

@@ -85,7 +85,8 @@ def _repeats(files: pd.DataFrame, owner: str) -> pd.DataFrame:
 def _join(files: pd.DataFrame, listings: list[Part]) -> Run:
     beside = [part.run for part in listings if any(Path(home).is_relative_to(part.home) for home in files.home)]
     notices = [notice for run in [*(part.run for part in files.part), *beside] for notice in run.notices]
-    if len({(len(part.run.samples), str(part.run.samples.value.max())) for part in files.part}) < len(files):
+    sizes = {(len(part.run.samples), str(part.run.samples.value.max())) for part in files.part if len(files) > 1}
+    if 0 < len(sizes) < len(files):
         files = files[~files.part.map(lambda part: part.run.fingerprint()).duplicated()]  # a copy adds nothing
     first, runs = files.part.iloc[0], [part.run for part in files.part]
     if len(files) > 1:

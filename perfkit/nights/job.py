@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from perfkit import api
 from perfkit.case import keys_in
 from perfkit.comparison import earlier_runs, selection
@@ -28,9 +30,10 @@ from perfkit.metrics import OK
 from perfkit.nights import site, sources, triage
 from perfkit.nights.config import DEFAULT, THRESHOLDS, Config, load_config
 from perfkit.nights.finding_page import Evidence
-from perfkit.nights.ledger import Event, Issue, replay
+from perfkit.nights.ledger import Event, Issue, Row, replay
 from perfkit.nights.ledger_file import editing
 from perfkit.nights.night_verdict import night_verdict
+from perfkit.nights.sightings import sightings
 from perfkit.privacy import without_folders
 from perfkit.records import Run, days_between, require_date
 from perfkit.reporting import notebooks, publishing
@@ -205,20 +208,18 @@ class _Job:
             result = api.compare_in(store, old, new, given, recent=recent)
         own_baseline = bool(run.baseline) or not is_automatic
         with self.ledger() as events:
-            events += triage.result_events(events, self.name, self.today, recent, result, own_baseline)
-        if not own_baseline and (last_good := self.last_good_unless_shown(replay(events), result, recent)):
-            result = api.compare_in(store, last_good, new, given, recent=recent)
+            events += triage.result_events(
+                events, self.name, self.today, recent, sightings(recent, result, own_baseline)
+            )
+        # The baseline may have what is new, as after nights that the job missed. The report must still show it.
+        news = [row for issue in replay(events) if issue.is_news(self.today) for row in issue.latest_rows if row.after]
+        if news and not own_baseline:
+            for other in ("rolling", min(news, key=lambda row: row.after).good_run):
+                if not _shows(recent.rows_in(result), news):
+                    result = api.compare_in(
+                        store, api.finder(store.path).one(other, like=new), new, given, recent=recent
+                    )
         return result, recent
-
-    def last_good_unless_shown(self, issues: list[Issue], result: Comparison, recent: RecentRuns) -> Run | None:
-        """The run before what is new, if the baseline has that too, as after nights that the job missed."""
-        rows = recent.rows_in(result)
-        shown = {key[:2] for key in keys_in(rows[rows.verdict.isin(ALARMS) | (rows.doubt == "missing")])}
-        news = [row for issue in issues if issue.is_news(self.today) for row in issue.latest_rows if row.after]
-        if all(row.key[:2] in shown for row in news):
-            return None
-        entry = recent.store.find(min(news, key=lambda row: row.after).good_run)
-        return entry.open() if entry else None
 
     def confirm(self, result: Comparison, store: Store) -> bool:
         """Measure the flagged rows again, paired, if that is wanted and possible. Says whether it did."""
@@ -260,3 +261,9 @@ class _Job:
                 site.finish_history(reports, self.name)
                 stamps["history"] = stamp
         return stamps
+
+
+def _shows(rows: pd.DataFrame, news: list[Row]) -> bool:
+    shown = set(keys_in(rows[rows.verdict.isin(ALARMS) | (rows.doubt == "missing")]))
+    shown |= {key._replace(metric="") for key in shown}
+    return all(row.key in shown for row in news)

@@ -36,17 +36,15 @@ class Sighting(NamedTuple):
     is_latest: bool = True  # no other step of its series came after it
 
 
-def sightings(recent: RecentRuns, result: Comparison | None, own_baseline: bool) -> list[Sighting]:
+def sightings(recent: RecentRuns, result: Comparison, own_baseline: bool) -> list[Sighting]:
     """Of several for one result, the history's come first, and the oldest first."""
-    if result is None:
-        return [*_slowdowns(recent, set(), set()), *_failures(recent, {}, {})]
     rows = recent.rows_in(result)
     confirmed = set(keys_in(rows[rows.confirmed]))
     # One night's jump may be the measuring machine's, which the comparison can tell by its probe or by pairs.
     doubted = set(keys_in(rows[(rows.verdict != "regression") & (rows.drift.notna() | (rows.evidence == "paired"))]))
     return [
-        *_slowdowns(recent, confirmed, doubted),
-        *_failures(recent, _failing_in(rows), _causes(rows)),
+        *slowdowns_in(recent, confirmed, doubted),
+        *failures_in(recent, _failing_in(rows), _causes(rows)),
         *_regressions(rows, recent, result, own_baseline),
         *_at_another_batch_size(rows, result),
     ]
@@ -60,7 +58,7 @@ def row_between(key: Key, ends: tuple[Run, Run] | None, **facts: Any) -> Row:
     return row._replace(since=bad.day, bad_run=bad.name, bad_commit=main_commit(bad))
 
 
-def _slowdowns(recent: RecentRuns, confirmed: set[Key], doubted: set[Key]) -> Iterator[Sighting]:
+def slowdowns_in(recent: RecentRuns, confirmed: set[Key], doubted: set[Key]) -> Iterator[Sighting]:
     history = recent.history
     for key, level in zip(keys_in(recent.slowdowns), recent.slowdowns.itertuples(), strict=True):
         if not (level.sure or key in confirmed) or (level.runs == 1 and key in doubted):
@@ -71,16 +69,17 @@ def _slowdowns(recent: RecentRuns, confirmed: set[Key], doubted: set[Key]) -> It
         elif level.common:
             kind = "common_shift"
         is_latest = level.last == len(history.headers) - 1
-        is_rising = is_latest and level.runs == 2 and LARGE / 2 < level.harm - level.level < math.log(IMPLAUSIBLE) / 2
-        worst = level.harm if is_rising else level.level  # or tonight would be told again tomorrow
+        ends, worst = recent.ends_of(level), level.lowest
+        if is_latest and level.runs == 2 and LARGE / 2 < level.harm - level.level < math.log(IMPLAUSIBLE) / 2:
+            ends, worst = (ends[0], recent.target), level.harm  # most of it came only tonight
         good, bad = history.value_of(level.series, np.array([level.before, worst])).tolist()
         setup = history.series.loc[level.series, ["batch_size", "hardware"]].to_dict()
-        row = row_between(key, recent.ends_of(level), good=good, bad=bad, **setup)
+        row = row_between(key, ends, good=good, bad=bad, **setup)
         remark = CONFIRMED if key in confirmed else ""
         yield Sighting(kind, row, remark=remark, is_step=level.kind == "step", is_latest=is_latest)
 
 
-def _failures(recent: RecentRuns, in_comparison: dict[Key, str], causes: dict[Key, str]) -> Iterator[Sighting]:
+def failures_in(recent: RecentRuns, in_comparison: dict[Key, str], causes: dict[Key, str]) -> Iterator[Sighting]:
     """A case and backend that fails or has gone is one row. So is each metric that does so on its own."""
     states = recent.outcomes.states
     first_run = np.flatnonzero(recent.history.states.any(0))[0]

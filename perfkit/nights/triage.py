@@ -9,10 +9,9 @@ from typing import Any
 
 from perfkit.case import Key, Namer
 from perfkit.comparison.common_causes import LEAST_MODELS, is_outage
-from perfkit.comparison.comparing import Comparison
 from perfkit.nights import recovery, wording
 from perfkit.nights.ledger import Event, Issue, Row, replay
-from perfkit.nights.sightings import Sighting, sightings
+from perfkit.nights.sightings import Sighting
 from perfkit.trends.recent_runs import STANDS_FOR, RecentRuns
 from perfkit.trends.steps import LARGE
 
@@ -38,16 +37,10 @@ def condition_events(issues: list[Issue], job: str, date: str, conditions: dict[
         yield from (event, Event(event.id, date, "fixed", {}))
 
 
-def result_events(
-    events: list[Event], job: str, date: str, recent: RecentRuns, result: Comparison | None, own_baseline: bool = False
-) -> list[Event]:
-    """The events that tonight's results add to the job's own. Given them too, it adds none.
-
-    `own_baseline` says that the user named the baseline of `result`, or that the run carries it.
-    """
+def result_events(events: list[Event], job: str, date: str, recent: RecentRuns, seen: list[Sighting]) -> list[Event]:
+    """The events that what is `seen` tonight adds to the job's own. Given them too, it adds none."""
     issues = replay(events)
     name = Namer(key.case for key in [*recent.history.keys, *(row.key for issue in issues for row in issue.rows)])
-    seen = sightings(recent, result, own_baseline)
     added = list(_recoveries(issues, date, recent, seen, name))
     issues = replay(events + added)
 
@@ -104,7 +97,10 @@ def _untold(seen: list[Sighting], issues: list[Issue], recent: RecentRuns) -> li
             continue
         earlier = [(issue, other) for issue, other in told.get(row.key, []) if row.continues(other)]
         if not earlier or _is_further(sighting, earlier, recent):
-            untold.setdefault(row.key, sighting)
+            first = untold.setdefault(row.key, sighting).row
+            if sighting.is_step and first.bad_run == row.good_run:  # one change that took two nights to show in full
+                start = {name: getattr(first, name) for name in ("good", "after", "good_run", "good_commit")}
+                untold[row.key] = sighting._replace(row=row._replace(**start))
     return list(untold.values())
 
 

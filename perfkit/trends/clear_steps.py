@@ -13,7 +13,7 @@ from perfkit.trends.noise import Packed, median, present
 from perfkit.trends.steps import LARGE, LEAST_BEFORE, Steps
 
 LARGE_ERRORS = 5.5  # a LARGE step of this many standard errors needs no second run
-SIZES, ERRORS = (math.log(1.06), LARGE), (5.5, 3.6)  # what a lasting step needs: a miss costs more the larger it is
+SIZES, ERRORS = (math.log(1.06), LARGE), (7.5, 3.5)  # what a lasting step needs: a miss costs more the larger it is
 LEVEL_RUNS = 8  # that give the level which a run is set against
 
 
@@ -55,7 +55,9 @@ def clear_steps(packed: Packed, noise: np.ndarray, smallest: float) -> Steps:
         both = effect_of_two(first, second)
         lasts = ~is_last & (np.abs(both) > least[place]) & stands_out(both, noise[rows], runs, 2)
         slowdown = level - left[rows]
-        is_back = left_was_firm[rows] & (np.abs(values[rows, place] - left[rows]) < np.abs(slowdown) / 4)
+        is_back = left_was_firm[rows] & (
+            np.abs(values[rows, place] - left[rows]) < np.minimum(np.abs(slowdown) / 4, LARGE)
+        )
         comes_again = np.abs(values[rows, place] - values[rows, max(place - 2, 0)]) < first / 4
         needs_no_second = (is_back & (slowdown > 0)) | (is_last & (is_back | comes_again | (place < LEAST_BEFORE)))
         at_once = needs_no_second & stands_out(first, noise[rows], runs, 1)

@@ -166,6 +166,7 @@ class History:
             change=change,
             noise=np.where(is_common, np.nan, self.spreads[found.like]),
             runs_since=ends.runs_since,
+            sure=found.sure,
             series=found.series,
             position=found["first"],
             old_name=old.name,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,11 @@ def change_table(history: Any, findings: pd.DataFrame | None) -> pd.DataFrame:
         lines.append(
             [change.date, history.title(change.series, change.metric), change.verdict, KINDS[change.kind]]
             + [change.change, np.expm1(2 * change.noise), change.runs_since]
-            + ["too new to be sure" if change.runs_since < SURE_AFTER else "", commits or _between(change), link]
+            + [
+                "not sure yet" if change.runs_since < SURE_AFTER or not change.sure else "",
+                commits or _between(change),
+                link,
+            ]
             + _finding(history, change, findings if change.verdict == "regression" else None)
         )
     return table(
@@ -111,7 +116,7 @@ def spikes(history: Any, findings: pd.DataFrame | None) -> pd.DataFrame:
             run = level.first + place
             spike = history.series.loc[level.series, KEY].to_dict() | {"series": level.series, "position": run}
             change = history.values[level.series, run] / history.value_of(level.series, usual) - 1
-            told = _finding(history, pd.Series(spike), findings)
+            told = _finding(history, SimpleNamespace(**spike), findings)
             lines.append([history.runs.date[run], history.title(level.series), float(change), *told])
     frame = table(lines, date="Night", series="Series", change=None, finding="Finding", finding_link=None)
     return frame[frame.date >= history.since].sort_values("date", ascending=False)

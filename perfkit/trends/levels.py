@@ -32,6 +32,7 @@ from perfkit.trends.steps import Steps
 ALL = -1  # the series of a change that nearly all have
 NEAR = 4  # runs; a noisy series may place its part in a common shift this far from it
 STEP_OF_MOST = math.log(1.12)  # the smallest step of most series that counts in its first run
+SUDDEN = 0.75  # the share of a small step that must come within two runs, or it may be the start of a drift
 LEAST_COMMON_NOISE = 0.005  # of the median of all series
 
 
@@ -86,7 +87,8 @@ def _cuts(history: np.ndarray, jitter: np.ndarray, smallest: float, steady: bool
     if history.shape[1] > steps.LEAST_BEFORE:
         flat = clear.taken_out_of(packed)
         weighed = steps.detect(flat.unpack(flat.values), smallest, steady)
-        weighed = weighed.where(is_sharp(weighed, flat))
+        while not (sharp := is_sharp(weighed, flat)).all():  # without one piece of a slope, the next shows as one
+            weighed = weighed.where(sharp)
         cuts[weighed.where(~is_flicker(weighed, flat))] = True
     found = Steps(*np.nonzero(cuts))
     cuts[found] = np.abs(found.effects(packed)) > smallest  # each is now measured between all its neighbours
@@ -105,10 +107,11 @@ def _levels(packed: Packed, cuts: np.ndarray, jitter: np.ndarray) -> pd.DataFram
     first_two = (
         starts.window(packed.values, np.arange(2), starts.place, packed.lengths[starts.series]) - before[:, None]
     )
-    goes_on = (runs == 1) & ((first_two[:, 1] - first_two[:, 0]) * effect > 0)  # a further step bears this one out
-    proof = np.minimum(runs, steps.AFTER) + goes_on
-    proven = np.where(proof == 2, effect_of_two(*first_two.T), effect)
-    sure = stands_out(proven, jitter[starts.series], starts.place - begin, proof)
+    known = jitter[starts.series], starts.place - begin
+    sure = stands_out(effect, *known, np.minimum(runs, steps.AFTER)) & (runs != 2)
+    sure &= (runs > 1) | (np.abs(effect) < math.log(IMPLAUSIBLE))
+    sure |= stands_out(effect_of_two(*first_two.T), *known, 2)
+    sure &= (np.abs(effect) >= steps.LARGE) | (np.abs(starts.effects(packed, 2, 2)) > SUDDEN * np.abs(effect))
     return pd.DataFrame(
         {
             "series": starts.series,
@@ -120,7 +123,7 @@ def _levels(packed: Packed, cuts: np.ndarray, jitter: np.ndarray) -> pd.DataFram
             "level": latest,
             "effect": effect,
             "common": False,
-            "sure": sure & ((runs > 1) | (np.abs(effect) < math.log(IMPLAUSIBLE))),
+            "sure": sure,
             "jitter": jitter[starts.series],
         }
     )
@@ -141,7 +144,7 @@ def _with_drifts(
         else:
             places = levels.reset_index().merge(part[["series", "first", "sure"]], on=["series", "first"])
             levels.loc[places["index"], "common"] = True
-            levels.loc[places["index"], "sure"] = places.sure_y.to_numpy()
+            levels.loc[places["index"], "sure"] = (places.sure_y | (places.sure_x & (places.runs > 1))).to_numpy()
     if drifting.empty:
         return levels
     series = drifting.series.to_numpy()

@@ -65,7 +65,7 @@ class RecentRuns:
     def slowdowns(self) -> pd.DataFrame:
         """The recent steps and the drifts for the worse that have not been undone, as rows of the level table.
 
-        One is not `sure` if a paired run has found it no slower since.
+        `lowest` is the best level since. One is not `sure` if a paired run has found it no slower since.
         """
         levels = self.history.level_table
         levels = levels[levels.series != ALL]
@@ -80,7 +80,7 @@ class RecentRuns:
         is_large = np.minimum(lowest[found.index], found.harm) - found.before > found.least
         is_cleared = list(map(self._was_cleared, keys_in(found), found["first"]))
         is_sure = found.sure & is_large & ~np.array(is_cleared, bool) & ((found.unit != "B") | (abs(gap) >= TINY_BYTES))
-        return found.assign(sure=is_sure, cleared=is_cleared).astype({"cleared": bool})
+        return found.assign(lowest=lowest[found.index], sure=is_sure, cleared=is_cleared).astype({"cleared": bool})
 
     def _was_cleared(self, key: Key, first: int) -> bool:
         return any(key in self._cleared_in(run) for run in self.history.headers[first:] if run.details.measurement)
@@ -130,22 +130,26 @@ class RecentRuns:
         slow = (
             slow.sort_values(["sure", "before"], ascending=[False, True]).drop_duplicates("series").set_index("series")
         )
-        harms = slow.before
+        since = pd.Series(history.runs.date[slow["first"]].to_numpy(), slow.index)
         if nights > 1:
-            harms = harms.combine_first(self._usual_harms(nights))
+            harms = slow.before.combine_first(self._usual_harms(nights))
         else:
             is_previous = (baseline.name, baseline.created) == (history.headers[-2].name, history.headers[-2].created)
-            slow = slow[is_previous & (slow.runs == 2) & (slow.effect > math.log(IMPLAUSIBLE))]
-            harms = slow.before
+            harms = slow.before[is_previous & (slow.runs == 2) & (slow.effect > math.log(IMPLAUSIBLE))]
+            slow = slow[slow.index.isin(harms.index) | (since > baseline.day) & bool(baseline.created)]
         level = pd.Series(history.value_of(harms.index.to_numpy(int), harms), harms.index, float)
         pairs = latency_pairs(history.series).dropna().astype(int)
         speedups = level.reindex(pairs.eager).to_numpy() / level.reindex(pairs.compiled).to_numpy()
         level = pd.concat([level, pd.Series(speedups, pairs.speedup)])
         # The build of a rolling baseline is its middle run's, which `confirm` would measure against.
-        absorbed = slow["first"] <= len(history.headers) - 2 - nights // 2
-        since = pd.Series(history.runs.date[slow["first"]].to_numpy(), slow.index)
+        absorbed = (slow["first"] <= len(history.headers) - 2 - nights // 2) & slow.index.isin(harms.index)
         is_lasting = slow["first"] < len(history.headers) - 1
-        facts = {"level": level, "slow_since": since[is_lasting], "is_sure": slow.sure, "absorbed": absorbed}
+        facts = {
+            "level": level,
+            "slow_since": since[slow.index[is_lasting]],
+            "is_sure": slow.sure,
+            "absorbed": absorbed,
+        }
         return pd.DataFrame(facts)
 
     def _usual_harms(self, nights: int) -> pd.Series:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,19 @@ class Matrices(NamedTuple):
     series: pd.DataFrame  # IDENTITY, and `settings`
     values: np.ndarray  # NaN where there is none, or the backend failed
     states: np.ndarray  # PASSED, FAILED, or 0 for not run
+
+
+def with_summaries(runs: list[Run]) -> Iterator[tuple[Run, pa.Table | pd.DataFrame]]:
+    """A run with no repeat and no failure is its own summary, which saves most of the time for a thousand."""
+    samples = pd.concat([run.samples for run in runs], ignore_index=True)
+    sizes = np.array([len(run.samples) for run in runs])
+    samples["run"] = np.repeat(np.arange(len(runs)), sizes)
+    is_odd = (samples.status != OK) | ~np.isfinite(samples.value) | group_numbers(samples, ["run", *KEY]).duplicated()
+    odd_runs = set(samples.run[is_odd])
+    samples["better"] = samples.better.replace("", "lower")
+    table = pa.Table.from_pandas(samples[[*IDENTITY, "status", "value"]]).combine_chunks()
+    for place, (run, end) in enumerate(zip(runs, sizes.cumsum(), strict=True)):
+        yield run, run.summary() if place in odd_runs else table.slice(end - sizes[place], sizes[place])
 
 
 def matrices(runs: Iterable[tuple[Run, pa.Table | pd.DataFrame]]) -> Matrices:

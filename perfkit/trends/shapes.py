@@ -11,7 +11,7 @@ from perfkit.trends.steps import Steps
 
 STAYS, AROUND = 3, 60  # this many stays at a second level, within this many runs either way, are two-level noise
 MANY_JUMPS, MANY_SPIKES = 9, 3  # of a step's size, within that many runs, make it a habit of the series
-LEAST_DRIFT, DRIFT_RUNS = 5 / 3, 16  # in units of the smallest step; and the fewest runs that it must take
+LEAST_DRIFT, DRIFT_RUNS = 5 / 3, 12  # in units of the smallest step; and the fewest runs that it must take
 
 
 def is_sharp(found: Steps, packed: Packed) -> np.ndarray:
@@ -22,8 +22,9 @@ def is_sharp(found: Steps, packed: Packed) -> np.ndarray:
     times = np.where(np.isnan(values), np.nan, np.arange(values.shape[1]))
     times -= noise.mean(times)[:, None]
     tilted = values - times * (noise.mean(times * values) / noise.mean(times**2))[:, None]
-    effect, jump = found.effects(packed), found.effects(packed, before=3, after=3)
-    sudden = jump * np.sign(effect) >= np.abs(effect) / 2 - noise.jitter(packed.values)[found.series]
+    reach = np.fmax(np.abs(median(after[:, 3:]) - median(before)), np.abs(found.effects(packed)))
+    jump = found.effects(packed, before=2, after=2) * np.sign(found.effects(packed))
+    sudden = jump >= reach / 2 - noise.jitter(packed.values)[found.series]
     return sudden & ((present(after) < 4) | (stair <= 1.1 * noise.mean(np.abs(tilted - median(tilted)[:, None]))))
 
 
@@ -83,6 +84,6 @@ def _drift(values: np.ndarray, level: np.ndarray, origin: int) -> tuple[int, flo
     effect = level[-1] - median(values[first : start + 1])
     if len(values) - first < DRIFT_RUNS or not effect:
         return start, 0.0
-    parts = np.array_split(values[first:], min(8, (len(values) - first) // 4))
+    parts = np.array_split(values[first:], min(8, (len(values) - first) // 3))
     strides = np.diff([np.median(part) for part in parts]) / effect
     return start, float(effect) if strides.max() < 0.6 and strides.min() > -0.15 else 0.0

@@ -22,6 +22,7 @@ from perfkit.records import Notice, require_date
 from perfkit.reporting import publishing
 from perfkit.store import Store, StoreLike
 from perfkit.trends.history import History
+from perfkit.trends.series import with_summaries
 from perfkit.units import count, listed
 
 _LEFT_OUT = {  # a run's origin -> why a history leaves it out
@@ -58,7 +59,7 @@ def history(
             undated = next(run.name for run in runs if not run.date)
             raise PerfkitError(f"{undated} has no date, so it has no place in a history. Put the date in its name.")
         notices = list(dict.fromkeys(notice for run in runs for notice in run.notices))
-        return _narrowed(History.of(((run, run.summary()) for run in runs), notices=notices, **options), narrowing)
+        return _narrowed(History.of(with_summaries(runs), notices=notices, **options), narrowing)
     entries, last = earlier_runs.nightlies(opened), []
     if source is not None:
         run = RunFinder(opened, read).one(source)

@@ -1,13 +1,16 @@
 """The whole nightly job, without notebooks, on random sequences of synthetic nights with planted changes.
 
-usage: nights.py [--sequences 500] [--first-seed 2000] [--jobs 2]
+usage: nights.py [--sequences 500] [--first-seed 2000] [--jobs 2] [--in-memory]
 
 Each sequence has 30 nights of 8 models, each with a noise of 0.5% to 4%. It mixes steps at any night, fixes and
 returns, shifts of everything, crashes, spikes, bad nights, outages, missing results and nights on which the job did
 not run. The ledger is then scored against what was planted.
+
+With --in-memory, only the detector and the ledger's rules run: no file is read, and no comparison is made.
 """
 
 import argparse
+import functools
 import math
 import multiprocessing
 import tempfile
@@ -17,10 +20,16 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import pyarrow as pa
 
 import perfkit
-from perfkit.nights import job, ledger, site
+from perfkit.comparison.thresholds import GivenThresholds
+from perfkit.nights import job, ledger, site, triage
+from perfkit.nights.sightings import failures_in, slowdowns_in
+from perfkit.records import Run, table
 from perfkit.store import Entry
+from perfkit.trends.history import History
+from perfkit.trends.recent_runs import RecentRuns
 
 try:
     from evaluation.synthetic import day
@@ -121,6 +130,23 @@ def run_job(sequence, folder):
     return ledger.parse((folder / "ledger.txt").read_text(), "the ledger")
 
 
+def run_in_memory(sequence):
+    """As `run_job`, and six times as fast."""
+    samples = table({"model": f"m{model}", "metric": "latency", "value": 1.0} for model in range(MODELS))
+    summary, runs, events = Run(samples).summary(), [], []
+    for night in sorted(set(range(NIGHTS)) - sequence.no_results):
+        fails = np.array([sequence.failing(model, night) for model in range(MODELS)])
+        values = np.where(fails, np.nan, np.exp(sequence.logs[:, night]))
+        own = pa.Table.from_pandas(summary.assign(value=values, status=np.where(fails, "OOM", "ok")))
+        runs.append((Run(samples, name=day(night), date=day(night)), own))
+        if night not in sequence.no_job and len(runs) > 1:
+            recent = RecentRuns(runs[-1][0], None, GivenThresholds())
+            recent.history = History.of(runs)
+            seen = [*slowdowns_in(recent, set(), set()), *failures_in(recent, {}, {})]
+            events += triage.result_events(events, "nightly", day(night), recent, seen)
+    return events
+
+
 def score(sequence, events):
     """Counts, and a line for each fault."""
     counts, faults = Counter(), []
@@ -206,10 +232,10 @@ def score(sequence, events):
     return counts, faults
 
 
-def simulate(seed):
+def simulate(seed, in_memory=False):
     sequence = plant(seed)
     with tempfile.TemporaryDirectory() as folder:
-        counts, faults = score(sequence, run_job(sequence, Path(folder)))
+        counts, faults = score(sequence, run_in_memory(sequence) if in_memory else run_job(sequence, Path(folder)))
     return counts, [f"seed {seed}, {fault}" for fault in faults]
 
 
@@ -218,11 +244,12 @@ def main():
     parser.add_argument("--sequences", type=int, default=500)
     parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--in-memory", action="store_true")
     options = parser.parse_args()
     total = Counter()
     with multiprocessing.Pool(options.jobs) as pool:
         seeds = range(options.first_seed, options.first_seed + options.sequences)
-        for counts, faults in pool.imap(simulate, seeds):
+        for counts, faults in pool.imap(functools.partial(simulate, in_memory=options.in_memory), seeds):
             total.update(counts)
             for fault in faults:
                 print(fault, flush=True)
