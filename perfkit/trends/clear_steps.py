@@ -13,7 +13,9 @@ from perfkit.trends.noise import Packed, median, present
 from perfkit.trends.steps import LARGE, LEAST_BEFORE, Steps
 
 LARGE_ERRORS = 5.5  # a LARGE step of this many standard errors needs no second run
-SIZES, ERRORS = (math.log(1.06), LARGE), (7.5, 3.5)  # what a lasting step needs: a miss costs more the larger it is
+LASTING_ERRORS = 3.5  # what one that has lasted needs
+# A smaller one needs up to this many more, as its miss costs less; and still more where few runs gave the noise.
+SIZES, SMALL_ERRORS = (math.log(1.06), LARGE), 4
 LEVEL_RUNS = 8  # that give the level which a run is set against
 
 
@@ -21,7 +23,8 @@ def stands_out(effect: np.ndarray, noise: np.ndarray, runs_before: np.ndarray, r
     """Whether a step is beyond doubt, given how many runs the levels on either side of it rest on."""
     size, error = np.abs(effect), noise * np.sqrt(1 / np.maximum(runs_before, 1) + 1 / runs)
     at_once = size >= np.maximum(LARGE, LARGE_ERRORS * error)
-    return np.where(runs == 1, at_once, size >= np.interp(size, SIZES, ERRORS) * error)
+    for_being_small = np.interp(size, SIZES, (SMALL_ERRORS, 0)) * (1 + 2 / np.maximum(runs_before, 1))
+    return np.where(runs == 1, at_once, size >= (LASTING_ERRORS + for_being_small) * error)
 
 
 def effect_of_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
