@@ -119,6 +119,20 @@ def test_a_regression_that_was_fixed_is_two_steps_and_no_noise(tmp_path, reports
     assert again.headline.startswith("textnet (inductor) is") and "textnet" in reports[-1].headline()
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later", "by_night"),
+    [([1, 1, 1, 1.6] * 3 + [1] * 4, 1.6, 2), ([1] * 9 + [0.6] * 3, 1, 1)],
+    ids=["after three spikes", "a gain is lost"],
+)
+def test_a_large_slowdown_is_told_whatever_came_before(tmp_path, reports, earlier, later, by_night):
+    nights = Nights(tmp_path)
+    nights.config.write_text('name = "cpu"\nimport = "results/*"\n')
+    for factor in earlier:
+        nights.write(gan=factor)
+    night = [nights(gan=later) for _ in range(by_night)][-1]
+    assert night.answer == "worse" and list(reports[-1].changes("regression").model.unique()) == ["gan"]
+
+
 def test_a_creep_is_told_as_a_drift(tmp_path, reports):
     nights = Nights(tmp_path)
     for number in range(19):
@@ -126,6 +140,7 @@ def test_a_creep_is_told_as_a_drift(tmp_path, reports):
     (tmp_path / "nightly.toml").write_text('name = "cpu"\nimport = "results/*"\n')
     (issue,) = nights(gan=1.13).news
     assert issue.kind == "drift" and list(nights.history().changes.kind) == ["drift"]
+    assert nights.history().changes.change[0] == pytest.approx(0.12, abs=0.025)
     assert list(reports[-1].changes("regression").model.unique()) == ["gan"]
 
 
@@ -160,6 +175,9 @@ def test_a_missing_night_is_told_once_and_is_over_when_the_next_arrives(tmp_path
     after = nights()
     assert [(issue.kind, issue.fixed) for issue in after.news] == [("missing_night", day(3))]
     assert after.answer == "not_worse" and not nights().news
+
+    assert perfkit.nightly(nights.config, date=day(nights.number + 1), quiet=True).news
+    assert not nights().news  # its file has come after all
 
 
 def test_a_file_that_comes_late_is_compared_with_the_night_before(store, write, reports):

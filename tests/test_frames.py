@@ -174,9 +174,8 @@ def drifting():
 
 
 def test_since_counts_only_the_later_part_of_a_drift(store):
-    whole = perfkit.history(drifting())
     sizes = {
-        since: dict(zip(*(whole.starting(since).changes[name] for name in ("kind", "change")), strict=True))
+        since: perfkit.history(drifting(), since=since).changes.set_index("kind").change.to_dict()
         for since in ("", "2026-01-21", "2026-02-08")
     }
     assert sizes["2026-01-21"]["drift"] < sizes[""]["drift"] - 0.04

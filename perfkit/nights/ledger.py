@@ -84,6 +84,7 @@ class Issue:
     since: str
     rows: list[Row]  # oldest first; none for a condition of the job as a whole
     remark: str = ""  # what `text` says besides naming the rows
+    was_over: bool = False  # by the time that it could be told, as a night on which the job did not run is
     worse: str = ""  # the last day on which it got worse
     fixed: str = ""
     accepted: bool = False
@@ -103,9 +104,7 @@ class Issue:
         return self.text.partition(". ")[0].removesuffix(".") + "."
 
     def is_news(self, today: str) -> bool:
-        """A missing night is over by the time that it can be told."""
-        is_open = not self.fixed or (self.kind == "missing_night" and self.fixed == self.since)
-        return today in (self.since, self.worse) and is_open and not self.accepted
+        return today in (self.since, self.worse) and (self.was_over or not self.fixed) and not self.accepted
 
     def state(self, today: str) -> str:
         if self.fixed:
@@ -128,8 +127,8 @@ def replay(events: Iterable[Event]) -> list[Issue]:
     for id, date, what, facts in sorted(events, key=lambda event: (event.date, EVENTS.index(event.what))):
         rows = [row._replace(since=row.since or date) for row in map(Row.from_json, facts.get("rows", []))]
         if what == "found":
-            remark = str(facts.get("remark", ""))
-            issues.setdefault(id, Issue(id, facts["job"], facts["kind"], facts["text"], date, rows, remark))
+            remark, was_over = str(facts.get("remark", "")), bool(facts.get("was_over"))
+            issues.setdefault(id, Issue(id, facts["job"], facts["kind"], facts["text"], date, rows, remark, was_over))
         elif (issue := issues.get(id)) is None:
             continue
         elif what == "worse":

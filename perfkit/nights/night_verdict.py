@@ -45,10 +45,10 @@ def night_verdict(
     if news:
         said = ["New tonight:", *(issue.headline for issue in news[:MOST_TOLD])]
     elif ongoing:
-        said = ["Nothing is new. Still open:", *(issue.headline for issue in ongoing[-1:])]
+        said = ["Nothing is new. Still open:", *(issue.headline for issue in ongoing[::-1][:MOST_TOLD])]
     counts = {
         "more new": len(news[MOST_TOLD:]),
-        "ongoing": len(ongoing) if news else len(ongoing[1:]),
+        "ongoing": len(ongoing) if news else len(ongoing[MOST_TOLD:]),
         "accepted": len(accepted),
     }
     besides = ", ".join(count(number, f"{state} finding") for state, number in counts.items() if number)

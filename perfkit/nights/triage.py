@@ -33,7 +33,7 @@ def condition_events(issues: list[Issue], job: str, date: str, conditions: dict[
         if all(issue.id != event.id for issue in issues):
             yield event
     if gap and not any(issue.kind == "missing_night" and issue.fixed in ("", date) for issue in issues):
-        event = _found(job, date, "missing_night", [], {"text": gap})
+        event = _found(job, date, "missing_night", [], {"text": gap, "was_over": True})
         yield from (event, Event(event.id, date, "fixed", {}))
 
 

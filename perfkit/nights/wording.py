@@ -57,7 +57,7 @@ def _ranges(kind: str, rows: list[Row], name: Namer) -> list[str]:
     said = []
     for (after, since, good, bad), own in sorted(ranges.items())[-MOST_NAMED:]:
         subject = "It"
-        if len(ranges) > 1:
+        if len(own) < len(rows):
             subject = f"The {'failure' if own[0].is_failure else 'step'} in {listed(_named(row, name) for row in own)}"
         commits = f": commits {good[:10]}..{bad[:10]}" if good and bad and good != bad else ""
         said.append(f"{subject} came after {after}, and by {since}{commits}.")

@@ -67,7 +67,9 @@ def clear_steps(packed: Packed, noise: np.ndarray, smallest: float) -> Steps:
         slow_runs = (earlier > values[rows, place, None] - first[:, None] / 2).sum(1)
         ends_spike = (first < 0) & (slow_runs == 1) & ~(slowdown < 0)
 
-        matters = (first > 0) | (slowdown > 0) | (place < LEAST_BEFORE)  # a gain that soon ends is only luck
+        third = values[rows, min(place + 2, values.shape[1] - 1)] - level
+        is_lasting_gain = (packed.lengths[rows] > place + 2) & (third < first / 2)  # one that soon ends is only luck
+        matters = (first > 0) | (slowdown > 0) | (place < LEAST_BEFORE) | is_lasting_gain
         steps = (at_once & is_back) | ((lasts | at_once) & matters & ~ends_spike)
         found[rows[steps], place] = True
         start[rows[steps]], left[rows[steps]], left_was_firm[rows[steps]] = place, level[steps], runs[steps] > 1

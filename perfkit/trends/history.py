@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -201,12 +201,6 @@ class History:
         group = group_numbers(self.series, _PEERS).to_numpy()
         return np.flatnonzero(group == group[series])
 
-    def starting(self, since: str) -> History:
-        """The same history without the changes before a date. Its levels are not sought again."""
-        later = replace(self, since=since)
-        later.level_table = self.level_table
-        return later
-
     # Tables for a reader.
 
     def frame(self) -> pd.DataFrame:
@@ -282,8 +276,11 @@ class History:
         worse = self.changes[self.changes.verdict == "regression"]
         said = []
         if not worse.empty:
-            worst = worse.loc[np.log((1 + worse.change).clip(lower=1e-9)).abs().idxmax()]
-            name = f"{self.title(worst.series, worst.metric)} {percent(worst.change)}"
+            size = np.log((1 + worse.change).clip(lower=1e-9)).abs()
+            worst = worse.loc[size.replace(np.inf, 0).idxmax()]  # a count that left 0 has no ratio
+            name = self.title(worst.series, worst.metric)
+            if np.isfinite(worst.change):
+                name += f" {percent(worst.change)}"
             said.append(f"{count(len(worse), 'regression')} {span}; the largest is {name}, from {worst.date}.")
         if failing := self._newly_failing():
             said.append(f"{count(len(failing), 'case')} worked before, and failed in the last run: {listed(failing)}.")

@@ -33,6 +33,7 @@ ALL = -1  # the series of a change that nearly all have
 NEAR = 4  # runs; a noisy series may place its part in a common shift this far from it
 STEP_OF_MOST = math.log(1.12)  # the smallest step of most series that counts in its first run
 SUDDEN = 0.75  # the share of a small step that must come within two runs, or it may be the start of a drift
+LEAST_PART = 1 / 3  # a series that moves by this share of a common change takes part in it
 LEAST_COMMON_NOISE = 0.005  # of the median of all series
 
 
@@ -55,7 +56,7 @@ def find_levels(history: np.ndarray, threshold: float, models: int) -> pd.DataFr
             shifts.append((shift.Index, size))
             parts.append(_parts_in(shift, size, moves, smallest))
             if shift.kind == "step":
-                _align(cuts, history, shift, parts[-1].series.to_numpy())
+                _align(cuts, history, shift, np.flatnonzero(moves / size >= LEAST_PART))
         elif shift.kind == "step" and (shift.runs > 1 or abs(shift.effect) >= STEP_OF_MOST):
             # A new step in most series, but too few for a common shift, passes for bad runs. So it is sought again.
             near = slice(max(shift.first - NEAR, 0), shift.first + NEAR + 1)
@@ -135,8 +136,14 @@ def _with_drifts(
     """The levels between `cuts`, and the drifts. `parts` are the series that take part in each common change."""
     packed = Packed.of(history)
     cuts = np.take_along_axis(cuts, packed.runs, 1)
+    # A small step that is old and still not sure may be a piece of a creep. If it is, the drift takes its place.
+    found = _levels(packed, cuts, jitter).query("kind == 'step'")
+    firm = cuts.copy()
+    firm[cuts] = found.sure | (found.runs < 3) | (found.effect.abs() >= steps.LARGE)
+    drifting = drifts(Steps(*np.nonzero(firm)).taken_out_of(packed), smallest).assign(common=False)
+    is_drifting = packed.runs[drifting.series] >= drifting["first"].to_numpy()[:, None]
+    cuts[drifting.series] &= firm[drifting.series] | ~is_drifting
     levels = _levels(packed, cuts, jitter)
-    drifting = drifts(Steps(*np.nonzero(cuts)).taken_out_of(packed), smallest).assign(common=False)
     for part in parts or []:
         if (part.kind == "drift").any():
             own = drifting[~drifting.series.isin(part.series)]
@@ -180,7 +187,7 @@ def _moves(history: np.ndarray, shift: pd.Series, of_index: pd.DataFrame) -> np.
 def _parts_in(shift: pd.Series, size: float, moves: np.ndarray, smallest: float) -> pd.DataFrame:
     """The series that move with a common change. One that moves much further has a cause of its own."""
     reach = abs(size) + max(smallest, 6 * float(median(np.abs(moves - size))))
-    series = np.flatnonzero((moves / size >= 1 / 3) & (np.abs(moves) <= reach))
+    series = np.flatnonzero((moves / size >= LEAST_PART) & (np.abs(moves) <= reach))
     facts = {"first": shift.first, "kind": shift.kind, "sure": bool(_is_sure_shift(shift, size))}
     return pd.DataFrame({"series": series, "effect": moves[series], **facts})
 

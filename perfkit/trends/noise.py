@@ -109,7 +109,8 @@ def _scatter(gaps: np.ndarray, prior: float, weight: float) -> np.ndarray:
     """The standard deviation of one run, from the differences between runs, without those of steps and spikes."""
     sizes = np.pad(gaps / np.sqrt(2), ((0, 0), (0, 1)), constant_values=np.nan)
     third = np.take_along_axis(np.sort(sizes), present(sizes)[:, None] // 3, 1)[:, 0]  # over half may be steps
-    typical = np.where(present(sizes) >= 6, np.fmax(third / 0.43, prior / 2), prior)  # 0.43 for normal noise
+    trust = np.clip((present(sizes) - 3) / 9, 0, 1)  # in the series' own figure, of which 0.43 is for normal noise
+    typical = np.fmax(third / 0.43, prior / 2) ** trust * prior ** (1 - trust)
     kept = np.where(sizes <= 3 * typical[:, None], sizes, np.nan)
     runs = 0.7 * present(kept)  # neighbouring differences share a value
     return np.sqrt((weight * prior**2 + runs * mean(kept**2)) / (weight + runs))

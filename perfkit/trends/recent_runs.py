@@ -33,6 +33,7 @@ STANDS_FOR = 14  # runs; until then a slowdown is set against the level that it 
 class RecentRuns:
     def __init__(self, target: Run, store: Store, given: GivenThresholds) -> None:
         self.target, self.store, self.given = target, store, given
+        self._cleared: dict[str, set[Key]] = {}
 
     @cached_property
     def history(self) -> History:
@@ -95,10 +96,6 @@ class RecentRuns:
                 rows = compare_runs(check.baseline, check, self.given).frame
                 self._cleared[run.name] = set(keys_in(rows[(rows.verdict == "unchanged") | rows.not_slower]))
         return self._cleared[run.name]
-
-    @cached_property
-    def _cleared(self) -> dict[str, set[Key]]:
-        return {}
 
     def past(self, baseline: Run) -> pd.DataFrame | None:
         """What a comparison with `baseline` is told, as the columns KEY and PAST. None if there is no earlier run."""

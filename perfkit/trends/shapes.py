@@ -29,12 +29,13 @@ def is_sharp(found: Steps, packed: Packed) -> np.ndarray:
 
 
 def is_habit(found: Steps, packed: Packed) -> np.ndarray:
-    """True where the series often jumps by as much, or has spiked that far several times."""
+    """True where the series often jumps by as much, or has spiked that far several times and has not stayed."""
     jumps = np.diff(packed.values, prepend=np.nan)
     near = found.window(jumps, np.arange(-AROUND, AROUND), np.zeros_like(found.place), packed.lengths[found.series])
     is_alike = np.abs(np.abs(near / near[:, AROUND, None]) - 1) < 1 / 4
     spikes = is_alike[:, :-1] & is_alike[:, 1:] & (near[:, :-1] > 0) & (near[:, 1:] < 0)
-    return (is_alike.sum(1) >= MANY_JUMPS) | (spikes.sum(1) >= MANY_SPIKES)
+    stays = (found.limits(packed)[1] - found.place > 1) & (near[:, AROUND] > 0)
+    return (is_alike.sum(1) >= MANY_JUMPS) | ((spikes.sum(1) >= MANY_SPIKES) & ~stays)
 
 
 def is_flicker(found: Steps, packed: Packed) -> np.ndarray:
@@ -81,7 +82,7 @@ def _drift(values: np.ndarray, level: np.ndarray, origin: int) -> tuple[int, flo
     way = level[origin:] - level[origin]
     start = origin + np.flatnonzero(way / way[-1] <= 0.1)[-1]
     first = max(0, start - noise.SMOOTHING // 2)
-    effect = level[-1] - median(values[first : start + 1])
+    effect = median(values[-3:]) - median(values[first : start + 1])  # the running median lags behind a slope
     if len(values) - first < DRIFT_RUNS or not effect:
         return start, 0.0
     parts = np.array_split(values[first:], min(8, (len(values) - first) // 3))
