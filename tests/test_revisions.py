@@ -134,7 +134,7 @@ def test_a_bad_revision_or_build_is_refused_before_any_worker_starts(repo, monke
 def test_the_manuals_workflow_passes_actionlint_and_its_command_parses(repo, write):
     if not shutil.which("actionlint"):
         pytest.skip("no actionlint on the PATH")
-    workflow = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "own-code.md").read_text(), re.DOTALL)[1]
+    workflow = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "measuring.md").read_text(), re.DOTALL)[1]
     done = subprocess.run(["actionlint", write("gate.yml", workflow)], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
     git(repo, "update-ref", "refs/remotes/origin/main", "main")
