@@ -28,4 +28,5 @@ dependencies:
   - msgspec
   - pip
   - pip:
+      - kingfisher-secret-scanner>=1.5
       - --editable .

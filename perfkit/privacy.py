@@ -11,8 +11,11 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
 
 HIDDEN = "<hidden>"
 SHOW = "PERFKIT_SHOW_ENV"  # more variables whose values may be shown, with commas between their names
@@ -40,6 +43,12 @@ _SHORTEST_INHERITED, _SHORTEST_GIVEN = 6, 3  # characters; hiding every `main` o
 _PIECE = 12  # characters; so much of a token is hidden even where the rest is cut off
 _FIELD = re.compile(r"""[^\s=:;,&@"'{}]{6,}""")
 _TOKEN = re.compile(r"[\w+/=.-]{20,}")
+_LONG_WORD = re.compile(r"[\w+/=-]{16}")  # every known shape of secret has one
+# Kingfisher has no rule for a header, passes over an AWS key's ID, and knows only Hugging Face tokens without digits.
+_MORE_SHAPES = re.compile(
+    r"""(?i:\bbearer|authorization["']?[:=] *["']?(?:basic|token)) +(?![a-z_]+\b)([\w.~+/=-]{12,})"""
+    r"|\b(hf_[A-Za-z0-9]{30,}|A[KS]IA[A-Z0-9]{16})\b"
+)
 _FOLDERS = re.compile(r"(?:(?<![\w.:/~…*)\]}-])|(?<=-[IL])|(?<=:)(?!//)|(?<=file://))~?/(?:[\w.@+=%-]+/)+")
 _PACKAGES = re.compile(r".*/(?:site|dist)-packages/")
 
@@ -77,11 +86,12 @@ def differ(one: Any, other: Any) -> bool:
 
 
 def redact(text: str, env: Mapping[str, str] | None = None, only_long: bool = False) -> str:
-    """`text` without passwords in URLs, or any value of `env` or of perfkit's own environment that may be a secret.
+    """`text` without known shapes of secret, passwords in URLs, or values of `env` and `os.environ` that may be secret.
 
     Call it before the text is cut. `only_long` is for generated code, whose own words a short value would spoil.
     """
-    variables = frozenset([*os.environ.items(), *(env or {}).items()])
+    found = [("", secret) for secret in known_secrets(text)]
+    variables = frozenset([*os.environ.items(), *(env or {}).items(), *found])
     parts: list[str] = []
     end = 0
     for match in _secrets_pattern(variables, _PIECE if only_long else 0).finditer(text):
@@ -89,6 +99,22 @@ def redact(text: str, env: Mapping[str, str] | None = None, only_long: bool = Fa
             parts += [text[end : match.start()], HIDDEN]
         end = max(end, match.end(1))
     return _URL_PASSWORD.sub(HIDDEN, "".join(parts) + text[end:])
+
+
+def known_secrets(text: str) -> list[str]:
+    """The tokens and keys in `text` that their shape gives away, wherever they came from."""
+    found = [match[1] or match[2] for match in _MORE_SHAPES.finditer(text)]
+    if _LONG_WORD.search(text):
+        found += [finding.secret for finding in _scanner().scan(text.encode(errors="replace"))]
+    return found
+
+
+@functools.cache
+def _scanner() -> Scanner:
+    """Scanning uses no network. The rules are slow to load, so that waits for the first text that needs them."""
+    from kingfisher_sdk import Scanner
+
+    return Scanner(base64=False)
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,6 +1,11 @@
 """Nothing secret, and no local folder, is in what is stored or shared."""
 
-import shutil
+import base64
+import hashlib
+import hmac
+import json
+import random
+import string
 from dataclasses import replace
 
 import pytest
@@ -10,8 +15,10 @@ from hypothesis import strategies as st
 
 import perfkit
 from perfkit.details import Details
+from perfkit.errors import Interrupted, PerfkitError
 from perfkit.measuring.cache import cache_folder
-from perfkit.measuring.hidden_values import recall, recorded_env
+from perfkit.measuring.hidden_values import recall_env, recorded_env
+from perfkit.measuring.journal import Journal
 from perfkit.privacy import redact, without_folders
 
 TOKEN = "hf_" + "Qz7" * 11
@@ -26,19 +33,93 @@ def f():
         raise OSError("x" * 375 + os.environ["GITHUB_PAT"])
     return abs, (1,)
 """
+READS_A_FILE = """
+from pathlib import Path
+def g():
+    header, *others = Path(__file__).with_name("tokens").read_text().splitlines()
+    print(*others, sep="\\n")
+    raise OSError("401 for " + header)
+"""
+TELLS = """
+import os
+from pathlib import Path
+def first():
+    with Path(__file__).with_name("seen").open("a") as seen:
+        print(os.environ.get("DB_PASS"), file=seen)
+    return abs, (1,)
+def second():
+    return first()
+"""
+
+
+def made_up(length, alphabet=string.ascii_letters + string.digits):
+    return "".join(random.Random(length).choices(alphabet, k=length))
+
+
+def encoded(**claims):
+    return base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=")
+
+
+# What stands before each secret, and the secret.
+SHAPES = {
+    "header": ("Authorization: Bearer ", "hf_" + made_up(34, string.ascii_letters)),
+    "hugging face": ("", "hf_" + made_up(35)[:34]),
+    "github": ("", "ghp_" + made_up(36)),
+    "github, fine-grained": ("", f"github_pat_{made_up(22)}_{made_up(59)}"),
+    "aws id": ("", "AKIA" + made_up(16, string.ascii_uppercase)),
+    "aws secret": ("aws_secret_access_key = ", made_up(40)),
+    "slack": ("", f"xoxb-{made_up(12, string.digits)}-{made_up(13, string.digits)}-{made_up(24)}"),
+    "openai": ("", f"sk-proj-{made_up(74)}T3Blb" + f"kFJ{made_up(74)[::-1]}"),
+    "jwt": ("", f"{encoded(alg='HS256', typ='JWT')}.{encoded(sub='made up', iat=1234567890)}.{made_up(43)}"),
+    "bearer": ("{'authorization': 'bearer ", made_up(14)),
+    "basic": ("Authorization: Basic ", made_up(28)),
+}
+
+
+def files_with(words, *folders):
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    return [(path, word) for path in files for word in words if word.encode() in path.read_bytes()]
+
+
+def seen(file):
+    """The values that the workload has had since this was last asked."""
+    values = set(file.read_text().split())
+    file.unlink()
+    return values
 
 
 @pytest.mark.measures
 def test_a_shared_report_holds_no_secret(store, write, monkeypatch):
     monkeypatch.setenv("INHERITED", "inherited-secret")
     env = {"GITHUB_PAT": TOKEN, "DB_PASS": "abc12", "DEPLOY": KEY, "PROXY": "https://me:url-secret@example.org"}
-    result = perfkit.ab(f"{write('leak.py', LEAKY)}:f", target_env=env | {"OMP_WAIT_POLICY": "passive"}, **ONCE)
+    write("tokens", "\n".join(before + secret for before, secret in SHAPES.values()))
+    file = write("leak.py", LEAKY + READS_A_FILE)
+    result = perfkit.ab(f"{file}:f", f"{file}:g", target_env=env | {"OMP_WAIT_POLICY": "passive"}, **ONCE)
     folder = perfkit.report(result).path.parent
     shared = "".join(path.read_text() for path in [*folder.iterdir(), *store.rglob("run.json")])
     shared += result.target.samples.to_csv() + perfkit.write(result, "json")
-    assert all(word in shared for word in ("OSError", "GITHUB_PAT", "passive"))
+    assert all(word in shared for word in ("OSError", "GITHUB_PAT", "passive", "Authorization: Bearer <hidden>"))
+    assert [name for name, (_, secret) in SHAPES.items() if secret[-12:] in shared] == []
+    assert files_with([TOKEN, "abc12", "url-secret", "MIIEv"], cache_folder(), store, folder) == []
     assert [word for word in ("-secret", "Qz7Qz7", "abc12", "MIIEv", "c2Vjb25k") if word in shared] == []
     assert str(store.parent) not in (folder / "issue.md").read_text() + (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_known_shape_is_hidden_though_no_variable_holds_it(shape):
+    before, secret = SHAPES[shape]
+    assert redact(f"é \udcff failed: {before}{secret} (401)") == f"é \udcff failed: {before}<hidden> (401)"
+
+
+def test_commits_kernels_and_prose_are_not_taken_for_secrets():
+    text = f"at {hashlib.sha1(b'').hexdigest()} in cpp_fused__native_batch_norm_relu_12: Bearer authentication failed"
+    assert redact(text) == text
+
+
+def test_code_with_a_token_in_it_is_refused_before_it_is_stored(store):
+    with pytest.raises(PerfkitError, match="looks like a token"):
+        perfkit.run(stmt="len(token)", setup=f"token = {SHAPES['github'][1]!r}", **ONCE)
+    assert files_with([SHAPES["github"][1]], store, cache_folder()) == []
 
 
 @given(st.integers(0, len(TOKEN) - 12), st.integers(12, len(TOKEN)))
@@ -60,24 +141,93 @@ def test_only_what_is_known_to_be_harmless_is_stored(monkeypatch):
     env = {"MODE": "fast", "SORT_KEYS": "0.05", "OMP_NUM_THREADS": "1024", "PIN": "4821", "HF_TOKEN": "a-credential"}
     stored = recorded_env(env)
     assert [name for name in env if stored[name] == env[name]] == ["MODE", "SORT_KEYS", "OMP_NUM_THREADS"]
-    assert (recall(stored["PIN"]), recall(stored["HF_TOKEN"])) == ("4821", None)
-    kept = cache_folder() / "hidden-values"
-    assert kept.stat().st_mode & 0o077 == 0
-    assert not any(b"a-credential" in path.read_bytes() for path in kept.iterdir())
+    assert files_with(["a-credential"], cache_folder()) == []
+    assert (cache_folder() / "hash-key").stat().st_mode & 0o077 == 0
+
+
+def test_an_exported_value_is_taken_only_if_it_is_known_to_be_the_same(monkeypatch, tmp_path):
+    stored = recorded_env({"PIN": "4821"})
+    monkeypatch.setenv("PIN", "4821")
+    assert recall_env(stored, "old", "--env") == {"PIN": "4821"}
+    with pytest.raises(PerfkitError, match="--env PIN="):
+        recall_env({"PIN": "<hidden>"}, "old", "--env")
+    for name, value in (("PIN", "4822"), ("PERFKIT_CACHE", str(tmp_path))):
+        with monkeypatch.context() as patch, pytest.raises(PerfkitError, match="--env PIN="):
+            patch.setenv(name, value)
+            recall_env(stored, "old", "--env")
+
+
+def test_the_values_that_a_release_cached_are_deleted_and_its_hashes_still_match(monkeypatch, tmp_path):
+    monkeypatch.setenv("PERFKIT_CACHE", str(tmp_path))
+    key = b"k" * 32
+    name = f"{hashlib.sha256(key).hexdigest()[:6]}.{hmac.new(key, b'abc12', 'sha256').hexdigest()[:16]}"
+    (tmp_path / "hidden-values").mkdir()
+    (tmp_path / "hidden-values" / "key").write_bytes(key)
+    (tmp_path / "hidden-values" / name).write_text("abc12")
+    perfkit.cache()
+    assert [path.name for path in tmp_path.iterdir()] == ["hash-key"]
+    monkeypatch.setenv("DB_PASS", "abc12")
+    assert recall_env({"DB_PASS": f"<hidden {name}>"}, "old", "--env") == {"DB_PASS": "abc12"}
 
 
 @pytest.mark.measures
 @pytest.mark.slow
-def test_confirm_measures_with_a_hidden_value_or_asks_for_it(store):
+def test_confirm_measures_with_a_hidden_value_or_asks_for_it(store, monkeypatch):
     for name, repeats in (("old", "0001"), ("new", "0005")):
         perfkit.run(f"{WORKLOADS}:scaled", name=name, env={"REPEATS": repeats}, **ONCE)
     assert "REPEATS <hidden> → <hidden>" in dict(perfkit.compare("old", "new").warnings)["environment_changed"]
-    shutil.move(cache_folder() / "hidden-values", store.parent / "elsewhere")
     refused = cli("confirm", "old", "new")
     assert refused.returncode == 2 and "--baseline-env REPEATS=" in refused.stderr
-    shutil.move(store.parent / "elsewhere", cache_folder() / "hidden-values")
-    row = rows_of(perfkit.confirm("old", "new", threshold="50%", quiet=True))["scaled", "eager", "latency"]
+    monkeypatch.setenv("REPEATS", "0001")
+    assert "--target-env REPEATS=" in cli("confirm", "old", "new").stderr
+    result = perfkit.confirm("old", "new", target_env={"REPEATS": "0005"}, threshold="50%", quiet=True)
+    row = rows_of(result)["scaled", "eager", "latency"]
     assert row.evidence == "paired" and row.change > 1
+
+
+@pytest.mark.measures
+def test_an_unfinished_run_holds_no_value_and_goes_on_only_with_the_same_one(store, write, tmp_path, monkeypatch):
+    file = write("tells.py", TELLS)
+    workloads = f"{file}:first", f"{file}:second"
+    add = Journal.add
+
+    def add_and_stop(journal, entry):
+        add(journal, entry)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Journal, "add", add_and_stop)
+        perfkit.ab(*workloads, target_env={"DB_PASS": "abc12"}, name="cut", **ONCE)
+    assert list(store.rglob("plan.json")) and files_with(["abc12"], store, cache_folder()) == []
+    assert seen(tmp_path / "seen") == {"None", "abc12"}
+    with pytest.raises(PerfkitError, match="--target-env DB_PASS="):
+        perfkit.ab(resume=True)
+    with pytest.raises(PerfkitError, match="another value of DB_PASS"):
+        perfkit.ab(*workloads, target_env={"DB_PASS": "abc13"}, name="cut", resume=True, **ONCE)
+    monkeypatch.setenv("DB_PASS", "abc12")
+    perfkit.ab(resume=True, quiet=True)
+    assert seen(tmp_path / "seen") == {"None", "abc12"}  # the baseline does not inherit it
+    with pytest.raises(PerfkitError, match="another value of DB_PASS"):
+        perfkit.ab(extend="cut", target_env={"DB_PASS": "abc13"})
+
+
+@pytest.mark.measures
+def test_a_slurm_job_gets_its_values_though_no_file_holds_them(store, write, tmp_path, monkeypatch):
+    """This sbatch runs the one job at once, and keeps a copy of the files that it was given."""
+    pytest.importorskip("submitit")
+    sbatch = f"""#!/bin/bash
+        cp -r {store}/.jobs {tmp_path}/sent
+        for file in {store}/.jobs/far/*.pkl; do cp "$file" {store}/.jobs/far/7_submitted.pkl; done
+        SLURM_JOB_ID=7 SLURM_JOB_NODELIST=here PERFKIT_CACHE={tmp_path}/node bash "$1" >&2
+        echo Submitted batch job 7
+    """
+    for name, script in {"sbatch": sbatch, "squeue": "#!/bin/sh", "srun": "#!/bin/sh"}.items():
+        write(f"bin/{name}", script).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+    sides = {"baseline_env": {"DB_PASS": "abc12"}, "target_env": {"DB_PASS": "abc13"}}
+    perfkit.ab(f"{write('tells.py', TELLS)}:first", name="far", executor="slurm", **sides, **ONCE)
+    assert seen(tmp_path / "seen") == {"abc12", "abc13"} and list((tmp_path / "sent").rglob("*.pkl"))
+    assert files_with(["abc12", "abc13"], tmp_path / "sent", tmp_path / "node", store, cache_folder()) == []
 
 
 def test_a_run_stored_with_all_its_values_shows_none_of_them(store):

@@ -64,7 +64,7 @@ def test_confirm_tells_a_real_change_from_one_that_was_not(store, write, monkeyp
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-def test_an_interrupted_run_leaves_no_worker_and_resumes(store, write, tmp_path, how):
+def test_an_interrupted_run_leaves_no_worker_and_resumes(store, write, tmp_path, how, monkeypatch):
     hold, spy = write("hold", ""), write("spy", "")
     command = ["run", f"{WORKLOADS}:counted", f"{WORKLOADS}:waits", "--backends", "eager", "--threads", "single"]
     command += ["--processes", "1", "--name", "night", "--env", f"SPY={spy}"]
@@ -85,6 +85,7 @@ def test_an_interrupted_run_leaves_no_worker_and_resumes(store, write, tmp_path,
     assert "Unfinished" in cli("runs").stdout
     assert "--resume" in cli(*command).stderr
     hold.unlink()
+    monkeypatch.setenv("SPY", str(spy))
     assert cli(*(command if how == signal.SIGINT else ["run"]), "--resume").returncode == 0
     assert {case.model for case in perfkit.load("night").cases()} == {"counted", "waits"}
     assert spy.read_text().count("counted") == 1

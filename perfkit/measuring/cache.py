@@ -6,6 +6,7 @@ import contextlib
 import datetime
 import os
 import re
+import secrets
 import shutil
 import sys
 import time
@@ -38,6 +39,23 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PERFKIT_CACHE") or default).absolute()
 
 
+def hash_key() -> bytes:
+    """The key for the hashes of hidden values. Only this user can read it."""
+    file, former = cache_folder() / "hash-key", cache_folder() / "hidden-values"
+    with locked(cache_folder()):
+        file.touch(mode=0o600)
+        if not file.stat().st_size:  # an earlier release's key keeps its runs' hashes of use
+            file.write_bytes((former / "key").read_bytes() if (former / "key").exists() else secrets.token_bytes(32))
+        shutil.rmtree(former, ignore_errors=True)
+        return file.read_bytes()
+
+
+def _delete_hidden_values() -> None:
+    """An earlier release kept them in clear."""
+    if (cache_folder() / "hidden-values").exists():
+        hash_key()
+
+
 def cache(*, prune: bool = False, limit: str | None = None) -> pd.DataFrame:
     """What the cache holds, the most recently used first. With `prune`, `removed` says what went to meet `limit`.
 
@@ -45,6 +63,7 @@ def cache(*, prune: bool = False, limit: str | None = None) -> pd.DataFrame:
     """
     if limit is not None and not prune:
         raise PerfkitError("--limit goes with --prune. To change the limit for good, set PERFKIT_CACHE_LIMIT.")
+    _delete_hidden_values()
     items = _items()
     removed = _prune(items, size_limit(limit), spared_seconds=0) if prune else []
     rows = [
@@ -67,6 +86,7 @@ def note_growth() -> None:
 
 def keep_within_limit(limit: float) -> None:
     """Once a day, and after `note_growth`. What was used within a day stays: a run may still need it."""
+    _delete_hidden_values()
     stamp = cache_folder() / "pruned"
     if stamp.exists() and stamp.stat().st_mtime > time.time() - DAY:
         return

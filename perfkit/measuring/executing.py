@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 import datetime
 import functools
+import json
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pandas as pd
 
 from perfkit.case import Namer, keys_in
@@ -23,11 +25,13 @@ from perfkit.details import ShardOf
 from perfkit.disk import locked
 from perfkit.errors import Interrupted, PerfkitError, choose
 from perfkit.measuring import session, shards, slurm
+from perfkit.measuring.hidden_values import kept_apart, with_values, without_values
 from perfkit.measuring.journal import Journal
-from perfkit.measuring.plan import Plan
+from perfkit.measuring.plan import Plan, Side
 from perfkit.measuring.session import StoppingRule
 from perfkit.measuring.shards import Shard
 from perfkit.metrics import DOUBT
+from perfkit.privacy import known_secrets, shown
 from perfkit.records import Notice, Run
 from perfkit.store import Entry, Store
 from perfkit.units import listed
@@ -55,9 +59,20 @@ class Distribution:
 
 
 def execute_plan(
-    plan: Plan | None, store: Store, name: str | None, resume: bool, quiet: bool, distribution: Distribution
+    plan: Plan | None,
+    store: Store,
+    name: str | None,
+    resume: bool,
+    quiet: bool,
+    distribution: Distribution,
+    given: Sequence[Side] = (),
 ) -> Run:
-    """`plan` may be None with `resume`: it is then the one that the unfinished run was begun with."""
+    """`plan` may be None with `resume`: it is then the one that the unfinished run was begun with.
+
+    Its hidden values then come from the `given` sides, or from the environment.
+    """
+    if plan:
+        _refuse_secrets(plan)
     if distribution.shard:
         if not (name and plan):
             raise PerfkitError("--shard needs the workloads, and the --name that all the shards share.")
@@ -73,10 +88,10 @@ def execute_plan(
     if stored_shards:
         begun = stored_shards[0].header.details.shard
         assert begun
-        plan = _plan_to_resume(begun, plan)
+        plan = _plan_to_resume(begun, plan, given)
         jobs = begun.of
     elif distribution.executor == "local":
-        return measure_locally(plan, store, name, resume, quiet)
+        return measure_locally(plan, store, name, resume, quiet, given=given)
     elif plan is None:
         raise PerfkitError(f"No shard of {name or 'any run'} is stored. Give the whole command again, with --resume.")
     else:
@@ -86,13 +101,25 @@ def execute_plan(
     return _all_shards(plan, store, name, jobs, quiet, distribution)
 
 
-def _plan_to_resume(begun: ShardOf, given: Plan | None) -> Plan:
-    plan = given or shards.whole_plan(begun, to_measure=True)
-    if begun.identity != shards.identity(plan):
+def _refuse_secrets(plan: Plan) -> None:
+    """A statement is stored as it is written, since it could not be measured again otherwise."""
+    texts = [plan.details.get("note", "")]
+    for code in [*map(vars, plan.recipes), *(side.workload for side in plan.sides)]:
+        texts += [code.get(part, "") for part in ("stmt", "setup", "reset", "cycle")]
+    if known_secrets("\n".join(texts)):
+        raise PerfkitError(
+            "The code or the note holds what looks like a token or a key, and would be stored with the run. "
+            "Leave it out, or have the code read it from a variable or a file."
+        )
+
+
+def _plan_to_resume(begun: ShardOf, plan: Plan | None, given: Sequence[Side]) -> Plan:
+    if plan and begun.identity != shards.identity(plan):
         raise PerfkitError(
             f"{begun.whole} was begun with other workloads or settings. Give only --resume and its --name."
         )
-    return plan
+    stored = with_values(Plan.from_json(begun.plan), plan.sides if plan else given, begun.whole)
+    return plan or stored
 
 
 def merge(name: str, *folders: str | os.PathLike[str], store: str | os.PathLike[str] | None = None) -> Run:
@@ -163,16 +190,14 @@ def _all_shards(plan: Plan, store: Store, name: str, of: int, quiet: bool, distr
     logs = store.workplace("jobs", name)
     slurm.wait(logs, say)  # jobs that an earlier perfkit sent out may still be running
     store = Store(store.path.absolute())
-    calls = [
-        functools.partial(measure_locally, shards.part(plan, shard, name), store, shard.name(name), True, quiet)
-        for shard in shards.needed(plan, of)
-        if not store.find(shard.name(name))
-    ]
-    if calls and distribution.executor == "slurm":
-        slurm.run_all([functools.partial(_in_job, call) for call in calls], logs, distribution.slurm, say)
+    parts = {shard.name(name): shards.part(plan, shard, name) for shard in shards.needed(plan, of)}
+    todo = {part_name: part for part_name, part in parts.items() if not store.find(part_name)}
+    if todo and distribution.executor == "slurm":
+        calls = [functools.partial(_in_job, without_values(todo[part]), store, part, quiet) for part in todo]
+        slurm.run_all(calls, json.dumps([asdict(side) for side in plan.sides]), logs, distribution.slurm, say)
     else:
-        for call in calls:
-            call()
+        for part_name, part in todo.items():
+            measure_locally(part, store, part_name, True, quiet)
     if not _shards_of(Store(store.path), name):
         cause = _last_error(logs)
         raise PerfkitError(f"No job of {name} finished. {cause} Their logs are in {logs}; --resume tries again.")
@@ -192,9 +217,10 @@ def _last_error(logs: Path) -> str:
     return message
 
 
-def _in_job(call: functools.partial[Run]) -> None:
+def _in_job(plan: Plan, store: Store, name: str, quiet: bool) -> None:
+    given = msgspec.convert(json.loads(os.environ.pop(slurm.PRIVATE, "[]")), list[Side])
     try:
-        call()
+        measure_locally(with_values(plan, given, name), store, name, True, quiet)
     except PerfkitError as error:
         print(f"perfkit: {error}", file=sys.stderr)
         raise SystemExit(2) from None
@@ -212,6 +238,7 @@ def measure_locally(
     resume: bool,
     quiet: bool,
     stopping_rule: StoppingRule = unsettled,
+    given: Sequence[Side] = (),
 ) -> Run:
     """Measure `plan` on this machine, or go on with an unfinished run, and store the result."""
     if resume:
@@ -229,8 +256,9 @@ def measure_locally(
                 raise PerfkitError(
                     f"{name} was begun with other workloads or settings. Give only --resume and its --name."
                 )
-            plan = begun
+            plan = with_values(begun, plan.sides if plan else given, name)
         assert plan
+        plan = replace(plan, sides=kept_apart(plan.sides))
         with _explaining_interruption(name, journal):
             saved = store.save(with_name(session.measure(plan, journal, stopping_rule, quiet), name))
         journal.discard()
@@ -287,7 +315,13 @@ def doubts(run: Run) -> tuple[Notice, ...]:
 
 
 def _same_work(plan: Plan, other: Plan) -> bool:
-    return plan.recipes == other.recipes and plan.sides == other.sides
+    """Hidden values aside, which `with_values` compares."""
+
+    def outline(side: Side) -> str:
+        return shown(json.dumps(asdict(replace(side, unset=[])), sort_keys=True))
+
+    sides, other_sides = (list(map(outline, without_values(one).sides)) for one in (plan, other))
+    return plan.recipes == other.recipes and sides == other_sides
 
 
 def _resumable(store: Store, name: str | None, plan: Plan | None) -> str | None:

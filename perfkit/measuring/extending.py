@@ -16,7 +16,7 @@ from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, schedule
 from perfkit.measuring.dry_run import is_dry_run, paired_preview
-from perfkit.measuring.hidden_values import recall
+from perfkit.measuring.hidden_values import changed, recall, recorded_env
 from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side
 from perfkit.measuring.replay import Replay
@@ -42,7 +42,7 @@ def extend(
 ) -> Run:
     """`budget`, `processes` and `compiles` say how much more. If no row needs more pairs, `run` is returned as it is.
 
-    `envs` are the variables of the baseline and the target. A secret is not stored, so it must be given again.
+    `envs` are the variables of the baseline and the target. A hidden one is given again, or inherited.
     """
     if not (run.origin == "paired" and run.baseline and run.details.measurement):
         raise PerfkitError(f"{run.name} is not a paired run, so it has no pairs to add to. Try `perfkit confirm`.")
@@ -59,7 +59,7 @@ def extend(
     more_compiles = most_cold and compiles and not run.compiled_serially
     plan = Plan(
         recipes=tuple(run.details.measurement.recipes),
-        sides=(_side(run.baseline, envs[0]), _side(run, envs[1])),
+        sides=(_side(run.baseline, envs[0], "baseline"), _side(run, envs[1], "target")),
         processes=most_pairs + min(processes, MOST_PAIRS),
         compiles=most_cold + compiles if more_compiles else 0,
         timeout=timeout,
@@ -87,19 +87,23 @@ def extend(
         for record in records:
             journal.add(record)
     try:
-        return executing.measure_locally(None, store, name, resume=True, quiet=quiet)
+        return executing.measure_locally(plan, store, name, resume=True, quiet=quiet)
     except PerfkitError:
         if len(list(journal.folder.glob("trial-*.json"))) == len(records):  # nothing new is lost
             shutil.rmtree(journal.folder)
         raise
 
 
-def _side(run: Run, env: dict[str, str]) -> Side:
+def _side(run: Run, env: dict[str, str], end: str) -> Side:
     assert run.details.measurement
     recorded = run.details.measurement.side
-    side = Replay(run).side([], None, env, recall(recorded.index_url) or "", "--python")
+    if names := changed(recorded.env, env):
+        raise PerfkitError(f"The {end} was measured with another value of {names[0]}. Give that, or start a new run.")
+    index_url = recall(recorded.index_url)
+    side = Replay(run).side([], None, env, index_url or "", f"--{end}-python")
     own_interpreter = not recorded.python and side.python == sys.executable
-    if own_interpreter or "==" in recorded.python:  # these mean the same from any folder, and on another machine
+    is_public = "==" in recorded.python and index_url is not None
+    if own_interpreter or is_public:  # these mean the same from any folder, and on another machine
         side = replace(side, python=recorded.python)
     return replace(side, options=recorded.options)
 
@@ -108,6 +112,8 @@ def _description(run: Run) -> dict[str, Any]:
     """As a worker gives it. The new pairs' workers must give the same."""
     assert run.details.measurement
     facts = {group: getattr(run, group) for group in ("software", "commits", "machine", "settings", "date")}
+    given = run.details.measurement.side.env  # which the first release stored in full
+    facts["settings"] = run.settings | recorded_env({name: given[name] for name in given if name in run.settings})
     return facts | {"details": {"executable": run.details.measurement.executable}}
 
 

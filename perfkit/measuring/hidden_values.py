@@ -1,28 +1,23 @@
-"""What a run stores in place of a value that may be a secret, and how this machine gets the value back.
+"""What is written in place of a value that may be a secret, and where the value comes from when it is needed again.
 
-`confirm` must measure with the variables that a run had, or it would clear a real regression. So the values stay in a
-folder of the cache that only this user can read, and the run holds a keyed hash of each.
+The value is kept nowhere. A file holds a hash of it, whose key stays in the cache. So this machine can tell whether a
+value is the one that a run had, and nobody else can test guesses against the hash.
 """
 
 from __future__ import annotations
 
 import hashlib
 import hmac
+import itertools
 import os
-import re
-import secrets
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from perfkit.details import RecordedSide
-from perfkit.disk import locked
 from perfkit.errors import PerfkitError
-from perfkit.measuring.cache import cache_folder
-from perfkit.measuring.plan import Side
-from perfkit.privacy import HIDDEN, is_harmless, is_hidden
-
-# These are plainly credentials, which change no timing. They are written nowhere, and a replay inherits them.
-_CREDENTIAL = re.compile(r"TOKEN(?!IZER|S\b)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|AUTH(?!OR)|KEY(?!B)|COOKIE", re.I)
+from perfkit.measuring.cache import hash_key
+from perfkit.measuring.plan import Plan, Side
+from perfkit.privacy import differ, is_harmless, is_hidden
 
 
 def recorded_side(side: Side) -> RecordedSide:
@@ -36,46 +31,73 @@ def recorded_env(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _hide(name: str, value: str) -> str:
-    if is_harmless(name, value):
-        return value
-    if _CREDENTIAL.search(name) or re.search(r"://[^/\s@]+@", value):
-        return HIDDEN
-    folder = _folder()
-    with locked(folder):
-        folder.chmod(0o700)
-        key_file = folder / "key"
-        if not key_file.exists():
-            key_file.write_bytes(secrets.token_bytes(32))
-        key = key_file.read_bytes()
-        machine = hashlib.sha256(key).hexdigest()[:6]
-        digest = hmac.new(key, os.fsencode(value), "sha256").hexdigest()[:16]
-        (folder / f"{machine}.{digest}").write_bytes(os.fsencode(value))
-    return f"<hidden {machine}.{digest}>"
+    return value if is_harmless(name, value) or is_hidden(value) else _mark(value)
 
 
-def _folder() -> Path:
-    return cache_folder() / "hidden-values"
+def _mark(value: str) -> str:
+    key = hash_key()
+    machine = hashlib.sha256(key).hexdigest()[:6]
+    return f"<hidden {machine}.{hmac.new(key, os.fsencode(value), 'sha256').hexdigest()[:16]}>"
 
 
 def recall(stored: str) -> str | None:
-    """The value that a run was given. None if it is hidden, and this machine has not kept it."""
-    if not is_hidden(stored):
-        return stored
-    mark = re.fullmatch(r"<hidden ([0-9a-f]+\.[0-9a-f]+)>", stored)
-    if mark and (_folder() / mark[1]).is_file():
-        return os.fsdecode((_folder() / mark[1]).read_bytes())
-    return None
+    """The value that a run was given. None if it is hidden."""
+    return None if is_hidden(stored) else stored
 
 
 def recall_env(stored: Mapping[str, str], run: str, flag: str) -> dict[str, str]:
-    """The variables of a run, but for its credentials. `flag` is the one with which the user can give them."""
-    found = {}
+    """The variables of a run. A hidden one is inherited if its hash matches; if not, `flag` must give it."""
+    found = dict(stored)
     for name, value in stored.items():
-        if (recalled := recall(value)) is not None:
-            found[name] = recalled
-        elif HIDDEN not in value:
-            raise PerfkitError(
-                f"{run} was measured with the variable {name}, whose value is hidden and is not kept on this machine. "
-                f"Give it with {flag} {name}=VALUE."
-            )
+        if is_hidden(value):
+            found[name] = os.environ.get(name, "")
+            if _mark(found[name]) != value:
+                why = "cannot be shown to be the same" if name in os.environ else "is not set"
+                raise PerfkitError(
+                    f"{run} was measured with the variable {name}, whose value is not stored, and {name} in this "
+                    f"environment {why}. Give it with {flag} {name}=VALUE."
+                )
     return found
+
+
+def changed(stored: Mapping[str, str], env: Mapping[str, str]) -> list[str]:
+    """The variables whose values in `env` are known not to be the `stored` ones."""
+    before, now = recorded_env(stored), recorded_env(env)
+    return [name for name in before if name in now and differ(before[name], now[name])]
+
+
+def kept_apart(sides: Sequence[Side]) -> tuple[Side, ...]:
+    """A hidden value that is exported for one side must not reach the other, or their difference would vanish."""
+    exported = set()
+    for side in sides:
+        for name, value in side.env.items():
+            if os.environ.get(name) == value and not is_harmless(name, value):
+                exported.add(name)
+    return tuple(replace(side, unset=sorted({*side.unset, *(exported - side.env.keys())})) for side in sides)
+
+
+def without_values(plan: Plan) -> Plan:
+    """The plan as it may be written to a file."""
+    sides = []
+    for side in plan.sides:
+        recorded = recorded_side(side)
+        sides.append(replace(side, python=recorded.python, env=recorded.env, index_url=recorded.index_url))
+    return replace(plan, sides=tuple(sides))
+
+
+def with_values(plan: Plan, given: Sequence[Side], run: str) -> Plan:
+    """The plan that `run` was begun with, and its hidden values from the `given` sides or from the environment."""
+    prefixes = ("--baseline-", "--target-") if len(plan.sides) == 2 else ("--",)
+    sides = []
+    for prefix, side, own in zip(prefixes, plan.sides, itertools.cycle(given or [Side()]), strict=False):
+        values = {name: own.env[name] for name in side.env if name in own.env and not is_harmless(name, own.env[name])}
+        if names := changed(side.env, values):
+            raise PerfkitError(f"{run} was begun with another value of {names[0]}. Give that one, or start a new run.")
+        lacking = {name: value for name, value in side.env.items() if name not in values}
+        env = recall_env(lacking, run, f"{prefix}env") | values
+        python, index_url = recall(side.python) or own.python, recall(side.index_url) or own.index_url
+        if (side.python and not python) or (side.index_url and not index_url):
+            flag = "index-url" if python or not side.python else "python"
+            raise PerfkitError(f"{run} was begun with an address that is not stored. Give it with {prefix}{flag}.")
+        sides.append(replace(side, python=python, env=env, index_url=index_url))
+    return replace(plan, sides=tuple(sides))

@@ -12,6 +12,7 @@ from typing import Any
 
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
+from perfkit.measuring.hidden_values import without_values
 from perfkit.measuring.plan import Plan
 
 
@@ -35,7 +36,6 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # the plan holds --env values as they were given
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(locked(folder, wait=False))
@@ -65,7 +65,7 @@ class Journal:
         return list(_read(self.folder / "sides.json"))
 
     def start(self, plan: Plan, descriptions: list[dict[str, Any]]) -> None:
-        self._write("plan.json", asdict(plan))
+        self._write("plan.json", asdict(without_values(plan)))
         self._write("sides.json", descriptions)
 
     def add(self, entry: TrialRecord) -> None:

@@ -12,9 +12,10 @@ import pandas as pd
 
 from perfkit.details import Measurement, Recipe, ShardOf
 from perfkit.errors import PerfkitError
-from perfkit.measuring.hidden_values import recall, recorded_side
-from perfkit.measuring.plan import Plan, Side
+from perfkit.measuring.hidden_values import without_values
+from perfkit.measuring.plan import Plan
 from perfkit.metrics import ABSENT
+from perfkit.privacy import differ
 from perfkit.records import Notice, Run, kind_of, table
 from perfkit.units import count
 
@@ -42,14 +43,8 @@ def identity(plan: Plan) -> str:
 
 def part(plan: Plan, shard: Shard, whole: str) -> Plan:
     """Cases are dealt out in turn. Each goes with all its backends and both its sides, so pairs stay on one node."""
-    without_secrets = replace(plan, sides=tuple(map(_without_secrets, plan.sides)))
-    about = ShardOf(whole, shard.number, shard.of, identity(plan), asdict(without_secrets))
+    about = ShardOf(whole, shard.number, shard.of, identity(plan), asdict(without_values(plan)))
     return replace(plan, recipes=_recipes_of(plan, shard), details=plan.details | {"shard": asdict(about)})
-
-
-def _without_secrets(side: Side) -> Side:
-    recorded = recorded_side(side)
-    return replace(side, python=recorded.python, env=recorded.env, index_url=recorded.index_url)
 
 
 def _recipes_of(plan: Plan, shard: Shard) -> tuple[Recipe, ...]:
@@ -61,26 +56,6 @@ def needed(plan: Plan, of: int) -> list[Shard]:
     return [Shard(number, of) for number in range(1, min(of, len(plan.recipes)) + 1)]
 
 
-def whole_plan(about: ShardOf, to_measure: bool = False) -> Plan:
-    plan = Plan.from_json(about.plan)
-    if not to_measure:
-        return plan
-
-    def recalled(stored: str) -> str:
-        value = recall(stored)
-        if value is None:
-            raise PerfkitError(
-                f"{about.whole} was given a secret, which is not stored. Give its whole command with --resume."
-            )
-        return value
-
-    sides = []
-    for side in plan.sides:
-        env = {name: recalled(value) for name, value in side.env.items()}
-        sides.append(replace(side, python=recalled(side.python), env=env, index_url=recalled(side.index_url)))
-    return replace(plan, sides=tuple(sides))
-
-
 def merge(parts: list[Run]) -> Run:
     """The cases of a shard that is not among `parts` are in the result as absent, with the reason."""
     parts = sorted(parts, key=lambda run: _shard_of(run).number)
@@ -89,7 +64,7 @@ def merge(parts: list[Run]) -> Run:
         other = _shard_of(run)
         if other.of != about.of or other.identity != about.identity:
             raise PerfkitError(f"{parts[0].name} and {run.name} are shards of different plans. Delete the wrong one.")
-    plan = whole_plan(about)
+    plan = Plan.from_json(about.plan)
     present = {_shard_of(run).number for run in parts}
     lost = [shard for shard in needed(plan, about.of) if shard.number not in present]
     absent = _absent_rows(plan, lost)
@@ -163,8 +138,10 @@ def _joined_measurement(parts: list[Run]) -> Measurement:
 
 def _joined_facts(of_parts: list[dict[str, str]]) -> dict[str, str]:
     """Where the shards disagree, every value is kept, as in `node1 / node2`."""
-    values: dict[str, set[str]] = {}
+    values: dict[str, list[str]] = {}
     for facts in of_parts:
         for name, value in facts.items():
-            values.setdefault(name, set()).add(value)
+            seen = values.setdefault(name, [])
+            if all(differ(value, other) for other in seen):  # each machine hashes a hidden value in its own way
+                seen.append(value)
     return {name: " / ".join(sorted(found)) for name, found in values.items()}

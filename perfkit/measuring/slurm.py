@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import shutil
 import subprocess
 import time
@@ -18,21 +19,30 @@ from perfkit.privacy import redact
 DEFAULTS = {"job_name": "perfkit", "time": 24 * 60, "exclusive": True, "use_srun": False}
 POLL, LONGEST_POLL = 1.0, 30.0  # seconds
 PATIENCE = 10  # times in a row that squeue may fail
+PRIVATE = "PERFKIT_JOB_PRIVATE"
 
 
 def run_all(
-    calls: Sequence[Callable[[], Any]], folder: Path, options: Mapping[str, Any], say: Callable[[str], None]
+    calls: Sequence[Callable[[], Any]],
+    private: str,
+    folder: Path,
+    options: Mapping[str, Any],
+    say: Callable[[str], None],
 ) -> None:
-    """Whether a call did its work is for the caller to see: without accounting, Slurm does not say."""
+    """Whether a call did its work is for the caller to see: without accounting, Slurm does not say.
+
+    The calls are written to files. The text `private` is not: a job finds it in the variable that `PRIVATE` names.
+    """
     try:
         import submitit
     except ImportError:
         raise PerfkitError("--executor slurm needs submitit. Install it with `pip install submitit`.") from None
     if not (shutil.which("sbatch") and shutil.which("squeue")):
         raise PerfkitError("--executor slurm needs sbatch and squeue, and they are not on the PATH. Use a login node.")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # a job's pickle holds --env values as they were given
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     logging.getLogger("submitit").setLevel(logging.ERROR)
     executor = submitit.SlurmExecutor(folder, max_num_timeout=0)
+    os.environ[PRIVATE] = private  # sbatch hands its environment to the jobs
     try:
         executor.update_parameters(**DEFAULTS | dict(options))
         with warnings.catch_warnings():
@@ -46,6 +56,8 @@ def run_all(
     ) as error:
         cause = " ".join(redact(str(error)).split())[:400]
         raise PerfkitError(f"Slurm did not take the jobs: {cause} Check the --slurm options.") from None
+    finally:
+        del os.environ[PRIVATE]
     (folder / "job").write_text(jobs[0].job_id.partition("_")[0])
     wait(folder, say)
 
