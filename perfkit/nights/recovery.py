@@ -16,6 +16,7 @@ from perfkit.trends.series import FAILED, PASSED
 
 LONGEST_GAP = 3  # a fault that came back after this many good runs, or fewer, comes and goes
 SURELY_BACK = 4  # good runs in a row, whatever level the detector sees
+CLEAR_FALL = 5  # times the noise; one good run after a smaller slowdown may be luck
 MOST_JITTER = 0.04  # that widens what counts as back at a level
 
 
@@ -69,7 +70,9 @@ def _is_back(row: Row, issue: Issue, recent: RecentRuns) -> bool:
     harms = history.harms[series]
     is_bad = harms[~np.isnan(harms)] > near
     is_level_back = now.level <= good + min(max(now.least, 2 * jitter), (bad - good) / 3)
-    return _has_ended(is_bad, 1 if is_level_back else SURELY_BACK)
+    if not is_level_back:
+        return _has_ended(is_bad, SURELY_BACK)
+    return _has_ended(is_bad, 1 if bad - good > CLEAR_FALL * jitter else 2)
 
 
 def _gain_of_all(series: int, since: str, recent: RecentRuns) -> float:
