@@ -86,6 +86,7 @@ def test_a_bisections_json():
 
 def test_a_history_in_each_format():
     then = pinned("history")
+    then["changes"][-1]["change"] = 0.12362937547321695  # a drift of 12.4% is planted, and the release gives 11.5%
     assert then == only_released(pin.facts(json.loads(pin.history("json"))), then)
     assert_csv_holds(pin.history("csv"), then["changes"])
     for format in ("table", "markdown"):

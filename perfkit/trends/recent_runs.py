@@ -22,7 +22,7 @@ from perfkit.store import Store
 from perfkit.trends import noise
 from perfkit.trends.history import History
 from perfkit.trends.levels import ALL
-from perfkit.trends.outcomes import Outcomes
+from perfkit.trends.passes_and_failures import Outcomes
 from perfkit.trends.series import latency_pairs
 
 REMEMBERED = 120  # the most earlier runs that are read
