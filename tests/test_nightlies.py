@@ -1,5 +1,6 @@
 """Naming a build by its date, against a small package index on loopback. Its wheels are stand-ins."""
 
+import ensurepip
 import functools
 import http.server
 import json
@@ -11,6 +12,7 @@ import sysconfig
 import threading
 import time
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ import torch
 from conftest import cli, new_cache
 
 import perfkit
+from perfkit.comparison.build_names import commit_range
 from perfkit.details import Details
 from perfkit.measuring import cache, interpreters
 from perfkit.measuring.replay import Replay
@@ -36,12 +39,20 @@ ISSUE = """[inductor][cpu] performance regression in 2026-08-22 nightly release,
 
 
 def wheel(index, name, version, requires=""):
-    """It holds nothing. That of torch puts the tests' own packages on the path, so that it can be measured with."""
-    (index / name).mkdir(parents=True, exist_ok=True)
+    """It holds nothing. That of torch puts the tests' own packages on the path, so that it can be measured with.
+
+    As on PyTorch's index, its metadata lies beside it.
+    """
+    path = index / name.replace("_", "-") / f"{name}-{version}-py3-none-any.whl"
+    path.parent.mkdir(parents=True, exist_ok=True)
     info = f"{name}-{version}.dist-info"
     needs = f"Requires-Dist: {requires}\n" if requires else ""
-    with zipfile.ZipFile(index / name / f"{name}-{version}-py3-none-any.whl", "w") as file:
-        file.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}"
+    Path(f"{path}.metadata").write_text(metadata)
+    with (path.parent / "index.html").open("a") as page:
+        page.write(f'<a href="{path.name}" data-dist-info-metadata="true">{path.name}</a>\n')
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr(f"{info}/METADATA", metadata)
         file.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         file.writestr(f"{info}/RECORD", "")
         if name == "torch":
@@ -108,15 +119,49 @@ def test_a_date_gives_its_torch_and_the_companion_that_pins_it(index):
     ("name", "message"),
     [
         ("nightly:2026-06-30", r"nearest: nightly:2026-08-20\. .*torch==2.12.0 \(2026-05-13\) and torch==2.13.0"),
-        ("nightly:2026-08-22 torchvision", "no build on that day's torch"),
-        ("nightly:2026-08-22+cu999", "cu999 lists no nightly"),
+        ("nightly:2026-08-22 torchvision", "(?s)depends on torch==2.15.0.dev20260821.*no build on that day's torch"),
+        ("nightly:2026-08-22+cu999", "(?s)cu999 lists no nightly.*No matching distribution found for torch"),
         ("nightly:yesterday", "names no nightly"),
     ],
 )
-def test_a_nightly_that_cannot_be_had(index, name, message):
+def test_a_nightly_that_cannot_be_had(index, name, message, monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # it holds the message, which would be masked as a secret
     with pytest.raises(perfkit.PerfkitError, match=message):
         interpreters.find(name)
     assert perfkit.cache().empty
+
+
+@pytest.fixture
+def debian_12(index, monkeypatch):
+    """New environments get pip 23.0.1, and a nightly needs a package that spells its own name in another way."""
+    python = "/usr/bin/python3"
+    probe = [python, "-c", "import ensurepip; print(ensurepip.version())"]
+    if not Path(python).exists() or subprocess.run(probe, capture_output=True, text=True).stdout.strip() != "23.0.1":
+        pytest.skip("this needs Debian 12's python3-venv")
+    monkeypatch.setattr(sys, "executable", python)
+    wheel(index / "nightly" / "cpu", "torch", "2.16.0.dev20260823+cpu", "typing-extensions")
+    wheel(index / "nightly" / "cpu", "typing_extensions", "4.15.0")
+
+
+@pytest.mark.slow
+def test_a_nightly_is_installed_where_python_brings_an_old_pip(index, debian_12):
+    pip = next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"), None)
+    if not pip or ensurepip.version() < "23.2.1":
+        pytest.skip("this needs a Python that brings a later pip, for the index to offer")
+    (index / "simple" / "pip").mkdir()
+    shutil.copy(pip, index / "simple" / "pip")
+    assert installed("nightly:2026-08-23") == ["torch-2.16.0.dev20260823+cpu", "typing_extensions-4.15.0"]
+
+
+@pytest.mark.slow
+def test_a_failed_install_gives_pips_reason_without_secrets(debian_12, monkeypatch, capsys):
+    address = os.environ["PERFKIT_TORCH_INDEX"].replace("//", "//me:hunter22@")
+    monkeypatch.delenv("PERFKIT_TORCH_INDEX")
+    monkeypatch.setenv("SOME_TOKEN", "dev20260823")
+    with pytest.raises(perfkit.PerfkitError, match="expected 'typing-extensions', but metadata has") as raised:
+        interpreters.find("nightly:2026-08-23", f"{address}/nightly/cpu")
+    assert "torch==2.16.0.<hidden>" in str(raised.value) and "hunter22" not in str(raised.value)
+    assert "pip could not be upgraded" in capsys.readouterr().err
 
 
 def test_confirm_takes_its_builds_from_an_issue_and_leaves_out_what_it_cannot_measure(store, write):
@@ -136,6 +181,31 @@ def test_a_run_is_measured_again_after_its_interpreter_is_gone(index, store):
     side = Replay(run).side(run.cases(), None, {}, "", "--baseline-python")
     assert side.python == "nightly:2026-08-20"
     assert subprocess.run([interpreters.find(side.python).executable, "-c", "import torch"]).returncode == 0
+
+
+def build(version, commit, origin="measured"):
+    return Run(table([]), origin=origin, software={"torch": version}, commits={"torch": commit * 40})
+
+
+MONDAY, TUESDAY = build("2.15.0.dev20260817+cpu", "a"), build("2.15.0.dev20260818+cpu", "b")
+FROM_SOURCE = build("2.15.0a0+gitccccccc", "c")
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "page"),
+    [
+        (MONDAY, TUESDAY, "commits/main?since=2026-08-16&until=2026-08-18"),
+        (TUESDAY, MONDAY, "commits/main?since=2026-08-16&until=2026-08-18"),
+        (replace(MONDAY, origin="imported"), TUESDAY, "commits/main?since=2026-08-16&until=2026-08-18"),
+        (MONDAY, FROM_SOURCE, f"commits/{'c' * 40}?since=2026-08-16"),
+        (FROM_SOURCE, TUESDAY, "commits/main?until=2026-08-18"),
+        (FROM_SOURCE, build("2.15.0a0+gitddddddd", "d"), f"compare/{'c' * 40}...{'d' * 40}"),
+        (replace(MONDAY, origin="published"), replace(TUESDAY, origin="published"), f"compare/{'a' * 40}...{'b' * 40}"),
+        (MONDAY, MONDAY, ""),
+    ],
+)
+def test_the_link_between_two_builds_is_never_to_commits_of_the_nightly_branch(good, bad, page):
+    assert commit_range(good, bad)[1].removeprefix("https://github.com/pytorch/pytorch/") == page
 
 
 def test_the_cache_drops_what_was_used_least_recently(tmp_path, monkeypatch, write):

@@ -13,15 +13,18 @@ from dataclasses import replace
 import pytest
 from conftest import HEADER, WORKLOADS, cli
 from evaluation.library import git
+from test_nightlies import index, wheel  # noqa: F401
 from test_write import HOSTILE
 
 import perfkit
+from perfkit.bisection.builds import Repository
 from perfkit.case import cases_in
 from perfkit.comparison.build_names import main_commit, nightly_date
 from perfkit.comparison.headline import SETTLE
-from perfkit.measuring import startup
+from perfkit.measuring import interpreters, startup
 from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.plan import Side
+from perfkit.measuring.replay import Replay
 from perfkit.worker.text_models import UPSTREAM_NAMES
 
 RECORDING = """
@@ -121,6 +124,67 @@ def test_a_recent_nightly_is_installed_and_an_old_one_is_asked_for(store, write)
     assert f"--good abc{days[0]} --bad abc{days[1]}" in bisect
     assert "installed with pip" in dry_run(*shlex.split(explain))
     assert not list(cache_folder().glob("environments/*/installed"))
+
+
+# As PyTorch's build, it has no setup.py, and needs a submodule and packages that are installed beforehand.
+PYPROJECT = """
+[build-system]
+requires = ["builder"]
+build-backend = "backend"
+backend-path = ["."]
+
+[dependency-groups]
+dev = ["builder"]
+"""
+BACKEND = """
+import importlib.metadata, pathlib, zipfile
+
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    importlib.metadata.version("builder")
+    pathlib.Path("torch/_C.py").write_text(pathlib.Path("third_party/kernels/source").read_text())
+    with zipfile.ZipFile(f"{folder}/torch-9-py3-none-any.whl", "w") as file:
+        file.writestr("torch-9.dist-info/METADATA", "Metadata-Version: 2.1\\nName: torch\\nVersion: 9\\n")
+        file.writestr("torch-9.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        file.writestr("torch-9.dist-info/RECORD", "")
+    return "torch-9-py3-none-any.whl"
+"""
+
+
+@pytest.mark.slow
+def test_the_printed_build_gives_a_checkout_its_own_torch_and_the_models_packages(index, store, write, monkeypatch):  # noqa: F811
+    for name in ("builder", "mkl_static", "mkl_include"):
+        wheel(index / "simple", name, "1.0")
+    for part, value in {"COUNT": "1", "KEY_0": "protocol.file.allow", "VALUE_0": "always"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{part}", value)
+    write("pytorch/pyproject.toml", PYPROJECT)
+    write("pytorch/requirements.txt", "builder")
+    write("pytorch/torch/__init__.py", "from torch._C import BUILT")
+    pytorch, kernels = write("pytorch/backend.py", BACKEND).parent, write("kernels/source", "BUILT = 'here'").parent
+    for folder in (kernels, pytorch):
+        git(folder, "init", "--quiet")
+        if folder == pytorch:
+            git(folder, "submodule", "add", str(kernels), "third_party/kernels")
+        git(folder, "add", ".")
+        git(folder, "commit", "--message", "A commit")
+    result = perfkit.compare(nightly(write, 20250810, "bert", 1), nightly(write, 20250811, "bert", 2))
+    *_, bisect = commands_of(*result.commands().values())
+    command = bisect[bisect.index("--build") + 1]
+    assert "pip install --no-build-isolation -v -e ." in command
+
+    side = Repository(pytorch, command, 600).build(git(pytorch, "rev-parse", "HEAD"), Side())
+    code = "import torch, pandas, importlib.metadata as found; print(torch.BUILT, found.version('torch'))"
+    python = interpreters.find(side.python).executable
+    assert subprocess.check_output([python, "-c", code], env=os.environ | side.env, text=True) == "here 9\n"
+
+
+def test_any_setting_is_a_flag_and_its_text_stays_text(store, write, monkeypatch):
+    text = f"{HOSTILE}\n\n  $(exit 1) '\r"
+    monkeypatch.setattr(Replay, "request", lambda *_: ("-name", {"some_text": text, "a_switch": True, "a_size": 2}))
+    result = perfkit.compare(nightly(write, 20250810, "bert", 1), nightly(write, 20250811, "bert", 2))
+    result.target.software["torch"] += "\nexit 1"
+    for _, *arguments in commands_of(*result.commands().values()):
+        assert arguments[:5] == ["--some-text", text, "--a-switch", "--a-size", "2"]
+        assert arguments[-2:] == ["--", "-name"]
 
 
 def test_a_changed_batch_size_gets_the_command_for_one_size(store, write):

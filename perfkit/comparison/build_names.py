@@ -76,7 +76,7 @@ def nightly_date(run: Run) -> str:
 
 
 def main_commit(run: Run) -> str:
-    """PyTorch's commit on main, where the source gives it beside the nightly branch's. A bisection needs that one."""
+    """PyTorch's commit on main if the source gives it, and else the build's own, which a bisection traces to main."""
     return run.details.source_text.main_commits().get("torch") or run.commits.get("torch", "")
 
 
@@ -93,13 +93,34 @@ def range_of_commits(first: str, last: str) -> tuple[str, str]:
 
 def commit_range(good: Run, bad: Run) -> tuple[str, str]:
     """The text and the address of PyTorch's commits between two runs. Both are empty if there are none to show."""
-    first, last = main_commit(good), main_commit(bad)
-    if _HASH.fullmatch(first) and _HASH.fullmatch(last):
+    if main_commit(good) and main_commit(good) == main_commit(bad):
+        return "", ""
+    first, last = _comparable_commit(good), _comparable_commit(bad)
+    if first and last:
         return range_of_commits(first, last)
     since, until = nightly_date(good), nightly_date(bad)
-    if not since or not (until or _HASH.fullmatch(last)):
+    if first and until:
+        return f"main up to {until}", f"{PYTORCH}/commits/main?until={until}"
+    if not since or not (until or last):
         return "", ""
-    day_before = datetime.date.fromisoformat(since) - datetime.timedelta(1)  # a nightly is cut from the day before
-    if _HASH.fullmatch(last):
-        return f"main from {day_before} to {last[:10]}", f"{PYTORCH}/commits/{last}?since={day_before}"
-    return f"main from {day_before} to {until}", f"{PYTORCH}/commits/main?since={day_before}&until={until}"
+    if last:
+        return f"main from {_day_before(since)} to {last[:10]}", f"{PYTORCH}/commits/{last}?since={_day_before(since)}"
+    since, until = _day_before(min(since, until)), max(since, until)
+    return f"main from {since} to {until}", f"{PYTORCH}/commits/main?since={since}&until={until}"
+
+
+def _comparable_commit(run: Run) -> str:
+    """A hash whose history has the pull requests. Empty if none is known.
+
+    A nightly's wheel records only its commit on the nightly branch, which has one commit a day and none of main's.
+    Published reports have traced that commit to main.
+    """
+    is_traced = run.origin == "published" or "torch" in run.details.source_text.main_commits()
+    if nightly_date(run) and not is_traced:
+        return ""
+    return main_commit(run) if _HASH.fullmatch(main_commit(run)) else ""
+
+
+def _day_before(day: str) -> str:
+    """A nightly is cut early on its day, from a commit that has passed its tests, usually one of the day before."""
+    return str(datetime.date.fromisoformat(day) - datetime.timedelta(1))

@@ -18,9 +18,10 @@ from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.locations import locate
 from perfkit.measuring import cache
-from perfkit.measuring.nightlies import PREFIX, DatedBuild, Install
+from perfkit.measuring.nightlies import PREFIX, DatedBuild, Install, installers_reason
 from perfkit.privacy import redact
 
+PIP = "pip>=23.2.1"  # 23.0.1 rejects a wheel of PyTorch's index that spells its name otherwise, as Jinja2 does
 _REQUIREMENT = re.compile(r"nightly:|[A-Za-z][\w.\[\],-]*\s*(==|>=|<=|~=|<|>|@)|torch(\s|$)|.*\.whl(\s|$)")
 # In a dry run, perfkit's own interpreter stands in for a requirement whose packages it has, in any version.
 DRY_RUN = ContextVar("dry_run", default=False)
@@ -107,10 +108,11 @@ def _install(name: str, index_url: str) -> Path:
         print(f"Installing {redact(name)} into {folder}", file=sys.stderr)
         try:
             _run(name, [sys.executable, "-m", "venv", "--clear", str(folder)], "Python needs its venv module.")
+            _upgrade_pip(python)
             plain = Install(requirements, index_url, "Check the version. For a nightly, write nightly:DATE.")
             for wanted, index, advice in nightly.installs(python) if nightly else [plain]:
                 where = ["--index-url", index] if index else []
-                _run(name, [str(python), "-m", "pip", "install", "--quiet", *where, "--", *wanted], advice)
+                _run(name, [str(python), "-m", "pip", "install", *where, "--", *wanted], advice)
         except PerfkitError:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -119,9 +121,15 @@ def _install(name: str, index_url: str) -> Path:
     return python
 
 
+def _upgrade_pip(python: Path) -> None:
+    """Only if it is too old. The install goes on if this fails, since the old pip can install most things."""
+    command = [str(python), "-m", "pip", "install", "--retries", "1", PIP]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        print(f"pip could not be upgraded, and may reject some wheels:\n{installers_reason(done)}", file=sys.stderr)
+
+
 def _run(name: str, command: list[str], advice: str) -> None:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        lines = done.stderr.strip().splitlines() or ["no message"]
-        cause = next((line for line in lines if line.startswith("ERROR: Cannot install")), lines[-1])
-        raise PerfkitError(redact(f"{name} could not be installed: {cause}\n{advice}".strip()))
+        raise PerfkitError(f"{redact(name)} could not be installed:\n{installers_reason(done)}\n{advice}".rstrip())

@@ -15,6 +15,8 @@ from perfkit.records import days_between, find_date
 PREFIX = "nightly:"
 INDEX = "https://download.pytorch.org/whl"
 COMPANION_DAYS = 3  # a day's torchvision may have been built on an earlier day's torch
+REASON_LINES = 20  # of an installer's output; when a build fails, ten follow its reason
+_PROGRESS = re.compile(r"\s*($|━|Collecting |Downloading |Obtaining |Using cached |Requirement already |\[notice\])")
 _BUILT_ON_TORCH = ("torchvision", "torchaudio", "torchtext", "torchcodec")
 
 
@@ -77,6 +79,7 @@ class DatedBuild(NamedTuple):
             raise PerfkitError(
                 redact(f"{self.index_url} lists no nightly of {name} for this Python and system. ")
                 + "Check the network, and the build after the + or --index-url."
+                + (f"\n{installers_reason(done)}" if done.returncode else "")
             )
         return found
 
@@ -99,6 +102,12 @@ class DatedBuild(NamedTuple):
 
 def pytorch_index() -> str:
     return (os.environ.get("PERFKIT_TORCH_INDEX") or INDEX).rstrip("/")
+
+
+def installers_reason(done: subprocess.CompletedProcess[str]) -> str:
+    """The end of its output, indented and without secrets. pip tells on stdout what it discards, and what conflicts."""
+    lines = [line for line in redact(f"{done.stdout}\n{done.stderr}").splitlines() if not _PROGRESS.match(line)]
+    return "\n".join(f"  {line}" for line in lines[-REASON_LINES:] or ["no message"])
 
 
 def _releases() -> list[tuple[str, str]]:

@@ -2,44 +2,40 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.metadata
+import json
+import os
+import re
 import shlex
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from perfkit import __version__
 from perfkit.case import EAGER, KEY, Case, Key, case_of, cases_in, keys_in
-from perfkit.comparison import build_names, frames
+from perfkit.comparison import frames
 from perfkit.comparison.changes import unsettled
 from perfkit.comparison.comparing import Comparison
 from perfkit.comparison.thresholds import GivenThresholds
-from perfkit.details import Recipe, RecordedSide, SearchAnswer
+from perfkit.details import RecordedSide, SearchAnswer
 from perfkit.measuring.plan import BUDGET
 from perfkit.measuring.replay import Replay, batch_sizes, side_of
-from perfkit.metrics import SEARCHABLE
+from perfkit.measuring.repro_script import Argument, for_bisection, for_case, for_pair
 from perfkit.records import Run
 
-if TYPE_CHECKING:  # a headline needs only `settling_command`, and does not wait for what writes scripts
-    from perfkit.measuring.repro_script import Script
-
 MORE_TIME = 5  # times the budget, for rows that a paired run left open
-BUILD_PYTORCH = "python setup.py build_ext --inplace"
 
 
 def repro_commands(result: Comparison, rows: pd.DataFrame) -> list[str]:
     """One script, with a command for each case of `rows` that compares its two builds."""
-    from perfkit.measuring.repro_script import Script
-
     replay = Replay(result.target)
     by_case: dict[Case, list[Any]] = {}
     for row in _to_measure(rows).itertuples():
         if replay.knows(case_of(row), row.backend):
             by_case.setdefault(case_of(row), []).append(row)
-    script = Script()
-    for own in by_case.values():
-        script.add("ab", *_paired(script, own, result.baseline, result.target, replay))
-    return script.lines() if by_case else []
+    comparisons = [list(for_pair(case_rows, result.baseline, result.target, replay)) for case_rows in by_case.values()]
+    return _render(comparisons) if comparisons else []
 
 
 def commands(result: Comparison, most: int | None = None) -> dict[str, list[str]]:
@@ -134,25 +130,12 @@ def _lack(result: Comparison, row: Any, replay: Replay) -> str:
 
 
 def _script(result: Comparison, row: Any, replay: Replay, blamed: set[Case]) -> list[str]:
-    from perfkit.measuring.repro_script import Script
-
-    good, bad = result.ranges.get(Key(case_of(row), row.backend, row.metric), (result.baseline, result.target))
-    script = Script()
     if culprit := _culprit_commit(result.target, row):
-        return _check_culprit(script, row, culprit, replay)
-    words = _paired(script, [row], good, bad, replay)
-    if row.batch_size_changed:
-        script.comment(f"Compare both builds at one batch size, {row.batch_size}")
-        script.add("ab", *words)
-        return script.lines()
-    script.comment("Compare both sides" if build_names.code_title(side_of(bad)) else "Compare both builds")
-    script.add("ab", *words)
-    if row.verdict in ("regression", "broke"):
-        script.comment("Find what fails" if row.verdict == "broke" else "Find the operator or kernel")
-        script.add("explain", *words)
-        if case_of(row) not in blamed:
-            _bisect(script, row, good, bad, replay)
-    return script.lines()
+        return _render([list(for_case([row], replay, RecordedSide(), RecordedSide()))], culprit=culprit)
+    good, bad = result.ranges.get(Key(case_of(row), row.backend, row.metric), (result.baseline, result.target))
+    explains = row.verdict in ("regression", "broke") and not row.batch_size_changed
+    bisection = list(for_bisection(row, good, bad, replay)) if explains and case_of(row) not in blamed else []
+    return _render([list(for_pair([row], good, bad, replay))], row=row, explains=explains, bisection=bisection)
 
 
 def _culprit_commit(run: Run, row: Any) -> SearchAnswer | None:
@@ -170,82 +153,23 @@ def _argument_for(run: Run) -> str:
     return run.name if run.created else run.source or run.name
 
 
-def _paired(script: Script, rows: list[Any], good: Run, bad: Run, replay: Replay) -> list[str]:
-    """The arguments with which `ab` and `explain` set one case's two builds against each other."""
-    case = case_of(rows[0])
-    workload, settings = replay.request(case, [row.backend for row in rows], rows[0].batch_size)
-    sides = {"baseline": side_of(good), "target": side_of(bad)}
-    if bad.origin != "paired" and case in replay.recipes:  # each run had options of its own
-        settings.pop("options", None)
-        settings.pop("freezing", None)
-        for end, run in (("baseline", good), ("target", bad)):
-            sides[end] = replace(sides[end], options=Replay(run).options([case]))
-    if revision := sides["target"].revision:
-        script.root = Path(revision.repo)
-    return [
-        *script.settings(replay, case, settings),
-        *script.interpreters(good, bad, replay.packages(case)),
-        *script.variables_and_options(sides["baseline"], sides["target"]),
-        *script.revisions(sides["baseline"].revision, sides["target"].revision),
-        *_workloads(script, workload, replay.recipes.get(case), sides),
-    ]
+def _render(comparisons: list[list[Argument]], **steps: Any) -> list[str]:
+    from perfkit.reporting.rendering import render  # a headline does not wait for Jinja
+
+    source = os.environ.get("PERFKIT_INSTALL") or _installed_from()
+    values = {"comparisons": comparisons, "row": None, "culprit": None, "explains": False, "bisection": []} | steps
+    return render("commands.sh.j2", **values, source=source, version=__version__, quote=shlex.quote).split("\n")[:-1]
 
 
-def _workloads(script: Script, name: str, recipe: Recipe | None, sides: dict[str, RecordedSide]) -> list[str]:
-    """The words that name what is measured: one workload, or one for each side."""
-    own = {f"--{end}": side.workload for end, side in sides.items() if side.workload}
-    if not own:
-        return script.statement(asdict(recipe)) if recipe and recipe.stmt else script.workload(name)
-    words = []
-    for flag, workload in own.items():
-        if workload["stmt"]:
-            words += [f"{flag}-stmt", script.code(workload["stmt"])]
-        else:
-            path = f"{workload['file']}:{workload['model']}" if workload["file"] else workload["title"]
-            words += [flag, script.workload(path)[-1]]
-    shared = next((workload for workload in own.values() if workload["stmt"]), None)
-    return words + (script.statement(shared | {"stmt": ""}) if shared else [])
-
-
-def _bisect(script: Script, row: Any, good: Run, bad: Run, replay: Replay) -> None:
-    """Only where both ends are known, and differ."""
-    older, newer = side_of(good).revision, side_of(bad).revision
-    first, last = (older.commit, newer.commit) if older and newer else (_revision(good), _revision(bad))
-    if not (first and last) or first == last or side_of(bad).workload:
-        return
-    if newer and (newer.edited or good.software != bad.software):  # a bisection sees neither edits nor the file's own
-        return
-    case = case_of(row)
-    workload, settings = replay.request(case, [row.backend], row.batch_size)
-    words = script.settings(replay, case, settings)
-    if row.metric in SEARCHABLE and row.metric != "latency" and row.verdict != "broke":
-        words += ["--metric", row.metric]
-    ends = ["--good", shlex.quote(first), "--bad", shlex.quote(last)]
-    if newer:
-        words += [*script.variables_and_options(side_of(bad), side_of(bad)), *script.repository(newer), *ends]
-        script.comment("Find the commit")
-    else:
-        words += script.interpreter("target", bad, replay.packages(case), flag_prefix="--")
-        words += script.variables_and_options(side_of(bad), side_of(bad))
-        words += ["--repo", "pytorch", *ends, "--build", shlex.quote(BUILD_PYTORCH)]
-        script.comment("Find the commit. This builds PyTorch several times")
-        script.shell(f"git clone {build_names.PYTORCH}")
-    script.add("bisect", *words, *_workloads(script, workload, replay.recipes.get(case), {}))
-
-
-def _revision(run: Run) -> str:
-    """For git. Each commit of PyTorch's nightly branch opens its message with its date."""
-    day = build_names.nightly_date(run)
-    return build_names.main_commit(run) or (f"origin/nightly^{{/^{day} nightly release}}" if day else "")
-
-
-def _check_culprit(script: Script, row: Any, culprit: SearchAnswer, replay: Replay) -> list[str]:
-    case = case_of(row)
-    workload, settings = replay.request(case, [row.backend], row.batch_size)
-    words = script.settings(replay, case, settings)
-    words += ["--repo", script.variable("REPO", "a clone of the repository that was searched")]
-    words += ["--baseline-rev", shlex.quote(culprit.left.id), "--target-rev", shlex.quote(culprit.right.id)]
-    words += ["--build", script.variable("BUILD", "the shell command that builds it in place, or to true for no build")]
-    script.comment("Compare what the search blames with the commit before it")
-    script.add("ab", *words, *_workloads(script, workload, replay.recipes.get(case), {}))
-    return script.lines()
+@functools.cache
+def _installed_from() -> str:
+    """Where pip gets this perfkit, if that is a place that others can reach."""
+    try:
+        origin = json.loads(importlib.metadata.distribution("perfkit").read_text("direct_url.json") or "{}")
+    except importlib.metadata.PackageNotFoundError:
+        return ""
+    if not re.fullmatch(r"https://[^@?]+", origin.get("url", "")):
+        return ""
+    if "vcs_info" in origin:
+        return f"{origin['vcs_info']['vcs']}+{origin['url']}@{origin['vcs_info']['commit_id']}"
+    return str(origin["url"])
