@@ -4,8 +4,10 @@ import math
 import random
 
 import pytest
+from evaluation import bisection as evaluation
 
-from perfkit.bisection import algorithm as searching
+from perfkit.bisection.search import Search
+from perfkit.case import keys_in
 from perfkit.comparison import frames
 from perfkit.comparison.comparing import compare_runs
 from perfkit.records import Run, table
@@ -35,32 +37,34 @@ class Machine:
                     "value": value,
                 }
 
-    def measure(self, left, right, stage, attempt, rules):
-        self.asked.append((left, right, stage, attempt))
-        models = {key.case.model for key in rules} or set(self.tests)
-        for pairs in PAIRS[: 3 + 2 * attempt] if rules else [24]:
-            old, new = (Run(table(self.side(place, models, pairs)), origin="paired") for place in (left, right))
-            result = compare_runs(old, Run(new.samples, origin="paired", baseline=old))
-            if all(settled(searching.rows_by_key(result.frame).get(key)) for key, settled in rules.items()):
+    def compare(self, left, right, models, pairs):
+        old, new = (Run(table(self.side(place, models, pairs)), origin="paired") for place in (left, right))
+        return compare_runs(old, Run(new.samples, origin="paired", baseline=old)).frame
+
+    def measure(self, left, right, stage, tests, is_settled):
+        for pairs in PAIRS:
+            rows = by_key(self.compare(left, right, sorted({key.case.model for key in tests}), pairs))
+            if all(is_settled(key, rows[key]) for key in tests):
                 break
-        return result
+        self.asked.append((left, right, stage, pairs))
+        return {key: rows[key] for key in tests}
 
     def search(self, unbuildable=()):
-        ends, search = (
-            self.measure(0, 63, "ends", 0, {}),
-            searching.Search(self.measure, lambda at: at not in unbuildable),
-        )
-        signals = searching.rows_by_key(frames.having(ends.frame, "regression", "improvement", "broke"))
-        search.run(63, [searching.TrackedTest.of(key, row) for key, row in signals.items()])
-        self.shares = [answer.share for answer in search.answers]
-        return sorted((a.key.case.model, a.kind, a.left, a.right) for a in search.answers)
+        signals = frames.having(self.compare(0, 63, self.tests, 24), "regression", "improvement", "broke")
+        answers = Search(evaluation.LINE, by_key(signals), self.measure, lambda at: at not in unbuildable).run()
+        self.shares = [answer.share for answer in answers]
+        return sorted((a.key.case.model, a.kind, a.left.place, a.right.place) for a in answers)
+
+
+def by_key(rows):
+    return dict(zip(keys_in(rows), rows.itertuples(), strict=True))
 
 
 @pytest.mark.parametrize("place", [1, 17, 32, 63])
 def test_one_culprit_takes_six_steps_and_a_check(place):
     machine = Machine(a={place: 1.1})
     assert machine.search() == [("a", "culprit", place - 1, place)]
-    assert len({step[:3] for step in machine.asked}) <= 9 and machine.shares == [pytest.approx(1, abs=0.2)]
+    assert len({step[:3] for step in machine.asked}) <= 8 and machine.shares == [pytest.approx(1, abs=0.2)]
 
 
 def test_tests_share_steps_and_each_may_have_several_culprits():
@@ -75,7 +79,7 @@ def test_a_commit_that_moves_the_other_way_is_not_blamed():
 
 def test_a_small_culprit_is_followed_though_each_step_measures_less_of_it():
     machine = Machine(noise=0.0005, a={1: 1.05})
-    measure, factors = machine.measure, iter([1.05, 1.037])
+    measure, factors = machine.measure, iter([1.037])
 
     def shrinking(*step):
         machine.tests["a"] = {1: next(factors, 1.028)}
@@ -93,7 +97,7 @@ def test_drift_blames_nobody():
 def test_drift_in_noise_is_recognised_in_a_few_steps(seed):
     machine = Machine(noise=0.004, seed=seed, a=dict.fromkeys(range(1, 64), 1.0015))
     assert [kind for _, kind, _, _ in machine.search()] == ["drift"]
-    assert len(machine.asked) <= 12
+    assert len(machine.asked) <= 8
 
 
 def test_when_time_is_up_the_stretches_that_remain_are_the_answer():
@@ -101,9 +105,7 @@ def test_when_time_is_up_the_stretches_that_remain_are_the_answer():
     measure = machine.measure
 
     def twice(*step):
-        if len(machine.asked) == 3:  # the ends, and two steps
-            raise searching.OutOfTime
-        return measure(*step)
+        return measure(*step) if len(machine.asked) < 2 else {}
 
     machine.measure = twice
     assert machine.search() == [("a", "unsettled", 31, 47)]
@@ -124,4 +126,20 @@ def test_noise_brings_more_samples_and_never_a_wrong_commit():
     answers = [(1 + 6 * seed, machine.search()) for seed, machine in enumerate(machines)]
     assert all(right == place for place, found in answers for _, kind, _, right in found if kind == "culprit")
     assert sum(("a", "culprit", place - 1, place) in found for place, found in answers) >= 8
-    assert any(attempt for machine in machines for *_, attempt in machine.asked)
+    assert any(pairs > 6 for machine in machines for *_, pairs in machine.asked)
+
+
+def test_a_drift_in_much_noise_is_told_without_settling_each_piece():
+    tally = evaluation.simulate("drift of 10%", noise=0.02, searches=50)
+    assert tally["right"] >= 47 and tally["wrong"] == 0 and tally["median pairs"] < 100
+
+
+@pytest.mark.parametrize("planted", ["10%", "4%", "5% and 5%", "20% and 4%"])
+def test_one_or_two_culprits_in_much_noise_are_no_drift(planted):
+    tally = evaluation.simulate(planted, noise=0.02, searches=50)
+    assert tally["right"] >= 42 and tally["wrong"] == tally["called drift"] == 0
+
+
+def test_a_culprit_within_a_drift_is_found():
+    found = Machine(noise=0.002, a=dict.fromkeys(range(1, 64), 1.0015) | {40: 1.08}).search()
+    assert [kind for _, kind, _, _ in found] == ["culprit", "drift"] and found[0][2:] == (39, 40)

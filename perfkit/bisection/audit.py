@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -20,25 +19,6 @@ from perfkit.comparison.verdicts import MOVED
 from perfkit.records import Notice
 from perfkit.reporting.columns import Look, signed, table
 from perfkit.units import count, listed, percent
-
-
-class BlamedPair(NamedTuple):
-    """Two adjacent commits of a published bisection, and the value of each test at both."""
-
-    parent: str
-    commit: str
-    before: dict[str, Any]  # by the test's label; the two may hold different tests
-    after: dict[str, Any]
-
-    @classmethod
-    def read(cls, entry: dict[str, Any]) -> BlamedPair:
-        """From an item of `result` in TorchBench's JSON, in which anything may be missing."""
-        return cls(
-            parent=str(entry.get("commit1", "")),
-            commit=str(entry.get("commit2", "")),
-            before=_digest(entry.get("commit1_digest")),
-            after=_digest(entry.get("commit2_digest")),
-        )
 
 
 def _digest(given: Any) -> dict[str, Any]:
@@ -61,11 +41,13 @@ def blames(result: Comparison) -> pd.DataFrame:
     percentage = published.get("threshold")
     limit = math.log1p(percentage / 100 if _is_positive(percentage) else result.thresholds.latency)
     lines = []
-    for pair in map(BlamedPair.read, published.get("result", [])):
-        for label, old in pair.before.items():
-            new = pair.after.get(label, old)
+    for pair in published.get("result", []):  # two adjacent commits; any field may be missing
+        after = _digest(pair.get("commit2_digest"))
+        for label, old in _digest(pair.get("commit1_digest")).items():
+            new = after.get(label, old)
             if old != new:
-                lines.append((pair.commit, label, new / old - 1 if _is_positive(old) and _is_positive(new) else np.nan))
+                change = new / old - 1 if _is_positive(old) and _is_positive(new) else np.nan
+                lines.append((str(pair.get("commit2", "")), label, change))
     moves = pd.DataFrame(lines, columns=["commit", "label", "at_commit"]).astype({"label": str, "at_commit": float})
     signals = frames.having(result.frame, *MOVED, "broke", "fixed").drop_duplicates("label", keep="last")
     found = moves.merge(signals.reset_index(names="row"), on="label")
@@ -81,10 +63,7 @@ class Audit(Supplement):
 
     def __init__(self, result: Comparison) -> None:
         self.result = result
-
-    @cached_property
-    def blames(self) -> pd.DataFrame:
-        return blames(self.result)
+        self.blames = blames(result)
 
     def culprit(self) -> str:
         worse = self.blames[self.blames.agrees & self.blames.verdict.isin(ALARMS)]

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +12,8 @@ import pandas as pd
 
 from perfkit import api
 from perfkit.arguments import Assignments, Cores, Lines, Location, Values
-from perfkit.bisection.builds import BuildSequence, Repository, of_interpreters
-from perfkit.bisection.driver import Bisection, CannotStart
+from perfkit.bisection.builds import Line, Repository, of_interpreters
+from perfkit.bisection.driver import Bisection, CannotStart, digest_of
 from perfkit.case import Case, Key, keys_in
 from perfkit.comparison.build_names import main_commit
 from perfkit.comparison.comparing import Comparison, compare_runs
@@ -32,7 +29,7 @@ from perfkit.locations import locate
 from perfkit.measuring import executing, measure
 from perfkit.measuring.dry_run import Preview, cases_table, is_dry_run, side_in_words
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again
-from perfkit.measuring.matrix import settings_in
+from perfkit.measuring.matrix import settings_in, words_of
 from perfkit.measuring.own_code import Code
 from perfkit.measuring.plan import AB_COMPILES, BUDGET, BUILD_TIMEOUT, TIMEOUT, Plan, Side
 from perfkit.measuring.replay import Replay
@@ -119,7 +116,7 @@ def bisect(
         opened.require_free(name)
     side = side_of(python, index_url, env)
     given = GivenThresholds.parse(threshold=threshold)
-    metrics = _metrics(metric)
+    metrics = [choose("--metric", word, SEARCHABLE) for word in words_of(metric or ())]
     names = named_workloads(workloads, Code(stmt, setup, reset, cycle, inputs))
     config = next((item for item in names if isinstance(item, str) and item.lower().endswith((".yaml", ".yml"))), None)
     names = [item for item in names if item != config]
@@ -132,9 +129,14 @@ def bisect(
     if runs is not None:
         first, rows = flagged_rows(runs, names, settings, store, given)
         signals = Signals(main_commit(first.baseline), main_commit(first.target))
-        recipes, wanted = _from_rows(Replay(first.target), _searchable(rows, metrics, direction), settings, lister)
+        recipes, wanted = _from_rows(first.target, _searchable(rows, metrics, direction), torchbench, lister)
     elif config and signals.tests and not names:
-        recipes, wanted = _from_tests(config, signals.tests, settings, lister)
+        if extra := sorted(settings.keys() - {"torchbench", "threads"}):
+            raise PerfkitError(
+                f"{config} names its own tests, so {extra[0]} cannot be set. Leave it out, or name workloads too."
+            )
+        run, rows = _tests_as_rows(signals.tests, settings.get("threads", ""))
+        recipes, wanted = _from_rows(run, rows, torchbench, lister)
     else:
         recipes = recipes_of(names, settings, lister)
         wanted = _from_recipes(recipes, metrics, _tests_as_rows(signals.tests)[1] if signals.tests else None)
@@ -144,78 +146,54 @@ def bisect(
         smallest = fraction(signals.threshold, "--threshold")
     timeout = timeout or signals.timeout or TIMEOUT
     plan = measure.paired_plan(recipes, (side, side), smallest, budget, processes, compiles, timeout, cores)
-    repository = _repository(repo, build, build_timeout, recipes) if repo else None
-    line = _line(builds, repository, good or signals.start, bad or signals.end, side)
+    files = sorted({recipe.file for recipe in recipes if recipe.file})
+    repository = None
+    if repo:
+        require_imported(files)
+        repository = Repository(repo, build, build_timeout)
+        for file in files:
+            repository.look_beside(file)
+    good, bad = good or signals.start, bad or signals.end
+    if builds:
+        line = of_interpreters(builds, side)
+    elif repository and good and bad:
+        line = repository.line(good, bad, side)
+    else:
+        raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
     if is_dry_run():
-        raise _preview(plan, line, builds)
+        raise _preview(plan, line)
 
-    folder = opened.workplace("searches", _identity(plan, line, repo, repository, wanted, direction))
+    # The same search gets the same folder, and so goes on where it stopped.
+    tests = sorted(wanted)
+    sources = [str(repo), repository and repository.recipe, *(Path(file).read_bytes().hex() for file in files)]
+    folder = opened.workplace("searches", digest_of([plan, line.points, sources, tests, direction]))
     with locked(folder):
         folder.chmod(0o700)
         only_failures = bool(metrics) and "latency" not in metrics
         bisection = Bisection(plan, Store(folder), direction, only_failures, quiet, time_limit)
         try:
-            ends = _search(bisection, line, wanted, folder)
-            if builds and repository:
-                bisection.look_between(repository, side)
+            searched = bisection.run(line, tests, repository, note)
+        except CannotStart:
+            shutil.rmtree(folder)  # the next try begins afresh, when the cause may have been mended
+            raise
         except KeyboardInterrupt:
             raise Interrupted("What the search has measured is kept. Run the same command to go on.") from None
-        run = bisection.run(ends, line, note)
         if bisection.out_of_time and name:  # the name stays free for the same command to finish the search
             name = opened.free_name(f"{name}-partial")
-        saved = opened.save(executing.with_name(run, name or opened.free_name("bisect")))
+        saved = opened.save(executing.with_name(searched, name or opened.free_name("bisect")))
         if not bisection.out_of_time:
             shutil.rmtree(folder)
     return api.compare(saved, store=store)
 
 
-def _search(bisection: Bisection, line: BuildSequence, wanted: set[Key], folder: Path) -> Comparison:
-    try:
-        return bisection.search(line, wanted)
-    except CannotStart:
-        shutil.rmtree(folder)  # the next try begins afresh, when the cause may have been mended
-        raise
-
-
-def _repository(
-    repo: str | os.PathLike[str], build: str, build_timeout: float, recipes: Sequence[Recipe]
-) -> Repository:
-    require_imported([recipe.file for recipe in recipes])
-    repository = Repository(repo, build, build_timeout)
-    for file in sorted({recipe.file for recipe in recipes if recipe.file}):
-        repository.look_beside(file)
-    return repository
-
-
-def _line(
-    builds: Sequence[str], repository: Repository | None, good: str | None, bad: str | None, side: Side
-) -> BuildSequence:
-    """The builds or commits that are searched first."""
-    if builds:
-        return of_interpreters(list(builds), side)
-    if repository and good and bad:
-        return repository.line(good, bad, side)
-    raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
-
-
-def _preview(plan: Plan, line: BuildSequence, builds: Sequence[str]) -> Preview:
-    side, points = plan.sides[0], line.points
+def _preview(plan: Plan, line: Line) -> Preview:
+    points = line.points
     lines = [f"It would search {len(points)} {line.among}, from {points[0].id} to {points[-1].id}."]
     if line.among == "builds":
-        lines += [f"Build: {side_in_words(replace(side, python=build.partition('#')[0]))}" for build in builds]
+        lines += [f"Build: {side_in_words(line.build(point.place))}" for point in points]
     else:
-        lines.append(f"Interpreter: {side_in_words(side)}")
+        lines.append(f"Interpreter: {side_in_words(plan.sides[0])}")
     return Preview(cases_table(plan.recipes), [*lines, line.remark])
-
-
-def _identity(
-    plan: Plan, line: BuildSequence, repo: Location, repository: Repository | None, wanted: set[Key], direction: str
-) -> str:
-    """The same for the same search, which so gets the same folder and goes on where it stopped."""
-    files = [Path(recipe.file).read_bytes().hex() for recipe in plan.recipes if recipe.file]
-    points = list(map(asdict, line.points))
-    facts = [asdict(plan), points, str(repo), repository and repository.recipe, sorted(wanted), direction, files]
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
 def _searchable(rows: pd.DataFrame, metrics: list[str], direction: str) -> pd.DataFrame:
@@ -228,29 +206,12 @@ def _searchable(rows: pd.DataFrame, metrics: list[str], direction: str) -> pd.Da
     return rows
 
 
-def _from_tests(
-    config: str, tests: Sequence[str], settings: dict[str, Any], side: Side
-) -> tuple[tuple[Recipe, ...], set[Key]]:
-    if extra := sorted(settings.keys() - {"torchbench", "threads"}):
-        raise PerfkitError(
-            f"{config} names its own tests, so {extra[0]} cannot be set. Leave it out, or name workloads too."
-        )
-    replay, rows = _tests_as_rows(tests, settings.get("threads", ""))
-    return _from_rows(replay, rows, settings, side)
-
-
-def _metrics(given: str | Sequence[str] | None) -> list[str]:
-    if isinstance(given, str):
-        given = given.split(",")
-    return [choose("--metric", word, SEARCHABLE) for word in given or ()]
-
-
 def _key(case: Case, backend: str, metric: str) -> Key:
     """Wrong outputs fail a backend in every metric, so they are followed as any failure is."""
     return Key(case, backend, "latency" if metric == "accuracy" else metric)
 
 
-def _tests_as_rows(tests: Sequence[str], threads: str = "") -> tuple[Replay, pd.DataFrame]:
+def _tests_as_rows(tests: Sequence[str], threads: str = "") -> tuple[Run, pd.DataFrame]:
     """TorchBench's test names as rows. A model is looked for in every suite, and any other name is a workload's."""
     samples = []
     for test in tests:
@@ -260,13 +221,11 @@ def _tests_as_rows(tests: Sequence[str], threads: str = "") -> tuple[Replay, pd.
         samples.append(columns | {"suite": "", "threads": threads, "value": 1.0})
     run = Run(table(samples), name="The bisection config")
     rows = compare_runs(run, run).frame
-    return Replay(run), rows[rows.metric != "speedup"]
+    return run, rows[rows.metric != "speedup"]
 
 
-def _from_rows(
-    replay: Replay, rows: pd.DataFrame, settings: dict[str, Any], side: Side
-) -> tuple[tuple[Recipe, ...], set[Key]]:
-    by_case = recipes_again(replay, rows, settings.get("torchbench"), side)
+def _from_rows(run: Run, rows: pd.DataFrame, torchbench: Location, side: Side) -> tuple[tuple[Recipe, ...], set[Key]]:
+    by_case = recipes_again(Replay(run), rows, torchbench, side)
     broke = rows.backend_id.isin(rows.backend_id[rows.verdict == "broke"])
     followed = keys_in(rows.assign(metric=rows.metric.mask(broke, "latency")))
     wanted = {_key(by_case[key.case].case, key.backend, key.metric) for key in followed}
@@ -281,19 +240,15 @@ def _from_recipes(recipes: tuple[Recipe, ...], metrics: list[str], tests: pd.Dat
         return {_key(case, backend, metric) for case, backend in every for metric in followed}
     wanted = set()
     for test in tests.itertuples():
-        found = [(case, backend) for case, backend in every if _is_test(case, backend, test)]
+        found = [case for case, backend in every if backend == test.backend and _is_test(case, test)]
         if not found:
             raise PerfkitError(
                 f"The test {test.label} is not among these workloads. Check its model, --mode, --device and --backends."
             )
-        wanted |= {_key(case, backend, metric) for case, backend in found for metric in metrics or [test.metric]}
+        wanted |= {_key(case, test.backend, metric) for case in found for metric in metrics or [test.metric]}
     return wanted
 
 
-def _is_test(case: Case, backend: str, test: Any) -> bool:
+def _is_test(case: Case, test: Any) -> bool:
     """Whether a case has all that a test's name states."""
-    for name in ("model", "mode", "device"):
-        stated = getattr(test, name)
-        if stated and stated != getattr(case, name):
-            return False
-    return backend == test.backend
+    return all(getattr(test, name) in ("", getattr(case, name)) for name in ("model", "mode", "device"))

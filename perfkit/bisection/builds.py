@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import math
 import os
 import re
 import shutil
@@ -13,7 +14,9 @@ import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from perfkit.case import Key
 from perfkit.details import Point
 from perfkit.disk import locked
 from perfkit.errors import PerfkitError
@@ -27,44 +30,50 @@ LOG_END = 100_000  # characters of a build's log in which to find its last line
 _BUILD_VARIABLES = re.compile(r"CC|CXX|(C|CXX|CPP|LD)FLAGS|DEBUG|REL_WITH_DEB_INFO|BLAS|(USE|CMAKE|TORCH_CUDA)_\w+")
 _OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # in a hook these would aim git at the user's tree
 _MARKS_OF_NO_CODE = ("pyvenv.cfg", "conda-meta", "samples.parquet", "report.ipynb")
-_TOO_FEW_BUILDS = "--builds needs two or more builds, the oldest first. Give it once for each."
 
 
-class Unbuildable(Exception):
+class Unbuildable(PerfkitError):
     """The message says why, and where the log is."""
 
 
 @dataclass(frozen=True)
-class BuildSequence:
-    """Builds in order, the good one first."""
+class Line:
+    """Builds or commits in order, the good one first."""
 
     among: str  # builds or commits
     points: list[Point]
-    build: Callable[[int], Side]  # raises Unbuildable
+    build: Callable[[int], Side]  # of a place; raises Unbuildable
     remark: str = ""
 
+    @property
+    def last(self) -> int:
+        return len(self.points) - 1
 
-def of_interpreters(pythons: list[str], side: Side) -> BuildSequence:
+    def stretch(self, key: Key, left: int, right: int, row: Any) -> dict[str, Any]:
+        """The fields of a `Stretch`. `row` compares its two places, or is None if they were not compared."""
+        fields: dict[str, Any] = {"key": key, "among": self.among, "line": self.points[0].id}
+        fields |= {"left": self.points[left], "right": self.points[right]}
+        if row is not None:
+            for name in ("old", "new", "change", "low", "high"):
+                if not math.isnan(value := getattr(row, name)):
+                    fields[name] = float(value)
+            if row.old_failed:
+                fields["old"] = row.old_status
+            if row.new_failed:
+                fields["new"] = row.new_status
+        return fields
+
+
+def of_interpreters(builds: Sequence[str], side: Side) -> Line:
     """Each is a `--python`, with `#REV` after it if its torch does not say which commit it is."""
-    if len(pythons) < 2:
-        raise PerfkitError(_TOO_FEW_BUILDS)
-    executables = []
-    points = []
-    for python in pythons:
-        parts = re.fullmatch(r"(?P<python>.+?)(?:#(?P<commit>[\w./~^-]+))?", python, re.DOTALL)
-        if not parts:
-            raise PerfkitError(_TOO_FEW_BUILDS)
-        executables.append(parts["python"])
-        points.append(Point(redact(parts["python"]), parts["commit"] or ""))
-
-    def build(place: int) -> Side:
-        try:
-            interpreters.find(executables[place], side.index_url)
-        except PerfkitError as error:
-            raise Unbuildable(str(error)) from None
-        return replace(side, python=executables[place])
-
-    return BuildSequence("builds", points, build)
+    if len(builds) < 2 or not all(builds):
+        raise PerfkitError("--builds needs two or more builds, the oldest first. Give it once for each.")
+    pythons = [re.sub(r"(?<=.)#[\w./~^-]+$", "", build) for build in builds]
+    points = [
+        Point(redact(python), build[len(python) + 1 :], place=place)
+        for place, (python, build) in enumerate(zip(pythons, builds, strict=True))
+    ]
+    return Line("builds", points, lambda place: replace(side, python=pythons[place]))
 
 
 class Repository:
@@ -103,23 +112,26 @@ class Repository:
         except Unbuildable:
             raise PerfkitError(f"{self.path} has no commit {revision!r}. Check {flag}, or `git fetch` it.") from None
 
-    def line(self, good: str, bad: str, side: Side) -> BuildSequence:
+    def line(self, good: str, bad: str, side: Side) -> Line:
         first, last = self.commit(good, "--good"), self.commit(bad, "--bad")
         options = "--no-show-signature", "--format=%H%x00%ci%x00%s"
         later = _git(self.path, "log", *options, "--first-parent", "--reverse", f"{first}..{last}")
         if not later:
             problem = "are the same commit" if first == last else "are in the wrong order"
             raise PerfkitError(f"--good {good} and --bad {bad} {problem}. Were they swapped?")
-        later_points = [_point(line) for line in later.split("\n")]
+        oldest = later.partition("\0")[0]
         try:  # `good` itself, unless that is on another branch, as a release is: then where the two branches part
-            start = _point(_git(self.path, "log", *options, "-1", f"{later_points[0].commit}^", "--"))
+            start = _git(self.path, "log", *options, "-1", f"{oldest}^", "--")
         except Unbuildable:
             raise PerfkitError(f"{good} and {bad} share no history in {self.path}. Is it a shallow clone?") from None
-        points = [start, *later_points]
+        points = []
+        for place, logged in enumerate([start, *later.split("\n")]):
+            commit, time, subject = logged.split("\0", 2)
+            points.append(Point(commit[:SHORT], commit, time, subject, place))
         remark = ""
-        if start.commit != first:
-            remark = f"{good} is on another branch, so the search starts at {start.id}, its merge base with {bad}."
-        return BuildSequence("commits", points, lambda place: self.build(points[place].commit, side), remark)
+        if points[0].commit != first:
+            remark = f"{good} is on another branch, so the search starts at {points[0].id}, its merge base with {bad}."
+        return Line("commits", points, lambda at: self.side_in(self.checkout(points[at].commit, side), side), remark)
 
     def branch(self) -> str:
         """Empty if HEAD is detached."""
@@ -153,9 +165,6 @@ class Repository:
 
         tracked = {entry[3:]: entry[:2] != "??" for entry in sorted(status.split("\0"), reverse=True) if entry}
         return {name: known for name, known in tracked.items() if known or not is_no_code((self.top / name).parent)}
-
-    def build(self, commit: str, side: Side) -> Side:
-        return self.side_in(self.checkout(commit, side), side)
 
     def checkout(self, commit: str, side: Side, edits: Sequence[str] = ()) -> Path:
         """The top folder of the commit, built, with the working tree's copy of the files `edits`."""
@@ -240,11 +249,6 @@ class Repository:
             lines = redact(log.read_text(errors="replace")[-LOG_END:], env).strip().splitlines()
             last = lines[-1] if lines else "no output"
             raise Unbuildable(f"its build exited with {status} ({last[:200]}); see {log}")
-
-
-def _point(logged: str) -> Point:
-    commit, time, subject = logged.split("\0", 2)
-    return Point(commit[:SHORT], commit, time, subject)
 
 
 def _recipe(command: str) -> str:

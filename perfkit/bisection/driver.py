@@ -1,273 +1,252 @@
-"""Drive a bisection: build and measure what the algorithm asks for, and make a run of what it finds."""
+"""Drive a bisection: build and measure what the search asks for, and make a run of what it finds."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import math
 import sys
 import time
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from perfkit.bisection.algorithm import (
-    ATTEMPTS,
-    Observation,
-    OutOfTime,
-    Search,
-    StopConditions,
-    TrackedTest,
-    rows_by_key,
-)
-from perfkit.bisection.builds import BuildSequence, Repository, Unbuildable
-from perfkit.bisection.search_records import BLAMING, answer_record, build_record, end_record, step_record
-from perfkit.bisection.search_text import change_text
-from perfkit.case import Key
+from perfkit.bisection.builds import Line, Repository
+from perfkit.bisection.search import STATUS_CHANGES, IsSettled, Rows, Search
+from perfkit.bisection.search_report import BLAMING, change_text, title_of
+from perfkit.case import Key, keys_in
 from perfkit.comparison.comparing import Comparison, compare_runs
 from perfkit.comparison.verdicts import MOVED
-from perfkit.details import Point, Recipe, SearchAnswer, SearchBuild, SearchRecord, SearchStep
+from perfkit.details import Point, SearchAnswer, SearchBuild, SearchEnd, SearchRecord, SearchStep
 from perfkit.disk import write_all
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, startup
-from perfkit.measuring.plan import Plan, Side
-from perfkit.metrics import metric_info
+from perfkit.measuring.plan import Plan
 from perfkit.records import Run
 from perfkit.store import Store
+
+EFFORT = 4  # a step may take this many times the plan's budget and cold compiles
+SAME_FILE = "A workload's own file is the same at every commit: only what it imports comes from the checkout."
 
 
 class CannotStart(PerfkitError):
     """An end of the search does not build, or has nothing to measure."""
 
 
+class OutOfTime(Exception):
+    """Ends a comparison and leaves it unfinished, for a later search to resume."""
+
+
 class Bisection:
-    """Each measurement goes into `store`, so a search that is begun again makes none twice."""
+    """Each comparison goes into `store`, so a search that is begun again makes none twice."""
 
     def __init__(
         self, plan: Plan, store: Store, direction: str, only_failures: bool, quiet: bool, time_limit: float | None
     ) -> None:
-        self.deadline = time.monotonic() + (time_limit or math.inf)
-        self.out_of_time = False  # something was left undone because of the deadline
         self.plan = plan
         self.store = store
         self.direction = direction
-        self.only_failures = only_failures
+        self.only_failures = only_failures  # a latency is followed for its status alone
         self.quiet = quiet
+        self.deadline = time.monotonic() + (time_limit or math.inf)
+        self.out_of_time = False  # something was left undone because of the deadline
         self.steps: list[SearchStep] = []
         self.answers: list[SearchAnswer] = []
         self.builds: dict[str, SearchBuild] = {}  # by the ID of the point
-        self.outcome = ""  # of the first search; those between two builds do not change it
         self.remarks: list[str] = []
-        self.skipped_file = store.path / "skipped.json"
-        self.skipped: dict[str, str] = {}  # ID -> why
-        if self.skipped_file.exists():
-            self.skipped = json.loads(self.skipped_file.read_text())
+        skipped = store.path / "skipped.json"
+        self.skipped: dict[str, str] = json.loads(skipped.read_text()) if skipped.exists() else {}  # ID -> why
         if store.entries or store.unfinished():
-            self.say(f"Going on with an earlier search, which had made {len(store.entries)} comparisons.")
+            self._say(f"Going on with an earlier search, which had made {len(store.entries)} comparisons.")
 
-    def say(self, text: str) -> None:
-        if not self.quiet:
-            print(text, file=sys.stderr)
-
-    def _check_time(self) -> None:
-        if time.monotonic() > self.deadline:
-            self.out_of_time = True
-            raise OutOfTime
-
-    def _measure_in_time(self, sequence: BuildSequence, *step: Any) -> Comparison:
-        self._check_time()
-        return self.measure(sequence, *step)
-
-    def _usable_in_time(self, sequence: BuildSequence, place: int) -> bool:
-        self._check_time()
-        return self.usable(sequence, place)
-
-    def _unsettled(self, rules: StopConditions, stage: str, rows: pd.DataFrame) -> pd.DataFrame:
-        """A comparison's stopping rule. One that time cuts short stays unfinished, for a later search to resume."""
-        rows = rows.loc[[key in rules and not rules[key](row) for key, row in rows_by_key(rows).items()]]
-        if len(rows) and stage != "ends":  # a search has no result without its ends
-            self._check_time()
-        return rows
-
-    def usable(self, sequence: BuildSequence, place: int) -> bool:
-        point = sequence.points[place]
-        if point.id not in self.skipped:
-            try:
-                side = sequence.build(place)
-                if side.python != self.plan.sides[0].python or startup.has_torch(side):
-                    with startup.catalog_of(side) as catalog:
-                        catalog("micro", "")  # a torch that does not import would end the whole search
-            except (Unbuildable, PerfkitError) as error:
-                self.skipped[point.id] = str(error)
-                write_all(self.skipped_file.parent, {self.skipped_file.name: json.dumps(self.skipped)})
-                self.say(f"Skipping {point.id}: {error}")
-        return point.id not in self.skipped
-
-    def measure(
-        self, sequence: BuildSequence, left: int, right: int, stage: str, attempt: int, rules: StopConditions
-    ) -> Comparison:
-        """Compare two places, from the store if an earlier search got that far."""
-        left_id, right_id = sequence.points[left].id, sequence.points[right].id
-        identity = json.dumps([[left_id, right_id], stage, attempt, sorted(rules)])
-        name = hashlib.sha256(identity.encode()).hexdigest()[:16]
-        stored = self.store.find(name)
-        if stored:
-            run = stored.open()
-        else:
-            more = ", with more samples" if attempt else ""
-            self.say(f"{left_id} against {right_id} ({stage}{more})")
-            plan = self._plan_for(sequence.build(left), sequence.build(right), attempt, set(rules))
-            stopping_rule = partial(self._unsettled, rules, stage)
-            run = executing.measure_locally(plan, self.store, name, True, True, stopping_rule)
-        assert run.baseline
-        self.builds[left_id] = build_record(run.baseline)
-        self.builds[right_id] = build_record(run)
-        result = compare_runs(run.baseline, run)
-        for key, row in rows_by_key(result.frame).items():
-            if key in rules and not stored:
-                step = step_record(Observation(left, right, stage, key, row), sequence)
-                self.say(
-                    f"  {result.name(row, row.backend, metric_info(row.metric).title)}: {change_text(step, row.unit)}"
-                )
-        return result
-
-    def _plan_for(self, left: Side, right: Side, attempt: int, tests: set[Key]) -> Plan:
-        """A plan that measures only `tests`, with twice the effort at each attempt."""
-        effort = 2**attempt
-        recipes = [_only(recipe, tests) for recipe in self.plan.recipes]
-        times_compiling = any(key.metric == "compile_latency" for key in tests)
-        return replace(
-            self.plan,
-            recipes=tuple(recipe for recipe in recipes if recipe.backends),
-            sides=(left, right),
-            compiles=self.plan.compiles * effort if times_compiling else 0,
-            budget=self.plan.budget * effort,
-        )
-
-    def search(self, sequence: BuildSequence, wanted: set[Key]) -> Comparison:
-        """Check the ends, then narrow what differs between them. Returns the comparison of the ends."""
-        last = len(sequence.points) - 1
-        self.remarks.append(sequence.remark)
-        ends = self._compare_ends(sequence, wanted)
-        rows = {key: row for key, row in rows_by_key(ends.frame).items() if key in wanted}
-        if not any(row.is_comparable or row.verdict in ("broke", "fixed") for row in rows.values()):
-            cause = _status_text(next(iter(rows.values()))) if rows else "it has no such metric"
-            raise CannotStart(f"Nothing can be measured at either end ({cause}). Try the workload with `perfkit run`.")
-        if not self.outcome:
-            self.outcome = self._outcome_of(list(rows.values()))
-
-        signals = {key: row for key, row in rows.items() if self.is_signal(row)}
-        search = Search(partial(self._measure_in_time, sequence), partial(self._usable_in_time, sequence))
-        search.run(last, [TrackedTest.of(key, row) for key, row in signals.items()])
-        for place in set().union(*search.unfit.values()):
-            self.skipped.setdefault(sequence.points[place].id, "a test fails there for an unrelated reason")
-        at_ends = [Observation(0, last, "ends", key, row) for key, row in (signals or rows).items()]
-        self.steps += [step_record(seen, sequence) for seen in at_ends + search.observations]
-        self.answers += [answer_record(answer, sequence) for answer in search.answers]
-        return ends
-
-    def _compare_ends(self, sequence: BuildSequence, wanted: set[Key]) -> Comparison:
-        last = len(sequence.points) - 1
-        for place in (0, last):
-            if not self.usable(sequence, place):
-                end = sequence.points[place].id
-                reason = self.skipped.pop(end)
-                raise CannotStart(f"The search cannot start from {end}: {reason}. Choose another end.")
-        for attempt in range(ATTEMPTS):
-            ends = self.measure(sequence, 0, last, "ends", attempt, dict.fromkeys(wanted, self.has_verdict))
-            if all(self.has_verdict(row) for key, row in rows_by_key(ends.frame).items() if key in wanted):
-                break
-            if time.monotonic() > self.deadline:
-                self.out_of_time = True
-                break
-        return ends
-
-    def _outcome_of(self, rows: list[Any]) -> str:
-        if any(self.is_signal(row) for row in rows):
-            return "found"
-        if all(self.has_verdict(row) for row in rows):
-            return "not reproduced"
-        return "inconclusive"
-
-    def matters(self, row: Any) -> bool:
-        """With `only_failures`, a latency is followed for its status alone."""
-        return not (self.only_failures and row.metric == "latency" and row.is_comparable and row.verdict != "broke")
-
-    def has_verdict(self, row: Any) -> bool:
-        if row is None or not self.matters(row) or row.verdict != "inconclusive":
-            return True
-        return self.direction == "increase" and row.not_slower
-
-    def is_signal(self, row: Any) -> bool:
-        """A gain whose outputs differ is no improvement, but it came in with some commit all the same."""
-        moved = row.verdict in MOVED or (row.verdict == "incomparable" and row.is_comparable)
-        changed = moved or (row.verdict in ("broke", "fixed") and row.metric == "latency")
-        unwanted = "decrease" if row.verdict in ("regression", "broke") else "increase"
-        return changed and self.matters(row) and self.direction != unwanted
-
-    def look_between(self, repository: Repository, side: Side) -> None:
-        """Search the commits between each two builds that remain. If that finds nothing, the builds stay blamed."""
-        spans: dict[tuple[str, str], list[SearchAnswer]] = {}
-        for answer in self.answers:
-            if answer.kind in BLAMING:
-                commits = self._commit_of(answer.left), self._commit_of(answer.right)
-                spans.setdefault(commits, []).append(answer)
-        for (good, bad), among_builds in spans.items():
-            known = len(self.answers)
-            try:
-                self._check_time()
-                if not (good and bad):
-                    raise PerfkitError("a build does not say which commit it is. Write it as BUILD#REV.")
-                self.search(repository.line(good, bad, side), {answer.key for answer in among_builds})
-            except OutOfTime:
-                return
-            except PerfkitError as error:
-                self.skipped[f"the commits of {among_builds[0].right.id}"] = str(error)
-            earlier, among_commits = self.answers[:known], self.answers[known:]
-            for coarse in among_builds:
-                if any(fine.key == coarse.key and fine.kind != "unsettled" for fine in among_commits):
-                    earlier.remove(coarse)
-                    among_commits = [_as_part_of(coarse, fine) for fine in among_commits]
-            self.answers = earlier + among_commits
-
-    def _commit_of(self, point: Point) -> str:
-        return point.commit or self.builds[point.id].torch_commit
-
-    def run(self, ends: Comparison, sequence: BuildSequence, note: str) -> Run:
-        """The comparison of the ends, with the search in its details."""
-        details = ends.target.details.adding(search=self._record(sequence))
-        note = self._note(note, sequence)
-        if note:
-            details = details.adding(note=note)
-        baseline = _named_after(ends.baseline, sequence.points[0], sequence.among)
-        target = _named_after(ends.target, sequence.points[-1], sequence.among)
-        return replace(target, details=details, baseline=baseline)
-
-    def _note(self, own: str, sequence: BuildSequence) -> str:
-        sentences = [own, *self.remarks]
-        from_file = any(recipe.file for recipe in self.plan.recipes)
-        if from_file and sequence.among == "commits" and self.outcome == "not reproduced":
-            sentences.append(
-                "A workload's own file is the same at every commit: only what it imports comes from the checkout."
-            )
-        return " ".join(sentence for sentence in sentences if sentence)
-
-    def _record(self, sequence: BuildSequence) -> SearchRecord:
-        named = {answer.left.id for answer in self.answers} | {answer.right.id for answer in self.answers}
-        return SearchRecord(
-            start=end_record(sequence.points[0]),
-            end=end_record(sequence.points[-1]),
-            outcome=self.outcome,
+    def run(self, line: Line, tests: list[Key], repository: Repository | None, note: str) -> Run:
+        """The comparison of the line's ends, with the search in its details. `repository` has the builds' commits."""
+        ends, outcome = self._search(line, tests)
+        if repository and line.among == "builds":
+            self._search_commits(repository)
+        elif outcome == "not reproduced" and repository and any(recipe.file for recipe in self.plan.recipes):
+            self.remarks.append(SAME_FILE)
+        first, last = line.points[0], line.points[-1]
+        start, end = (SearchEnd(point.id, point.commit, point.time, point.subject) for point in (first, last))
+        named = {point.id for answer in self.answers for point in (answer.left, answer.right)}
+        search = SearchRecord(
+            start=start,
+            end=end,
+            outcome=outcome,
             direction=self.direction,
             timeout=self.plan.timeout,
             out_of_time=self.out_of_time,
             steps=self.steps,
             answers=self.answers,
-            skipped={id: _without_log(reason) for id, reason in self.skipped.items()},
+            skipped={id: why.partition("; see ")[0] for id, why in self.skipped.items()},  # without the log's path
             builds={id: build for id, build in self.builds.items() if id in named},
         )
+        details = ends.target.details.adding(search=search, note=" ".join(filter(None, [note, *self.remarks])))
+        baseline = _named_after(ends.baseline, first, line)
+        return replace(_named_after(ends.target, last, line), details=details, baseline=baseline)
+
+    def _search(self, line: Line, tests: list[Key]) -> tuple[Comparison, str]:
+        """Compare the ends, and narrow what differs between them. Returns that comparison and its outcome."""
+        self.remarks.append(line.remark)
+        ends, rows = self._compare_ends(line, tests)
+        if not any(row.is_comparable or row.verdict in STATUS_CHANGES for row in rows.values()):
+            cause = _status_text(next(iter(rows.values()))) if rows else "it has no such metric"
+            raise CannotStart(f"Nothing can be measured at either end ({cause}). Try the workload with `perfkit run`.")
+        signals = {key: row for key, row in rows.items() if self._is_signal(key, row)}
+        self._add_steps(line, 0, line.last, "ends", signals or rows, ends)
+        if not signals:
+            return ends, "not reproduced" if all(map(self._has_verdict, rows, rows.values())) else "inconclusive"
+        search = Search(line, signals, partial(self._step, line), lambda at: self._is_late() or self._usable(line, at))
+        self.answers += search.run()
+        for signal in search.signals.values():
+            for place in signal.unfit:
+                self.skipped.setdefault(line.points[place].id, "a test fails there for an unrelated reason")
+        return ends, "found"
+
+    def _search_commits(self, repository: Repository) -> None:
+        """Search the commits between each two builds that are blamed. If that finds nothing, they stay blamed."""
+        by_commits: dict[tuple[str, ...], list[SearchAnswer]] = defaultdict(list)
+        for answer in self.answers:
+            if answer.kind in BLAMING:
+                commits = (point.commit or self.builds[point.id].torch_commit for point in (answer.left, answer.right))
+                by_commits[tuple(commits)].append(answer)
+        for (good, bad), blamed in by_commits.items():
+            if self._is_late():
+                return
+            earlier, self.answers = self.answers, []
+            try:
+                if not (good and bad):
+                    raise PerfkitError("a build does not say which commit it is. Write it as BUILD#REV.")
+                self._search(repository.line(good, bad, self.plan.sides[0]), sorted({build.key for build in blamed}))
+            except PerfkitError as error:
+                self.skipped[f"the commits of {blamed[0].right.id}"] = str(error)
+            # A commit that holds half of a build's change, which is 80% of the whole, has a share of 40%.
+            shares = {build.key: build.share for build in blamed}
+            within = [replace(answer, share=answer.share * shares[answer.key]) for answer in self.answers]
+            narrowed = {answer.key for answer in within if answer.kind != "unsettled"}
+            self.answers = [answer for answer in earlier if not (answer in blamed and answer.key in narrowed)] + within
+
+    def _compare_ends(self, line: Line, tests: list[Key]) -> tuple[Comparison, Rows]:
+        """A search has no result without its ends, so their first budget is spent whatever the time."""
+        for place in (0, line.last):
+            if not self._usable(line, place):
+                end = line.points[place].id
+                reason = self.skipped.pop(end).rstrip(".")
+                raise CannotStart(f"The search cannot start from {end}: {reason}. Choose another end.")
+        ends = self._measure(line, 0, line.last, "ends", tests, self._has_verdict)
+        rows = _rows_of(ends.frame, tests)
+        if not all(map(self._has_verdict, rows, rows.values())):
+            with contextlib.suppress(OutOfTime):
+                ends = self._measure(line, 0, line.last, "ends, with more samples", tests, self._has_verdict)
+        return ends, _rows_of(ends.frame, tests)
+
+    def _is_ignored(self, key: Key, row: Any) -> bool:
+        return self.only_failures and key.metric == "latency" and row.is_comparable and row.verdict != "broke"
+
+    def _has_verdict(self, key: Key, row: Any) -> bool:
+        is_cleared = self.direction == "increase" and row.not_slower
+        return row.verdict != "inconclusive" or is_cleared or self._is_ignored(key, row)
+
+    def _is_signal(self, key: Key, row: Any) -> bool:
+        """A gain whose outputs differ is no improvement, but it came in with some commit all the same."""
+        moved = row.verdict in MOVED or (row.verdict == "incomparable" and row.is_comparable)
+        changed = moved or (row.verdict in STATUS_CHANGES and key.metric == "latency")
+        unwanted = "decrease" if row.verdict in ("regression", "broke") else "increase"
+        return changed and self.direction != unwanted and not self._is_ignored(key, row)
+
+    def _usable(self, line: Line, place: int) -> bool:
+        id = line.points[place].id
+        if id not in self.skipped:
+            try:
+                side = line.build(place)
+                if side.python != self.plan.sides[0].python or startup.has_torch(side):
+                    with startup.catalog_of(side) as catalog:
+                        catalog("micro", "")  # a torch that does not import would end the whole search
+            except PerfkitError as error:
+                self.skipped[id] = str(error)
+                write_all(self.store.path, {"skipped.json": json.dumps(self.skipped)})
+                self._say(f"Skipping {id}: {error}")
+        return id not in self.skipped
+
+    def _step(self, line: Line, left: int, right: int, stage: str, tests: list[Key], is_settled: IsSettled) -> Rows:
+        try:
+            result = self._measure(line, left, right, stage, tests, is_settled)
+        except OutOfTime:
+            return {}
+        rows = _rows_of(result.frame, tests)
+        self._add_steps(line, left, right, stage, rows, result)
+        return dict.fromkeys(tests) | rows
+
+    def _measure(
+        self, line: Line, left: int, right: int, stage: str, tests: list[Key], is_settled: IsSettled
+    ) -> Comparison:
+        """The paired loop with two places as its sides, or its stored run if an earlier search got that far."""
+
+        def check_time() -> None:
+            if stage != "ends" and self._is_late():
+                raise OutOfTime
+
+        def unsettled(rows: pd.DataFrame) -> pd.DataFrame:
+            waiting = [row.Index for key, row in _rows_of(rows, tests).items() if not is_settled(key, row)]
+            if waiting:
+                check_time()
+            # The forecast is of the pairs to a verdict, and would have a noisy step given up before its budget ends.
+            return rows.loc[waiting].assign(pairs_needed=self.plan.processes)
+
+        check_time()
+        ids = line.points[left].id, line.points[right].id
+        self._say(f"{ids[0]} against {ids[1]} ({stage})")
+        name = digest_of([ids, stage, sorted(tests)])
+        if stored := self.store.find(name):
+            run = stored.open()
+        else:
+            plan = _plan_for(self.plan, tests, effort=1 if stage == "ends" else EFFORT)
+            plan = replace(plan, sides=(line.build(left), line.build(right)))
+            run = executing.measure_locally(plan, self.store, name, True, True, unsettled)
+        assert run.baseline
+        for id, side in zip(ids, (run.baseline, run), strict=True):
+            measured = side.details.measurement
+            assert measured
+            self.builds[id] = SearchBuild(measured.side, measured.executable, side.commits.get("torch", ""))
+        return compare_runs(run.baseline, run)
+
+    def _add_steps(self, line: Line, left: int, right: int, stage: str, rows: Rows, result: Comparison) -> None:
+        for key, row in rows.items():
+            step = SearchStep(**line.stretch(key, left, right, row), stage=stage, pairs=int(row.pairs))
+            self.steps.append(step)
+            self._say(f"  {title_of(key, result)}: {change_text(step)}")
+
+    def _is_late(self) -> bool:
+        """Ask only where there is work to do, since a yes is recorded as work left undone."""
+        self.out_of_time = time.monotonic() > self.deadline
+        return self.out_of_time
+
+    def _say(self, text: str) -> None:
+        if not self.quiet:
+            print(text, file=sys.stderr)
+
+
+def digest_of(facts: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(facts, default=vars).encode()).hexdigest()[:16]
+
+
+def _rows_of(frame: pd.DataFrame, tests: list[Key]) -> Rows:
+    return {key: row for key, row in zip(keys_in(frame), frame.itertuples(), strict=True) if key in tests}
+
+
+def _plan_for(plan: Plan, tests: list[Key], effort: int) -> Plan:
+    """A plan that measures only the cases and backends of `tests`."""
+    recipes = []
+    for recipe in plan.recipes:
+        wanted = {key.backend for key in tests if key.case == recipe.case}
+        if backends := {name: spec for name, spec in recipe.backends.items() if name in wanted}:
+            recipes.append(replace(recipe, backends=backends))
+    compiles = plan.compiles if any(key.metric == "compile_latency" for key in tests) else 0
+    return replace(plan, recipes=tuple(recipes), compiles=compiles * effort, budget=plan.budget * effort)
 
 
 def _status_text(row: Any) -> str:
@@ -281,26 +260,6 @@ def without_checkout(run: Run) -> Run:
     return replace(run, settings={name: value for name, value in run.settings.items() if name != "PYTHONPATH"})
 
 
-def _named_after(run: Run, point: Point, among: str) -> Run:
-    commits = dict(run.commits)
-    if among == "commits":
-        commits["searched"] = point.commit
+def _named_after(run: Run, point: Point, line: Line) -> Run:
+    commits = {**run.commits, "searched": point.commit} if line.among == "commits" else run.commits
     return replace(without_checkout(run), name=point.id, created="", commits=commits)
-
-
-def _without_log(reason: str) -> str:
-    """The path of a build's log is of no use on another machine."""
-    return reason.partition("; see ")[0]
-
-
-def _as_part_of(coarse: SearchAnswer, fine: SearchAnswer) -> SearchAnswer:
-    """A commit that holds half of a build's change, which is 80% of the whole, has a share of 40%."""
-    if fine.key != coarse.key:
-        return fine
-    return replace(fine, share=fine.share * coarse.share)
-
-
-def _only(recipe: Recipe, tests: set[Key]) -> Recipe:
-    """The recipe with just those backends that `tests` name."""
-    wanted = {key.backend for key in tests if key.case == recipe.case}
-    return replace(recipe, backends={name: spec for name, spec in recipe.backends.items() if name in wanted})

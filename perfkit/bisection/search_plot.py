@@ -2,39 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections import defaultdict
+from typing import Any
 
 import pandas as pd
 from matplotlib import ticker
 
-from perfkit.bisection.search_records import BLAMING
-from perfkit.case import Key
+from perfkit.bisection.search_report import BLAMING, title_of
 from perfkit.comparison.comparing import Comparison
-from perfkit.details import SearchAnswer, SearchStep, Stretch
+from perfkit.details import SearchStep
 from perfkit.metrics import metric_info
 from perfkit.reporting.drawing import BLUE, GREY, ORANGE, axes_for, labels, literal, nothing, ratio_axis, require
 
 _COLUMNS = "search test among kind place point value low high answer_until answer blamed"
 MOST_NAMED_BUILDS = 6  # on one axis; more are numbered
 LABEL_LENGTH = 24  # the end of a build's name tells most
-
-
-class PlotKey(NamedTuple):
-    """One test, along one sequence of builds or commits."""
-
-    test: Key
-    among: str
-    first_point: str
-
-    @classmethod
-    def of(cls, stretch: Stretch) -> PlotKey:
-        return cls(stretch.key, stretch.among, stretch.line)
-
-
-class ErrorBar(NamedTuple):
-    place: int
-    low: float
-    high: float
 
 
 def trail_points(result: Comparison) -> pd.DataFrame:
@@ -44,71 +26,38 @@ def trail_points(result: Comparison) -> pd.DataFrame:
     answer's stretch begins has its end in `answer_until`.
     """
     search = result.target.details.search
-    groups: dict[PlotKey, list[SearchStep]] = {}
-    for step in search.steps if search and result.searched else ():
-        groups.setdefault(PlotKey.of(step), []).append(step)
+    steps, answers = (search.steps, search.answers) if search and result.searched else ([], [])
+    trails: dict[Any, dict[int, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))  # by test and line, and place
+    for step in steps:
+        _add_step(trails[step.key, step.among, step.line], step)
+    for answer in answers:
+        start = trails[answer.key, answer.among, answer.line][answer.left.place]
+        name = f"{answer.left.id}..{answer.right.id}"
+        start.update(answer_until=answer.right.place, answer=name, blamed=answer.kind in BLAMING)
     lines = []
-    for number, (key, steps) in enumerate(groups.items()):
-        answers = [answer for answer in search.answers if PlotKey.of(answer) == key] if search else []
-        test = result.name(key.test.case, key.test.backend, metric_info(key.test.metric).title)
-        lines += [[number, test, key.among, *point] for point in _points(steps, answers)]
-    return pd.DataFrame(lines, columns=_COLUMNS.split()).astype(dict.fromkeys(("low", "high", "answer_until"), float))
+    for number, ((test, among, _), points) in enumerate(trails.items()):
+        shared = {"search": number, "test": title_of(test, result), "among": among, "kind": points[0]["kind"]}
+        lines += [shared | {"place": place, "answer": "", "blamed": False} | points[place] for place in sorted(points)]
+    numbers = dict.fromkeys(("value", "low", "high", "answer_until"), float)
+    return pd.DataFrame(lines, columns=_COLUMNS.split()).astype(numbers)
 
 
-def _failures(steps: list[SearchStep]) -> dict[int, float]:
-    """For each place, 1 if it fails and 0 if it works."""
-    heights = {}
-    for step in steps:
-        heights[step.left.place] = 1.0 if isinstance(step.old, str) else 0.0
-        heights[step.right.place] = 1.0 if isinstance(step.new, str) else 0.0
-    return heights
-
-
-def _counts(steps: list[SearchStep]) -> dict[int, float]:
-    heights = {0: 1.0}
-    for step in steps:
-        if isinstance(step.old, int | float):
-            heights[step.left.place] = step.old
-        if isinstance(step.new, int | float):
-            heights[step.right.place] = step.new
-    return heights
-
-
-def _ratios(steps: list[SearchStep]) -> tuple[dict[int, float], list[ErrorBar]]:
-    """For each place, its ratio to the start, by the first step that reached it; and those steps' intervals."""
-    heights = {0: 1.0}
-    bars = []
-    for step in steps:
-        left, right = step.left.place, step.right.place
-        if left not in heights or right in heights:
-            continue
-        if step.change is not None and step.change > -1:
-            heights[right] = heights[left] * (1 + step.change)
-            if step.low is not None and step.high is not None and step.low > -1:
-                bars.append(ErrorBar(right, heights[left] * (1 + step.low), heights[left] * (1 + step.high)))
-    return heights, bars
-
-
-def _points(steps: list[SearchStep], answers: list[SearchAnswer]) -> list[list[Any]]:
-    ends = steps[0]
-    bars: list[ErrorBar] = []
-    if isinstance(ends.old, str) or isinstance(ends.new, str):
-        kind, values = "failure", _failures(steps)
-    elif metric_info(ends.key.metric).unit == "count":
-        kind, values = "count", _counts(steps)
-    else:
-        kind = "ratio"
-        values, bars = _ratios(steps)
-    ids = {point.place: point.id for step in steps for point in (step.left, step.right)}
-    intervals = {bar.place: (bar.low, bar.high) for bar in bars}
-    begun = {
-        one.left.place: (one.right.place, f"{one.left.id}..{one.right.id}", one.kind in BLAMING) for one in answers
-    }
-    return [
-        [kind, place, ids.get(place, ""), values.get(place), *intervals.get(place, (None, None))]
-        + list(begun.get(place, (None, "", False)))
-        for place in sorted(values.keys() | begun.keys())
-    ]
+def _add_step(points: dict[int, dict[str, Any]], step: SearchStep) -> None:
+    """The first step, between the ends, sets the `kind`. A point has the ratio of the first step that reached it."""
+    left, right = points[step.left.place], points[step.right.place]
+    left["point"], right["point"] = step.left.id, step.right.id
+    if "kind" not in points[0]:
+        kind = "count" if metric_info(step.key.metric).unit == "count" else "ratio"
+        left.update(kind="failure" if isinstance(step.old, str) or isinstance(step.new, str) else kind, value=1)
+    for point, value in ((left, step.old), (right, step.new)):
+        if points[0]["kind"] == "failure":
+            point["value"] = isinstance(value, str)
+        elif points[0]["kind"] == "count" and isinstance(value, int | float):
+            point["value"] = value
+    if points[0]["kind"] == "ratio" and "value" in left and "value" not in right:
+        for name, change in {"value": step.change, "low": step.low, "high": step.high}.items():
+            if change is not None and change > -1:
+                right[name] = left["value"] * (1 + change)
 
 
 def trail(points: pd.DataFrame, ax: Any = None) -> Any:

@@ -1,24 +1,55 @@
 """How often `perfkit bisect` names the planted commit of 64, beside TorchBench's rule on the same repositories.
 
-    python tests/evaluation/bisection.py [planted] [clean] [hard] [drift] [--searches N] [--python P]
+    python tests/evaluation/bisection.py [planted] [clean] [hard] [drift] [simulated] [--searches N] [--python P]
 
 TorchBench's rule measures each commit once, and follows every half whose ends differ by 7%.
+`simulated` measures nothing: it runs the search on random pairs, for error rates and the number of pairs it takes.
 """
 
 import argparse
 import functools
+import itertools
+import math
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter, deque
 from pathlib import Path
+from types import SimpleNamespace
 
-import library
+import numpy as np
 
 import perfkit
+from perfkit.bisection.builds import Line
+from perfkit.bisection.search import Search
+from perfkit.comparison.paired_stats import Pair, estimate_together
+from perfkit.comparison.stats import ALPHA, MOST_PAIRS
+from perfkit.comparison.thresholds import PAIRED
+from perfkit.details import Point
+
+if __package__:
+    from . import library
+else:
+    import library
+
+LINE = Line("commits", [Point(str(place), place=place) for place in range(64)], build=None)
+# What is planted in a simulated search: the factor of a drift over all commits, and those of single commits.
+PLANTED = {
+    "drift of 10%": (1.1, []),
+    "drift of 5%": (1.05, []),
+    "drift of 20%": (1.2, []),
+    "10%": (1, [1.1]),
+    "4%": (1, [1.04]),
+    "5% and 5%": (1, [1.05, 1.05]),
+    "3.5% and 3.5%": (1, [1.035, 1.035]),
+    "20% and 4%": (1, [1.2, 1.04]),
+    "4%, 4% and 4%": (1, [1.04, 1.04, 1.04]),
+    "5% in a drift of 5%": (1.05, [1.05]),
+}
 
 # Each line names a checkout, which is measured for half a second in a process of its own.
 ONCE = """
@@ -96,6 +127,60 @@ def trial(python, threshold=None, **planted):
     return {a["right"]["place"] for a in answers if a["kind"] in ("culprit", "range")}, set(theirs or ())
 
 
+@functools.cache
+def radius(pairs, log_spread):
+    """Of the interval that a paired run gives for so many pairs with this standard deviation."""
+    scale = math.exp(log_spread) / statistics.stdev(range(pairs))
+    (estimate,) = estimate_together([[Pair(scale * number) for number in range(pairs)]])
+    return estimate.interval(ALPHA).high - estimate.effect
+
+
+class SimulatedMachine:
+    """A pair's log ratio is that of the commits between its sides, plus normal noise. Every pair is a look."""
+
+    def __init__(self, factors, noise, rng):
+        self.factors, self.noise, self.rng, self.pairs = factors, noise, rng, 0
+
+    def measure(self, left, right, stage, tests, is_settled):
+        truth = math.log(math.prod(self.factors[left + 1 : right + 1]))
+        effects = [self.rng.gauss(truth, self.noise) for _ in range(2)]
+        while len(effects) < MOST_PAIRS:
+            effects.append(self.rng.gauss(truth, self.noise))
+            harm = statistics.fmean(effects)
+            reach = radius(len(effects), round(math.log(np.std(effects, ddof=1)), 1))
+            row = SimpleNamespace(
+                harm=harm, least_harm=harm - reach, most_harm=harm + reach, limit=math.log1p(PAIRED), unit="s",
+                old=1, new=math.exp(harm), change=math.expm1(harm), low=math.nan, high=math.nan, verdict="",
+                old_status="ok", new_status="ok", old_failed=False, new_failed=False, is_comparable=True,
+            )  # fmt: skip
+            if is_settled("test", row):
+                break
+        self.pairs += len(effects)
+        return {"test": row}
+
+    def search(self):
+        ends = self.measure(0, 63, "ends", [], lambda _, row: row.least_harm > 0 and row.harm > row.limit)
+        return Search(LINE, ends, self.measure, lambda place: True).run()
+
+
+def simulate(planted, noise, searches):
+    """How many searches are right, blame an innocent commit, or put a culprit that they missed down to drift."""
+    drift, sizes = PLANTED[planted]
+    tally, pairs = Counter(), []
+    for seed in range(searches):
+        rng = random.Random(seed)
+        culprits = dict(zip(rng.sample(range(1, 64), len(sizes)), sizes, strict=True))
+        machine = SimulatedMachine([drift ** (1 / 63) * culprits.get(place, 1) for place in range(64)], noise, rng)
+        answers = machine.search()
+        blamed = {answer.right.place for answer in answers if answer.kind == "culprit"}
+        drifts = [range(answer.left.place + 1, answer.right.place + 1) for answer in answers if answer.kind == "drift"]
+        tally["right"] += blamed == set(culprits) if culprits else [answer.kind for answer in answers] == ["drift"]
+        tally["wrong"] += not blamed <= set(culprits)
+        tally["called drift"] += any(missed in stretch for missed in set(culprits) - blamed for stretch in drifts)
+        pairs.append(machine.pairs)
+    return {**tally, "median pairs": round(np.median(pairs)), "95% of searches": round(np.quantile(pairs, 0.95))}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["planted", "clean", "hard", "drift"])
@@ -115,6 +200,9 @@ def main():
             print(
                 f"{part}, {name}: right in {tally['right']}, a wrong commit in {tally['wrong']}, of {arguments.searches}"
             )
+    if "simulated" in arguments.parts:
+        for planted, noise in itertools.product(PLANTED, (0.01, 0.02, 0.03)):
+            print(f"{planted}, noise {noise:.0%}, of 200: {simulate(planted, noise, 200)}", flush=True)
     if "hard" in arguments.parts:
         trial(arguments.python, first={13: 2, 47: 2})
         trial(arguments.python, first={40: 2}, unbuildable=[31])
