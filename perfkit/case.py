@@ -9,6 +9,7 @@ import pandas as pd
 
 EAGER = "eager"
 AS_IS = "as-is"  # the backend that calls a workload as it stands
+DYNAMO_HARNESS = "dynamo harness"  # opens the variant of a case that perfkit ran as benchmarks/dynamo does
 
 
 class Case(NamedTuple):

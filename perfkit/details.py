@@ -32,6 +32,7 @@ class Recipe:
     setup: str = ""
     reset: str = ""
     cycle: str = ""
+    harness: str = "perfkit"  # or dynamo: whose inputs, precisions and training step it has
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ class Confirmation:
 
     runs: list[str]  # the fingerprints of the baseline and the target
     cases: list[tuple[Case, Case]]  # each case of theirs, and the case that it was measured as
+    # Each case of theirs that this run cannot clear, and why. None in a run that did not look for such cases.
+    caveats: list[tuple[Case, str]] | None = None
 
 
 @dataclass(frozen=True)

@@ -33,12 +33,12 @@ def test_a_repro_line_is_taken_as_it_stands(split):
         "mixnet_l",
         "inference",
         "cpu",
-        "bfloat16",
+        "amp",
         "multiple",
         "dynamic",
         "cpp",
         "last",
-        "",
+        "dynamo harness",
     )
     assert (multiple.batch_size, single.batch_size, multiple.freezing) == (16, 1, True)
 
@@ -49,7 +49,7 @@ def test_a_repro_line_may_name_freezing_and_a_backend():
         {},
         anything,
     )
-    assert (recipe.case.dtype, recipe.freezing, list(recipe.backends)) == ("float16", False, ["eager", "aot_inductor"])
+    assert (recipe.case.dtype, recipe.freezing, list(recipe.backends)) == ("amp_fp16", False, ["eager", "aot_inductor"])
 
 
 def test_a_suite_file_names_what_varies_and_the_command_line_overrides_it(write):

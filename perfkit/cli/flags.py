@@ -39,13 +39,20 @@ CASES = {
     ),
     "mode": Flag(str, "NAMES", "inference, training or optimizer.", "inference"),
     "device": Flag(str, "NAMES", "cpu, cuda or cuda:N.", "cpu"),
-    "dtype": Flag(str, "NAMES", "float32, or autocast to bfloat16 or float16.", "float32"),
+    "dtype": Flag(str, "NAMES", "float32, amp, or autocast to bfloat16 or float16.", "float32"),
     "threads": Flag(str, "NAMES", "single, multiple, or all to measure both.", "all"),
     "shape": Flag(str, "NAMES", "static or dynamic.", "static"),
     "wrapper": Flag(str, "NAMES", "Inductor's wrapper: default or cpp.", "default"),
     "layout": Flag(str, "NAMES", "Channels first or last.", "first"),
     "freezing": Flag(bool, "", "Freeze the weights for inference.", "off", "--freezing/--no-freezing"),
     "batch_size": Flag(str, "SIZES", "0 keeps the model's own.", "0"),
+    "harness": Flag(
+        str,
+        "NAME",
+        "perfkit, or dynamo for the sizes and the training step of PyTorch's benchmarks/dynamo. There bfloat16 and "
+        "float16 cast the model, and amp, amp_bf16 and amp_fp16 are autocast. A repro line implies dynamo.",
+        "perfkit",
+    ),
     "options": Flag(
         list,
         "NAME=VALUE",

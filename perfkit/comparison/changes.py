@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from perfkit.case import CASE, KEY, Case
+from perfkit.case import CASE, KEY, Case, keys_in
 from perfkit.comparison import intervals
-from perfkit.comparison.answer import doubts
+from perfkit.comparison.answer import ALARMS, doubts
 from perfkit.comparison.intervals import updated
 from perfkit.comparison.joining import join
 from perfkit.comparison.notes import notes
@@ -43,7 +43,18 @@ def changes_between(
     again = _matching(
         first, _with_intervals(confirmation.baseline, confirmation, thresholds, given, None), confirmation
     )
-    rows = _with_verdicts(pd.concat([unjudged.drop(again.index), again]).sort_index(), target)
+
+    def judged_with(paired: pd.DataFrame) -> pd.DataFrame:
+        return _with_verdicts(pd.concat([unjudged.drop(paired.index), paired]).sort_index(), target)
+
+    rows = judged_with(again)
+    caveats = _caveats(first, again, target, confirmation)
+    shown_again = again.index[rows.verdict[again.index].isin(ALARMS)]
+    caveats = caveats[(caveats != "") & ~caveats.index.isin(shown_again)]
+    if len(caveats):  # these rows keep their verdicts
+        again = again.drop(caveats.index, errors="ignore")
+        rows = judged_with(again)
+        rows.loc[caveats.index, "note"] = (caveats + " " + rows.note[caveats.index]).str.strip()
     return updated(rows, _confirmations(first.loc[again.index], rows.loc[again.index]))
 
 
@@ -170,6 +181,20 @@ def _matching(first: pd.DataFrame, paired: pd.DataFrame, confirmation: Run) -> p
     wanted = pd.DataFrame(cases, first.index, CASE, str).join(first[["backend", "metric"]])
     again = wanted.reset_index(names="row").merge(paired, on=KEY).set_index("row").rename_axis(None)
     return again.assign(**first.loc[again.index, [*CASE, "case_id", "backend_id", "least_move"]])[list(paired)]
+
+
+def _caveats(first: pd.DataFrame, again: pd.DataFrame, target: Run, confirmation: Run) -> pd.Series:
+    """For each row of `first`, why the confirmation cannot clear it. Empty where it can."""
+    assert confirmation.details.confirms
+    stated = confirmation.details.confirms.caveats
+    by_case = dict(stated or [])
+    caveats = pd.Series([by_case.get(key.case, "") for key in keys_in(first)], first.index, str)
+    if target.details.measurement:  # which is measured again by its own recipe
+        return caveats
+    if stated is None:
+        caveats[again.index] = "An earlier perfkit measured it again, perhaps as another workload. Confirm it anew."
+    caveats[again.index[~again.old_worked]] = "The baseline failed when it was measured again, which clears nothing."
+    return caveats
 
 
 def _confirmations(first: pd.DataFrame, again: pd.DataFrame) -> pd.DataFrame:

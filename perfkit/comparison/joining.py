@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, KEY, Case
+from perfkit.case import CASE, DYNAMO_HARNESS, EAGER, KEY, Case
 from perfkit.grouping import group_numbers, shared
 from perfkit.metrics import DIAGNOSTICS
 from perfkit.results import is_fatal, with_failures_spread
@@ -96,6 +96,8 @@ def harm_of(rows: pd.DataFrame) -> pd.Series:
 def with_same_dimensions(old: pd.DataFrame, new: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Where one run never states a dimension, its cases take the other's, wherever that is unambiguous."""
     unsaid = [name for name in CASE if (old[name] != "").any() != (new[name] != "").any()]
+    if "variant" in unsaid and any(side.variant.str.startswith(DYNAMO_HARNESS).any() for side in (old, new)):
+        unsaid.remove("variant")  # a case without it is other work
     said = [name for name in CASE if name not in unsaid]
     if not unsaid or old.empty or new.empty:
         return old, new

@@ -91,16 +91,15 @@ def plan_again(
 ) -> Plan:
     """The plan for a paired run of `rows`. Once that is stored, later comparisons of the same two runs find it."""
     old, new = first.baseline, first.target
+    replay = Replay(new)
     of_rows = [key.case for key in keys_in(rows)]
-    left_out = _beyond_this_machine(list(dict.fromkeys(of_rows)), Replay(new), torchbench)
+    left_out = _beyond_this_machine(list(dict.fromkeys(of_rows)), replay, torchbench)
     cases = list(dict.fromkeys(case for case in of_rows if case not in left_out))
     sides = (
         replayed_side(old, cases, "baseline", pythons[0], envs[0], index_url),
         replayed_side(new, cases, "target", pythons[1], envs[1], index_url),
     )
-    recipes = recipes_again(
-        Replay(new), rows[[case not in left_out for case in of_rows]], torchbench, sides[1], left_out
-    )
+    recipes = recipes_again(replay, rows[[case not in left_out for case in of_rows]], torchbench, sides[1], left_out)
     rows = rows[[case in recipes for case in of_rows]]
     compiles = AB_COMPILES if (rows.metric == "compile_latency").any() else 0
     if not cores and new.details.measurement:
@@ -109,17 +108,20 @@ def plan_again(
     if (rows.evidence == "history").any():
         threshold = beyond_noise("latency", "s", threshold, first.given)
     plan = paired_plan(tuple(recipes.values()), sides, threshold, budget, MOST_PAIRS, compiles, timeout, cores)
+    in_doubt = {case: why for case in recipes if (why := replay.caveat(case))}
+    by_opening = {"Not measured again": left_out, "Not cleared by measuring again": in_doubt}
+    caveats, notes = [], []
+    for opening, reasons in by_opening.items():
+        caveats += [[list(case), f"{opening}. {why}"] for case, why in reasons.items()]
+        for why in dict.fromkeys(reasons.values()):
+            notes.append(f"{opening}: {listed([case.model for case in reasons if reasons[case] == why])}. {why}")
     plan.details["confirms"] = {
         "runs": [old.fingerprint(), new.fingerprint()],
         "cases": [[list(case), list(recipe.case)] for case, recipe in recipes.items()],
+        "caveats": caveats,
     }
-    by_reason: dict[str, list[str]] = {}
-    for case, reason in left_out.items():
-        by_reason.setdefault(reason, []).append(case.model)
-    if left_out:
-        plan.details["note"] = " ".join(
-            f"Not measured again: {listed(models)}. {why}" for why, models in by_reason.items()
-        )
+    if notes:
+        plan.details["note"] = " ".join(notes)
     return plan
 
 

@@ -98,8 +98,10 @@ def recipes_again(
     recipes: dict[Case, Recipe] = {}
     with startup.catalog_of(side) as catalog:
         for case, own in by_case.items():
+            timed = own[own.is_timing]  # the dynamo harness checks accuracy at a smaller batch size
+            size = batch_sizes(timed if len(timed) else own).iloc[0]
             try:
-                recipe = replay.recipe(case, own.backend.tolist(), batch_sizes(own).iloc[0], checkout, catalog)
+                recipe = replay.recipe(case, own.backend.tolist(), size, checkout, catalog)
             except PerfkitError as error:
                 if left_out is None or not (recipes or by_case.keys() - {case, *left_out}):
                     raise

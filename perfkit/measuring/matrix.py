@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from perfkit.case import AS_IS, EAGER, Case, split_variant
+from perfkit.case import AS_IS, DYNAMO_HARNESS, EAGER, Case, split_variant
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError, choose, suggest
 from perfkit.formats.intel_repro_line import find_repro
@@ -20,7 +20,7 @@ from perfkit.measuring.catalog import Catalog, Workload, absolute, resolve
 from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options
 from perfkit.toml_settings import read_toml, require_tables
-from perfkit.worker import ci_settings
+from perfkit.worker import ci_settings, dynamo_harness
 
 SUITE_FILES = Path(__file__).parent / "suites"
 
@@ -34,6 +34,7 @@ AXES = {  # the first value of each is its default
     "wrapper": ("default", "cpp"),
     "layout": ("first", "last"),
     "freezing": ("off", "on"),
+    "harness": ("perfkit", "dynamo"),
 }
 SETTINGS = ("backends", *AXES, "batch_size", "options", "optimizers", "torchbench")  # keywords, and a suite file's keys
 ROW_FILTERS = ("suite", "model", "variant")  # these and the settings narrow the rows of stored runs
@@ -103,11 +104,18 @@ def _repro_groups(repro: dict[str, str]) -> Iterator[tuple[list[str], dict[str, 
         raise PerfkitError("This repro line is a template. Put a row's suite and name in place of `suite model`.")
     settings: dict[str, Any] = {name: repro[name] for name in AXES if name in repro}
     settings.setdefault("freezing", "on")  # upstream always freezes inference
-    settings["backends"] = [EAGER, repro.get("backend", "inductor")]
+    settings["backends"] = [EAGER, as_intel_means(repro.get("backend", "inductor"))]
+    if dynamo_harness.has_suite_of(repro["suite"], repro["model"]):
+        settings["harness"] = "dynamo"
     for threads in ("multiple", "single"):
         if repro["threads"] in (threads, "all"):
             size = 1 if threads == "single" else int(repro.get("batch_size", 0))  # as upstream does
             yield [f"{repro['suite']}/{repro['model']}"], settings | {"threads": threads, "batch_size": size}, ""
+
+
+def as_intel_means(backend: str) -> str:
+    """Intel's scripts mean torch.compile's mode by this name. PyTorch's CI means the one option."""
+    return "inductor-max-autotune" if backend == "inductor_max_autotune" else backend
 
 
 def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
@@ -140,8 +148,8 @@ def _axis(name: str, settings: Mapping[str, Any]) -> list[str]:
     words = [word.lower() for word in words_of(settings.get(name, default))] or [default]
     gpus = [word for word in words if name == "device" and re.fullmatch(r"cuda:\d{1,3}", word)]
     chosen = [choose(f"--{name}", SYNONYMS.get(word, word), [*AXES[name], *gpus]) for word in words]
-    if name == "dtype":  # `_cross` settles what `amp` is on each device
-        return ["amp" if word == "amp" else dtype for word, dtype in zip(words, chosen, strict=True)]
+    if name == "dtype":  # what `amp` and its kin are depends on the device and the harness
+        return [word if word.startswith("amp") else dtype for word, dtype in zip(words, chosen, strict=True)]
     return ["multiple", "single"] if "all" in chosen else chosen
 
 
@@ -156,8 +164,7 @@ def _cross(names: Sequence[str | Workload], settings: Mapping[str, Any], catalog
         axes = [_as_it_stands(name, values) for name, values in zip(AXES, axes, strict=True)]
     for workload, values, size, chosen in itertools.product(found, itertools.product(*axes), sizes, option_sets):
         config = dict(zip(AXES, values, strict=True))
-        if config["dtype"] == "amp":  # autocast's usual type, as upstream
-            config["dtype"] = "float16" if config["device"].startswith("cuda") else "bfloat16"
+        harness = config.pop("harness") or "perfkit"
         freezing = config.pop("freezing") == "on" and config["mode"] == "inference"
         optimizers = [""]
         if config["mode"] == "optimizer":
@@ -174,7 +181,33 @@ def _cross(names: Sequence[str | Workload], settings: Mapping[str, Any], catalog
                 raise PerfkitError(
                     f"{workload.model} brings its own inputs, so --batch-size has no effect. Leave it out."
                 )
-            yield Recipe(case, backends, workload.file, workload.checkout, size, freezing, chosen, optimizer, *code)
+            recipe = Recipe(case, backends, workload.file, workload.checkout, size, freezing, chosen, optimizer, *code)
+            yield _in_dynamo_harness(recipe) if harness == "dynamo" else _in_own_harness(recipe)
+
+
+def _in_own_harness(recipe: Recipe) -> Recipe:
+    """All its 16-bit types are autocast's, so the case names the type."""
+    case = recipe.case
+    dtype = dynamo_harness.usual_autocast(case.device) if case.dtype == "amp" else SYNONYMS.get(case.dtype, case.dtype)
+    return replace(recipe, case=case._replace(dtype=dtype))
+
+
+def _in_dynamo_harness(recipe: Recipe) -> Recipe:
+    """It is other work than perfkit's own harness does, so it is another case."""
+    case = recipe.case
+    name = f"{case.suite}/{case.model}"
+    instead = "--harness perfkit measures it in perfkit's own way."
+    if recipe.file or case.mode == "optimizer" or not dynamo_harness.has_suite_of(case.suite, case.model):
+        raise PerfkitError(f"The dynamo harness has no {case.mode} benchmark of {name}. {instead}")
+    setup = dynamo_harness.setup_of(case.suite, case.model)
+    if case.suite == "huggingface" and not setup.tokens:
+        raise PerfkitError(f"perfkit does not know the sequence length of {name} in the dynamo harness. {instead}")
+    size = recipe.batch_size or (setup.training_batch if case.mode == "training" else setup.inference_batch)
+    if not size and case.suite != "torchbench":
+        raise PerfkitError(
+            f"perfkit does not know the batch size of {name} in the dynamo harness. `perfkit ab` takes --batch-size."
+        )
+    return replace(recipe, case=case._replace(variant=DYNAMO_HARNESS), batch_size=size, harness="dynamo")
 
 
 def _as_it_stands(axis: str, values: list[str]) -> list[str]:

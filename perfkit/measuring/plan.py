@@ -14,6 +14,7 @@ from perfkit.case import split_variant
 from perfkit.details import Recipe, Revision
 from perfkit.errors import PerfkitError
 from perfkit.measuring.optimizers import arguments
+from perfkit.worker import dynamo_harness
 
 TIMEOUT = 1800.0  # seconds for one case in one process
 BUDGET = 120.0  # seconds for each case of a paired run
@@ -41,12 +42,23 @@ def for_worker(recipe: Recipe, side: Side) -> dict[str, Any]:
         **recipe.case._asdict(),
         "device": device,
         "gpu": int(gpu) if gpu else None,
+        **_as_its_harness_means(recipe),
         **side.workload,
         "revision": asdict(side.revision) if side.revision else None,
         "options": recipe.options | side.options,
         "optimizer": optimizer,
         "flags": arguments(flags or "default"),
     }
+
+
+def _as_its_harness_means(recipe: Recipe) -> dict[str, Any]:
+    """With `cast`, the model and its inputs are cast to `dtype`. Without it, a 16-bit `dtype` is autocast's."""
+    case = recipe.case
+    if recipe.harness != "dynamo":
+        return {"cast": False}
+    dtype, cast = dynamo_harness.precision(case.suite, case.model, case.device, case.dtype)
+    layout = case.layout if case.suite == "timm_models" else "first"  # its other suites ignore --channels-last
+    return {"dtype": dtype, "cast": cast, "layout": layout}
 
 
 def title_of(recipe: Recipe) -> str:

@@ -11,25 +11,26 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.case import EAGER, Case
+from perfkit.case import DYNAMO_HARNESS, EAGER, Case
 from perfkit.comparison.build_names import nightly_date
 from perfkit.details import Recipe, RecordedSide
 from perfkit.errors import PerfkitError
 from perfkit.measuring import cores
-from perfkit.measuring.catalog import PACKAGES, SUITES, Catalog
+from perfkit.measuring.catalog import MICRO, PACKAGES, SUITES, Catalog
 from perfkit.measuring.hidden_values import recall, recall_env
 from perfkit.measuring.interpreters import is_requirement
-from perfkit.measuring.matrix import AXES, SYNONYMS, expand
+from perfkit.measuring.matrix import AXES, SYNONYMS, as_intel_means, expand
 from perfkit.measuring.nightlies import PREFIX, pytorch_index
 from perfkit.measuring.plan import Side
 from perfkit.privacy import RECORDED
 from perfkit.records import Run
-from perfkit.worker import ci_settings
+from perfkit.worker import ci_settings, dynamo_harness
 from perfkit.worker.text_models import REMOVED, SHORT_NAMES, UPSTREAM_NAMES, is_class_name
 
 _BUILT_IN_BACKEND = re.compile(
     r"eager|jit|aot_eager|cudagraphs|(inductor_)?aot_inductor|inductor([-_](max|reduce)[-_][a-z_-]+)?"
 )
+_PLAIN_VARIANT = re.compile(rf"({DYNAMO_HARNESS}(, )?)?(row \d+|batch=\d+|on \w+)?")  # which changes no setting
 _PUBLIC_VERSION = re.compile(r"\d+\.\d+\.\d+(?P<nightly>\.dev\d{8})?(\+(?P<platform>cpu|cu\d+))?")
 
 
@@ -60,17 +61,50 @@ class Replay:
             return "transformers no longer has that model"
         if not _BUILT_IN_BACKEND.fullmatch(backend or EAGER) and ci_settings(backend) is None:
             return f"it cannot install the backend {backend}"
+        return self._unknown_setup(case)
+
+    def _unknown_setup(self, case: Case) -> str:
         for name in ("device", "dtype"):
             value = getattr(case, name)
             if value and SYNONYMS.get(value, value.partition(":")[0]) not in AXES[name]:
                 return f"it cannot measure on {value}"
-        if case.mode != "optimizer" and not re.fullmatch(r"(row \d+|batch=\d+|on \w+)?", case.variant):
+        if case.mode != "optimizer" and not re.fullmatch(_PLAIN_VARIANT, case.variant):
             return f"it does not know how {case.variant} was set up"
+        is_text_model = self.is_harness(case) and self._suite(case) == "huggingface"
+        if is_text_model and case.model not in dynamo_harness.names_in("huggingface"):
+            return "it does not know that model's sequence length in the dynamo harness"
         return ""
 
+    def caveat(self, case: Case) -> str:
+        """Why what perfkit measures for the case may not be the work that its source measured. Empty if it is."""
+        is_other_harness = self.run.kind in ("torchbench", "blade") and not self.measurement
+        if is_other_harness and (case.mode == "training" or case.dtype in ("bfloat16", "float16")):
+            return "That benchmark trains, and uses 16-bit types, in other ways than perfkit does."
+        if not self.is_harness(case):
+            return ""
+        if "own_setup" in dynamo_harness.setup_of(self._suite(case), case.model).quirks:
+            return f"The dynamo harness sets {case.model} up in a way that perfkit does not."
+        if not case.dtype:
+            return "The report does not state its precision, so float32 was assumed."
+        if not (case.mode or _is_intels(case)):  # Intel's reports name the mode only for training
+            return "The report does not state its mode, so inference was assumed."
+        return ""
+
+    def is_harness(self, case: Case) -> bool:
+        """Whether PyTorch's benchmarks/dynamo measured it. The dashboard's many backends make its runs `mixed`."""
+        if self.measurement or self.run.kind not in ("inductor", "mixed") or case.mode == "optimizer":
+            return False
+        if case.suite:
+            return dynamo_harness.has_suite_of(case.suite, case.model)
+        return case.model not in MICRO
+
     def _suite(self, case: Case) -> str:
-        """Early reports name no suite. The text models are known by their names, and `run` looks for the others."""
-        return case.suite or ("huggingface" if _is_upstream_text_model(case.model) else "")
+        """Early reports name no suite. The harness's models are known by their names, and `run` looks for others."""
+        if case.suite:
+            return case.suite
+        if _is_upstream_text_model(case.model):
+            return "huggingface"
+        return dynamo_harness.suite_of(case.model) if self.is_harness(case) else ""
 
     def needs_torchbench(self, case: Case) -> bool:
         if recipe := self.recipes.get(case):
@@ -106,10 +140,15 @@ class Replay:
             settings["optimizers"] = recipe.optimizer
             settings["options"] = recipe.options
             settings["torchbench"] = recipe.checkout
+            settings["harness"] = "dynamo" if recipe.harness == "dynamo" else ""
         else:
-            intel = self.run.kind == "inductor" and case.threads and case.device == "cpu"
+            intel = self.run.kind == "inductor" and _is_intels(case)
             settings["freezing"] = "on" if intel and case.mode != "training" else ""  # Intel's script freezes inference
             settings["batch_size"] = batch_size if batch_size.isdecimal() else None
+            if self.is_harness(case):
+                settings["harness"] = "dynamo"
+                if intel and case.threads == "single" and not settings["batch_size"]:
+                    settings["batch_size"] = "1"
             settings["optimizers"] = case.variant if case.mode == "optimizer" else ""
             names = [name if self._meant(case, name) == name else f"{name}={self._meant(case, name)}" for name in names]
         if names != [EAGER, "inductor"]:
@@ -118,8 +157,10 @@ class Replay:
 
     def _meant(self, case: Case, backend: str) -> str:
         """The dynamo harness's plain `inductor` has CUDA graphs."""
-        is_harness = self.run.kind == "inductor" and case.device == "cuda" and case.mode != "optimizer"
-        return "inductor_with_cudagraphs" if is_harness and backend == "inductor" else backend
+        if _is_intels(case):
+            return as_intel_means(backend)
+        has_graphs = self.is_harness(case) and case.device.startswith("cuda")
+        return "inductor_with_cudagraphs" if has_graphs and backend == "inductor" else backend
 
     def recipe(
         self, case: Case, backends: list[str], batch_size: str, torchbench: str | None, catalog: Catalog
@@ -130,6 +171,8 @@ class Replay:
         workload, settings = self.request(case, backends, batch_size)
         if ".py:" in workload or workload.endswith(".toml") or any(":" in name for name in [*backends, case.variant]):
             raise PerfkitError(f"{self.run.name} names the code {workload!r}, and results files are never executed.")
+        if self.is_harness(case) and (unknown := self._unknown_setup(case)):
+            raise PerfkitError(f"perfkit cannot measure {case.model} as {self.run.name} did: {unknown}.")
         settings["backends"] = [f"{name}={self._meant(case, name)}" for name in _with_eager(backends)]
         return expand([workload], {"threads": "multiple", **settings, "torchbench": torchbench}, catalog)[0]
 
@@ -232,16 +275,19 @@ def _is_upstream_text_model(model: str) -> bool:
     return model in UPSTREAM_NAMES or is_class_name(model)
 
 
+def _is_intels(case: Case) -> bool:
+    """Only Intel's scripts state the threads."""
+    return bool(case.threads) and case.device == "cpu"
+
+
 def _axis_settings(case: Case) -> dict[str, Any]:
     """The case's dtype, layout and so on, where they are not the default."""
     settings = {}
     for name, choices in AXES.items():
         stored = getattr(case, name, "")
         value = SYNONYMS.get(stored, stored)
-        if stored == "amp" and case.device == "cuda":  # autocast's usual type there
-            value = "float16"
         if value.partition(":")[0] in choices[1:]:
-            settings[name] = value
+            settings[name] = stored if stored.startswith("amp") else value  # amp is not a cast to its type
     return settings
 
 

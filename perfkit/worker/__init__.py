@@ -42,9 +42,10 @@ _CI_WORDS: dict[str, dict[str, bool]] = {
 
 def ci_settings(backend: str) -> dict[str, bool] | None:
     """Those of a name such as inductor_with_cudagraphs_freezing. None for any other, such as a compile mode."""
+    if backend == "inductor_max_autotune":  # CI leaves CUDA graphs on
+        backend += "_with_cudagraphs"
     words = "|".join(_CI_WORDS)
-    if not re.fullmatch(f"inductor(_({words}))+", backend) or re.fullmatch(
-        r"inductor_max_autotune(_no_cudagraphs)?", backend
-    ):
+    is_mode = backend == "inductor_max_autotune_no_cudagraphs"  # not CI's name, but that of the harness's runner.py
+    if is_mode or not re.fullmatch(f"inductor(_({words}))+", backend):
         return None
     return {name: value for word in re.findall(words, backend) for name, value in _CI_WORDS[word].items()}

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import importlib
 from dataclasses import replace
 from typing import Any, Callable
 
 import torch
 
-from . import AS_IS, Refusal, workloads
+from . import AS_IS, Refusal, dynamo_harness, workloads
 from .backends import compile_model
 from .tensors import convert, tensors
 from .workloads import Built
@@ -27,6 +28,10 @@ class Subject:
         self.case = case
         self.backend = backend
         self.float64 = float64
+        self.cast_to = getattr(torch, case["dtype"]) if case["cast"] else None
+        if float64:
+            self.cast_to = torch.float64
+        self.autocasts = case["dtype"] != "float32" and self.cast_to is None
         self.optimizer: Any = None
         self.state: list[torch.Tensor] = []
         self.trainable: list[torch.Tensor] = []
@@ -44,8 +49,8 @@ class Subject:
             self.inputs = convert(self.inputs, self.place)
         if isinstance(self.model, torch.nn.Module):
             self.model.to(case["device"]).train(case["mode"] == "training")
-            if float64:
-                self.model.double()
+            if self.cast_to:
+                self.model.to(self.cast_to)
             if case["layout"] == "last":
                 self.model.to(memory_format=torch.channels_last)
             self.state = [*self.model.parameters(), *self.model.buffers()]
@@ -55,8 +60,8 @@ class Subject:
 
     def place(self, tensor: torch.Tensor) -> torch.Tensor:
         placed = tensor.detach().to(self.case["device"], copy=True)
-        if self.float64 and placed.is_floating_point():
-            placed = placed.double()
+        if self.cast_to and placed.is_floating_point():
+            placed = placed.to(self.cast_to)
         if self.case["layout"] == "last" and placed.dim() == 4:
             placed = placed.contiguous(memory_format=torch.channels_last)
         return placed.requires_grad_(tensor.requires_grad)
@@ -69,7 +74,7 @@ class Subject:
         return sum(tensor.numel() * tensor.element_size() for tensor in held.values())
 
     def autocast(self) -> Any:
-        if self.case["dtype"] == "float32" or self.float64:
+        if not self.autocasts:
             return contextlib.nullcontext()
         return torch.autocast(self.case["device"], dtype=getattr(torch, self.case["dtype"]))
 
@@ -80,6 +85,8 @@ class Subject:
             return [functools.partial(model, *args, **kwargs) for args, kwargs in self.inputs]
         if self.case["mode"] == "optimizer":
             return [self.optimizer_step(self.backend)]
+        if self.case["mode"] == "training" and self.case["harness"] == "dynamo":
+            return [self.whole_training_step()]
         with self.autocast():
             model = compile_model(self.backend, self.model, *self.inputs[0], self.case)
         return [self.call_of(functools.partial(model, *args, **kwargs)) for args, kwargs in self.inputs]
@@ -91,7 +98,7 @@ class Subject:
 
         if self.case["mode"] == "training":
             return self.training_step(forward)
-        return plain if self.case["dtype"] == "float32" else forward  # spares the timed call an empty context
+        return forward if self.autocasts else plain  # spares the timed call an empty context
 
     def step(self, calls: list[TimedCall], keep: Callable[[Any], Any] | None = None) -> TimedCall:
         """A whole cycle, with its resets. `keep` copies outputs, which a CUDA graph's next replay overwrites."""
@@ -121,6 +128,30 @@ class Subject:
             torch.stack([tensor.to(precision).square().mean() for tensor in outputs]).sum().backward()
             optimizer.step()
             return outputs, [parameter.grad for parameter in self.trainable]
+
+        return step
+
+    def whole_training_step(self) -> TimedCall:
+        """The dynamo harness's: the backend gets all of it, and only a GPU has an optimizer."""
+        model, autocast, loss_of = self.model, self.autocast, _harness_loss(self.case["suite"])
+        optimizer = self.optimizer = harness_optimizer(self.case, self.trainable)
+
+        def train(*args: Any, **kwargs: Any) -> torch.Tensor:
+            args = tuple(_cloned(value) for value in args)
+            kwargs = {name: _cloned(value) for name, value in kwargs.items()}
+            (optimizer or model).zero_grad()
+            with autocast():
+                loss = loss_of(model(*args, **kwargs))
+            loss.backward()
+            if optimizer:
+                optimizer.step()
+            return loss.detach()
+
+        ((args, kwargs),) = self.inputs
+        compiled = compile_model(self.backend, train, args, kwargs, self.case)
+
+        def step() -> Any:
+            return compiled(*args, **kwargs), [parameter.grad for parameter in self.trainable]
 
         return step
 
@@ -154,6 +185,37 @@ class Subject:
             return self.trainable
 
         return step
+
+
+def harness_optimizer(case: dict[str, Any], parameters: list[torch.Tensor]) -> Any:
+    """The one that the dynamo harness trains the case with, or None."""
+    name = dynamo_harness.setup_of(case["suite"], case["model"]).gpu_optimizer
+    if case["device"] != "cuda" or name == "none":
+        return None
+    if name == "Adam":
+        return torch.optim.Adam(parameters, lr=LEARNING_RATE, capturable=True, foreach=True)
+    optimizer: Any = torch.optim.SGD(parameters, lr=LEARNING_RATE, foreach=True)
+    optimizer.step = torch._dynamo.disable(optimizer.step)  # the harness does not compile this one
+    return optimizer
+
+
+def _harness_loss(suite: str) -> Callable[[Any], Any]:
+    """A text model's own loss, and else the mean of the outputs: of the first alone, for timm."""
+    # The harness's own function, so that Dynamo breaks the graph where it does there.
+    mean = importlib.import_module("torch._dynamo.testing").reduce_to_scalar_loss
+
+    def loss_of(outputs: Any) -> Any:
+        if suite == "huggingface":
+            return outputs[0].sum()  # which is a scalar already, but for the toy model that primes the compiler
+        if suite == "timm_models" and isinstance(outputs, tuple):
+            return mean(outputs[0])
+        return mean(outputs)
+
+    return loss_of
+
+
+def _cloned(value: Any) -> Any:
+    return value.clone() if isinstance(value, torch.Tensor) else value
 
 
 def _own_copy(workload: Built, case: dict[str, Any], backend: str) -> Built:

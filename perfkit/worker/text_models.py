@@ -36,6 +36,12 @@ UPSTREAM_NAMES: dict[str, Model] = {
     "T5Small": _T5,
     "YituTechConvBert": ("ConvBertForMaskedLM", {}),
 }
+# What the dynamo harness's configuration has besides. With the default one, 512 tokens overflow the positions.
+IN_DYNAMO_HARNESS: dict[str, dict[str, Any]] = {
+    "CamemBert": {"vocab_size": 32005, "max_position_embeddings": 514, "type_vocab_size": 1},
+    "RobertaForCausalLM": {"pad_token_id": 0},
+    "RobertaForQuestionAnswering": {"pad_token_id": 0},
+}
 REMOVED = ("Speech2Text2ForCausalLM",)  # in that suite, and no longer in transformers
 
 

@@ -15,9 +15,9 @@ from typing import Any, Callable
 
 import torch
 
-from . import Refusal, checkout, micro, statements
+from . import Refusal, checkout, dynamo_harness, micro, statements
 from .tensors import tensors
-from .text_models import SHORT_NAMES, UPSTREAM_NAMES, is_class_name
+from .text_models import IN_DYNAMO_HARNESS, SHORT_NAMES, UPSTREAM_NAMES, is_class_name
 
 IMAGE_BATCH, TEXT_BATCH, TOKENS = 4, 1, 128
 
@@ -65,7 +65,7 @@ def catalog(suite: str, checkout: str) -> dict[str, list[str]]:
     if suite == "timm_models":
         timm = require("timm")
         renamed: dict[str, str] = getattr(timm.models, "get_deprecated_models", dict)()  # PyTorch's suite uses them
-        return {"listed": timm.list_models(), "accepted": [*renamed, "SelecSls42b"]}
+        return {"listed": timm.list_models(), "accepted": [*renamed, *dynamo_harness.names_in(suite)]}
     if suite == "huggingface":
         classes = [name for name in dir(require("transformers")) if is_class_name(name)]
         return {"listed": list(SHORT_NAMES), "accepted": [*UPSTREAM_NAMES, *classes]}
@@ -201,6 +201,8 @@ def _torchvision(case: dict[str, Any]) -> Any:
 def _timm(case: dict[str, Any]) -> Any:
     model = require("timm").create_model(case["model"].replace("SelecSls", "selecsls"), pretrained=False)
     size = model.pretrained_cfg.get("input_size", (3, 224, 224))
+    if case["harness"] == "dynamo" and case["mode"] == "inference":
+        size = model.pretrained_cfg.get("test_input_size") or size
     return model, (torch.randn(case["batch_size"] or IMAGE_BATCH, *size),)
 
 
@@ -208,16 +210,37 @@ def _huggingface(case: dict[str, Any]) -> Any:
     transformers = require("transformers")
     class_name, sizes = {**SHORT_NAMES, **UPSTREAM_NAMES}.get(case["model"], (case["model"], {}))
     model_class = getattr(transformers, class_name)
+    if case["harness"] == "dynamo":
+        sizes = sizes | IN_DYNAMO_HARNESS.get(case["model"], {})
     config = model_class.config_class(**sizes)
     config.use_cache = False
     if getattr(config, "pad_token_id", None) is None:
         config.pad_token_id = 0
+    if case["harness"] == "dynamo":
+        return model_class(config), labelled_text(case["model"], case["batch_size"], config.vocab_size)
     usual = 2 if case["shape"] == "dynamic" else TEXT_BATCH  # Dynamo never treats a size of 1 as dynamic
     tokens = torch.randint(3, config.vocab_size, (case["batch_size"] or usual, TOKENS))
     inputs = {"input_ids": tokens}
     if "decoder_input_ids" in inspect.signature(model_class.forward).parameters:
         inputs["decoder_input_ids"] = tokens.flip(-1)
     return model_class(config), inputs
+
+
+def labelled_text(name: str, batch_size: int, vocabulary: int) -> dict[str, torch.Tensor]:
+    """The dynamo harness's inputs. They have labels in inference too, so the model always computes its loss."""
+    length = dynamo_harness.models()[name].tokens
+    assert length
+    tokens = torch.randint(vocabulary, (batch_size, length))
+    if name.startswith("Roberta"):  # all padding, since its positions end short of the length
+        tokens = torch.zeros_like(tokens)
+    inputs = {"input_ids": tokens}
+    if name.startswith(("T5", "MT5", "M2M100", "BlenderbotForConditional")):  # the others shift their labels
+        inputs["decoder_input_ids"] = tokens
+    if name.endswith("QuestionAnswering"):
+        return inputs | {end: torch.randint(length, (batch_size,)) for end in ("start_positions", "end_positions")}
+    if name.endswith("SequenceClassification"):
+        return inputs | {"labels": torch.zeros(batch_size, dtype=torch.int64)}
+    return inputs | {"labels": torch.randint(vocabulary, (batch_size, length))}
 
 
 def _torchbench(case: dict[str, Any]) -> Any:
@@ -227,10 +250,18 @@ def _torchbench(case: dict[str, Any]) -> Any:
     except ModuleNotFoundError as error:
         raise Refusal("not_installed", f"{error}. Install TorchBench's requirements for this model.") from error
     test = "train" if case["mode"] == "training" else "eval"
+    size = case["batch_size"]
+    if case["harness"] == "dynamo":  # its reports state a size for those models too that take none
+        is_fixed = "fixed_batch" in dynamo_harness.setup_of("torchbench", case["model"]).quirks
+        if is_fixed or not getattr(module.Model, "ALLOW_CUSTOMIZE_BSIZE", True):
+            size = None
     try:
-        return module.Model(test=test, device=case["device"], batch_size=case["batch_size"]).get_module()
+        model, inputs = module.Model(test=test, device=case["device"], batch_size=size).get_module()
     except NotImplementedError as error:
         raise Refusal("skipped", f"TorchBench does not support it: {error}") from error
+    if case["harness"] == "dynamo" and case["model"].startswith("hf") and hasattr(model, "config"):
+        model.config.use_cache = False
+    return model, inputs
 
 
 _BUILDERS = {
