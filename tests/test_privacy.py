@@ -116,6 +116,13 @@ def test_commits_kernels_and_prose_are_not_taken_for_secrets():
     assert redact(text) == text
 
 
+def test_a_token_in_an_imported_error_is_not_stored(store, write):
+    before, secret = SHAPES["header"]
+    file = write("new.csv", f"model,latency_ms,status,reason\na,1,ok,\nb,,failed,{before}{secret}\n")
+    assert cli("import", file, "--name", "theirs").returncode == 0
+    assert f"{before}<hidden>" in set(perfkit.load("theirs").samples.reason)
+
+
 def test_code_with_a_token_in_it_is_refused_before_it_is_stored(store):
     with pytest.raises(PerfkitError, match="looks like a token"):
         perfkit.run(stmt="len(token)", setup=f"token = {SHAPES['github'][1]!r}", **ONCE)
@@ -183,6 +190,8 @@ def test_confirm_measures_with_a_hidden_value_or_asks_for_it(store, monkeypatch)
     result = perfkit.confirm("old", "new", target_env={"REPEATS": "0005"}, threshold="50%", quiet=True)
     row = rows_of(result)["scaled", "eager", "latency"]
     assert row.evidence == "paired" and row.change > 1
+    other = perfkit.confirm("old", "new", target_env={"REPEATS": "0001"}, threshold="50%", quiet=True)
+    assert "another value of REPEATS" in perfkit.write(other, "markdown")
 
 
 @pytest.mark.measures
@@ -204,6 +213,10 @@ def test_an_unfinished_run_holds_no_value_and_goes_on_only_with_the_same_one(sto
         perfkit.ab(resume=True)
     with pytest.raises(PerfkitError, match="another value of DB_PASS"):
         perfkit.ab(*workloads, target_env={"DB_PASS": "abc13"}, name="cut", resume=True, **ONCE)
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Journal, "add", lambda journal, entry: add_and_stop(journal, journal.entries[0]))
+        perfkit.ab(resume=True, target_env={"DB_PASS": "abc12"}, quiet=True)
+    assert seen(tmp_path / "seen") == {"None", "abc12"}
     monkeypatch.setenv("DB_PASS", "abc12")
     perfkit.ab(resume=True, quiet=True)
     assert seen(tmp_path / "seen") == {"None", "abc12"}  # the baseline does not inherit it

@@ -75,6 +75,7 @@ def bisect(
     layout: Values = None,
     freezing: Values = None,
     batch_size: Values = None,
+    harness: Values = None,
     options: Assignments | Sequence[Mapping[str, Any]] = None,
     optimizers: Values = None,
     torchbench: Location = None,

@@ -32,6 +32,7 @@ from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, measure, session
 from perfkit.measuring.dry_run import is_dry_run, paired_preview
 from perfkit.measuring.flagged_cases import flagged_rows, recipes_again, replayed_side
+from perfkit.measuring.hidden_values import kept_apart
 from perfkit.measuring.journal import Journal
 from perfkit.measuring.matrix import settings_in
 from perfkit.measuring.own_code import Code
@@ -78,6 +79,7 @@ def explain(
     layout: Values = None,
     freezing: Values = None,
     batch_size: Values = None,
+    harness: Values = None,
     options: Assignments | Sequence[Mapping[str, Any]] = None,
     optimizers: Values = None,
     torchbench: Location = None,
@@ -253,7 +255,7 @@ def _from_runs(
             _require_checkout(side)
         sides = [replace(side, expects={}) for side in sides]
     recipe = recipes_again(Replay(first.target), worst, settings.get("torchbench"), sides[1])[case]
-    return _FlaggedCase(recipe, row.backend or EAGER, tuple(sides), details, parent)
+    return _FlaggedCase(recipe, row.backend or EAGER, kept_apart(sides), details, parent)
 
 
 def _worst(rows: pd.DataFrame) -> pd.DataFrame:

@@ -40,6 +40,7 @@ from perfkit.formats.merge import Part, merge
 from perfkit.formats.table_roles import is_plain_header
 from perfkit.formats.table_runs import ALWAYS_WORKS
 from perfkit.locations import locate, where_it_looked
+from perfkit.privacy import known_secrets, redact
 from perfkit.records import Run
 
 # A field that only this kind of JSON document has -> its reader.
@@ -75,7 +76,7 @@ def read(sources: Sequence[str | pd.DataFrame], one_date: bool = False, columns:
     runs = merge([part for source in sources for part in reader.parts(source)], one_date)
     if not runs:
         raise PerfkitError(f"{sources[0]} lists only package versions. Name the folder that holds it and its results.")
-    runs = [reader.declarations.applied(run) for run in runs]
+    runs = [_without_secrets(reader.declarations.applied(run)) for run in runs]
     return [replace(run, notices=run.notices + reader.declarations.unused()) for run in runs]
 
 
@@ -248,6 +249,15 @@ def _unpacked(path: Path) -> Iterator[tuple[Path, bytes]]:
     kept = folders.without_side_files([inner for inner in members if "__MACOSX" not in inner.parts])
     kept = [inner for inner in kept if inner.suffix.lower() not in LOGS] or kept
     yield from ((inner, members.pop(inner)) for inner in sorted(kept))
+
+
+def _without_secrets(run: Run) -> Run:
+    """A harness's error may quote a token."""
+    samples = run.samples
+    for column in ("reason", "log"):
+        if hidden := {text: redact(text) for text in samples[column].unique() if known_secrets(text)}:
+            samples = samples.replace({column: hidden})
+    return replace(run, samples=samples, baseline=run.baseline and _without_secrets(run.baseline))
 
 
 def _with_links(report: Run, text: str) -> Run:

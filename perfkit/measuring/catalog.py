@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import glob
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +11,15 @@ from typing import NamedTuple
 
 from perfkit.errors import PerfkitError, suggest
 from perfkit.locations import locate, where_it_looked
+from perfkit.units import listed
 
 SUITES = ("micro", "torchvision", "timm_models", "huggingface", "torchbench")
 MICRO = ["pointwise", "mlp", "conv", "attention"]  # known here, so that naming one starts no interpreter
 PACKAGES = {"torchvision": "torchvision", "timm_models": "timm", "huggingface": "transformers"}  # of each suite
 _SUITE_SYNONYMS = {"timm": "timm_models", "transformers": "huggingface"}
+_MAKES_NAMES = re.compile(rb"import \*|\b(globals|locals|vars|setattr|exec)\(")
 
-# (suite, TorchBench checkout) -> the names that it lists and the further ones that it accepts
+# (suite or file, TorchBench checkout) -> the names that it lists and the further ones that it accepts
 Catalog = Callable[[str, str], dict[str, list[str]]]
 
 
@@ -51,10 +54,25 @@ def absolute(reference: str, folder: Path | None = None) -> str:
     if not path.is_file():
         looked = "" if folder else where_it_looked(file)
         raise PerfkitError(f"{file} does not exist.{looked} Check the path in {reference!r}.")
-    if not name.isidentifier() or not re.search(rb"\b%s\b|import \*" % name.encode(), path.read_bytes()):
+    if not (_is_written_in(path, name) or glob.has_magic(name) or _MAKES_NAMES.search(path.read_bytes())):
         defined = re.findall(r"^(?:def|class) (\w+)", path.read_text(errors="replace"), re.MULTILINE)
         raise PerfkitError(f"{file} has no {name!r}. It defines: {', '.join(defined) or 'nothing'}.")
     return f"{path}:{name}"
+
+
+def _is_written_in(path: Path, name: str) -> bool:
+    return name.isidentifier() and bool(re.search(rb"\b%s\b" % name.encode(), path.read_bytes()))
+
+
+def _of_file(reference: str, catalog: Catalog) -> list[Workload]:
+    """The file is imported only for a glob, or for a name that its text does not show."""
+    file, _, pattern = absolute(reference).rpartition(":")
+    path, functions = Path(file), [pattern]
+    if glob.has_magic(pattern) or not (_is_written_in(path, pattern) or b"import *" in path.read_bytes()):
+        known = catalog(file, "")["listed"]
+        if not (functions := fnmatch.filter(known, pattern)):
+            raise PerfkitError(f"{path.name} has no {pattern!r}. Its workloads are: {listed(known, 20) or 'none'}.")
+    return [Workload(path.stem, function, file) for function in functions]
 
 
 def resolve(name: str | Workload, checkout: str, catalog: Catalog) -> list[Workload]:
@@ -66,8 +84,7 @@ def resolve(name: str | Workload, checkout: str, catalog: Catalog) -> list[Workl
             "that returns (model, inputs), as in bench.py:build."
         )
     if ".py:" in name:
-        file, _, function = absolute(name).rpartition(":")
-        return [Workload(Path(file).stem, function, file)]
+        return _of_file(name, catalog)
     if name.endswith(".py"):
         raise PerfkitError(f"Name the function that builds the model, as in {name}:build.")
     suite, slash, model = name.partition("/")

@@ -20,9 +20,10 @@ from perfkit.comparison.thresholds import Threshold, beyond_noise
 from perfkit.measuring import executing
 from perfkit.measuring.dry_run import is_dry_run, paired_preview
 from perfkit.measuring.flagged_cases import recipes_again, replayed_side
+from perfkit.measuring.hidden_values import changed
 from perfkit.measuring.measure import paired_plan
 from perfkit.measuring.plan import AB_COMPILES, BUDGET, TIMEOUT, Plan
-from perfkit.measuring.replay import Replay
+from perfkit.measuring.replay import Replay, side_of
 from perfkit.store import Store, StoreLike
 from perfkit.units import listed
 
@@ -120,6 +121,9 @@ def plan_again(
         "cases": [[list(case), list(recipe.case)] for case, recipe in recipes.items()],
         "caveats": caveats,
     }
+    for run, side in zip((old, new), sides, strict=True):
+        if names := changed(side_of(run).env, side.env):
+            notes.append(f"{run.name} was measured again with another value of {listed(names)} than it had.")
     if notes:
         plan.details["note"] = " ".join(notes)
     return plan

@@ -114,7 +114,7 @@ def run(
             raise _preview(plan, shard, [])
         if note:
             plan.details["note"] = note
-    return executing.execute_plan(plan, Store(store), name, resume, quiet, distribution)
+    return executing.execute_plan(plan, Store(store), name, resume, quiet, distribution, [side])
 
 
 def ab(
@@ -232,7 +232,7 @@ def ab(
             plan.details["same_sides"] = same_sides
             if not quiet:
                 print(f"{SAME_SIDES} {same_sides}", file=sys.stderr)
-    stored = executing.execute_plan(plan, Store(store), name, resume, quiet, distribution)
+    stored = executing.execute_plan(plan, Store(store), name, resume, quiet, distribution, sides)
     return api.compare(stored, store=store)
 
 

@@ -27,6 +27,8 @@ from perfkit.metrics import DOUBT, INTERLEAVED, SKIPPED, UNSUPPORTED
 PROBE_EVERY = 4  # rounds
 HEAP_SHIFT = 1 << 20  # bytes; a block of one to two times this is larger than any hole in the heap
 
+GPU_TAKEN = "busy or unavailable"  # CUDA's words for a GPU that admits one process, and has one
+
 SampleRow = dict[str, Any]
 
 
@@ -58,20 +60,23 @@ class Trial:
         """
         sides = self._measure(cold, first, overhead, forecasts)
         failures = (failure for own in self.failures.values() for failure in own)
-        if len(self.workers) == 2 and any(failure["status"] == "out_of_memory" for failure in failures):
+        if len(self.workers) == 2 and any(map(_is_crowded_out, failures)):
             return self._one_after_the_other(cold, first, overhead)
         return sides
 
     def _one_after_the_other(self, cold: bool, first: bool, overhead: float) -> list[list[SampleRow]]:
-        """A suspended side keeps its memory. So running out of it counts only against a side that is alone."""
+        """A suspended side keeps its memory and its GPU. So a lack of those counts only against a side that is alone."""
+        why = "the two sides do not fit in memory together"
+        if any(GPU_TAKEN in failure["reason"] for own in self.failures.values() for failure in own):
+            why = "the GPU is in exclusive-process mode, and the two sides cannot share it"
         rows = {}
         for worker in self.random.sample(self.workers, 2):
             trial = Trial(self.recipe, [worker], self.plan, self.process)
             (rows[worker],) = trial.run(cold, first, overhead, {})
             self.compile_seconds += trial.compile_seconds
         sides = [rows[worker] for worker in self.workers]
-        if not any(row.get("status") == "out_of_memory" for own in sides for row in own):
-            reason = "the two sides do not fit in memory together, so they were timed one after the other"
+        if not any(_is_crowded_out(row) for own in sides for row in own):
+            reason = f"{why}, so they were timed one after the other"
             doubt = {"backend": list(self.recipe.backends)[-1], "metric": DOUBT, "value": 1.0, "label": "one_at_a_time"}
             sides[1].append(self.recipe.case._asdict() | doubt | {"reason": reason})
         return sides
@@ -423,3 +428,7 @@ class Trial:
                 outcome = {"value": 1.0}
         if backend != EAGER:
             self.rows[worker].append(row | outcome)
+
+
+def _is_crowded_out(row: SampleRow) -> bool:
+    return row.get("status") == "out_of_memory" or GPU_TAKEN in row.get("reason", "")

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from perfkit import api
 from perfkit.case import CASE, keys_in
-from perfkit.comparison.build_names import range_of_commits
+from perfkit.comparison.build_names import commit_range, range_of_commits
 from perfkit.comparison.comparing import Comparison, compare_runs
 from perfkit.errors import PerfkitError
 from perfkit.metrics import metric_info
@@ -91,11 +91,17 @@ class Evidence:
             values = [good, bad, bad / good - 1 if good else np.nan]
             lines.append(
                 [*case, backend, metric, units.get(row.key, metric_info(metric).unit), *values, row.after, row.since]
-                + [*range_of_commits(row.good_commit, row.bad_commit), row.recovered]
+                + [*self._commits_of(row), row.recovered]
             )
         known = dict.fromkeys([*CASE, "backend", "metric", "unit", "old", "new", "change"])
         nights = {"after": "Last good night", "since": "First bad night", "commits": "Commits", "commits_link": None}
         return table(lines, **known, **nights, recovered="Recovered on")
+
+    def _commits_of(self, row: Row) -> tuple[str, str]:
+        good, bad = (self.recent.store.find(name) for name in (row.good_run, row.bad_run))
+        if good and bad:
+            return commit_range(good.header, bad.header)
+        return range_of_commits(row.good_commit, row.bad_commit)
 
     def html(self) -> str:
         result = self.comparison

@@ -26,6 +26,9 @@ from perfkit.disk import locked, write_all
 from perfkit.errors import PerfkitError
 from perfkit.locations import locate
 from perfkit.measuring import confirming, executing
+from perfkit.measuring.hidden_values import changed
+from perfkit.measuring.plan import pairs
+from perfkit.measuring.replay import side_of
 from perfkit.metrics import OK
 from perfkit.nights import site, sources, triage
 from perfkit.nights.config import DEFAULT, THRESHOLDS, Config, load_config
@@ -221,6 +224,12 @@ class _Job:
                     )
         return result, recent
 
+    def _env_of(self, run: Run) -> dict[str, str]:
+        """The job's variables that `run` had too, since it does not store the hidden ones."""
+        env = {name: str(value) for name, value in pairs(self.job.get("env"), "env").items()}
+        stored = side_of(run).env
+        return {name: env[name] for name in env if name in stored and name not in changed(stored, env)}
+
     def confirm(self, result: Comparison, store: Store) -> bool:
         """Measure the flagged rows again, paired, if that is wanted and possible. Says whether it did."""
         rows = result.frame[is_flagged(result.frame) & (result.frame.evidence != "paired")]
@@ -230,7 +239,9 @@ class _Job:
             return False
         limits = {name: self.job[name] for name in ("budget", "timeout") if name in self.job}
         try:
-            plan = confirming.plan_again(result, rows, **limits)
+            plan = confirming.plan_again(
+                result, rows, envs=(self._env_of(result.baseline), self._env_of(result.target)), **limits
+            )
             name = confirming.default_name(result, store, resume=True)
             executing.measure_locally(plan, store, name, resume=True, quiet=self.quiet)
         except PerfkitError as error:

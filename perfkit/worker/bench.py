@@ -27,6 +27,7 @@ from . import (
     growth,
     inspection,
     outputs,
+    user_files,
     workloads,
 )
 from .profilers import Profilers
@@ -74,12 +75,17 @@ class Runner:
 class Bench:
     describe = staticmethod(environment.describe)
     option_names = staticmethod(environment.option_names)
-    catalog = staticmethod(workloads.catalog)
 
     def __init__(self) -> None:
         self.runners: dict[str, Runner] = {}
         self.references: tuple[list[Any], list[Any] | None, bool] | None = None
         self.probe_buffers = bytearray(1 << 20), bytearray(1 << 20)
+
+    def catalog(self, suite: str, checkout: str) -> dict[str, list[str]]:
+        """`suite` may be the path of a user's file."""
+        if suite.endswith(".py"):
+            return {"listed": user_files.factories(suite), "accepted": []}
+        return workloads.catalog(suite, checkout)
 
     def unpickle(self, file: str, name: str) -> None:
         workloads.unpickle(file, name)
@@ -137,6 +143,7 @@ class Bench:
         counts_before = backends.graph_counts()
         skips_before = gpu.cudagraph_skips()
         frames_before = backends.frames_compiled()
+        errors_before = inspection.compile_errors()
         workloads.seed()
         random_state = self.generator.get_rng_state()
         start = perf_counter()
@@ -145,6 +152,8 @@ class Bench:
         with backends.while_tracing(backend, self.case):
             returned = subject.step(calls, outputs.snapshot if self.on_gpu and comparing else None)()
         counts = {name: number - counts_before[name] for name, number in backends.graph_counts().items()}
+        if not counts["graphs"] and (errors := inspection.compile_errors()[len(errors_before) :]):
+            raise Refusal("error", f"nothing was compiled, and Dynamo's suppress_errors hid why: {errors[0]}")
         frames = backends.frames_compiled()
         runner = Runner(subject, calls, step, cache, frames > frames_before, given)
         paused = perf_counter()

@@ -131,3 +131,10 @@ def start_trace_log(folder: Path) -> None:
 
 def trace_log(folder: Path) -> str:
     return "".join(path.read_text(errors="replace") for path in sorted(folder.glob("*.log")))
+
+
+def compile_errors() -> list[str]:
+    """The first line of each error that has ended a compilation. Code that Dynamo does not support is no error."""
+    compilations = getattr(sys.modules.get("torch._dynamo.utils"), "get_compilation_metrics", list)()
+    failed = [one for one in compilations if one.fail_type and "Unsupported" not in one.fail_type]
+    return [" ".join(str(one.fail_reason).strip().splitlines()[:2]) for one in failed]

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.case import CASE, EAGER, Case, Namer, case_of
+from perfkit.case import CASE, DYNAMO_HARNESS, EAGER, Case, Namer, case_of
 from perfkit.errors import PerfkitError
 from perfkit.formats.database_v3 import HARNESS
 from perfkit.formats.dynamo_csv import COUNTERS, CPU_MEMORY_FAULT
@@ -117,7 +117,8 @@ def in_upstream_words(run: Run, case: Case, backend: str) -> tuple[Case, str]:
     """With upstream's defaults filled in. Its plain `inductor` has CUDA graphs on a GPU, and perfkit's has not."""
     device, dtype = case.device.partition(":")[0] or "cpu", case.dtype or "float32"
     if run.origin in ("measured", "paired"):
-        dtype = _AUTOCAST.get((device, dtype), dtype)
+        if not case.variant.startswith(DYNAMO_HARNESS):  # whose precisions are in upstream's words already
+            dtype = _AUTOCAST.get((device, dtype), dtype)
         backend = _BY_GRAPHS.get(backend, backend) if device == "cuda" else backend
     case = case._replace(suite=case.suite or "torchbench", dtype=dtype, mode=case.mode or "inference", device=device)
     return case, backend.replace("-", "_")
