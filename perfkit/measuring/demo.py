@@ -32,7 +32,7 @@ def demo(*, out: Location = None, store: StoreLike = None, quiet: bool = False) 
         quiet=quiet,
         threads="single",
         target_options={"cpp.simdlen": 1},
-        compiles=3,
+        compiles=1,
         processes=4,
         budget=20,
     )

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from perfkit.case import split_variant
+from perfkit.comparison.thresholds import PAIRED
 from perfkit.details import Recipe, Revision
 from perfkit.errors import PerfkitError
 from perfkit.measuring.optimizers import arguments
@@ -111,6 +112,11 @@ class Plan:
         for name in ("processes", "timeout"):
             if not getattr(self, name) > 0:
                 raise PerfkitError(f"--{name} must be above 0, not {getattr(self, name)}.")
+
+    @property
+    def threshold(self) -> float:
+        """The smallest change in latency that a paired run is to settle."""
+        return float(self.details.get("threshold", PAIRED))
 
     @property
     def compares_two_workloads(self) -> bool:

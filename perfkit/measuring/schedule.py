@@ -5,6 +5,7 @@ Every case is screened with a few pairs. After that only open rows are measured,
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -34,6 +35,7 @@ class ScheduledTrial(NamedTuple):
     cold: bool
     first: bool  # the case has had no trial before
     forecasts: Mapping[str, Forecast]  # of the latencies that have one, by backend
+    known: Mapping[str, float]  # the seconds of a call in the case's first pair, by backend
 
 
 @dataclass
@@ -57,6 +59,16 @@ class _CaseState:
     @property
     def next_cost(self) -> float:
         return self.records[-1].seconds
+
+    @property
+    def known_seconds(self) -> dict[str, float]:
+        """Empty unless the run is paired: only there does a side that is less warm have the other as its match."""
+        seconds: dict[str, float] = {}
+        if self.records and len(self.records[0].rows) == 2:
+            for row in itertools.chain(*self.records[0].rows):
+                if row["metric"] == "latency" and row.get("status", OK) == OK:
+                    seconds[row["backend"]] = min(row["value"], seconds.get(row["backend"], math.inf))
+        return seconds
 
     @property
     def suspect(self) -> bool:
@@ -87,7 +99,7 @@ def trials_of_pass(plan: Plan, earlier: Sequence[TrialRecord], unsettled: pd.Dat
             continue
         may_compile = sum(record.cold for record in case.records) < plan.compiles
         if unsettled is None or len(case.records) < MIN_PAIRS:
-            trials.append(ScheduledTrial(index, backends, may_compile, not case.records, {}))
+            trials.append(ScheduledTrial(index, backends, may_compile, not case.records, {}, case.known_seconds))
             continue
         case.open_rows = [
             row
@@ -144,7 +156,7 @@ def _further_trial(case: _CaseState) -> ScheduledTrial:
         for row in rows
         if row.metric == "latency" and row.pairs > 1
     }
-    return ScheduledTrial(case.index, backends, cold, False, forecasts)
+    return ScheduledTrial(case.index, backends, cold, False, forecasts, case.known_seconds)
 
 
 def _working_backends(case: _CaseState) -> list[str]:

@@ -76,7 +76,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                 described = True
                 for trial, recipe in zip(todo, recipes, strict=True):
                     progress.doing(title_of(recipe))
-                    record = _run_trial(Trial(recipe, workers, plan, process), trial, start_up / len(todo))
+                    record = _run_trial(Trial(recipe, workers, plan, process, trial.known), trial, start_up / len(todo))
                     if trial.first and plan.compares_two_workloads:
                         _require_working_baseline(plan, record, journal)
                     journal.add(record)

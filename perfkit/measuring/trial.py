@@ -37,13 +37,21 @@ class Restart(Exception):
 
 
 class Trial:
-    """`process` numbers the pass that the trial is part of."""
+    """`process` numbers the pass that the trial is part of. `known` has the seconds of a call in an earlier pair."""
 
-    def __init__(self, recipe: Recipe, workers: Sequence[Worker], plan: Plan, process: int = 0):
+    def __init__(
+        self,
+        recipe: Recipe,
+        workers: Sequence[Worker],
+        plan: Plan,
+        process: int = 0,
+        known: Mapping[str, float] | None = None,
+    ) -> None:
         self.recipe = recipe
         self.workers = list(workers)
         self.plan = plan
         self.process = process
+        self.known = known or {}
         self.alive = {worker: list(recipe.backends) for worker in workers}  # the backends that have not failed
         self.failures: dict[Worker, list[SampleRow]] = {worker: [] for worker in workers}
         self.rows: dict[Worker, list[SampleRow]] = {}
@@ -65,7 +73,7 @@ class Trial:
         return sides
 
     def _one_after_the_other(self, cold: bool, first: bool, overhead: float) -> list[list[SampleRow]]:
-        """A suspended side keeps its memory and its GPU. So a lack of those counts only against a side that is alone."""
+        """A suspended side keeps its memory and its GPU, so a lack of those counts only against one that is alone."""
         why = "the two sides do not fit in memory together"
         if any(GPU_TAKEN in failure["reason"] for own in self.failures.values() for failure in own):
             why = "the GPU is in exclusive-process mode, and the two sides cannot share it"
@@ -208,11 +216,18 @@ class Trial:
             with self._uncharged() if compiling else contextlib.nullcontext():
                 for together in groups:
                     for worker in together:
-                        worker.send("prepare", backend=reference, cache=str(caches[worker]))
+                        known = 0.0 if cold else self._long_call(backend)
+                        worker.send("prepare", backend=reference, cache=str(caches[worker]), known_seconds=known)
                     for worker in together:
                         with self._asking(worker, backend):
                             opening[worker, backend] = worker.receive()
         return opening
+
+    def _long_call(self, backend: str) -> float:
+        """Its seconds, if it is so long that its first call warms it up. CUDA graphs and TorchScript need more."""
+        is_plain = self.recipe.case.device == "cpu" and "jit" not in self.recipe.backends[backend]
+        seconds = self.known.get(backend, 0.0)
+        return seconds if is_plain and seconds >= interleaving.SHORTEST_CALL else 0.0
 
     @contextlib.contextmanager
     def _uncharged(self) -> Iterator[None]:
@@ -267,7 +282,11 @@ class Trial:
                 return False
             spread = forecasts[backend].spread if backend in forecasts else rounds.USUAL_SPREAD
             round_seconds = sum(max(seconds, rounds.BLOCK) for seconds in calls)
-            return taken < rounds.paired_rounds(pair(effects), round_seconds, setup / len(self.recipe.backends), spread)
+            so_far = pair(effects)
+            wanted = rounds.paired_rounds(so_far, round_seconds, setup / len(self.recipe.backends), spread)
+            if backend not in forecasts:
+                wanted = min(wanted, rounds.enough_to_settle(so_far, round_seconds, self.plan.threshold))
+            return taken < wanted
 
         backends = list(self.recipe.backends)
         for taken in range(0, rounds.FIRST_ROUNDS, 2):

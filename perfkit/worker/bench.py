@@ -62,6 +62,7 @@ class Runner:
     steps: int = 0  # that those blocks have made
     recompiles: int = 0
     seconds: float = 0.0  # one steady step
+    is_warm: bool = False  # without a warm-up
     results: Any = None  # of its second call
     first_results: Any = None  # only where the two sides are compared
     is_in_place: bool = False  # it returns one of its inputs or weights
@@ -130,8 +131,11 @@ class Bench:
         if "torch._dynamo" in sys.modules:
             torch._dynamo.reset()  # or Dynamo would see the toy's shapes change, and compile the case as dynamic
 
-    def prepare(self, backend: str, cache: str) -> dict[str, Any]:
-        """Compile, make the opening calls, and return their time, Dynamo's counts and what the build lacks."""
+    def prepare(self, backend: str, cache: str, known_seconds: float = 0.0) -> dict[str, Any]:
+        """Compile, make the opening calls, and return their time, Dynamo's counts and what the build lacks.
+
+        A long call whose time is known from an earlier process is made only once, and needs no warm-up.
+        """
         _pin(self.all_cores)
         backends.use_cache(cache)
         if self.case.get("inspecting"):
@@ -162,20 +166,13 @@ class Bench:
             runner.is_in_place = outputs.is_among(returned, subject.built.given() + tensors(subject.inputs))
         del returned
         start += perf_counter() - paused
-        peak = gpu.PeakMemory() if self.on_gpu else None  # this call records a CUDA graph; replays allocate nothing
-        returned = subject.step(calls, outputs.snapshot if self.on_gpu else None)()
-        if peak:
-            runner.recording_bytes = peak.read()
+        if known_seconds:
+            runner.seconds, runner.is_warm = known_seconds * len(calls), True
+        else:
+            start += self.second_and_third_call(runner)
+            runner.is_random = not torch.equal(random_state, self.generator.get_rng_state())
+        if self.on_gpu:
             counts["cudagraph_skips"] = gpu.cudagraph_skips() - skips_before
-        paused = perf_counter()
-        runner.results = outputs.snapshot(returned)
-        runner.is_random = not torch.equal(random_state, self.generator.get_rng_state())
-        del returned  # a CUDA graph that is replayed while its last outputs are held is recorded again
-        start += perf_counter() - paused
-        third = perf_counter()
-        step()
-        self.synchronize()
-        runner.seconds = perf_counter() - third
         seconds = perf_counter() - start
         self.recompiled(runner, since=frames)
         self.runners[backend] = runner
@@ -191,10 +188,27 @@ class Bench:
             counts = {}
         return {"seconds": seconds, "calls": OPENING_CALLS, "counts": counts, "unsupported": unsupported}
 
+    def second_and_third_call(self, runner: Runner) -> float:
+        """Returns the seconds that it spent on keeping the second call's results."""
+        peak = gpu.PeakMemory() if self.on_gpu else None  # this call records a CUDA graph; replays allocate nothing
+        returned = runner.subject.step(runner.calls, outputs.snapshot if self.on_gpu else None)()
+        if peak:
+            runner.recording_bytes = peak.read()
+        paused = perf_counter()
+        runner.results = outputs.snapshot(returned)
+        del returned  # a CUDA graph that is replayed while its last outputs are held is recorded again
+        third = perf_counter()
+        runner.step()
+        self.synchronize()
+        runner.seconds = perf_counter() - third
+        return third - paused
+
     def warm_up(self, backend: str) -> float:
         """Run until calls stop getting faster; return the time of one step."""
         _pin(self.main_cores)
         runner = self.runners[backend]
+        if runner.is_warm:
+            return runner.seconds
         deadline = perf_counter() + WARM_LIMIT
         samples: list[float] = []
         while not samples or (perf_counter() < deadline and not _steady(samples, opening=runner.seconds)):

@@ -2,35 +2,41 @@
 
 A call runs the model on PERFKIT_REPEATS inputs, one after another, and returns every result. The file that
 PERFKIT_REPEATS_FILE names may give another number: 11 for 10 is 10% more work. The loop stays outside the compiled graph,
-so Inductor cannot remove any of it. The number is in a file so that every trial can use the same compile cache.
+so Inductor cannot remove any of it. A second number there is a share of the call's CPU time to spend in a busy loop
+after it, for a slowdown that is too small to be a whole input. The numbers are in a file so that every trial can use the same compile cache.
 """
 
 import os
+import time
 from pathlib import Path
 
 import torch
 
 
 class OnManyInputs(torch.nn.Module):
-    def __init__(self, model):
+    def __init__(self, model, busy_share):
         super().__init__()
         self.model = model
+        self.busy_share = busy_share
 
     def once(self, x):
         return self.model(x)
 
     @torch.compiler.disable(recursive=False)
     def forward(self, inputs):
-        results = []
+        start, results = time.thread_time(), []
         for x in inputs:
             results.append(self.once(x))
+        now = time.thread_time()
+        while time.thread_time() < now + self.busy_share * (now - start):
+            pass
         return results
 
 
 def repeated(model, make_input):
     file = os.environ.get("PERFKIT_REPEATS_FILE")
-    repeats = int(Path(file).read_text()) if file else int(os.environ.get("PERFKIT_REPEATS", 10))
-    return OnManyInputs(model), ([make_input() for _ in range(repeats)],)
+    repeats, busy_share = Path(file).read_text().split() if file else (os.environ.get("PERFKIT_REPEATS", 10), 0)
+    return OnManyInputs(model, float(busy_share)), ([make_input() for _ in range(int(repeats))],)
 
 
 def vision(name, size):

@@ -1,6 +1,8 @@
 """What `perfkit ab` settles on real models, and how long it takes. Run it on an otherwise idle machine.
 
     paired_trials.py models --threads single --slower 0 5 10 20     six models, eager and Inductor
+    paired_trials.py models --slower 0 1 2 --threshold 1%           the same, for small changes
+    paired_trials.py rule --slower 0 2 --budget 40                  the 7% rule on them, given that long for a model
     paired_trials.py eager                  eight torchvision models, 20% slower, at --budget 45
     paired_trials.py micro --slower 0 5     the micro workloads, eager and Inductor
     paired_trials.py compile                the micro workloads, each 40% slower to compile
@@ -21,6 +23,7 @@ from pathlib import Path
 from unittest import mock
 
 import pandas as pd
+from error_rates import one_process_each
 
 import perfkit
 from perfkit.case import KEY
@@ -86,20 +89,39 @@ def trial(workloads, truth, metric="latency", **options):
     )
 
 
-def slowed_by(percent):
-    """The target's environment. Both sides inherit the baseline's number of inputs."""
+def slowed_by(percent, fine=False):
+    """The target's environment. Both sides inherit the baseline's number of inputs. A `fine` slowdown is a busy loop."""
     repeats = 20 if percent % 10 else 10
+    if fine:
+        repeats = 4
     os.environ["PERFKIT_REPEATS"] = str(repeats)
     file = cache_folder() / "evaluation-repeats"
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(str(repeats + repeats * percent // 100))
+    file.write_text(f"{repeats} {percent / 100}" if fine else f"{repeats + repeats * percent // 100} 0")
     return {"PERFKIT_REPEATS_FILE": file}
 
 
 def models(options):
     for percent in options.slower:
-        workloads = named("models.py", MODELS.split())
-        trial(workloads, percent / 100, threads=options.threads, compiles=0, target_env=slowed_by(percent))
+        settings = {"threads": options.threads, "threshold": options.threshold, "compiles": 0}
+        settings |= {"budget": options.budget, "backends": options.backends}
+        env = slowed_by(percent, fine=bool(options.threshold))
+        trial(named("models.py", options.models), percent / 100, target_env=env, **settings)
+
+
+def rule(options):
+    """One process after the other, each with half the budget. A change of 7% between their medians counts."""
+    workloads, seconds = named("models.py", options.models), {options.threads: options.budget / 2}
+    slowed_by(0, fine=True)
+    old = one_process_each(workloads, options.threads, {}, seconds)
+    for percent in options.slower:
+        new = one_process_each(workloads, options.threads, slowed_by(percent, fine=True), seconds)
+        changes = [value / old[key] - 1 for key, value in new.items()]
+        slower, faster = sum(change > 0.07 for change in changes), sum(change < -0.07 for change in changes)
+        print(
+            f"+{percent}%: of {len(changes)} rows, {slower} slower and {faster} faster:",
+            *map("{:+.0%}".format, changes),
+        )
 
 
 def eager(options):
@@ -150,12 +172,16 @@ def repeat(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (models, eager, micro, compile, interleaving, repeat)}
+    parts = {part.__name__: part for part in (models, rule, eager, micro, compile, interleaving, repeat)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("builds", nargs="*")
     parser.add_argument("--threads", default="single")
-    parser.add_argument("--slower", type=int, nargs="+", default=[0, 5, 10, 20], help="percent, in steps of 5")
+    parser.add_argument("--slower", type=int, nargs="+", default=[0, 5, 10, 20], help="percent")
+    parser.add_argument("--models", nargs="+", default=MODELS.split())
+    parser.add_argument("--threshold")
+    parser.add_argument("--backends")
+    parser.add_argument("--budget", type=float, default=120)
     parser.add_argument("--reports", type=int)
     options = parser.parse_args()
     parts[options.part](options)
