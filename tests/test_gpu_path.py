@@ -32,14 +32,17 @@ def unless_poisoned(graph, inputs):
 def plain():
     return (lambda x: x + 1), (torch.ones(4),)
 
-def large():
+def large(error="out of memory"):
     global held
     held = open(__file__)
     try:
         fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
-        raise RuntimeError("CUDA error: out of memory") from None
+        raise RuntimeError(f"CUDA error: {error}") from None
     return plain()
+
+def exclusive():
+    return large("CUDA-capable device(s) is/are busy or unavailable")
 """
 ONCE = {"threads": "single", "processes": 1, "compiles": 0, "quiet": True}
 
@@ -53,10 +56,11 @@ def test_an_error_that_poisons_a_process_costs_only_its_own_backend(store, write
 
 
 @pytest.mark.measures
-def test_a_side_is_not_blamed_for_the_memory_that_the_other_holds(store, write):
-    result = perfkit.ab(f"{write('planted.py', WORKLOADS)}:large", backends="eager", **ONCE)
+@pytest.mark.parametrize(("workload", "why"), [("large", "fit in memory"), ("exclusive", "exclusive-process mode")])
+def test_a_side_is_not_blamed_for_what_the_other_holds(store, write, workload, why):
+    result = perfkit.ab(f"{write('planted.py', WORKLOADS)}:{workload}", backends="eager", **ONCE)
     (row,) = frames.timed(result.frame).itertuples()
-    assert row.old > 0 and row.new > 0 and "one_at_a_time" in dict(result.warnings)
+    assert row.old > 0 and row.new > 0 and why in dict(result.warnings)["one_at_a_time"]
 
 
 def test_a_gpu_is_named_by_its_number(store):

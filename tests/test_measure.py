@@ -246,3 +246,38 @@ def test_cuda(store):
     assert {"cuda", "gpu_driver"} <= set(run.software) and run.machine["gpu"]
     assert (run.summary()["status"] == "ok").all()
     assert values(run)["mlp", "inductor", "gpu_peak_memory"] > 5e5
+
+
+def test_a_compilation_that_fails_in_silence_is_a_failure(store, write):
+    code = """
+import torch, torch._dynamo
+torch._dynamo.config.suppress_errors = True
+
+def broken(graph, inputs):
+    raise ValueError("no such kernel")
+
+def build():
+    return (lambda x: x.sin() + 1), (torch.ones(4),)
+"""
+    file = write("quiet.py", code)
+    run = perfkit.run(f"{file}:build", backends=["eager", "aot_eager", f"{file}:broken"], compiles=0, **ONCE)
+    assert values(run)["build", "aot_eager", "latency"] > 0
+    assert "no such kernel" in failure(run, "build", "broken").reason
+
+
+def test_a_file_may_make_its_workloads_in_a_loop(store, write):
+    code = """
+import torch
+from os import getcwd
+
+def make(size):
+    return lambda: (torch.sin, (torch.ones(size),))
+
+for size in (4, 8):
+    globals()[f"sin_{size}"] = make(size)
+"""
+    file = write("looped.py", code)
+    assert list(perfkit.cases(f"{file}:*", threads="single").model) == ["sin_4", "sin_8"]
+    assert values(perfkit.run(f"{file}:sin_8", backends="eager", **ONCE))["sin_8", "eager", "latency"] > 0
+    with pytest.raises(perfkit.PerfkitError, match=r"has no 'sin_9'\. Its workloads are: sin_4, sin_8"):
+        perfkit.cases(f"{file}:sin_9")
