@@ -9,6 +9,7 @@ from .bisection.bisecting import bisect as bisect
 from .comparison.comparing import Comparison as Comparison
 from .comparison.side_by_side import SideBySide as SideBySide
 from .diagnosis.explaining import explain as explain
+from .diagnosis.shrinking import shrink as shrink
 from .errors import PerfkitError as PerfkitError
 from .formats.writing import export as export
 from .formats.writing import write as write

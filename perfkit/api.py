@@ -211,6 +211,10 @@ def supplements_of(result: Comparison) -> list[Supplement]:
         from perfkit.diagnosis.cause_tables import Explanation
 
         found.append(Explanation.of(result))
+    if result.target.baseline is result.baseline and details.measurement:
+        from perfkit.diagnosis.reproducers import ShrinkReport, StatementScripts
+
+        found.append(ShrinkReport(result) if details.shrinks else StatementScripts(result))
     if result.searched:
         from perfkit.bisection.search_report import SearchReport
 

@@ -33,6 +33,8 @@ class Recipe:
     reset: str = ""
     cycle: str = ""
     harness: str = "perfkit"  # or dynamo: whose inputs, precisions and training step it has
+    grid: dict[str, str] = field(default_factory=dict)  # for a suite file's statement, its value of each parameter
+    threshold: float | None = None  # that its suite file gives to a paired run
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,7 @@ class Details:
         self.job = self._text("job")  # the nightly job that made or imported it
         self.stands_for = self._text("stands_for")  # the run that a merge with missing shards is short of
         self.explains = self._text("explains")  # the backend that `explain` looked into
+        self.shrinks = self._text("shrinks")  # the backend whose change `shrink` cut down
         self.nights: int = self._field("nights", int) or 1  # how many runs a rolling baseline is the median of
 
     def _text(self, name: str) -> str:

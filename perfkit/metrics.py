@@ -14,6 +14,7 @@ ABSENT = "absent"  # the source says that this side has no such result
 UNSUPPORTED = "unsupported"  # the failure of a backend or metric that the build under test lacks
 INTERLEAVED = "interleaved_latency"  # a metric: CPU time for a call, while the two sides ran in short turns
 DOUBT = "doubt"  # a metric: its reason says why the times may mislead, and its label is the kind
+SCREEN = "screened"  # a metric: the case's latency is from processes that many cases shared
 NO_VALUE = "the source gives no value"  # the reason of a blank cell
 
 
@@ -45,7 +46,7 @@ SEARCHABLE = (  # what a bisection can follow
     "latency", "compile_latency", "accuracy", "graph_breaks", "graphs", "recompiles", "peak_memory", "gpu_peak_memory",
 )  # fmt: skip
 DECISIVE = ("latency", "speedup", "throughput", "accuracy")  # a failure of one of these is a failure of the backend
-DIAGNOSTICS = ("probe", "rmse", INTERLEAVED, DOUBT)  # kept with a run, never given a verdict
+DIAGNOSTICS = ("probe", "rmse", INTERLEAVED, DOUBT, SCREEN)  # kept with a run, never given a verdict
 SCORES = re.compile(r"(.*_)?(accuracy|acc|top_?[15])")  # shares of right answers
 # Words that say which way is better. Those of the second kind could also be a part of a benchmark's name.
 _HIGHER = (

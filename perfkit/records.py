@@ -20,7 +20,7 @@ from perfkit.case import EAGER, KEY, Case, cases_in
 from perfkit.details import Details
 from perfkit.errors import PerfkitError
 from perfkit.grouping import group_numbers
-from perfkit.metrics import DOUBT, INTERLEAVED, OK, metric_info
+from perfkit.metrics import DOUBT, INTERLEAVED, OK, SCREEN, metric_info
 from perfkit.privacy import screen
 from perfkit.results import (
     MEASURED,
@@ -194,7 +194,7 @@ class Run:
     def summary(self) -> pd.DataFrame:
         """One row per case, backend and metric: the median of the processes' medians, and the last status."""
         results = self.results(speedups=False)
-        results = results[~results.metric.isin(("probe", INTERLEAVED, DOUBT))].reset_index(drop=True)
+        results = results[~results.metric.isin(("probe", INTERLEAVED, DOUBT, SCREEN))].reset_index(drop=True)
         facts = results[[*KEY, "batch_size", "unit", "better", "hardware", "status", "reason"]]
         return facts.assign(better=facts.better.replace("", "lower"), value=results.value.where(results.status == OK))
 

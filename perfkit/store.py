@@ -104,6 +104,10 @@ class Entry:
     def cases(self) -> set[Case]:
         return cases_in(self._table("summary", CASE))
 
+    def path_of(self, file: str) -> Path:
+        """Where one of the run's own `files` is kept."""
+        return (self.folder / "samples.files" / _folder_name(file)).resolve()
+
     def summary(self) -> pa.Table:
         """As `Run.summary`, without reading the samples. A history reads a thousand, so it is no DataFrame yet."""
         return self._arrow_table("summary")

@@ -1,6 +1,6 @@
 """The commands that find a regression's cause."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -42,22 +42,49 @@ def bisect(
     show(result)
 
 
+_ONE_CASE = [
+    *(*CODE, *CASES, *BUILD, *SIDES, *REVISIONS, "budget", "processes", "timeout", "cores", "threshold"),
+    *("format", "gate", "fail_on_regression", "quiet", "name", "note", "store"),
+]
+_ONE_THREAD_MODE = FLAGS["threads"]._replace(help="single or multiple.", default="multiple")
+
+
 @command(
     "explain",
     usual=["runs", "baseline_python", "target_python", "baseline_rev", "try_options", "out", "dry_run"],
-    others=[
-        *("options_budget", *CODE, *CASES, *BUILD, *SIDES, *REVISIONS),
-        *("budget", "processes", "compiles", "timeout", "cores", "threshold"),
-        *("format", "gate", "fail_on_regression", "quiet", "name", "note", "store"),
-    ],
+    others=["options_budget", "compiles", *_ONE_CASE],
     reworded={
-        "threads": FLAGS["threads"]._replace(help="single or multiple.", default="multiple"),
+        "threads": _ONE_THREAD_MODE,
         "budget": FLAGS["budget"]._replace(default="300"),
         "compiles": FLAGS["compiles"]._replace(default="6 if compiling seems slower"),
     },
 )
 @click.argument("workloads", nargs=-1)
-def explain(
+def explain(**flags: Any) -> None:
+    """Say why one case is slower, and write its report.
+
+    WORKLOADS are as for `perfkit run`, and must come to one case.
+    """
+    _look_into(perfkit.explain, **flags)
+
+
+@command(
+    "shrink",
+    usual=["runs", "baseline_python", "target_python", "backends", "out", "dry_run"],
+    others=_ONE_CASE,
+    reworded={"threads": _ONE_THREAD_MODE, "backends": FLAGS["backends"]._replace(default="inductor")},
+)
+@click.argument("workloads", nargs=-1)
+def shrink(**flags: Any) -> None:
+    """Cut a slowdown down to scripts that need only torch, and write its report.
+
+    WORKLOADS are as for `perfkit run`, and must come to one case.
+    """
+    _look_into(perfkit.shrink, **flags)
+
+
+def _look_into(
+    function: Callable[..., Any],
     workloads: Sequence[str] = (),
     format: str = "table",
     fail_on_regression: bool = False,
@@ -66,15 +93,11 @@ def explain(
     out: str | None = None,
     **flags: Any,
 ) -> None:
-    """Say why one case is slower, and write its report.
-
-    WORKLOADS are as for `perfkit run`, and must come to one case.
-    """
     show = comparison_printer(format, fail_on_regression, gate)
     if dry_run:
-        print_preview(perfkit.explain, workloads, flags)
+        print_preview(function, workloads, flags)
         return
-    result = perfkit.explain(*workloads, **flags)
+    result = function(*workloads, **flags)
     written = perfkit.report(result.target.name, out=out, store=flags.get("store"))
     say(f"Stored as {result.target.name}. Its report is {written.path}")
     show(result)

@@ -136,7 +136,7 @@ OUTPUT = {
     "notebook": Flag(
         str,
         "NAME",
-        "regression, overview, runs, history or investigate, as the workspace has it; or the path of any notebook.",
+        "regression, overview, runs, history, investigate, ops or shrink, as the workspace has it; or a path.",
         "what suits the data",
     ),
     "parameters": Flag(

@@ -54,6 +54,10 @@ class Supplement:
         """A name and the lines of a diff, for the issue."""
         return None
 
+    def reproducers(self) -> list[Any]:
+        """Scripts that need only torch."""
+        return []
+
     def json_fields(self) -> dict[str, Any]:
         return {}
 
@@ -216,6 +220,11 @@ class Comparison:
     def commands(self, most: int | None = None) -> dict[str, list[str]]:
         """For each row that got worse, the worst first, the lines of a script that compares its two builds again."""
         return {name: lines for one in self.supplements for name, lines in one.commands(most).items()}
+
+    @cached_property
+    def reproducers(self) -> list[Any]:
+        """The scripts that `shrink` found, or one for each statement that got slower. Each has a `source`."""
+        return next(filter(None, (one.reproducers() for one in self.supplements)), [])
 
     # For the writers.
 

@@ -100,7 +100,7 @@ def _files(seen: dict[str, Any], blocks: list[dict[str, Any]], worker: Worker) -
     for name in ("graph_breaks", "recompiles"):
         if name in seen:
             seen[name] = [hide(reason)[:LONGEST_REASON] for reason in seen[name]]
-    code = {name: seen.pop(name) for name in ("code", "sources", "functions", "onednn", "inputs") if name in seen}
+    code = {name: seen.pop(name) for name in ("code", "functions", "onednn", "inputs") if name in seen}
     return files | {"inspection.json": json.dumps(_with_texts(seen, hide) | _with_texts(code, hide_in_code))}
 
 

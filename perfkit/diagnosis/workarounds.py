@@ -5,21 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from math import expm1
 from typing import Any
 
 import pandas as pd
 
 from perfkit.comparison.comparing import compare_runs
-from perfkit.comparison.paired_stats import pair
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.switches import Attempt, Options, OptionSearch, to_try
 from perfkit.measuring import session, startup
-from perfkit.measuring.journal import Journal
 from perfkit.measuring.plan import Plan
 from perfkit.measuring.trial import Trial
 from perfkit.measuring.workers import Worker
-from perfkit.metrics import INTERLEAVED
 from perfkit.units import percent
 
 WORTH_CHECKING = 0.2  # of the slowdown, that an option must seem to recover
@@ -98,18 +94,17 @@ class _Search:
         plan = self.with_options(options)
         workers[1].side = plan.sides[1]  # options are set in each forked child, so one interpreter serves them all
         trial = Trial(plan.recipes[0], workers, plan, number)
-        trial.run(cold=False, first=False, overhead=0.0, forecasts={})
-        for failure in (failure for failures in trial.failures.values() for failure in failures):
+        seconds = trial.latencies(self.slowdown.backend)
+        if seconds is None:
+            (failure, *_) = (failure for failures in trial.failures.values() for failure in failures)
             return Attempt(options, problem=f"it failed ({failure['reason']})")
-        backend = self.slowdown.backend
-        change = expm1(pair(trial.effects(backend, INTERLEAVED) or trial.effects(backend, "latency")).effect)
+        change = seconds[1] / seconds[0] - 1
         return Attempt(options, change, self.recovered(change))
 
     def check(self, options: Options) -> Attempt:
         """The best of many noisy timings flatters itself, so the figure comes from pairs that took no part in that."""
         self.say(f"Checking {Attempt(options).title} in fresh pairs.")
-        with startup.scratch_folder() as scratch, Journal(scratch / "journal") as journal:
-            run = session.measure(self.with_options(options), journal, _open_latencies, quiet=True)
+        run = session.measure_unstored(self.with_options(options), _open_latencies)
         assert run.baseline
         rows = compare_runs(run.baseline, run).frame
         row = next(rows[rows.metric == "latency"].itertuples())

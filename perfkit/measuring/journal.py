@@ -14,6 +14,7 @@ from perfkit.disk import locked
 from perfkit.errors import PerfkitError
 from perfkit.measuring.hidden_values import without_values
 from perfkit.measuring.plan import Plan
+from perfkit.metrics import SCREEN
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class TrialRecord:
     @property
     def cold(self) -> bool:
         return any(row["metric"] == "compile_latency" for row in self.rows[-1])
+
+    @property
+    def is_screen(self) -> bool:
+        return any(row["metric"] == SCREEN for row in self.rows[-1])
 
 
 class Journal:
@@ -69,15 +74,17 @@ class Journal:
         self._write("sides.json", descriptions)
 
     def add(self, entry: TrialRecord) -> None:
-        self._write(f"trial-{entry.process:03}-{entry.recipe:06}.json", asdict(entry))
+        self._write(f"trial-{entry.process:03}-{entry.recipe:06}.json", vars(entry), is_durable=not entry.is_screen)
         self.entries.append(entry)
 
-    def _write(self, name: str, data: Any) -> None:
+    def _write(self, name: str, data: Any, is_durable: bool = True) -> None:
+        """A screen takes less time than waiting for the disk would."""
         partial = self.folder / "partial"
         with partial.open("w") as file:
-            json.dump(data, file)
-            file.flush()
-            os.fsync(file.fileno())
+            file.write(json.dumps(data))
+            if is_durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(self.folder / name)
 
 

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.case import AS_IS, DYNAMO_HARNESS, EAGER, Case, split_variant
+from perfkit.comparison.thresholds import fraction
 from perfkit.details import Recipe
 from perfkit.errors import PerfkitError, choose, suggest
 from perfkit.formats.intel_repro_line import find_repro
 from perfkit.locations import locate
+from perfkit.measuring import grids
 from perfkit.measuring.catalog import Catalog, Workload, absolute, resolve
 from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options
@@ -68,10 +70,27 @@ def expand(workloads: Sequence[str | Workload], settings: Mapping[str, Any], cat
     recipes: list[Recipe] = []
     for names, group, origin in _groups(workloads):
         try:
-            recipes += _cross(names, group | given, catalog)
+            if "stmt" in group:
+                own = list(_of_grid(str(names[0]), group, given, catalog))
+            else:
+                own = list(_cross(names, group | given, catalog))
+            threshold = fraction(group["threshold"], "threshold") if "threshold" in group else None
+            recipes += [replace(recipe, threshold=threshold) for recipe in own]
         except PerfkitError as error:
             raise PerfkitError(f"{origin}{error}") from None
+    if not recipes:
+        raise PerfkitError(f"{workloads[0]} has no case with those settings. `perfkit cases` lists a suite's cases.")
     return _tell_apart(recipes)
+
+
+def _of_grid(name: str, group: Mapping[str, Any], given: Mapping[str, Any], catalog: Catalog) -> Iterator[Recipe]:
+    """`name` is the suite, and maybe a glob of its statements. A setting that is a parameter narrows the grid."""
+    suite, _, pattern = name.partition("/")
+    wanted = {name: [SYNONYMS.get(word, word) for word in words_of(value)] for name, value in given.items()}
+    grid = grids.grid_of(group["grid"], wanted)
+    settings = {name: value for name, value in {**CODE_DEFAULTS, **group, **given}.items() if name not in grid}
+    bases = list(_cross([Workload(suite, "", stmt="pass")], settings, catalog))
+    return grids.recipes_at_points(group, grid, bases, pattern or "*")
 
 
 def _groups(workloads: Sequence[str | Workload]) -> Iterator[tuple[Sequence[str | Workload], dict[str, Any], str]]:
@@ -83,13 +102,17 @@ def _groups(workloads: Sequence[str | Workload]) -> Iterator[tuple[Sequence[str 
         return
     for workload in workloads:
         if isinstance(workload, Workload):
-            yield [workload], dict(CODE_DEFAULTS) if workload.is_code else {}, ""
+            defaults = dict(CODE_DEFAULTS) if workload.is_code else {}
+            if workload.suite == "script" and "set_num_threads(1)" not in workload.setup:
+                defaults["threads"] = "multiple"
+            yield [workload], defaults, ""
             continue
-        shipped = SUITE_FILES / f"{workload}.toml"
+        suite, _, pattern = workload.partition("/")
+        shipped = SUITE_FILES / f"{suite}.toml"
         if workload.endswith(".toml"):
             yield from _suite_file(locate(workload))
-        elif workload.isidentifier() and shipped.is_file():
-            yield from _suite_file(shipped)
+        elif suite.isidentifier() and shipped.is_file() and (suite == "ops" or not pattern) and ":" not in pattern:
+            yield from _suite_file(shipped, pattern)
         else:
             yield [workload], {}, ""
 
@@ -118,19 +141,25 @@ def as_intel_means(backend: str) -> str:
     return "inductor-max-autotune" if backend == "inductor_max_autotune" else backend
 
 
-def _suite_file(path: Path) -> Iterator[tuple[list[str], dict[str, Any], str]]:
+def _suite_file(path: Path, pattern: str = "") -> Iterator[tuple[list[str], dict[str, Any], str]]:
     shared = read_toml(path)
     groups = require_tables(path, "group", shared.pop("group", []))
+    known = (*SETTINGS, *grids.KEYS, "threshold")
     if "workloads" in shared or not groups:
         groups.insert(0, {})
     for group in groups:
         settings = shared | group
         names = words_of(settings.pop("workloads", []))
+        if "stmt" in group or ("stmt" in shared and not names):
+            names = [f"{path.stem}/{pattern}"]
+            settings["grid"] = [shared.get("grid", {}), group.get("grid", {})]
+        else:
+            settings.pop("stmt", None)
         if not names:
             raise PerfkitError(f'{path} has a group with no workloads. Add a line such as workloads = ["micro"].')
         for name in settings:
-            if name not in SETTINGS:
-                hint = suggest(name, SETTINGS) or f" A group takes workloads, {', '.join(SETTINGS)}."
+            if name not in known:
+                hint = suggest(name, known) or f" A group takes workloads, {', '.join(known)}."
                 raise PerfkitError(f"{path}: there is no setting called {name!r}.{hint}")
         if "torchbench" in settings:
             settings["torchbench"] = path.parent / Path(str(settings["torchbench"])).expanduser()
@@ -294,6 +323,8 @@ def _tell_apart(recipes: list[Recipe]) -> tuple[Recipe, ...]:
         by_case[recipe.case].append(recipe)
     merged: dict[Case, Recipe] = {}
     for case, twins in by_case.items():
+        if len({(twin.stmt, twin.setup) for twin in twins if twin.grid}) > 1:
+            raise PerfkitError(f"Two statements of {case.suite} are called {case.model}. Give one another `name`.")
         if len({twin.file for twin in twins}) > 1:
             raise PerfkitError(f"Two files give the workload {case.suite}/{case.model}. Rename one of them.")
         traits = [_traits(twin) for twin in twins]

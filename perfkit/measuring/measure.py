@@ -25,9 +25,19 @@ from perfkit.measuring import executing, extending, startup
 from perfkit.measuring.catalog import SUITES, resolve
 from perfkit.measuring.dry_run import Preview, cases_table, is_dry_run
 from perfkit.measuring.executing import Distribution
-from perfkit.measuring.matrix import SETTINGS, settings_in
+from perfkit.measuring.matrix import SETTINGS, expand, settings_in
 from perfkit.measuring.own_code import Code
-from perfkit.measuring.plan import AB_COMPILES, BUDGET, BUILD_TIMEOUT, TIMEOUT, Plan, Side, inductor_options
+from perfkit.measuring.plan import (
+    AB_COMPILES,
+    BUDGET,
+    BUILD_TIMEOUT,
+    MANY,
+    TIMEOUT,
+    Plan,
+    Side,
+    inductor_options,
+    is_short,
+)
 from perfkit.measuring.sides import (
     SIDE_KEYWORDS,
     Workloads,
@@ -108,7 +118,14 @@ def run(
     if workloads or stmt or not resume or is_dry_run():
         recipes = recipes_of(named_workloads(workloads, Code(stmt, setup, reset, cycle, inputs)), settings, side)
         plan = Plan(
-            recipes, (side,), processes, compiles, timeout, core_choice.parse(cores), details=dict(details or {})
+            recipes,
+            (side,),
+            processes,
+            compiles,
+            timeout,
+            core_choice.parse(cores),
+            details=dict(details or {}),
+            screens=_has_many_short(recipes),
         )
         if is_dry_run():
             raise _preview(plan, shard, [])
@@ -284,12 +301,15 @@ def workloads(pattern: str = "*", *, python: Location = None, torchbench: Locati
     >>> perfkit.workloads("timm/resnet*")
     """
     checkout = str(torchbench or os.environ.get("PERFKIT_TORCHBENCH", ""))
-    patterns = SUITES if pattern == "*" else [pattern]
+    patterns = [*SUITES, "ops"] if pattern == "*" else [pattern]
     rows = []
     with startup.catalog_of(side_of(python)) as catalog:
         for wanted in patterns:
             try:
-                rows += [(item.suite, item.model, "") for item in resolve(wanted, checkout, catalog)]
+                if wanted.partition("/")[0] == "ops":
+                    rows += dict.fromkeys((*one.case[:2], "") for one in expand([wanted], {}, catalog))
+                else:
+                    rows += [(item.suite, item.model, "") for item in resolve(wanted, checkout, catalog)]
             except PerfkitError as error:
                 if pattern != "*":
                     raise
@@ -312,8 +332,24 @@ def paired_plan(
     cores: Cores,
 ) -> Plan:
     """`threshold` is a fraction, or None if none was given."""
+    if threshold is None and all(recipe.threshold for recipe in recipes):
+        threshold = min(recipe.threshold or 0 for recipe in recipes)
     details = {} if threshold is None else {"threshold": threshold}
     if all(set(recipe.backends) == {EAGER} for recipe in recipes):
         compiles = 0
     processes = min(processes, MOST_PAIRS)
-    return Plan(recipes, sides, processes, compiles, timeout, core_choice.parse(cores), budget, details)
+    return Plan(
+        recipes,
+        sides,
+        processes,
+        compiles,
+        timeout,
+        core_choice.parse(cores),
+        budget,
+        details,
+        _has_many_short(recipes),
+    )
+
+
+def _has_many_short(recipes: Sequence[Recipe]) -> bool:
+    return sum(map(is_short, recipes)) > MANY

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from perfkit.disk import write_through
 from perfkit.errors import PerfkitError
+from perfkit.locations import locate
 from perfkit.measuring.cache import cache_folder
 from perfkit.measuring.catalog import Workload
 
@@ -36,7 +37,7 @@ class Code(NamedTuple):
 
 
 def of_statement(statement: Any, code: Code, flag: str = "--stmt") -> Workload:
-    stmt, setup, reset = map(_lines, (statement, code.setup, code.reset))
+    stmt, setup, reset = map(as_lines, (statement, code.setup, code.reset))
     if callable(code.reset) or not isinstance(code.cycle or "", str) or code.inputs is not None:
         raise PerfkitError(f"With {flag}, the set-up makes the inputs; --reset is a statement, and --cycle a name.")
     if not _parsed(stmt, flag).body:
@@ -52,7 +53,17 @@ def of_statement(statement: Any, code: Code, flag: str = "--stmt") -> Workload:
     return Workload("statement", name, stmt=stmt, setup=setup, reset=reset, cycle=code.cycle or "")
 
 
-def _lines(given: Any) -> str:
+def of_script(file: str) -> Workload | None:
+    """A script of `shrink` or of a sweep, whose function `call` is timed. None for any other file."""
+    path = locate(file)
+    source = path.read_text("utf-8", errors="replace") if path.is_file() else ""
+    if not re.search(r"^def call\(\):", source, re.MULTILINE):
+        return None
+    _parsed(source, path.name)
+    return Workload("script", path.stem, stmt="call()", setup=source)
+
+
+def as_lines(given: Any) -> str:
     """As `timeit` takes them: a flag that is given several times makes several lines."""
     lines = given if isinstance(given, (list, tuple)) else [given or ""]
     return textwrap.dedent("\n".join(map(str, lines))).strip("\n")

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from perfkit.case import split_variant
+from perfkit.case import AS_IS, EAGER, split_variant
 from perfkit.comparison.thresholds import PAIRED
 from perfkit.details import Recipe, Revision
 from perfkit.errors import PerfkitError
@@ -22,11 +22,24 @@ BUDGET = 120.0  # seconds for each case of a paired run
 AB_COMPILES = 6  # cold compiles for each side of a paired run
 BUILD_TIMEOUT = 4 * 3600.0
 
+MANY = 20  # short cases; a run of more than this screens them first
+# A grid's parameter of such a name says what its statement does already, so the worker is to add nothing.
+LABELLING = {"mode": "inference", "dtype": "float32", "layout": "first"}
+
 _NEEDS_COMPILER = re.compile(r"(aot_)?inductor[^:]*")
 
 
 def needs_compiler(recipe: Recipe) -> bool:
     return any(_NEEDS_COMPILER.fullmatch(backend) for backend in recipe.backends.values())
+
+
+def is_short(recipe: Recipe) -> bool:
+    """Whether it can share a process with other cases: a suite file's statement, not compiled or autocast."""
+    return (
+        bool(recipe.grid)
+        and list(recipe.backends) in ([EAGER], [AS_IS])
+        and not for_worker(recipe, Side())["dtype"].endswith("16")
+    )
 
 
 def file_of(recipe: Recipe, side: Side) -> str:
@@ -44,6 +57,7 @@ def for_worker(recipe: Recipe, side: Side) -> dict[str, Any]:
         "device": device,
         "gpu": int(gpu) if gpu else None,
         **_as_its_harness_means(recipe),
+        **{name: plain for name, plain in LABELLING.items() if name in recipe.grid},
         **side.workload,
         "revision": asdict(side.revision) if side.revision else None,
         "options": recipe.options | side.options,
@@ -103,6 +117,7 @@ class Plan:
     cores: tuple[int, ...] = ()  # empty for every physical core
     budget: float = 0.0  # seconds for each case of an A/B run, compilation aside
     details: dict[str, Any] = field(default_factory=dict)  # stored with the run
+    screens: bool = False  # its short cases share their processes, unless they seem slower
 
     def __post_init__(self) -> None:
         if self.compiles < 0:

@@ -7,6 +7,8 @@ import math
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+REDRAW_EVERY = 50  # trials that say the same, as those of a screen do
+
 
 class ProgressDisplay:
     """Counts trials. With `open_ended`, more may follow than are expected so far."""
@@ -27,6 +29,7 @@ class ProgressDisplay:
         )
         self.bar.add_task("", total=None)
         self.task = self.bar.tasks[0]
+        self.last = ""
 
     def __enter__(self) -> ProgressDisplay:
         if not self.bar.disable:
@@ -46,10 +49,17 @@ class ProgressDisplay:
         self.bar.advance(self.task.id, 0)  # rich measures speed from its first sample
 
     def doing(self, text: str) -> None:
-        self.bar.update(self.task.id, description=f"{self._time_left()}{text}", refresh=True)
+        if text != self.last or self.task.completed % REDRAW_EVERY == 0:
+            self.bar.update(self.task.id, description=f"{self._time_left()}{text}", refresh=True)
+        self.last = text
 
     def done(self, text: str) -> None:
+        """A trial with no `text` gets no line."""
         self.bar.advance(self.task.id)
+        if text:
+            self.say(text)
+
+    def say(self, text: str) -> None:
         self.console.print(f"[{self.task.completed:.0f}/{self.task.total:.0f}] {self._time_left()}{text}")
 
     def _time_left(self) -> str:

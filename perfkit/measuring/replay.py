@@ -130,6 +130,7 @@ class Replay:
                 workload = f"{recipe.file}:{case.model}"
             if recipe.stmt:  # which has other defaults
                 workload = ""
+                settings = {name: value for name, value in settings.items() if name not in recipe.grid}
                 settings |= {
                     "threads": case.threads,
                     "backends": ",".join(name for name in names if name in recipe.backends),

@@ -18,7 +18,7 @@ from perfkit.case import KEY, case_of
 from perfkit.comparison.paired_stats import Forecast
 from perfkit.details import Recipe
 from perfkit.measuring.journal import TrialRecord
-from perfkit.measuring.plan import Plan
+from perfkit.measuring.plan import Plan, is_short
 from perfkit.metrics import OK
 
 MIN_PAIRS = 3  # even past the budget: two pairs can agree by luck, or share a bias
@@ -26,6 +26,7 @@ CASE_LIMIT = 4  # no case takes more than this many budgets from the pool
 PATIENCE = 12  # after this many pairs, a case that is too noisy to be cleared is given up
 SUSPECT_PAIRS = 6  # a case that seems to have regressed gets this many, whatever they cost
 NEARLY_SETTLED = 3  # and if it lacks no more than this many, it may overdraw the pool
+MIN_SCREENS, MOST_SCREENS = 2, 6  # pairs; a case that the screen has not cleared by then gets processes of its own
 OVERDRAFT = 2  # to this many times its size
 
 
@@ -36,6 +37,7 @@ class ScheduledTrial(NamedTuple):
     first: bool  # the case has had no trial before
     forecasts: Mapping[str, Forecast]  # of the latencies that have one, by backend
     known: Mapping[str, float]  # the seconds of a call in the case's first pair, by backend
+    is_screen: bool = False  # it shares its processes with other cases
 
 
 @dataclass
@@ -86,7 +88,7 @@ def trials_of_pass(plan: Plan, earlier: Sequence[TrialRecord], unsettled: pd.Dat
     It is None where no stopping rule has been asked: every case then goes on to `plan.processes`.
     """
     records, rows = defaultdict(list), defaultdict(list)
-    for record in earlier:
+    for record in counted(earlier):
         records[record.recipe].append(record)
     if unsettled is not None:
         for row in _open_rows(unsettled).itertuples():
@@ -94,6 +96,9 @@ def trials_of_pass(plan: Plan, earlier: Sequence[TrialRecord], unsettled: pd.Dat
     trials, waiting = [], []
     for index, recipe in enumerate(plan.recipes):
         case = _CaseState(index, recipe, records[index], rows[recipe.case])
+        if plan.screens and is_short(recipe) and all(record.is_screen for record in case.records):
+            trials += _while_screened(case, plan)
+            continue
         backends = _working_backends(case)
         if len(case.records) >= plan.processes or not backends:
             continue
@@ -112,9 +117,28 @@ def trials_of_pass(plan: Plan, earlier: Sequence[TrialRecord], unsettled: pd.Dat
     return sorted(trials, key=lambda trial: trial.recipe)
 
 
+def counted(records: Sequence[TrialRecord]) -> list[TrialRecord]:
+    """A case that has had processes of its own is judged by those alone, since the screen chose it for its figures."""
+    has_own = {record.recipe for record in records if not record.is_screen}
+    return [record for record in records if not (record.is_screen and record.recipe in has_own)]
+
+
+def _while_screened(case: _CaseState, plan: Plan) -> list[ScheduledTrial]:
+    """The screen goes on until it clears the case. One that seems slower, fails or stays unsure leaves it."""
+    backends = list(case.recipe.backends)
+    failed = [any(row.get("status", OK) != OK for row in rows) for record in case.records[-1:] for rows in record.rows]
+    is_screened = len(case.records) >= (min(MIN_SCREENS, plan.processes) if len(plan.sides) == 2 else plan.processes)
+    seems_slower = any(row.suspect and row.least_harm > 0 for row in case.open_rows)
+    if any(failed) or seems_slower or (case.open_rows and len(case.records) >= MOST_SCREENS):
+        return [ScheduledTrial(case.index, backends, False, True, {}, {})]
+    if is_screened and not (case.open_rows and len(case.records) < plan.processes):
+        return []
+    return [ScheduledTrial(case.index, backends, False, False, {}, {}, is_screen=True)]
+
+
 def _open_rows(unsettled: pd.DataFrame) -> pd.DataFrame:
     """A row is `suspect` if its estimate is a regression."""
-    return unsettled[[*KEY, "pairs", "pairs_needed", "pair_spread", "disputed"]].assign(
+    return unsettled[[*KEY, "pairs", "pairs_needed", "pair_spread", "disputed", "least_harm"]].assign(
         suspect=unsettled.harm > unsettled.limit,
         pairs_lacking=(unsettled.pairs_needed - unsettled.pairs).fillna(math.inf),
     )
@@ -168,7 +192,12 @@ def _working_backends(case: _CaseState) -> list[str]:
     return [name for name in case.recipe.backends if name not in failed]
 
 
+def least_passes(plan: Plan) -> int:
+    """Before the first look at a paired run's verdicts."""
+    return MIN_SCREENS if plan.screens else MIN_PAIRS
+
+
 def passes_to_come(plan: Plan, process: int, open_ended: bool) -> int:
     """How many passes are sure to follow this one."""
-    sure = min(plan.processes, MIN_PAIRS) if open_ended else plan.processes
+    sure = min(plan.processes, least_passes(plan)) if open_ended else plan.processes
     return max(sure - process - 1, 0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import itertools
 import platform
+import random
 import statistics
 import time
 from collections import defaultdict
@@ -14,6 +15,7 @@ from typing import Any
 
 import pandas as pd
 
+from perfkit.case import cases_in, keys_in
 from perfkit.comparison.changes import unsettled
 from perfkit.comparison.comparing import compare_runs
 from perfkit.details import Details, Measurement, Recipe
@@ -24,8 +26,9 @@ from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, title_of
 from perfkit.measuring.progress import ProgressDisplay
 from perfkit.measuring.schedule import ScheduledTrial
+from perfkit.measuring.screening import Screening
 from perfkit.measuring.trial import SampleRow, Trial
-from perfkit.metrics import OK, SKIPPED, UNSUPPORTED
+from perfkit.metrics import OK, SCREEN, SKIPPED, UNSUPPORTED
 from perfkit.privacy import shown
 from perfkit.records import Run, find_date, kind_of, table
 from perfkit.units import count, show
@@ -46,10 +49,11 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
         for process in itertools.count(last_begun):
             earlier = [entry for entry in journal.entries if entry.process < process]
             open_rows = None
-            if paired and process >= schedule.MIN_PAIRS:
+            if paired and process >= schedule.least_passes(plan):
                 so_far = _assemble(plan, journal.descriptions(), earlier)
                 assert so_far.baseline
-                open_rows = stopping_rule(compare_runs(so_far.baseline, so_far).frame)
+                rows = compare_runs(so_far.baseline, so_far).frame
+                open_rows = pd.concat([stopping_rule(rows), _slower_in_the_screen(rows, so_far)])
             trials = schedule.trials_of_pass(plan, earlier, open_rows)
             finished = {entry.recipe for entry in journal.entries if entry.process == process}
             todo = [trial for trial in trials if trial.recipe not in finished]
@@ -57,6 +61,8 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                 continue
             if not todo:
                 break
+            # Each pass screens in another order, so that no case keeps its place in the heap.
+            todo.sort(key=lambda trial: random.random() - 1 if trial.is_screen else trial.recipe)
             trials_left = len(todo) + len(trials) * schedule.passes_to_come(plan, process, open_ended=paired)
             progress.expect(trials_left)
             progress.doing("starting PyTorch")
@@ -74,15 +80,32 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                 else:  # the first priming is paid once, so it counts towards neither the budget nor the time left
                     progress.expect(trials_left)
                 described = True
-                for trial, recipe in zip(todo, recipes, strict=True):
-                    progress.doing(title_of(recipe))
-                    record = _run_trial(Trial(recipe, workers, plan, process, trial.known), trial, start_up / len(todo))
+                for trial in todo:
+                    recipe = _recipe_of(plan, trial)
+                    progress.doing("screening" if trial.is_screen else title_of(recipe))
+                    kind = Screening if trial.is_screen else Trial
+                    record = _run_trial(kind(recipe, workers, plan, process, trial.known), trial, start_up / len(todo))
                     if trial.first and plan.compares_two_workloads:
                         _require_working_baseline(plan, record, journal)
                     journal.add(record)
-                    progress.done(_outcome(recipe, record.rows))
+                    progress.done("" if trial.is_screen else _outcome(recipe, record.rows))
+                if screened := sum(trial.is_screen for trial in todo):
+                    progress.say(f"Screened {count(screened, 'case')}.")
     cache.keep_within_limit(cache_limit)  # only now are all its builds marked as used
     return _assemble(plan, journal.descriptions(), journal.entries)
+
+
+def measure_unstored(plan: Plan, stopping_rule: StoppingRule = unsettled, quiet: bool = True) -> Run:
+    """As `measure`, for a run that is not to be resumed."""
+    with startup.scratch_folder() as scratch, Journal(scratch / "journal") as journal:
+        return measure(plan, journal, stopping_rule, quiet)
+
+
+def _slower_in_the_screen(rows: pd.DataFrame, run: Run) -> pd.DataFrame:
+    """The screen's own verdict is only a suspicion."""
+    screened = cases_in(run.samples[run.samples.metric == SCREEN])
+    rows = rows[rows.verdict == "regression"]
+    return rows.loc[[key.case in screened for key in keys_in(rows)]]
 
 
 def _recipe_of(plan: Plan, trial: ScheduledTrial) -> Recipe:
@@ -190,6 +213,7 @@ def _assemble(plan: Plan, descriptions: list[dict[str, Any]], entries: list[Tria
     cost: dict[int, float] = defaultdict(float)
     for entry in ordered:
         cost[entry.recipe] += entry.seconds
+    ordered = schedule.counted(ordered)
     runs = []
     for index, (side, described) in enumerate(zip(plan.sides, descriptions, strict=True)):
         rows = []

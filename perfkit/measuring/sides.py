@@ -66,7 +66,8 @@ def _named(item: Any, code: Code) -> list[Named]:
     if callable(item):
         return [own_code.of_object(item, code)]
     if not isinstance(item, (list, tuple)):
-        return [item if isinstance(item, Workload) else str(item)]
+        script = own_code.of_script(str(item)) if str(item).endswith(".py") else None
+        return [script or (item if isinstance(item, Workload) else str(item))]
     if len(item) == 2 and callable(item[0]) and not (callable(item[1]) or isinstance(item[1], (str, os.PathLike))):
         return [own_code.of_object(item[0], code._replace(inputs=item[1]))]  # as a factory returns it
     return [one for part in item for one in _named(part, code)]

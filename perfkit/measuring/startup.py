@@ -139,7 +139,7 @@ def describe(plan: Plan, worker: Worker) -> dict[str, Any]:
     for path in sorted(Path(file) for file in files if file.endswith(".py")):
         found["software"][path.name] = "sha256:" + hashlib.sha256(path.read_bytes()).hexdigest()[:10]
     for recipe in plan.recipes if not side.workload else ():
-        if recipe.stmt or recipe.file.endswith(".pickle"):
+        if (recipe.stmt and not recipe.grid) or recipe.file.endswith(".pickle"):
             code = repr([recipe.stmt, recipe.setup, recipe.reset, recipe.cycle, Path(recipe.file).name])
             found["software"][f"the code of {recipe.case.model}"] = (
                 "sha256:" + hashlib.sha256(code.encode()).hexdigest()[:10]

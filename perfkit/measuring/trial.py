@@ -9,6 +9,7 @@ import json
 import math
 import random
 import shutil
+import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -114,6 +115,15 @@ class Trial:
                 for worker in self.workers:
                     worker.end()
 
+    def latencies(self, backend: str) -> tuple[float, float] | None:
+        """The seconds of a call on each side, from this one pair. None if a side fails."""
+        sides = self.run(cold=False, first=False, overhead=0.0, forecasts={})
+        if any(self.failures.values()):
+            return None
+        old = statistics.median(row["value"] for row in sides[0] if row["metric"] == "latency")
+        effects = self.effects(backend, INTERLEAVED) or self.effects(backend, "latency")
+        return old, old * math.exp(pair(effects).effect)
+
     def seconds(self) -> float:
         """What it has cost so far, compilation aside."""
         return time.monotonic() - self.started - self.compile_seconds
@@ -153,7 +163,10 @@ class Trial:
             if failure.fatal and self.alive[worker]:
                 raise Restart from None
         finally:
-            worker.suspend()
+            self._rest(worker)
+
+    def _rest(self, worker: Worker) -> None:
+        worker.suspend()
 
     def _sides(self, backend: str) -> list[Worker]:
         """The sides that still have `backend`, in random order."""
@@ -174,20 +187,24 @@ class Trial:
         heap_shift = self.random.randrange(HEAP_SHIFT, 2 * HEAP_SHIFT)
         for worker in sides:
             worker.begin(self.plan.timeout)
-            cores = worker.cores
-            main_cores = cores[:1] if worker.pins_threads else cores
-            asked = worker.env.get("OMP_NUM_THREADS", "")
-            threads = int(asked) if asked.isdecimal() and int(asked) else len(cores)
-            if self.recipe.case.threads == "single":
-                threads = 1
-                turn = self.process if len(self.workers) > 1 else 0  # pairs must not all share one core's quirks
-                main_cores = [cores[-1 - turn % len(cores)]]
             case = for_worker(self.recipe, worker.side)
             case |= {"inspecting": inspecting, "comparing": comparing, "heap_shift": heap_shift}
-            worker.send("load", case=case, threads=threads, all_cores=cores, main_cores=main_cores)
+            worker.send("load", case=case, **self._placement(worker))
         for worker in sides:
             with self._asking(worker, ""):
                 self.batch_sizes[worker] = worker.receive()
+
+    def _placement(self, worker: Worker) -> dict[str, Any]:
+        """How many threads it has, and on which cores the main one is timed."""
+        cores = worker.cores
+        main_cores = cores[:1] if worker.pins_threads else cores
+        asked = worker.env.get("OMP_NUM_THREADS", "")
+        threads = int(asked) if asked.isdecimal() and int(asked) else len(cores)
+        if self.recipe.case.threads == "single":
+            threads = 1
+            turn = self.process if len(self.workers) > 1 else 0  # pairs must not all share one core's quirks
+            main_cores = [cores[-1 - turn % len(cores)]]
+        return {"threads": threads, "all_cores": cores, "main_cores": main_cores}
 
     def _cache(self, worker: Worker, *key: Any) -> Path:
         """A compile cache that no other side or case shares. If no compilation is timed, it outlives the run."""

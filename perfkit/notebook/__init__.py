@@ -23,9 +23,9 @@ from perfkit.notebook.choosing import (
     choose_several,
     investigations,
 )
-from perfkit.notebook.sections import diffs, findings, on_its_own, traces, verdict
+from perfkit.notebook.sections import diffs, findings, on_its_own, scripts, traces, verdict
 from perfkit.notebook.widgets import pickers
-from perfkit.reporting.pieces import attach, builds, commands, logs
+from perfkit.reporting.pieces import attach, builds, commands, logs, reproducers
 from perfkit.reporting.tables import side_by_side
 from perfkit.units import listed
 
@@ -59,6 +59,8 @@ __all__ = [
     "phases",
     "pickers",
     "reasons",
+    "reproducers",
+    "scripts",
     "side_by_side",
     "steps_table",
     "traces",

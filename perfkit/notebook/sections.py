@@ -55,6 +55,10 @@ def traces(result: Comparison) -> dict[str, str]:
     files: dict[str, str] = {}
     for side, run in (("baseline", result.baseline), ("target", result.target)):
         files |= {f"{side}.{name}": run.files[name] for name in ("trace.json", "torch_trace.log") if name in run.files}
-    if "repro.py" in result.target.files:
-        files["repro.py"] = result.target.files["repro.py"]
-    return files
+    return files | scripts(result)
+
+
+def scripts(result: Comparison) -> dict[str, str]:
+    """The source of each reproducer, by the name of its file."""
+    kept = {name: text for name, text in result.target.files.items() if name.endswith(".py")}
+    return {one.file: one.source for one in result.reproducers} | kept

@@ -30,6 +30,8 @@ class Section(NamedTuple):
 def issue_text(result: Comparison | SideBySide) -> str:
     """For `--format markdown`. A report's issue.md comes from its notebook's cells instead."""
     sections = [Section("", pieces.verdict(result).markdown), Section("Builds", pieces.builds(result).markdown)]
+    if isinstance(result, Comparison):
+        sections.insert(1, Section("To reproduce", pieces.reproducers(result).markdown))
     sections += table_sections(tables_of(result), Namer(result.frame))
     sections.append(Section("How to reproduce", pieces.commands(result, most=1).markdown))
     software = result.software()

@@ -19,6 +19,7 @@ from perfkit.reporting.rendering import macros
 from perfkit.reporting.writers import frame_as_csv
 
 MOST_SCRIPTS = 50
+MOST_INLINE = 5  # reproducers in an issue
 _LABELS = {  # where a finding's kind does not speak for itself
     "added_failing": "new and failing",
     "backend_unavailable": "not available",
@@ -138,6 +139,14 @@ def commands(result: Comparison | SideBySide, most: int = MOST_SCRIPTS) -> Piece
         remarks = list(filter(None, (supplement.why_no_commands() for supplement in result.supplements)))
         published = list(result.target.details.source_text.repro_lines)
     return Piece("commands", scripts=scripts, is_cut=len(scripts) == most, remarks=remarks, published=published)
+
+
+def reproducers(result: Comparison) -> Piece:
+    """Each script, with what it printed on both builds. The issue gets one for each of the worst operators."""
+    builds = [run.software.get("torch", "") for run in (result.baseline, result.target)]
+    leading = {one.title.partition(" (")[0]: one for one in reversed(result.reproducers)}
+    shown = [one for one in result.reproducers if one in leading.values()][:MOST_INLINE]
+    return Piece("reproducers", scripts=result.reproducers, shown=shown, builds=builds)
 
 
 def logs(result: Comparison) -> Piece:

@@ -105,9 +105,16 @@ def suited_notebook(result: Comparison | SideBySide) -> str:
         return "runs"
     if not result.has_baseline:
         return "overview"
-    target = result.target
-    is_investigation = target.baseline is result.baseline and (target.details.explains or target.details.search)
-    return "investigate" if is_investigation else "regression"
+    details = result.target.details
+    if result.target.baseline is not result.baseline:
+        return "regression"
+    if details.shrinks:
+        return "shrink"
+    if details.explains or details.search:
+        return "investigate"
+    recipes = details.measurement.recipes if details.measurement else []
+    is_sweep = recipes and all(recipe.grid and len(recipe.backends) == 1 for recipe in recipes)
+    return "ops" if is_sweep else "regression"
 
 
 def _parameters(result: Comparison | SideBySide, named: Sequence[Any], store: Store, scratch: Path) -> dict[str, Any]:

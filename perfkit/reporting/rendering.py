@@ -29,6 +29,7 @@ _environment.filters |= {
     "markdown_link": markup.markdown_link,
     "one_line": markup.one_line,
     "printable": markup.printable,
+    "seconds": lambda seconds: units.show(seconds, "s"),
     "unlinked": markup.unlinked,
     "without_folders": without_folders,
     "words": lambda text: Markup(markup.to_html(text)),

@@ -53,6 +53,8 @@ def as_table(result: Comparison | SideBySide) -> str:
         more = f"... and {table.more} more; --format csv has all." if table.more else ""
         parts.append("\n".join(filter(None, [heading, terminal_text(table.frame, name), more])))
         last_title = table.title
+    if isinstance(result, Comparison) and result.target.details.shrinks:
+        parts += [f"# {one.file}\n{printable(one.source).rstrip()}" for one in result.reproducers]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

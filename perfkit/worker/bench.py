@@ -24,6 +24,7 @@ from . import (
     checks,
     environment,
     gpu,
+    graphs,
     growth,
     inspection,
     outputs,
@@ -116,6 +117,35 @@ class Bench:
             return str(case["batch_size"])
         has_own_workload = "title" in case  # the first dimension may then mean something else on the other side
         return str(len(inputs[0])) if inputs and not has_own_workload else ""
+
+    def open_briefly(self, case: dict[str, Any], **placement: Any) -> float:
+        """For the screen: build a statement in place of the last one, and return the seconds of its second call."""
+        if hasattr(self, "workload"):
+            self.workload.variables.clear()  # its tensors
+        torch.set_grad_enabled(True)
+        self.load(case, **placement)
+        torch.set_grad_enabled(AS_IS in case["backends"])
+        self.workload.model()
+        seconds = self.timed(self.workload.model, 1).wall
+        _pin(self.main_cores)
+        return seconds
+
+    def glance(self, loops: int) -> float:
+        """The seconds of one call, over one block."""
+        reading = self.timed(self.workload.model, loops)
+        is_alone = self.case["device"] == "cpu" and torch.get_num_threads() == 1
+        return (reading.alone if is_alone and reading.alone else reading.wall) / loops
+
+    def capture(self, backend: str, whole: bool) -> dict[str, Any]:
+        """The ATen operators of a call that is not the first. What the workload compiles itself runs eagerly."""
+        subject = Subject(self.workload, self.case, backend)
+        call = subject.calls()[0]
+        with torch.compiler.set_stance("force_eager"):
+            for _ in range(2):
+                if subject.reset:
+                    subject.reset()
+                graph = graphs.capture(call, whole)
+        return graph
 
     def prime(self, backend: str, cache: str) -> None:
         """Compile a toy model with this case's settings, so that one-time costs are not billed to the case."""
@@ -310,9 +340,6 @@ class Bench:
         found = {"phases": inspection.phases(), "code": inspection.generated(runner.cache), **inspection.reasons()}
         if runner.traced:
             found |= {"settings": inspection.settings(), "log": inspection.trace_log(Path(runner.cache, TRACE_LOGS))}
-        if self.case["stmt"]:
-            built = runner.subject.built
-            found["sources"] = {"statement": built.model.source, "reset": getattr(built.reset, "source", "")}
         frames = backends.frames_compiled()
         runner.step()
         always = runner.recompiles >= OPENING_CALLS - 1 and backends.frames_compiled() > frames

@@ -10,6 +10,7 @@ import contextlib
 import faulthandler
 import gc
 import importlib
+import io
 import json
 import os
 import re
@@ -35,7 +36,7 @@ class Supervisor:
     def __init__(self, requests: int, replies: int, lifeline: int, scratch: str) -> None:
         for descriptor in (requests, replies, lifeline):
             os.set_inheritable(descriptor, False)
-        # Unbuffered: a child must not read ahead into what is meant for the supervisor.
+        # Unbuffered: what the supervisor had read ahead would be lost to its child, or read twice.
         self.requests = os.fdopen(requests, "rb", buffering=0)
         self.replies = replies
         self.child = 0
@@ -110,7 +111,7 @@ class Supervisor:
         from .bench import Bench
 
         bench = Bench()
-        for line in self.requests:
+        for line in io.BufferedReader(self.requests):
             verb, arguments = json.loads(line)
             self.answer(getattr(bench, verb), arguments)
 

@@ -38,7 +38,6 @@ def as_function(statement: str, namespace: dict[str, Any], parameter: str = "", 
     defined: dict[str, Any] = {}
     code = compile(ast.fix_missing_locations(module), _file_of("statement", statement), "exec", dont_inherit=True)
     exec(code, namespace, defined)
-    defined["statement"].source = ast.unparse(module)  # for a script that runs without perfkit
     return defined["statement"]
 
 
