@@ -155,7 +155,7 @@ def _shrunk(plan: Plan, row: Any, is_compiled: bool, say: Callable[[str], None])
             continue
         file = f"repro{len(reproducers) + 1}.py" if reproducers else "repro.py"
         old, new = map(seconds_in, outputs)
-        share = min(culprit.extra / workload.extra, 1.0)
+        share = min(float(culprit.extra / workload.extra), 1.0)
         commands = commands_of(file, plan.sides, source)
         reproducers.append(
             Reproducer(title, file, source, commands, old, new, outputs, operators, share, culprit.calls)

@@ -241,10 +241,9 @@ class Trial:
         return opening
 
     def _long_call(self, backend: str) -> float:
-        """Its seconds, if it is so long that its first call warms it up. CUDA graphs and TorchScript need more."""
-        is_plain = self.recipe.case.device == "cpu" and "jit" not in self.recipe.backends[backend]
+        """Its seconds, if it is so long that a call or two warm it up. CUDA graphs need all the opening calls."""
         seconds = self.known.get(backend, 0.0)
-        return seconds if is_plain and seconds >= interleaving.SHORTEST_CALL else 0.0
+        return seconds if self.recipe.case.device == "cpu" and seconds >= interleaving.SHORTEST_CALL else 0.0
 
     @contextlib.contextmanager
     def _uncharged(self) -> Iterator[None]:

@@ -43,6 +43,7 @@ WARM_GAIN = 0.02
 WARM_LIMIT = 2.0  # seconds
 LONG_CALL = 0.05  # seconds; such a call is warm once it takes as long as the one before,
 LONG_TOLERANCE = 0.1  # give or take this share
+NEARLY_WARM = 1.5  # times what a call took in an earlier process
 REFILL = 0.001  # untimed work before a block, which refills the caches and wakes the threads
 BUSY = 0.985  # a call that spends less of its time than this on the CPU waits for something
 GROWTH_BLOCKS, GROWTH_LIMIT = 12, 3.0  # and seconds, for a second look at a time that seems to grow
@@ -164,7 +165,7 @@ class Bench:
     def prepare(self, backend: str, cache: str, known_seconds: float = 0.0) -> dict[str, Any]:
         """Compile, make the opening calls, and return their time, Dynamo's counts and what the build lacks.
 
-        A long call whose time is known from an earlier process is made only once, and needs no warm-up.
+        A long call whose time is known from an earlier process is warm as soon as it takes about that long.
         """
         _pin(self.all_cores)
         backends.use_cache(cache)
@@ -198,6 +199,9 @@ class Bench:
         start += perf_counter() - paused
         if known_seconds:
             runner.seconds, runner.is_warm = known_seconds * len(calls), True
+            for _ in range(OPENING_CALLS - 1):
+                if self.timed(step, 1).wall < NEARLY_WARM * runner.seconds:
+                    break
         else:
             start += self.second_and_third_call(runner)
             runner.is_random = not torch.equal(random_state, self.generator.get_rng_state())
