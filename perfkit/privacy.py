@@ -14,6 +14,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from perfkit.errors import PerfkitError
+
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
@@ -107,6 +109,15 @@ def known_secrets(text: str) -> list[str]:
     if _LONG_WORD.search(text):
         found += [finding.secret for finding in _scanner().scan(text.encode(errors="replace"))]
     return found
+
+
+def refuse_secrets(text: str) -> None:
+    """For code and notes, which are stored as they are written."""
+    if known_secrets(text):
+        raise PerfkitError(
+            "The code or the note holds what looks like a token or a key, and would be stored with the run. "
+            "Leave it out, or have the code read it from a variable or a file."
+        )
 
 
 @functools.cache

@@ -6,7 +6,8 @@ import hmac
 import json
 import random
 import string
-from dataclasses import replace
+import sys
+from dataclasses import asdict, replace
 
 import pytest
 from conftest import WORKLOADS, cli, night, rows_of
@@ -16,10 +17,14 @@ from hypothesis import strategies as st
 import perfkit
 from perfkit.details import Details
 from perfkit.errors import Interrupted, PerfkitError
+from perfkit.measuring import confirming, session
 from perfkit.measuring.cache import cache_folder
-from perfkit.measuring.hidden_values import recall_env, recorded_env
+from perfkit.measuring.hidden_values import recall_env, recorded_env, with_values, without_values
 from perfkit.measuring.journal import Journal
+from perfkit.measuring.matrix import expand
+from perfkit.measuring.plan import Plan, Side
 from perfkit.privacy import redact, without_folders
+from perfkit.records import Run, table
 
 TOKEN = "hf_" + "Qz7" * 11
 KEY = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcw\nc2Vjb25kLWxpbmU=\n-----END KEY-----"
@@ -129,6 +134,16 @@ def test_code_with_a_token_in_it_is_refused_before_it_is_stored(store):
     assert files_with([SHAPES["github"][1]], store, cache_folder()) == []
 
 
+@pytest.mark.parametrize("verb", ["run", "ab", "bisect", "explain", "shrink"])
+@pytest.mark.parametrize("flag", ["--stmt", "--setup", "--note"])
+def test_every_command_refuses_a_token(store, verb, flag):
+    arguments = {"--stmt": "pass", flag: f"token = {SHAPES['github'][1]!r}"}
+    if verb != "run":
+        arguments |= {"--repo": "."} if verb == "bisect" else {"--target-env": "N=1"}
+    done = cli(verb, *(f"{name}={value}" for name, value in arguments.items()), "--dry-run")
+    assert done.returncode == 2 and "looks like a token" in done.stderr
+
+
 @given(st.integers(0, len(TOKEN) - 12), st.integers(12, len(TOKEN)))
 def test_a_piece_of_a_token_is_hidden_wherever_it_was_cut(start, length):
     assert redact(f"a {TOKEN[start : start + length]} b", {"X": TOKEN}) == "a <hidden> b"
@@ -156,12 +171,63 @@ def test_an_exported_value_is_taken_only_if_it_is_known_to_be_the_same(monkeypat
     stored = recorded_env({"PIN": "4821"})
     monkeypatch.setenv("PIN", "4821")
     assert recall_env(stored, "old", "--env") == {"PIN": "4821"}
-    with pytest.raises(PerfkitError, match="--env PIN="):
-        recall_env({"PIN": "<hidden>"}, "old", "--env")
     for name, value in (("PIN", "4822"), ("PERFKIT_CACHE", str(tmp_path))):
         with monkeypatch.context() as patch, pytest.raises(PerfkitError, match="--env PIN="):
             patch.setenv(name, value)
             recall_env(stored, "old", "--env")
+
+
+def test_a_credential_stored_with_no_hash_is_inherited(monkeypatch):
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    with pytest.raises(PerfkitError, match="--env HF_TOKEN="):
+        recall_env({"HF_TOKEN": "<hidden>"}, "old", "--env")
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    assert recall_env({"HF_TOKEN": "<hidden>"}, "old", "--env") == {"HF_TOKEN": TOKEN}
+
+
+def test_a_run_goes_on_with_a_rotated_credential_but_no_other_new_value():
+    env = {"HF_TOKEN": "expired", "MODE": "fancy"}
+    begun = without_values(Plan((), (Side(env=env),)))
+    rotated = env | {"HF_TOKEN": TOKEN}
+    assert with_values(begun, [Side(env=rotated)], "cut").sides[0].env == rotated
+    with pytest.raises(PerfkitError, match="another value of MODE"):
+        with_values(begun, [Side(env=env | {"MODE": "plain"})], "cut")
+
+
+def measured_with(name, seconds, **env):
+    (recipe,) = expand(["micro/mlp"], {"threads": "single", "backends": "eager"}, None)
+    row = recipe.case._asdict() | {"backend": "eager", "metric": "latency", "value": seconds}
+    details = {"executable": sys.executable, "recipes": [asdict(recipe)], "side": {"env": recorded_env(env)}}
+    return Run(table([row]), name=name, origin="measured", details=Details(json.loads(json.dumps(details))))
+
+
+def test_a_value_that_cannot_be_checked_clears_no_row(store, monkeypatch, tmp_path):
+    def caveats(old):
+        result = perfkit.compare(old, measured_with("new", 9.0, MODE="fancy"))
+        plan = confirming.plan_again(result, result.frame, envs=({"MODE": "fancy"},) * 2)
+        return [why for _, why in plan.details["confirms"]["caveats"]]
+
+    assert caveats(measured_with("old", 1.0, MODE="fancy")) == []
+    old = measured_with("old", 1.0, MODE="plain")
+    monkeypatch.setenv("PERFKIT_CACHE", str(tmp_path / "another runner"))
+    (why,) = caveats(old)
+    assert "old may have had another value of MODE" in why
+
+
+def test_only_a_replay_keeps_an_exported_value_from_the_other_side(store, monkeypatch):
+    def stop(plan, *_):
+        plans.append(plan)
+        raise KeyboardInterrupt
+
+    plans = []
+    monkeypatch.setenv("MODE", "fancy")
+    monkeypatch.setattr(session, "measure", stop)
+    with pytest.raises(Interrupted):
+        perfkit.ab(stmt="pass", target_env={"MODE": "fancy"}, quiet=True)
+    with pytest.raises(Interrupted):
+        perfkit.confirm(measured_with("old", 1.0), measured_with("new", 9.0, MODE="fancy"))
+    plans.append(with_values(without_values(plans[0]), [], "cut"))
+    assert ["MODE" in plan.sides[0].unset for plan in plans] == [False, True, True]
 
 
 def test_the_values_that_a_release_cached_are_deleted_and_its_hashes_still_match(monkeypatch, tmp_path):

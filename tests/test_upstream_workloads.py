@@ -248,6 +248,24 @@ def test_neither_an_earlier_confirmation_nor_a_failed_one_clears_a_report(report
     assert row.verdict == verdict and note in row.note
 
 
+@pytest.mark.parametrize("verb", ["confirm", "explain", "shrink", "bisect"])
+def test_a_table_that_only_shares_a_workloads_name_is_said_to_be_other_work(store, write, verb):
+    old, new = (write(f"{name}.csv", f"model,latency_ms\nmlp,{ms}\n") for name, ms in (("old", 10), ("new", 20)))
+    runs = [old, new] if verb == "confirm" else ["--from", old, "--from", new]
+    builds = ["--baseline-python", sys.executable, "--target-python", sys.executable]
+    if verb == "bisect":
+        builds = ["--builds", "torch==2.7.1", "--builds", sys.executable]
+    done = cli(verb, *runs, *builds, "--dry-run")
+    said = " ".join(done.stdout.split() + done.stderr.split())
+    assert done.returncode == 0 and "does not have the code of that benchmark" in said, said
+    assert ("Not cleared by measuring again: mlp" in said) == (verb == "confirm")
+
+
+def test_the_printed_command_says_what_was_assumed(report):
+    (script,) = perfkit.compare(*report("inductor_timm_models_inference_cpu", "mixnet_l")).commands().values()
+    assert "# The report does not state its precision, so float32 was assumed." in script
+
+
 def test_the_printed_command_and_a_suite_file_spell_the_harness(report, write):
     nights = report("inductor_timm_models_bfloat16_training_cpu", "mixnet_l")
     (script,) = perfkit.compare(*nights).commands().values()

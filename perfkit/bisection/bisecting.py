@@ -28,7 +28,7 @@ from perfkit.formats.torchbench_bisection_config import DIRECTIONS, Signals, bis
 from perfkit.locations import locate
 from perfkit.measuring import executing, measure
 from perfkit.measuring.dry_run import Preview, cases_table, is_dry_run, side_in_words
-from perfkit.measuring.flagged_cases import flagged_rows, recipes_again
+from perfkit.measuring.flagged_cases import flagged_rows, recipes_again, with_caveats
 from perfkit.measuring.matrix import settings_in, words_of
 from perfkit.measuring.own_code import Code
 from perfkit.measuring.plan import AB_COMPILES, BUDGET, BUILD_TIMEOUT, TIMEOUT, Plan, Side
@@ -41,6 +41,7 @@ from perfkit.measuring.sides import (
     side_of,
 )
 from perfkit.metrics import SEARCHABLE
+from perfkit.privacy import refuse_secrets
 from perfkit.records import Run, table
 from perfkit.store import Store, StoreLike
 
@@ -115,6 +116,7 @@ def bisect(
         raise PerfkitError(f"--time-limit must be above 0 seconds, not {time_limit:g}.")
     if name:
         opened.require_free(name)
+    refuse_secrets(note)  # which is no part of the plan, so that a search goes on under another note
     side = side_of(python, index_url, env)
     given = GivenThresholds.parse(threshold=threshold)
     metrics = [choose("--metric", word, SEARCHABLE) for word in words_of(metric or ())]
@@ -130,7 +132,9 @@ def bisect(
     if runs is not None:
         first, rows = flagged_rows(runs, names, settings, store, given)
         signals = Signals(main_commit(first.baseline), main_commit(first.target))
-        recipes, wanted = _from_rows(first.target, _searchable(rows, metrics, direction), torchbench, lister)
+        rows = _searchable(rows, metrics, direction)
+        recipes, wanted = _from_rows(first.target, rows, torchbench, lister)
+        note = with_caveats(note, first.target, rows)
     elif config and signals.tests and not names:
         if extra := sorted(settings.keys() - {"torchbench", "threads"}):
             raise PerfkitError(
@@ -162,7 +166,7 @@ def bisect(
     else:
         raise PerfkitError("--repo needs the two ends of the search. Give --good REV and --bad REV.")
     if is_dry_run():
-        raise _preview(plan, line)
+        raise _preview(plan, line, note)
 
     # The same search gets the same folder, and so goes on where it stopped.
     tests = sorted(wanted)
@@ -187,14 +191,14 @@ def bisect(
     return api.compare(saved, store=store)
 
 
-def _preview(plan: Plan, line: Line) -> Preview:
+def _preview(plan: Plan, line: Line, note: str) -> Preview:
     points = line.points
     lines = [f"It would search {len(points)} {line.among}, from {points[0].id} to {points[-1].id}."]
     if line.among == "builds":
         lines += [f"Build: {side_in_words(line.build(point.place))}" for point in points]
     else:
         lines.append(f"Interpreter: {side_in_words(plan.sides[0])}")
-    return Preview(cases_table(plan.recipes), [*lines, line.remark])
+    return Preview(cases_table(plan.recipes), [*lines, line.remark, note])
 
 
 def _searchable(rows: pd.DataFrame, metrics: list[str], direction: str) -> pd.DataFrame:

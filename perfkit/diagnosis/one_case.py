@@ -22,7 +22,7 @@ from perfkit.details import Details, Recipe, SearchRecord, Stretch
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, measure
 from perfkit.measuring.dry_run import is_dry_run, paired_preview
-from perfkit.measuring.flagged_cases import flagged_rows, recipes_again, replayed_side
+from perfkit.measuring.flagged_cases import flagged_rows, recipes_again, replayed_side, with_caveats
 from perfkit.measuring.hidden_values import kept_apart
 from perfkit.measuring.matrix import settings_in
 from perfkit.measuring.own_code import Code
@@ -50,7 +50,7 @@ class OneCase(NamedTuple):
     recipe: Recipe
     backend: str
     sides: tuple[Side, ...]
-    details: Details  # what the new run keeps of a bisection
+    details: Details  # the new run's note, and what it keeps of a bisection
     parent: str  # the ID of the point before a bisection's culprit, or empty
 
 
@@ -69,18 +69,19 @@ def case_and_plan(arguments: Mapping[str, Any]) -> tuple[OneCase, Plan]:
         revisions = given.repo, given.baseline_rev, given.target_rev, given.build, given.build_timeout
         recipes, sides, same_sides = at_revisions(pairing, *revisions)
         recipe = _only_recipe(recipes, given.threads)
-        case = OneCase(recipe, list(recipe.backends)[-1], sides, Details().adding(same_sides=same_sides), "")
+        details = Details().adding(same_sides=same_sides, note=given.note)
+        case = OneCase(recipe, list(recipe.backends)[-1], sides, details, "")
     else:
         recorded = ("python", "index_url", "env", *SIDE_KEYWORDS)
         refuse_given(arguments, recorded, "--from takes each side's settings from the stored runs.")
-        case = _from_runs(given.runs, named_workloads(given.workloads, code), settings, sides, given.store)
+        case = _from_runs(given.runs, named_workloads(given.workloads, code), settings, sides, given.store, given.note)
     recipe = replace(case.recipe, backends={case.backend: case.recipe.backends[case.backend]})
     threshold = GivenThresholds.parse(threshold=given.threshold).threshold
     effort = given.budget, given.processes, 0, given.timeout or TIMEOUT, given.cores
-    plan = measure.paired_plan((recipe,), case.sides, threshold, *effort)
+    plan = measure.paired_plan((recipe,), case.sides, threshold, *effort, case.details.note)
     if is_dry_run():
-        raise paired_preview(plan.recipes, plan.sides)
-    return case, replace(plan, details=plan.details | case.details.adding(note=given.note).stored)
+        raise paired_preview(plan.recipes, plan.sides, case.details.note)
+    return case, replace(plan, details=plan.details | case.details.stored)
 
 
 def stored(run: Run, case: OneCase, name: str | None, verb: str, store: StoreLike) -> Comparison:
@@ -112,6 +113,7 @@ def _from_runs(
     settings: Mapping[str, Any],
     given: Sequence[Side],
     store: StoreLike,
+    note: str,
 ) -> OneCase:
     """The interpreter, environment and index of each side in `given` replace those that its run recorded."""
     first, rows = flagged_rows(runs, names, settings, store, GivenThresholds())
@@ -119,7 +121,7 @@ def _from_runs(
     row = next(worst.itertuples())
     case = case_of(row)
     old, new = first.baseline, first.target
-    details = Details()
+    details = Details().adding(note=with_caveats(note, new, worst))
     parent = ""
     search = new.details.search
     if search:

@@ -19,8 +19,8 @@ from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import Threshold, beyond_noise
 from perfkit.measuring import executing
 from perfkit.measuring.dry_run import is_dry_run, paired_preview
-from perfkit.measuring.flagged_cases import recipes_again, replayed_side
-from perfkit.measuring.hidden_values import changed
+from perfkit.measuring.flagged_cases import as_note, caveats_of, recipes_again, replayed_side
+from perfkit.measuring.hidden_values import kept_apart, unmatched
 from perfkit.measuring.measure import paired_plan
 from perfkit.measuring.plan import AB_COMPILES, BUDGET, TIMEOUT, Plan
 from perfkit.measuring.replay import Replay, side_of
@@ -108,22 +108,24 @@ def plan_again(
     threshold = first.thresholds.latency
     if (rows.evidence == "history").any():
         threshold = beyond_noise("latency", "s", threshold, first.given)
-    plan = paired_plan(tuple(recipes.values()), sides, threshold, budget, MOST_PAIRS, compiles, timeout, cores)
-    in_doubt = {case: why for case in recipes if (why := replay.caveat(case))}
+    effort = budget, MOST_PAIRS, compiles, timeout, cores
+    plan = paired_plan(tuple(recipes.values()), kept_apart(sides), threshold, *effort)
+    in_doubt = caveats_of(replay, rows)
+    for run, side in zip((old, new), sides, strict=True):
+        if names := unmatched(side_of(run).env, side.env):
+            why = f"{run.name} may have had another value of {listed(names)} than it was measured again with."
+            in_doubt = dict.fromkeys(recipes, why) | in_doubt
     by_opening = {"Not measured again": left_out, "Not cleared by measuring again": in_doubt}
     caveats, notes = [], []
     for opening, reasons in by_opening.items():
         caveats += [[list(case), f"{opening}. {why}"] for case, why in reasons.items()]
-        for why in dict.fromkeys(reasons.values()):
-            notes.append(f"{opening}: {listed([case.model for case in reasons if reasons[case] == why])}. {why}")
+        if reasons:
+            notes.append(as_note(opening, reasons))
     plan.details["confirms"] = {
         "runs": [old.fingerprint(), new.fingerprint()],
         "cases": [[list(case), list(recipe.case)] for case, recipe in recipes.items()],
         "caveats": caveats,
     }
-    for run, side in zip((old, new), sides, strict=True):
-        if names := changed(side_of(run).env, side.env):
-            notes.append(f"{run.name} was measured again with another value of {listed(names)} than it had.")
     if notes:
         plan.details["note"] = " ".join(notes)
     return plan

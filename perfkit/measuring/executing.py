@@ -25,13 +25,13 @@ from perfkit.details import ShardOf
 from perfkit.disk import locked
 from perfkit.errors import Interrupted, PerfkitError, choose
 from perfkit.measuring import session, shards, slurm
-from perfkit.measuring.hidden_values import kept_apart, with_values, without_values
+from perfkit.measuring.hidden_values import with_values, without_values
 from perfkit.measuring.journal import Journal
 from perfkit.measuring.plan import Plan, Side
 from perfkit.measuring.session import StoppingRule
 from perfkit.measuring.shards import Shard
 from perfkit.metrics import DOUBT
-from perfkit.privacy import known_secrets, shown
+from perfkit.privacy import shown
 from perfkit.records import Notice, Run
 from perfkit.store import Entry, Store
 from perfkit.units import listed
@@ -71,8 +71,6 @@ def execute_plan(
 
     Its hidden values then come from the `given` sides, or from the environment.
     """
-    if plan:
-        _refuse_secrets(plan)
     if distribution.shard:
         if not (name and plan):
             raise PerfkitError("--shard needs the workloads, and the --name that all the shards share.")
@@ -99,18 +97,6 @@ def execute_plan(
     name = name or _new_name(plan, store)
     store.require_free(name)
     return _all_shards(plan, store, name, jobs, quiet, distribution)
-
-
-def _refuse_secrets(plan: Plan) -> None:
-    """A statement is stored as it is written, since it could not be measured again otherwise."""
-    texts = [plan.details.get("note", "")]
-    for code in [*map(vars, plan.recipes), *(side.workload for side in plan.sides)]:
-        texts += [code.get(part, "") for part in ("stmt", "setup", "reset", "cycle")]
-    if known_secrets("\n".join(texts)):
-        raise PerfkitError(
-            "The code or the note holds what looks like a token or a key, and would be stored with the run. "
-            "Leave it out, or have the code read it from a variable or a file."
-        )
 
 
 def _plan_to_resume(begun: ShardOf, plan: Plan | None, given: Sequence[Side]) -> Plan:
@@ -258,7 +244,6 @@ def measure_locally(
                 )
             plan = with_values(begun, plan.sides if plan else given, name)
         assert plan
-        plan = replace(plan, sides=kept_apart(plan.sides))
         with _explaining_interruption(name, journal):
             saved = store.save(with_name(session.measure(plan, journal, stopping_rule, quiet), name))
         journal.discard()

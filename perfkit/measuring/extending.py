@@ -16,10 +16,11 @@ from perfkit.comparison.thresholds import GivenThresholds
 from perfkit.errors import PerfkitError
 from perfkit.measuring import executing, schedule
 from perfkit.measuring.dry_run import is_dry_run, paired_preview
-from perfkit.measuring.hidden_values import changed, recall, recorded_env
+from perfkit.measuring.hidden_values import changed, kept_apart, recorded_env
 from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side
 from perfkit.measuring.replay import Replay
+from perfkit.privacy import is_hidden, refuse_secrets
 from perfkit.records import Run
 from perfkit.store import Store
 
@@ -44,6 +45,7 @@ def extend(
 
     `envs` are the variables of the baseline and the target. A hidden one is given again, or inherited.
     """
+    refuse_secrets(note)
     if not (run.origin == "paired" and run.baseline and run.details.measurement):
         raise PerfkitError(f"{run.name} is not a paired run, so it has no pairs to add to. Try `perfkit confirm`.")
     if run.cases() - {recipe.case for recipe in run.details.measurement.recipes}:
@@ -59,7 +61,7 @@ def extend(
     more_compiles = most_cold and compiles and not run.compiled_serially
     plan = Plan(
         recipes=tuple(run.details.measurement.recipes),
-        sides=(_side(run.baseline, envs[0], "baseline"), _side(run, envs[1], "target")),
+        sides=kept_apart([_side(run.baseline, envs[0], "baseline"), _side(run, envs[1], "target")]),
         processes=most_pairs + min(processes, MOST_PAIRS),
         compiles=most_cold + compiles if more_compiles else 0,
         timeout=timeout,
@@ -99,10 +101,10 @@ def _side(run: Run, env: dict[str, str], end: str) -> Side:
     recorded = run.details.measurement.side
     if names := changed(recorded.env, env):
         raise PerfkitError(f"The {end} was measured with another value of {names[0]}. Give that, or start a new run.")
-    index_url = recall(recorded.index_url)
-    side = Replay(run).side([], None, env, index_url or "", f"--{end}-python")
+    index_url = "" if is_hidden(recorded.index_url) else recorded.index_url
+    side = Replay(run).side([], None, env, index_url, f"--{end}-python")
     own_interpreter = not recorded.python and side.python == sys.executable
-    is_public = "==" in recorded.python and index_url is not None
+    is_public = "==" in recorded.python and not is_hidden(recorded.index_url)
     if own_interpreter or is_public:  # these mean the same from any folder, and on another machine
         side = replace(side, python=recorded.python)
     return replace(side, options=recorded.options)

@@ -27,6 +27,7 @@ from perfkit.measuring.plan import Side, pairs
 from perfkit.measuring.replay import Replay, batch_sizes
 from perfkit.records import Run
 from perfkit.store import StoreLike
+from perfkit.units import listed
 
 
 def flagged_rows(
@@ -84,6 +85,29 @@ def replayed_side(
         code = {name: getattr(recipe, name) for name in ("file", "stmt", "setup", "reset", "cycle")}
         return replace(side, workload=code | {"title": run.name})
     return side
+
+
+def caveats_of(replay: Replay, rows: pd.DataFrame) -> dict[Case, str]:
+    """The cases of `rows` for which perfkit may measure other work than their source did, each with why."""
+    backends: dict[Case, list[str]] = {}
+    for key in keys_in(rows):
+        backends.setdefault(key.case, []).append(key.backend)
+    return {case: why for case in backends if (why := replay.caveat(case, backends[case]))}
+
+
+def as_note(opening: str, reasons: Mapping[Case, str]) -> str:
+    """Each reason once, after the `opening` and the models that it is about."""
+    sentences = []
+    for why in dict.fromkeys(reasons.values()):
+        models = dict.fromkeys(case.model for case in reasons if reasons[case] == why)
+        sentences.append(f"{opening}: {listed(list(models))}. {why}")
+    return " ".join(sentences)
+
+
+def with_caveats(note: str, run: Run, rows: pd.DataFrame) -> str:
+    """The user's `note` for a run that looks into `rows` of `run`, and then their caveats."""
+    caveats = as_note(f"Perhaps not measured as in {run.name}", caveats_of(Replay(run), rows))
+    return f"{note} {caveats}".strip()
 
 
 def recipes_again(

@@ -50,6 +50,7 @@ from perfkit.measuring.sides import (
     refuse_given,
     side_of,
 )
+from perfkit.privacy import refuse_secrets
 from perfkit.records import Run
 from perfkit.store import Store, StoreLike
 
@@ -127,10 +128,9 @@ def run(
             details=dict(details or {}),
             screens=_has_many_short(recipes),
         )
+        plan = _checked(plan, note)
         if is_dry_run():
             raise _preview(plan, shard, [])
-        if note:
-            plan.details["note"] = note
     return executing.execute_plan(plan, Store(store), name, resume, quiet, distribution, [side])
 
 
@@ -240,11 +240,9 @@ def ab(
         ]
         pairing = pairing_of(workloads, code, settings_in(arguments), sides, own)
         recipes, sides, same_sides = at_revisions(pairing, repo, baseline_rev, target_rev, build, build_timeout)
-        plan = paired_plan(recipes, sides, given.threshold, budget, processes, compiles, timeout, cores)
+        plan = paired_plan(recipes, sides, given.threshold, budget, processes, compiles, timeout, cores, note)
         if is_dry_run():
             raise _preview(plan, shard, [f"{SAME_SIDES} {same_sides}"] if same_sides else [])
-        if note:
-            plan.details["note"] = note
         if same_sides:
             plan.details["same_sides"] = same_sides
             if not quiet:
@@ -302,7 +300,7 @@ def workloads(pattern: str = "*", *, python: Location = None, torchbench: Locati
     """
     checkout = str(torchbench or os.environ.get("PERFKIT_TORCHBENCH", ""))
     patterns = [*SUITES, "ops"] if pattern == "*" else [pattern]
-    rows = []
+    rows: list[tuple[str, ...]] = []
     with startup.catalog_of(side_of(python)) as catalog:
         for wanted in patterns:
             try:
@@ -330,6 +328,7 @@ def paired_plan(
     compiles: int,
     timeout: float,
     cores: Cores,
+    note: str = "",
 ) -> Plan:
     """`threshold` is a fraction, or None if none was given."""
     if threshold is None and all(recipe.threshold for recipe in recipes):
@@ -338,7 +337,7 @@ def paired_plan(
     if all(set(recipe.backends) == {EAGER} for recipe in recipes):
         compiles = 0
     processes = min(processes, MOST_PAIRS)
-    return Plan(
+    plan = Plan(
         recipes,
         sides,
         processes,
@@ -349,6 +348,18 @@ def paired_plan(
         details,
         _has_many_short(recipes),
     )
+    return _checked(plan, note)
+
+
+def _checked(plan: Plan, note: str) -> Plan:
+    """The new plan with its note. It is refused if that or its code holds a secret."""
+    if note:
+        plan.details["note"] = note
+    texts = [plan.details.get("note", "")]
+    for code in [*map(vars, plan.recipes), *(side.workload for side in plan.sides)]:
+        texts += [code.get(part, "") for part in ("stmt", "setup", "reset", "cycle")]
+    refuse_secrets("\n".join(dict.fromkeys(texts)))
+    return plan
 
 
 def _has_many_short(recipes: Sequence[Recipe]) -> bool:

@@ -17,12 +17,12 @@ from perfkit.details import Recipe, RecordedSide
 from perfkit.errors import PerfkitError
 from perfkit.measuring import cores
 from perfkit.measuring.catalog import MICRO, PACKAGES, SUITES, Catalog
-from perfkit.measuring.hidden_values import recall, recall_env
+from perfkit.measuring.hidden_values import recall_env
 from perfkit.measuring.interpreters import is_requirement
 from perfkit.measuring.matrix import AXES, SYNONYMS, as_intel_means, expand
 from perfkit.measuring.nightlies import PREFIX, pytorch_index
 from perfkit.measuring.plan import Side
-from perfkit.privacy import RECORDED
+from perfkit.privacy import RECORDED, is_hidden
 from perfkit.records import Run
 from perfkit.worker import ci_settings, dynamo_harness
 from perfkit.worker.text_models import REMOVED, SHORT_NAMES, UPSTREAM_NAMES, is_class_name
@@ -75,8 +75,13 @@ class Replay:
             return "it does not know that model's sequence length in the dynamo harness"
         return ""
 
-    def caveat(self, case: Case) -> str:
+    def caveat(self, case: Case, backends: Iterable[str]) -> str:
         """Why what perfkit measures for the case may not be the work that its source measured. Empty if it is."""
+        if case in self.recipes:
+            return ""
+        for backend in backends:
+            if lack := self.lack(case, backend):
+                return f"What perfkit measures under that name may be other work: {lack}."
         is_other_harness = self.run.kind in ("torchbench", "blade") and not self.measurement
         if is_other_harness and (case.mode == "training" or case.dtype in ("bfloat16", "float16")):
             return "That benchmark trains, and uses 16-bit types, in other ways than perfkit does."
@@ -218,8 +223,8 @@ class Replay:
     def _recorded_requirement(self) -> tuple[str, str] | None:
         """What the run was installed from, held to the torch that it got then."""
         recorded = self.measurement.side if self.measurement else RecordedSide()
-        python, index_url = recall(recorded.python), recall(recorded.index_url)
-        if not (python and is_requirement(python)) or index_url is None:
+        python, index_url = recorded.python, recorded.index_url
+        if is_hidden(python) or is_hidden(index_url) or not (python and is_requirement(python)):
             return None
         pin = f"torch=={self.run.software['torch'].partition('+')[0]}"  # PyPI's wheels do not carry their +cu130
         return (python if python.startswith(PREFIX) or pin in python.split() else f"{python} {pin}"), index_url
@@ -243,7 +248,7 @@ class Replay:
         return " ".join([f"{PREFIX}{day}" + (f"+{platform}" if platform not in ("", "cpu") else ""), *packages]), ""
 
     def _variables(self, given: Iterable[str], flag: str) -> dict[str, str]:
-        """The run's environment variables, without credentials, those `given` again, and those that perfkit sets."""
+        """The run's environment variables, without those `given` again and those that perfkit sets."""
         if self.measurement is None:
             return {}
         usual = cores.steady_environment(self.measurement.cores or cores.physical(), {})

@@ -85,6 +85,8 @@ def for_case(rows: list[Any], replay: Replay, old: RecordedSide, new: RecordedSi
     case = case_of(rows[0])
     workload, settings = replay.request(case, [row.backend for row in rows], rows[0].batch_size)
     recipe = replay.recipes.get(case)
+    if caveat := replay.caveat(case, [row.backend for row in rows]):
+        yield Argument("harness", note=caveat)
     if old.workload or new.workload:
         yield from _own_workloads({"baseline": old.workload, "target": new.workload}, new.revision)
     elif recipe and recipe.stmt:

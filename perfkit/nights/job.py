@@ -225,7 +225,10 @@ class _Job:
         return result, recent
 
     def _env_of(self, run: Run) -> dict[str, str]:
-        """The job's variables that `run` had too, since it does not store the hidden ones."""
+        """The job's variables that `run` had too, since it does not store the hidden ones.
+
+        With one whose hash cannot be checked, as on a new machine, measuring again can confirm a row but not clear it.
+        """
         env = {name: str(value) for name, value in pairs(self.job.get("env"), "env").items()}
         stored = side_of(run).env
         return {name: env[name] for name in env if name in stored and name not in changed(stored, env)}
