@@ -5,16 +5,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
-from conftest import ROOT, as_json, rows_of
+from conftest import ROOT, as_json, cli, rows_of
 
 import perfkit
 from perfkit.diagnosis import kernels
 from perfkit.diagnosis.causes import Diagnosis
+from perfkit.diagnosis.eager_costs import OperatorReplay
 from perfkit.diagnosis.kernel_structure import Structure, structural_changes
+from perfkit.diagnosis.side_profile import SideProfile
 from perfkit.diagnosis.switches import Attempt, OptionSearch, to_try
-from perfkit.notebook import traces
+from perfkit.notebook import clocks, operators, traces
 from perfkit.records import Run, table
+from perfkit.store import Store
 
 BLOCK = f"{ROOT}/tests/evaluation/faults.py:block"
 PAIRED = {"threads": "single", "compiles": 0, "budget": 60, "quiet": True}
@@ -136,17 +140,98 @@ def model():
 
 @pytest.mark.slow
 @pytest.mark.measures
-def test_time_in_python_is_traced_to_a_function_and_the_script_shows_it(store, write):
+def test_time_in_python_is_traced_to_a_function(store, write):
     sides = {"baseline_env": {"CHECKS": "1"}, "target_env": {"CHECKS": "60"}}
     result = perfkit.explain(f"{write('checks.py', CHECKS)}:model", backends="eager", **sides, **PAIRED)
     assert result.diagnosis.conclusion.kind == "python" and "the workload's own code" in result.headline()
     validate = next(cost for cost in result.diagnosis.functions if cost.function == "validate")
     assert (validate.old_calls, validate.new_calls) == (1, 60)
 
-    script = write("elsewhere/repro.py", traces(result)["repro.py"])
-    assert "perfkit" not in script.read_text()
-    shown = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
-    assert float(re.search(r"([\d.]+) times", shown)[1]) > 3
+
+PLANTED = """
+import os, torch
+
+@torch.library.custom_op("planted::keep", mutates_args=())
+def keep(x: torch.Tensor) -> torch.Tensor:
+    return x.clone()
+
+def model():
+    repeats = int(os.environ["REPEATS"])
+    def call(x, small):
+        y = x @ x
+        for _ in range(repeats):
+            torch.lgamma(x)
+        return y, keep(small) if repeats > 1 else small
+    return call, (torch.rand(256, 256) + 1, torch.ones(4))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.measures
+def test_an_eager_operator_gets_its_share_and_a_call_has_one_time(store, write):
+    sides = {"baseline_env": {"REPEATS": "1"}, "target_env": {"REPEATS": "8"}}
+    result = perfkit.explain(f"{write('planted.py', PLANTED)}:model", backends="eager", **sides, **PAIRED)
+    assert re.search(r"aten::lgamma on float32\[256, 256\], which is called 8 times instead of 1", result.headline())
+    times, row = operators(result).set_index("name"), rows_of(result)["model", "eager", "latency"]
+    assert times.share["aten::lgamma"] > 0.6 and abs(times.share["aten::mm"]) < 0.1
+    assert [times.old.sum(), times.new.sum()] == pytest.approx([row.old, row.new]) == list(clocks(result).wall)
+    assert "planted::keep" in dict(result.warnings)["not_replayed"]
+
+
+def test_a_replayed_operator_has_changed_only_if_its_interval_says_so():
+    calls = [
+        ["aten::sinh", 1.0, 10.0, 8.0, 10.0],
+        ["aten::mm", 2.0, 4.0, -0.1, 3.0],
+        ["aten::erf", 1.0, 1.0, -0.1, 0.1],
+        ["aten::new", None, 1.0, None, None],
+        ["aten::odd", None, None, None, None],
+    ]
+    times = pd.DataFrame(calls, columns=["operator", "old", "new", "low", "high"]).eval("signature = operator")
+    shared = {"aten::sinh": 1, "aten::mm": 2}
+    counts = [pd.Series(shared | {"aten::erf": 1}), pd.Series(shared | {"aten::new": 3, "aten::odd": 1})]
+    replay = OperatorReplay.of(times, counts, [])
+    assert {cost.name: (cost.old, cost.new) for cost in replay.costs(SideProfile(), SideProfile(), 7.0, 19.0)} == {
+        "aten::sinh": (1, 10),
+        "aten::mm": (4, 4),
+        "aten::erf": (1, None),
+        "aten::new": (None, 3),
+        "(outside operators)": (1, 2),
+    }
+    assert "aten::odd" in replay.caveat()
+
+
+def test_a_profile_is_paired_by_round_and_adds_up_to_the_timing(store):
+    speeds = [1, 1, 1, 1, 3, 3, 3, 3, 3, 3]  # of the machine
+    busy = [3, 3, 1, 1, 3, 3, 3, 3, 1, 1]  # another program lands on one side's operator in some rounds
+
+    def side(kernel, other):
+        return {"wall": 9.0, "outside": 0.0, "operators": {"a::slow": kernel, "a::same": other}}
+
+    old = side([3, 1, speeds], [3, 1, speeds])
+    new = side([9, 1, [3 * speed for speed in speeds]], [6, 1, busy])
+    lines = {cost.name: (cost.old, cost.new, share) for cost, share in diagnosis(old, new).whole_call()}
+    assert lines == {"a::slow": pytest.approx((0.5, 1.5, 1)), "a::same": pytest.approx((0.5, 0.5, 0))}
+
+
+def test_from_takes_the_clearest_regression_and_never_a_row_that_is_only_noisy(store):
+    def stored(name, **models):
+        case = {"suite": "micro", "device": "cpu", "threads": "single", "backend": "eager", "metric": "latency"}
+        samples = (
+            case | {"model": model, "process": process, "value": value}
+            for model, values in models.items()
+            for process, value in enumerate(values)
+        )
+        Store().save(Run(table(samples), name=name))
+
+    steady = [1.0, 1.01, 0.99, 1.0, 1.01]
+    stored("old", mlp=steady, pointwise=steady)
+    stored("new", mlp=[0.5, 9, 3, 0.7, 12], pointwise=[1.5 * value for value in steady])
+    assert rows_of(perfkit.compare("old", "new"))["mlp", "eager", "latency"].change > 1
+    sides = ["--baseline-python", sys.executable, "--target-python", sys.executable]
+    command = ["explain", "--from", "old", "--from", "new", *sides, "--dry-run"]
+    chosen = cli(*command).stdout
+    assert "pointwise" in chosen and "mlp" not in chosen
+    assert "No matching case is a regression" in cli(*command, "micro/mlp").stderr
 
 
 @pytest.mark.slow
@@ -170,7 +255,8 @@ def test_the_kernel_that_onednn_chose_is_given_for_each_side(store):
     capped = {"target_env": {"ONEDNN_MAX_CPU_ISA": "SSE41"}, "backends": "eager"}
     result = perfkit.explain(stmt="torch.conv2d(x, weight)", setup=setup, **capped, **PAIRED)
     assert re.search(
-        r"aten::conv2d on float32\[2, 32, 14, 14\].*oneDNN's convolution now runs .*(ref:any|sse41)", result.headline()
+        r"aten::convolution on float32\[2, 32, 14, 14\].*oneDNN's convolution now runs .*(ref:any|sse41)",
+        result.headline(),
     )
 
 
@@ -180,17 +266,9 @@ def test_the_example_is_a_real_change_with_its_mechanism_first():
     assert any(line.startswith("+") and "omp parallel" in line for line in next(diagnosis.diffs()).lines)
 
 
-def test_work_that_one_build_shows_under_another_name_is_not_a_new_operator(store):
-    old = {"operators": {"aten::add": [0.5, 50]}, "outside": 0.5}
-    new = {"operators": {"my::blend": [1.4, 50]}, "inner": {"my::blend > aten::add": [0.5, 50]}, "outside": 0.6}
-    found = diagnosis(old, new)
-    assert found.conclusion.kind == "python" and "my::blend" not in [cost.name for cost in found.costs]
-
-    inputs = ["float32[8, 8]"]
-    old = {"operators": {"aten::mm": [1.0, 1]}, "inputs": {"aten::mm": inputs}}
-    new = {"operators": {"mkl::mm": [2.0, 1]}, "inputs": {"mkl::mm": inputs}}
-    found = diagnosis(old, new)
-    assert "takes the place of aten::mm" in found.conclusion.text and found.conclusion.share == 1
+def test_an_operator_that_replaces_another_costs_only_the_difference(store):
+    found = diagnosis({"operators": {"aten::mm": [1.0, 1]}}, {"operators": {"mkl::mm": [2.0, 1]}})
+    assert "mkl::mm in place of aten::mm" in found.conclusion.text and found.conclusion.share == 1
 
 
 def test_no_cause_is_named_for_a_slowdown_that_the_profiler_did_not_see(store):

@@ -12,6 +12,7 @@ from perfkit.comparison.findings import Finding
 from perfkit.diagnosis import detail_tables
 from perfkit.diagnosis.causes import Diagnosis
 from perfkit.diagnosis.costs import Cost
+from perfkit.records import Notice
 from perfkit.reporting.columns import Look, table
 from perfkit.reporting.writers import finite
 
@@ -23,10 +24,9 @@ MOST_DETAILS = 8  # rows of a table of details, in the terminal and the issue
 
 def operators(result: Comparison) -> pd.DataFrame:
     """The seconds that each operator and kernel takes in one call, and its share of the slowdown."""
-    diagnosis = result.diagnosis
-    costs = diagnosis.costs if diagnosis else []
+    costs = result.diagnosis.whole_call() if result.diagnosis else []
     frame = table(
-        ([cost.name, cost.old, cost.new, cost.extra, diagnosis.share(cost), cost.remark] for cost in costs),
+        ([cost.name, cost.old, cost.new, cost.extra, share, cost.remark] for cost, share in costs),
         name="Operator or kernel",
         old=Look("Old", "s"),
         new=Look("New", "s"),
@@ -85,7 +85,7 @@ def diagnosis_record(diagnosis: Diagnosis) -> dict[str, Any]:
     return {
         "conclusion": diagnosis.conclusion._asdict(),
         "causes": [cause._asdict() for cause in diagnosis.causes],
-        "operators": [_cost_record(cost, diagnosis.share(cost)) for cost in diagnosis.costs],
+        "operators": [_cost_record(cost, share) for cost, share in diagnosis.whole_call()],
         "counts": [count._asdict() for count in diagnosis.counts()],
         "phases": [phase._asdict() for phase in diagnosis.phases()],
         "new_graph_breaks": diagnosis.new_breaks,
@@ -124,6 +124,10 @@ class Explanation(Supplement):
     def findings(self) -> list[Finding]:
         search = self.diagnosis.option_search
         return [Finding("workaround", search.text(), [])] if search else []
+
+    def warnings(self) -> list[Notice]:
+        caveat = self.diagnosis.replay.caveat() if self.diagnosis.replay else ""
+        return [Notice("not_replayed", caveat)] if caveat else []
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Of the details, only those that bear on a cause. The notebook has them all."""

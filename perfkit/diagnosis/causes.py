@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import msgspec
+
 from perfkit.comparison.comparing import Comparison
 from perfkit.diagnosis import kernels, libraries
-from perfkit.diagnosis.costs import GUARD_LOOKUP, Cost, costs_between, total_extra
-from perfkit.diagnosis.functions import FunctionCost, function_costs, where_in_python
+from perfkit.diagnosis.costs import GUARD_LOOKUP, UNSEEN, Cost, profiled_costs, remainder, total_extra
+from perfkit.diagnosis.eager_costs import OUTSIDE_OPERATORS, REPLAY_FILE, OperatorReplay
+from perfkit.diagnosis.functions import FunctionCost, extra_by_part, function_costs, where_in_python
 from perfkit.diagnosis.kernels import KernelPair
 from perfkit.diagnosis.side_profile import SideProfile
 from perfkit.diagnosis.switches import OptionSearch
@@ -57,12 +60,12 @@ class Cause(NamedTuple):
 class Diagnosis:
     comparison: Comparison
     row: Any  # the latency that was looked into, as `itertuples` gives it
-    old: dict[str, Any]  # each side's inspection.json; `old_profile` and `new_profile` are the same as records
+    old: dict[str, Any]  # each side's inspection.json; `old_profile` and `new_profile` are records, scaled to `row`
     new: dict[str, Any]
 
     def __post_init__(self) -> None:
-        self.old_profile = SideProfile.read(self.old)
-        self.new_profile = SideProfile.read(self.new)
+        self.old_profile = SideProfile.read(self.old).lasting(self.row.old)
+        self.new_profile = SideProfile.read(self.new).lasting(self.row.new)
 
     @classmethod
     def of(cls, result: Comparison) -> Diagnosis | None:
@@ -96,12 +99,30 @@ class Diagnosis:
         return kernels.match(kernels.kernels(self.old_profile.code), kernels.kernels(self.new_profile.code))
 
     @cached_property
+    def replay(self) -> OperatorReplay | None:
+        """None for a case that compiles something."""
+        text = self.comparison.target.files.get(REPLAY_FILE)
+        return msgspec.json.decode(text, type=OperatorReplay) if text else None
+
+    @cached_property
     def costs(self) -> list[Cost]:
-        """The largest share of the slowdown first. Empty unless both sides could be profiled."""
-        return costs_between(self.old_profile, self.new_profile, self.pairs)
+        """The largest share of the slowdown first. Empty unless both sides could be replayed or profiled."""
+        if self.replay and not self.replay.problem:
+            costs = self.replay.costs(self.old_profile, self.new_profile, self.row.old, self.row.new)
+        else:
+            costs = profiled_costs(self.old_profile, self.new_profile, self.pairs)
+        return sorted(costs, key=lambda cost: -cost.extra)
+
+    def whole_call(self) -> list[tuple[Cost, float | None]]:
+        """Each cost with its share, and then what a profile lacks of the paired time, which has no share."""
+        lines = [(cost, self.share(cost)) for cost in self.costs]
+        unseen = remainder(UNSEEN, self.costs, self.row.old, self.row.new)
+        if lines and self.old_profile.wall and round(unseen.extra, 9):
+            lines.append((unseen, None))
+        return lines
 
     def share(self, *costs: Cost) -> float | None:
-        """Of the slowdown that the profiler saw, and at most all of it. None where there is no slowdown to share."""
+        """Of the slowdown that was seen, and at most all of it. None where there is no slowdown to share."""
         if self.row.verdict == "regression" and self._is_seen:
             return max(min(total_extra(costs) / total_extra(self.costs), 1.0), -1.0)
         return None
@@ -180,7 +201,7 @@ class Diagnosis:
             yield self._cause("vectorisation", scalar, _vectorisation_text(scalar))
 
         # A break, a fallback or a copy regroups the kernels around it, so the first of these is charged with them.
-        overhead = [cost for cost in self.costs if cost.is_overhead and cost.name not in self.new_fallbacks]
+        overhead = [cost for cost in self.costs if self._is_python(cost)]
         rearranged = [cost for cost in self.costs if cost.rearranged and cost not in scalar + overhead]
         copies = [cost for cost in rearranged if cost.copies_more]
         regrouped = [cost for cost in rearranged if not cost.copies_more]
@@ -204,7 +225,17 @@ class Diagnosis:
         explained = scalar + copies + charged
         if overhead and overhead[0] not in explained:
             yield self._cause("python", overhead, self._python_text(overhead))
-        yield from self._inside_operators([cost for cost in self.costs if cost not in explained + overhead])
+        operators = [cost for cost in self.costs if cost.name != OUTSIDE_OPERATORS]
+        yield from self._inside_operators([cost for cost in operators if cost not in explained + overhead])
+
+    def _is_python(self, cost: Cost) -> bool:
+        """What the replay leaves over may be an operator that is slow only in its place, so a profile must agree."""
+        if cost.name != OUTSIDE_OPERATORS:
+            return cost.is_overhead and cost.name not in self.new_fallbacks
+        seen = (self.new_profile.outside or 0.0) - (self.old_profile.outside or 0.0)
+        if self.replay and self.replay.left_out:  # the profiler counts a custom operator's Python as the operator
+            seen = sum(extra_by_part(self.functions).values())
+        return seen >= LEAST_SEEN * cost.extra
 
     def _inside_operators(self, costs: list[Cost]) -> Iterator[Cause]:
         """Kernels that changed in the same way are one cause. So are the operators that oneDNN runs otherwise."""
@@ -256,8 +287,6 @@ class Diagnosis:
         if not cost.old:
             return f"is in {self._with_inputs(cost)}, which is new"
         clauses = [libraries.change_inside(cost, self.old_profile, self.new_profile)]
-        if cost.was:
-            clauses.insert(0, f"which takes the place of {cost.was}")
         if cost.new_calls > cost.old_calls:
             clauses.append(f"which is called {cost.new_calls} times instead of {cost.old_calls}")
         clauses.append(f"which went from {show(cost.old, 's')} to {show(cost.new, 's')}")
@@ -304,6 +333,9 @@ class Diagnosis:
         if not self._is_seen:
             return Cause("none", f"{opening} No cause stands out: the profiler saw too little of that slowdown.")
         text = f"{opening} No single cause stands out."
+        worst = self.costs[0]
+        if worst.name == OUTSIDE_OPERATORS and not self._is_python(worst):
+            text += f" {self.share(worst):.0%} of the slowdown shows neither in an operator on its own nor in Python."
         if largest:
             text += f" The largest part: {largest.text}"
         return Cause("none", text)

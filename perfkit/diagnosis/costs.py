@@ -6,14 +6,17 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from perfkit.diagnosis.kernel_structure import Structure, structural_changes
 from perfkit.diagnosis.kernels import Kernel, KernelPair
 from perfkit.diagnosis.side_profile import OperatorTime, SideProfile
-from perfkit.worker import INSIDE
 
 OUTSIDE = "(Python, guards and dispatch)"
+UNSEEN = "(not seen by the profiler)"
 GUARD_LOOKUP = "TorchDynamo Cache Lookup"  # the profiler's name for checking a frame's guards
 TINY = 5e-6  # seconds; an operator that takes less is nearly all dispatch
+QUANTILES = (0.2, 0.5, 0.8)  # of the rounds' ratios; of ten rounds, the outer two are a 90% interval of the median
 _COPIES = {"clone", "copy", "contiguous", "to", "to_copy"}
 
 
@@ -27,8 +30,6 @@ class Cost(NamedTuple):
     new_calls: int = 0
     before: Kernel | None = None
     after: Kernel | None = None
-    was: str = ""  # the baseline's name for the same operator
-    shown_as: str = ""  # an operator around it that only one side shows to the profiler
 
     @property
     def is_overhead(self) -> bool:
@@ -59,7 +60,7 @@ class Cost(NamedTuple):
     @property
     def rearranged(self) -> bool:
         """It appeared, vanished, is called another number of times, or does other work."""
-        if self.old_calls != self.new_calls or self.was:
+        if self.old_calls != self.new_calls:
             return True
         if not (self.before and self.after):
             return False
@@ -71,7 +72,7 @@ class Cost(NamedTuple):
     def copies_more(self) -> bool:
         if self.after is None:
             operator = self.name.rpartition("::")[2].strip("_")
-            return (self.new_calls > self.old_calls or bool(self.was)) and operator in _COPIES
+            return self.new_calls > self.old_calls and operator in _COPIES
         if self.before is None:
             return self.after.only_copies
         if self.after.only_copies and not self.before.only_copies:
@@ -85,30 +86,41 @@ class Cost(NamedTuple):
             return "appeared"
         if self.new is None:
             return "vanished"
-        remarks = []
+        remarks = [] if self.extra else ["no clear change"]
         if self.unvectorised:
             remarks.append("no longer vectorised")
         if self.before and self.after and self.before.title != self.after.title:
             remarks.append(f"was {self.before.title}")
-        if self.was:
-            remarks.append(f"was {self.was}")
-        if self.shown_as:
-            remarks.append(f"one side shows it inside {self.shown_as}")
         if self.old_calls != self.new_calls:
             remarks.append(f"{self.old_calls} → {self.new_calls} calls")
         return "; ".join(remarks)
+
+    def scaled(self, old_factor: float, new_factor: float) -> Cost:
+        """One that has not changed stays so."""
+        if not self.extra:
+            new_factor = old_factor
+        return self._replace(old=self.old and self.old * old_factor, new=self.new and self.new * new_factor)
 
 
 def total_extra(costs: Iterable[Cost]) -> float:
     return sum(cost.extra for cost in costs)
 
 
-def costs_between(old: SideProfile, new: SideProfile, pairs: list[KernelPair]) -> list[Cost]:
-    """The largest share of the slowdown first. Empty unless both sides could be profiled."""
+def totals(costs: list[Cost]) -> tuple[float, float]:
+    return sum(cost.old or 0.0 for cost in costs), sum(cost.new or 0.0 for cost in costs)
+
+
+def remainder(name: str, costs: list[Cost], old: float, new: float) -> Cost:
+    """What `costs` leave of a call that takes `old` and `new` seconds."""
+    old_total, new_total = totals(costs)
+    return Cost(name, max(0.0, round(old - old_total, 12)), max(0.0, round(new - new_total, 12)))
+
+
+def profiled_costs(old: SideProfile, new: SideProfile, pairs: list[KernelPair]) -> list[Cost]:
+    """Empty unless both sides could be profiled."""
     if old.outside is None or new.outside is None:
         return []
-    old_times, old_outside, old_wrappers = _unwrapped(old, new)
-    new_times, new_outside, new_wrappers = _unwrapped(new, old)
+    old_times, new_times = dict(old.operators), dict(new.operators)
     costs = []
     seen = Counter[str]()
     for pair in pairs:
@@ -116,52 +128,24 @@ def costs_between(old: SideProfile, new: SideProfile, pairs: list[KernelPair]) -
         name = pair.title if seen[pair.title] == 1 else f"{pair.title} #{seen[pair.title]}"
         cost = _cost(name, _pop_kernel(old_times, pair.before), _pop_kernel(new_times, pair.after))
         costs.append(cost._replace(before=pair.before, after=pair.after))
-    for name, was in _renamed(old, new, old_times, new_times).items():
-        costs.append(_cost(name, old_times.pop(was), new_times.pop(name))._replace(was=was))
     for name in new_times | old_times:  # what is left is no generated kernel
-        cost = _cost(name, old_times.get(name), new_times.get(name))
-        costs.append(cost._replace(shown_as=(old_wrappers | new_wrappers).get(name, "")))
-    costs.append(Cost(OUTSIDE, old_outside, new_outside))
-    return sorted((cost for cost in costs if cost.old or cost.new), key=lambda cost: -cost.extra)
+        costs.append(_cost(name, old_times.get(name), new_times.get(name)))
+    outside = [OperatorTime(side.outside or 0.0, 0, side.outside_rounds) for side in (old, new)]
+    costs.append(Cost(OUTSIDE, old.outside, _paired_seconds(*outside)))
+    costs = [cost for cost in costs if cost.old or cost.new]
+    if not (old.wall and new.wall):
+        return costs
+    # One factor for both sides keeps each ratio. It is the largest with which neither side exceeds its call.
+    factor = min((side.wall / total for side, total in zip((old, new), totals(costs), strict=True) if total), default=1)
+    return [cost.scaled(factor, factor) for cost in costs]
 
 
-def _unwrapped(side: SideProfile, other: SideProfile) -> tuple[dict[str, OperatorTime], float, dict[str, str]]:
-    """A side's operators and its time outside them, as the other side would show them; and what was around which.
-
-    An operator is taken apart if the other side lacks it, but runs its main content as often without it.
-    """
-    times, outside, wrappers = dict(side.operators), side.outside or 0.0, {}
-    nothing = OperatorTime(0, 0)
-    for name, whole in side.operators.items():
-        content = {inner: time for inner, time in side.inside(name).items() if INSIDE not in inner}
-        if name in other.operators or not content:
-            continue
-        main = max(content, key=lambda inner: content[inner].seconds)
-        spare_calls = other.operators.get(main, nothing).calls - times.get(main, nothing).calls
-        if round(spare_calls) < max(round(content[main].calls), 1):
-            continue
-        del times[name]
-        for inner, time in content.items():
-            before = times.get(inner, nothing)
-            times[inner] = OperatorTime(before.seconds + time.seconds, before.calls + time.calls)
-            wrappers[inner] = name
-        outside += max(whole.seconds - sum(time.seconds for time in content.values()), 0.0)
-    return times, outside, wrappers
-
-
-def _renamed(
-    old: SideProfile, new: SideProfile, old_times: dict[str, OperatorTime], new_times: dict[str, OperatorTime]
-) -> dict[str, str]:
-    """An operator that appeared -> the one that vanished, if that was called as often and with the same inputs."""
-    vanished = [name for name in old_times if name not in new_times and name in old.inputs]
-    found = {}
-    for name in (name for name in new_times if name not in old_times and name in new.inputs):
-        work = sorted(new.inputs[name]), round(new_times[name].calls)
-        alike = [was for was in vanished if (sorted(old.inputs[was]), round(old_times[was].calls)) == work]
-        if len(alike) == 1:
-            found[name] = alike[0]
-            vanished.remove(alike[0])
-    return found
+def _paired_seconds(old: OperatorTime, new: OperatorTime) -> float:
+    """The target's seconds, by the ratios within rounds; the baseline's unless the rounds agree on a change."""
+    if not (old.rounds and all(old.rounds) and len(old.rounds) == len(new.rounds)):
+        return new.seconds
+    low, ratio, high = np.quantile(np.divide(new.rounds, old.rounds), QUANTILES)
+    return old.seconds if low <= 1 <= high else old.seconds * float(ratio)
 
 
 def _pop_kernel(times: dict[str, OperatorTime], kernel: Kernel | None) -> OperatorTime | None:
@@ -181,5 +165,6 @@ def _cost(name: str, old: OperatorTime | None, new: OperatorTime | None) -> Cost
     if old and round(old.calls):
         cost = cost._replace(old=old.seconds, old_calls=round(old.calls))
     if new and round(new.calls):
-        cost = cost._replace(new=new.seconds, new_calls=round(new.calls))
+        seconds = _paired_seconds(old, new) if old and cost.old else new.seconds
+        cost = cost._replace(new=seconds, new_calls=round(new.calls))
     return cost

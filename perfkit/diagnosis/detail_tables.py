@@ -25,7 +25,7 @@ def _compared(old: str, new: str) -> list[str]:
 
 
 def clocks(result: Comparison) -> pd.DataFrame:
-    """The wall time of a call beside the CPU time of all its threads, from the profiled processes."""
+    """The paired time of a call, beside the CPU time of as many threads as the profiled processes kept busy."""
     lines = []
     if diagnosis := result.diagnosis:
         for name, side in (("baseline", diagnosis.old_profile), ("target", diagnosis.new_profile)):
@@ -63,10 +63,10 @@ def operator_details(result: Comparison) -> pd.DataFrame:
     costs = [cost for cost in diagnosis.costs if cost.name in diagnosis.new_profile.inputs] if diagnosis else []
     lines = []
     for cost in costs[:MOST_DESCRIBED]:
-        sides = [(diagnosis.old_profile, cost.was or cost.name), (diagnosis.new_profile, cost.name)]
-        inputs = [listed(sorted(side.inputs.get(name, [])), separator="; ") for side, name in sides]
+        sides = diagnosis.old_profile, diagnosis.new_profile
+        inputs = [listed(sorted(side.inputs.get(cost.name, [])), separator="; ") for side in sides]
         lines.append([cost.name, "inputs", *_compared(*inputs)])
-        callees = [libraries.callees(side, name) for side, name in sides]
+        callees = [libraries.callees(side, cost.name) for side in sides]
         if any(callees):
             differs = "" if callees[0].keys() == callees[1].keys() else "differs"
             lines.append([cost.name, "calls", *map(_costliest, callees), differs])

@@ -11,13 +11,14 @@ from typing import Any
 import msgspec
 
 from perfkit.arguments import Assignments, Cores, Lines, Location, Values
-from perfkit.case import EAGER
+from perfkit.case import AS_IS, EAGER
 from perfkit.comparison import thresholds
 from perfkit.comparison.comparing import Comparison, compare_runs
 from perfkit.comparison.selection import RunLike
 from perfkit.comparison.stats import MOST_PAIRS
 from perfkit.comparison.thresholds import Threshold
 from perfkit.diagnosis.causes import Diagnosis
+from perfkit.diagnosis.eager_costs import REPLAY_FILE, OperatorReplay
 from perfkit.diagnosis.one_case import OneCase, case_and_plan, stored
 from perfkit.diagnosis.profiling import inspect
 from perfkit.diagnosis.switches import SEARCH_FILE
@@ -131,7 +132,16 @@ def _inspected_run(plan: Plan, case: OneCase, compiles: int | None, options_budg
     assert run.baseline
     baseline = replace(run.baseline, files=files[0])
     run = replace(run, files=files[1], baseline=baseline)
-    if options_budget and (diagnosis := Diagnosis.of(compare_runs(baseline, run))):
-        search = search_options(diagnosis, plan, options_budget, say)
-        run = replace(run, files=run.files | {SEARCH_FILE: msgspec.json.encode(search).decode()})
-    return run
+    diagnosis = Diagnosis.of(compare_runs(baseline, run))
+    if not diagnosis:
+        return run
+    records: dict[str, Any] = {}
+    is_eager = backend in (EAGER, AS_IS) and not any(side.get("settings") for side in seen)
+    if is_eager and diagnosis.row.old > 0 and diagnosis.row.new > 0:
+        say("Timing its operators one by one on both sides.")
+        records[REPLAY_FILE] = OperatorReplay.measure(plan, diagnosis.row)
+    if options_budget:
+        records[SEARCH_FILE] = search_options(diagnosis, plan, options_budget, say)
+    return replace(
+        run, files=run.files | {name: msgspec.json.encode(record).decode() for name, record in records.items()}
+    )

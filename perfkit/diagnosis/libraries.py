@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from perfkit.diagnosis.costs import Cost
 from perfkit.diagnosis.side_profile import PrimitiveTime, SideProfile
-from perfkit.worker import INSIDE
 
 MAIN = 0.5  # the share of an operator's extra time that something inside it must hold to be named
 
@@ -42,10 +41,9 @@ def primitive_costs(old: SideProfile, new: SideProfile) -> list[PrimitiveCost]:
 def callees(side: SideProfile, operator: str) -> dict[str, float]:
     """The seconds in each operator that `operator` calls, at any depth. One comes before those that it calls."""
     found: dict[str, float] = {}
-    for path, time in side.inside(operator).items():
-        *around, name = path.split(INSIDE)
+    for (*around, name), seconds in side.inside(operator):
         if name not in around:
-            found[name] = found.get(name, 0.0) + time.seconds
+            found[name] = found.get(name, 0.0) + seconds
     return found
 
 
@@ -56,11 +54,10 @@ def inputs_of(side: SideProfile, operator: str) -> str:
 
 def change_inside(cost: Cost, old: SideProfile, new: SideProfile) -> str:
     """A clause on what an operator that both sides have now does otherwise. Empty if nothing was seen."""
-    old_name = cost.was or cost.name
-    before, after = inputs_of(old, old_name), inputs_of(new, cost.name)
-    if before and after and after not in old.inputs[old_name]:
+    before, after = inputs_of(old, cost.name), inputs_of(new, cost.name)
+    if before and after and after not in old.inputs[cost.name]:
         return f"whose inputs were {before}"
-    old_callees, new_callees = callees(old, old_name), callees(new, cost.name)
+    old_callees, new_callees = callees(old, cost.name), callees(new, cost.name)
     gained = [name for name, seconds in new_callees.items() if name not in old_callees and seconds >= MAIN * cost.extra]
     lost = [
         name for name, seconds in old_callees.items() if name not in new_callees and seconds >= MAIN * (cost.old or 0)

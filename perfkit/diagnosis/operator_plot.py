@@ -26,7 +26,7 @@ def operators(costs: pd.DataFrame, ax: Any = None, *, most: int = MOST_BARS) -> 
     sns.barplot(bars, x="seconds", y="line", hue="run", orient="y", ax=ax, **looks)
     ax.set_yticks(range(len(shown)), labels(shown["name"]))
     note = "The operators that changed most. In each pair the baseline is above the target."
-    ax.set(xlabel=f"time in one call, under the profiler\n{note}", ylabel=None)
+    ax.set(xlabel=f"time in one call\n{note}", ylabel=None)
     ax.xaxis.set_major_formatter(lambda value, _: show(value, "s"))
     legend_above(ax)
     return ax

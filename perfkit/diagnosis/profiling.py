@@ -94,7 +94,7 @@ def _files(seen: dict[str, Any], blocks: list[dict[str, Any]], worker: Worker) -
     seen |= _summary(timed) if timed else {"operators": {}, "outside": None}
     if timed and blocks[TRACE_ROUND]["trace"]:
         trace = json.loads(blocks[TRACE_ROUND]["trace"])
-        seen["inputs"] = {name: inputs for name, inputs in traces.inputs(trace).items() if name in seen["operators"]}
+        seen["inputs"] = traces.inputs(trace)
         trace = _with_texts(trace, lambda text: without_folders(hide(text)))
         files["trace.json"] = json.dumps(trace, separators=(",", ":"))
     for name in ("graph_breaks", "recompiles"):
@@ -108,10 +108,16 @@ def _summary(blocks: list[dict[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {clock: statistics.median(block[clock] for block in blocks) for clock in ("wall", "cpu")}
     for kind in ("operators", "inner", "functions", "onednn"):
         found[kind] = _median_times([block[kind] for block in blocks])
+    for name, times in found["operators"].items():
+        times.append([block["operators"].get(name, [0.0])[0] for block in blocks])
     # What the profiler itself costs lies outside the operators, and differs between builds. So it is left out.
-    under_profiler = statistics.median(block["seconds"] - _in_operators(block) for block in blocks)
-    without_profiler = found["wall"] - statistics.median(map(_in_operators, blocks))
-    return found | {"outside": max(min(under_profiler, without_profiler), 0.0)}
+    under_profiler = [block["seconds"] - _in_operators(block) for block in blocks]
+    without_profiler = found["wall"] - min(map(_in_operators, blocks))
+    usual = statistics.median(under_profiler)
+    outside = max(min(usual, without_profiler), 0.0)
+    if outside:
+        found["outside_rounds"] = [seconds * outside / usual for seconds in under_profiler]
+    return found | {"outside": outside}
 
 
 def _with_texts(document: Any, change: Callable[[str], str]) -> Any:

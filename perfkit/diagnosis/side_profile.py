@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +16,7 @@ class OperatorTime(NamedTuple):
 
     seconds: float
     calls: float
+    rounds: tuple[float, ...] = ()  # its seconds in each round
 
 
 class FunctionTime(NamedTuple):
@@ -41,6 +42,7 @@ class SideProfile:
 
     operators: dict[str, OperatorTime] = field(default_factory=dict)
     outside: float | None = None  # seconds in no operator; None if it could not be profiled
+    outside_rounds: tuple[float, ...] = ()
     inner: dict[str, OperatorTime] = field(default_factory=dict)  # by path, as in `aten::linear > aten::addmm`
     inputs: dict[str, list[str]] = field(default_factory=dict)  # an operator's dtypes and shapes, the costliest first
     functions: dict[str, FunctionTime] = field(default_factory=dict)  # by `file:function`
@@ -57,10 +59,21 @@ class SideProfile:
     compile_seconds: float = 0.0  # the whole of that compilation
     problem: str = ""  # why it could not be profiled
 
-    def inside(self, operator: str) -> dict[str, OperatorTime]:
-        """What an outermost operator calls in turn, by the rest of its path."""
-        prefix = operator + INSIDE
-        return {path.removeprefix(prefix): time for path, time in self.inner.items() if path.startswith(prefix)}
+    def inside(self, operator: str) -> Iterator[tuple[list[str], float]]:
+        """What an operator calls in turn: the rest of each path that leads through it, with its seconds."""
+        for path, time in self.inner.items():
+            names = path.split(INSIDE)
+            if operator in names[:-1]:
+                yield names[names.index(operator) + 1 :], time.seconds
+
+    def lasting(self, latency: float) -> SideProfile:
+        """With its clocks, and the times inside libraries, scaled to a call of `latency` seconds."""
+        if not (self.wall and latency > 0):
+            return self
+        factor = latency / self.wall
+        inner = {path: time._replace(seconds=time.seconds * factor) for path, time in self.inner.items()}
+        onednn = {name: time._replace(seconds=time.seconds * factor) for name, time in self.onednn.items()}
+        return replace(self, wall=latency, cpu=self.cpu * factor, inner=inner, onednn=onednn)
 
     @classmethod
     def read(cls, inspection: Mapping[str, Any]) -> SideProfile:

@@ -19,12 +19,14 @@ from typing import Any, Callable
 import torch
 
 from . import INSIDE
+from .stopwatch import Stopwatch
 
 # Ranges that only hold other work. The operators directly inside them are the ones that count.
 _SCOPES = re.compile(
     r"Torch-Compiled Region|CompiledFunction|## Call CompiledFxGraph|autograd::engine|Optimizer\.|ProfilerStep|"
     r"AOTDispatcher|Pregraph|forward$"
 )
+_STEP = "ProfilerStep"
 _BUILT_IN = re.compile(r"<built-in method (?P<function>.*)>|<method '(?P<method>\w+)' of '(?P<type>.*)' objects>")
 _RESUMED = re.compile(r"(?:torch_dynamo_resume_in_|<resume in )+(\w+?)(?:_at_\d+|>)+")  # after a graph break
 
@@ -48,33 +50,34 @@ class Profilers:
     def clocks(self, steps: int) -> dict[str, float]:
         """With no profiler running. The CPU time is that of all threads."""
         calls = steps * self.calls_in_step
-        wall, cpu = perf_counter(), process_time()
+        stopwatch, cpu = Stopwatch(), process_time()
         self.run(steps)
-        return {"wall": (perf_counter() - wall) / calls, "cpu": (process_time() - cpu) / calls}
+        reading = stopwatch.read()
+        wall = reading.wall if self.gpu else reading.alone or reading.wall
+        return {"wall": wall / calls, "cpu": (process_time() - cpu) / calls}
 
     def operators(self, steps: int, trace: bool) -> dict[str, Any]:
-        """Each outermost operator or kernel, and under `inner` what it calls in turn."""
-        calls = steps * self.calls_in_step
+        """Each outermost operator or kernel, and under `inner` what it calls in turn.
+
+        On a CPU they are those of the quickest step, since the profiler's clock runs on while another program does.
+        """
         activities = [torch.profiler.ProfilerActivity.CPU]
         if self.gpu:
             activities.append(torch.profiler.ProfilerActivity.CUDA)
         with torch.profiler.profile(activities=activities, record_shapes=trace) as profiler:
             start = perf_counter()
-            self.run(steps)
+            for _ in range(steps):
+                with torch.profiler.record_function(_STEP):
+                    self.step()
+            if self.gpu:
+                torch.cuda.synchronize()
             seconds = perf_counter() - start
-        outermost: Times = defaultdict(lambda: [0.0, 0.0])
-        inner: Times = defaultdict(lambda: [0.0, 0.0])
-        for event in profiler.events():
-            if _SCOPES.match(event.name) or self.gpu:
-                continue
-            path = _path(event)
-            times = (inner if len(path) > 1 else outermost)[INSIDE.join(path)]
-            times[0] += event.time_range.elapsed_us() * 1e-6 / calls
-            times[1] += 1 / calls
         if self.gpu:
-            outermost = device_times(profiler.events(), calls)
-        chrome_trace = _chrome_trace(profiler) if trace else ""
-        return {"seconds": seconds / calls, "operators": outermost, "inner": inner, "trace": chrome_trace}
+            calls = steps * self.calls_in_step
+            found = {"seconds": seconds / calls, "operators": device_times(profiler.events(), calls), "inner": {}}
+        else:
+            found = _quickest_step(profiler.events(), self.calls_in_step)
+        return found | {"trace": _chrome_trace(profiler) if trace else ""}
 
     def functions(self, steps: int) -> Times:
         """`file:function` -> its own seconds, its calls, whose code it is, and the function that calls it most."""
@@ -117,6 +120,23 @@ class Profilers:
                     times[0] += seconds / self.calls_in_step
                     times[1] += 1 / self.calls_in_step
         return found
+
+
+def _quickest_step(events: list[Any], calls: int) -> dict[str, Any]:
+    """`calls` is the number of calls in a step."""
+    steps = [event.time_range for event in events if event.name == _STEP]
+    if not steps:  # the workload runs a profiler of its own
+        return {"seconds": 0.0, "operators": {}, "inner": {}}
+    step = min(steps, key=lambda span: span.elapsed_us())
+    outermost: Times = defaultdict(lambda: [0.0, 0.0])
+    inner: Times = defaultdict(lambda: [0.0, 0.0])
+    for event in events:
+        if step.start <= event.time_range.start < step.end and not _SCOPES.match(event.name):
+            path = _path(event)
+            times = (inner if len(path) > 1 else outermost)[INSIDE.join(path)]
+            times[0] += event.time_range.elapsed_us() * 1e-6 / calls
+            times[1] += 1 / calls
+    return {"seconds": step.elapsed_us() * 1e-6 / calls, "operators": outermost, "inner": inner}
 
 
 def device_times(events: list[Any], calls: int) -> Times:
