@@ -41,7 +41,11 @@ def in_eager(graph: Graph, times: pd.DataFrame, extra: float) -> list[Culprit]:
     found = []
     for _, own in calls.groupby("operator"):
         worst = own.loc[own.extra.idxmax()]
-        found.append(Culprit([int(worst.place)], Timing(float(worst.old), float(worst.new)), own.extra.sum(), int(own.calls.sum())))
+        found.append(
+            Culprit(
+                [int(worst.place)], Timing(float(worst.old), float(worst.new)), own.extra.sum(), int(own.calls.sum())
+            )
+        )
     found = [culprit for culprit in found if culprit.extra >= LEAST_SHARE * extra]
     return sorted(found, key=lambda culprit: -culprit.extra)[:MOST_CAUSES]
 

@@ -44,11 +44,6 @@ def _mark(value: str) -> str:
     return f"<hidden {machine}.{hmac.new(key, os.fsencode(value), 'sha256').hexdigest()[:16]}>"
 
 
-def recall(stored: str) -> str | None:
-    """The value that a run was given. None if it is hidden."""
-    return None if is_hidden(stored) else stored
-
-
 def recall_env(stored: Mapping[str, str], run: str, flag: str) -> dict[str, str]:
     """The variables of a run. A hidden one is inherited if its hash matches; if not, `flag` must give it.
 

@@ -19,6 +19,7 @@ USUAL_SPREAD = 0.007  # between pairs of processes; it stands in until a row's o
 PRECISION = 0.05  # a large change need not be known to less than this share of its size
 MIN_TURNS, MIN_INTERLEAVED, MAX_PAIRED = 4, 2, 240
 SHORTEST_SAMPLING = 0.2  # seconds; short blocks that agree for less than this may owe it to a calm spell
+BEYOND_SPELLS = math.log(1.5)  # no calm spell takes a pair this far from the threshold
 ERRORS_AWAY = 5  # standard errors of one pair, between its effect and the threshold
 MOST_SAMPLING = 3.0  # times the cost of setting a pair up
 
@@ -49,4 +50,5 @@ def paired_rounds(so_far: Pair, round_seconds: float, setup_seconds: float, spre
 def enough_to_settle(so_far: Pair, round_seconds: float, threshold: float) -> float:
     """The number at which a pair is far enough from the threshold for the first few pairs to give a verdict."""
     distance = max(abs(so_far.effect - math.log1p(threshold)), 1e-6)
-    return max(so_far.variance * so_far.rounds * (ERRORS_AWAY / distance) ** 2, SHORTEST_SAMPLING / round_seconds)
+    rounds = so_far.variance * so_far.rounds * (ERRORS_AWAY / distance) ** 2
+    return rounds if distance > BEYOND_SPELLS else max(rounds, SHORTEST_SAMPLING / round_seconds)

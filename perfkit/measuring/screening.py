@@ -1,18 +1,31 @@
-"""The screen: a quick look at one short case, in processes that it shares with many others."""
+"""The screen: a quick look at one short case, in processes that it shares with the other cases of its name.
+
+It shares them with no more than those, since one operator can hide another's slowdown for as long as a process lives.
+In torch 2.14.1, `expm1` takes 15 times as long until `pow` has run once.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import random
 from typing import Any
 
-from perfkit.measuring.plan import for_worker
+from perfkit.measuring.plan import Plan, for_worker
+from perfkit.measuring.schedule import ScheduledTrial
 from perfkit.measuring.trial import Restart, SampleRow, Trial
-from perfkit.measuring.workers import Worker
+from perfkit.measuring.workers import Worker, begin_all
 from perfkit.metrics import SCREEN
 
 BLOCK = 0.0001  # seconds. A shared machine changes its speed within milliseconds, so the turns are short and many.
 SAMPLING = 0.002  # seconds for each side
 LEAST_ROUNDS, MOST_ROUNDS = 4, 12
+
+
+def in_order(trials: list[ScheduledTrial], plan: Plan) -> list[ScheduledTrial]:
+    """The screen's come first, by name. Within a name each pass has another order, so that no case is always last."""
+    screens = [trial for trial in trials if trial.is_screen]
+    screens.sort(key=lambda trial: (plan.recipes[trial.recipe].case.model, random.random()))
+    return screens + [trial for trial in trials if not trial.is_screen]
 
 
 class Screening(Trial):
@@ -29,9 +42,10 @@ class Screening(Trial):
 
     def _open(self, backend: str) -> list[float]:
         """The seconds of a call on each side that has the case."""
+        name = self.recipe.case.model
+        begin_all([worker for worker in self.workers if not worker.child or worker.screened != name])
         for worker in self.workers:
-            if not worker.child:
-                worker.begin()
+            worker.screened = name
             worker.allowance = worker.timeout = self.plan.timeout
         seconds = []
         for together in self._untimed_groups(backend):

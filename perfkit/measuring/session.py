@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 import itertools
 import platform
-import random
 import statistics
 import time
 from collections import defaultdict
@@ -20,13 +19,12 @@ from perfkit.comparison.changes import unsettled
 from perfkit.comparison.comparing import compare_runs
 from perfkit.details import Details, Measurement, Recipe
 from perfkit.errors import PerfkitError
-from perfkit.measuring import cache, schedule, startup
-from perfkit.measuring.hidden_values import recall, recorded_side
+from perfkit.measuring import cache, schedule, screening, startup
+from perfkit.measuring.hidden_values import recorded_side
 from perfkit.measuring.journal import Journal, TrialRecord
 from perfkit.measuring.plan import Plan, Side, title_of
 from perfkit.measuring.progress import ProgressDisplay
 from perfkit.measuring.schedule import ScheduledTrial
-from perfkit.measuring.screening import Screening
 from perfkit.measuring.trial import SampleRow, Trial
 from perfkit.metrics import OK, SCREEN, SKIPPED, UNSUPPORTED
 from perfkit.privacy import shown
@@ -61,8 +59,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                 continue
             if not todo:
                 break
-            # Each pass screens in another order, so that no case keeps its place in the heap.
-            todo.sort(key=lambda trial: random.random() - 1 if trial.is_screen else trial.recipe)
+            todo = screening.in_order(todo, plan)
             trials_left = len(todo) + len(trials) * schedule.passes_to_come(plan, process, open_ended=paired)
             progress.expect(trials_left)
             progress.doing("starting PyTorch")
@@ -83,7 +80,7 @@ def measure(plan: Plan, journal: Journal, stopping_rule: StoppingRule = unsettle
                 for trial in todo:
                     recipe = _recipe_of(plan, trial)
                     progress.doing("screening" if trial.is_screen else title_of(recipe))
-                    kind = Screening if trial.is_screen else Trial
+                    kind = screening.Screening if trial.is_screen else Trial
                     record = _run_trial(kind(recipe, workers, plan, process, trial.known), trial, start_up / len(todo))
                     if trial.first and plan.compares_two_workloads:
                         _require_working_baseline(plan, record, journal)
@@ -176,7 +173,7 @@ def _require_unchanged(run_name: str, then: dict[str, Any], now: dict[str, Any])
         for name in facts | then[group]:
             unrecorded = name in ("compile_threads", "remote_caches") and name not in then[group]
             before, after = then[group].get(name, "not set"), facts.get(name, "not set")
-            if before != after and recall(before) != recall(after) and name not in INCIDENTAL and not unrecorded:
+            if before != after and shown(before) != shown(after) and name not in INCIDENTAL and not unrecorded:
                 raise PerfkitError(
                     f"{run_name} cannot go on: {name} was {shown(before)} and is now {shown(after)}. "
                     "Restore it, or start a run with another --name."

@@ -22,7 +22,7 @@ from perfkit.details import Recipe
 from perfkit.measuring import interleaving, rounds
 from perfkit.measuring.cache import cache_folder, note_use
 from perfkit.measuring.plan import Plan, for_worker, needs_compiler
-from perfkit.measuring.workers import START_TIMEOUT, Failure, Worker
+from perfkit.measuring.workers import START_TIMEOUT, Failure, Worker, begin_all, end_all
 from perfkit.metrics import DOUBT, INTERLEAVED, SKIPPED, UNSUPPORTED
 
 PROBE_EVERY = 4  # rounds
@@ -112,8 +112,7 @@ class Trial:
             except Restart:
                 continue
             finally:
-                for worker in self.workers:
-                    worker.end()
+                end_all(self.workers)
 
     def latencies(self, backend: str) -> tuple[float, float] | None:
         """The seconds of a call on each side, from this one pair. None if a side fails."""
@@ -185,8 +184,8 @@ class Trial:
         # Where tensors lie changes a time by several percent. It differs between pairs, so that they share no luck,
         # and not between the sides of one, so that it cancels as far as they are alike.
         heap_shift = self.random.randrange(HEAP_SHIFT, 2 * HEAP_SHIFT)
+        begin_all(sides, self.plan.timeout)
         for worker in sides:
-            worker.begin(self.plan.timeout)
             case = for_worker(self.recipe, worker.side)
             case |= {"inspecting": inspecting, "comparing": comparing, "heap_shift": heap_shift}
             worker.send("load", case=case, **self._placement(worker))

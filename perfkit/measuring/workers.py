@@ -78,6 +78,7 @@ class Worker:
         descriptor, name = tempfile.mkstemp(".log", dir=scratch)
         self.own_log = self.log = Path(name)
         self.child = 0  # the pid of the process that holds the case; 0 if there is none
+        self.screened = ""  # the name of the cases that share that process, in a screen
         self.timeout = START_TIMEOUT
         self.allowance = START_TIMEOUT  # what is left of the timeout
         self.unread = b""
@@ -113,12 +114,7 @@ class Worker:
             os.close(end)
 
     def begin(self, timeout: float = START_TIMEOUT) -> None:
-        """Fork a fresh child, which may keep perfkit waiting for `timeout` seconds in all."""
-        self.end()
-        log = self.own_log.with_suffix(".case")
-        self.child = self.call("fork", log=str(log))
-        self.log = log
-        self.allowance = self.timeout = timeout
+        begin_all([self], timeout)
 
     def end(self) -> None:
         self.signal(signal.SIGKILL)
@@ -232,6 +228,25 @@ class Worker:
                 log.readline(LOG_TAIL)  # what is left of this line could be the end of a secret
             tail = redact(log.read().decode(errors="replace"), self.env)[-LOG_TAIL:]
         return Failure(status, redact(reason, self.env)[:LONGEST_REASON], tail, fatal)
+
+
+def begin_all(workers: Sequence[Worker], timeout: float = START_TIMEOUT) -> None:
+    """Have each fork a fresh child, all at once. It may keep perfkit waiting for `timeout` seconds in all."""
+    end_all(workers)
+    logs = [worker.own_log.with_suffix(".case") for worker in workers]
+    for worker, log in zip(workers, logs, strict=True):
+        worker.send("fork", log=str(log))
+    for worker, log in zip(workers, logs, strict=True):
+        worker.child = worker.receive()
+        worker.log = log
+        worker.allowance = worker.timeout = timeout
+
+
+def end_all(workers: Sequence[Worker]) -> None:
+    for worker in workers:
+        worker.signal(signal.SIGKILL)
+    for worker in workers:
+        worker.end()
 
 
 def _cause_of_death(code: int) -> tuple[str, str]:

@@ -32,7 +32,7 @@ from . import (
     workloads,
 )
 from .profilers import Profilers
-from .stopwatch import Reading, Stopwatch, total
+from .stopwatch import Reading, Stopwatch, page_faults, total
 from .subject import USE_AS_IS, Subject, TimedCall
 from .tensors import tensors
 
@@ -44,6 +44,7 @@ WARM_LIMIT = 2.0  # seconds
 LONG_CALL = 0.05  # seconds; such a call is warm once it takes as long as the one before,
 LONG_TOLERANCE = 0.1  # give or take this share
 NEARLY_WARM = 1.5  # times what a call took in an earlier process
+SETTLING_CALLS = 12  # at most, before a screen
 REFILL = 0.001  # untimed work before a block, which refills the caches and wakes the threads
 BUSY = 0.985  # a call that spends less of its time than this on the CPU waits for something
 GROWTH_BLOCKS, GROWTH_LIMIT = 12, 3.0  # and seconds, for a second look at a time that seems to grow
@@ -120,14 +121,19 @@ class Bench:
         return str(len(inputs[0])) if inputs and not has_own_workload else ""
 
     def open_briefly(self, case: dict[str, Any], **placement: Any) -> float:
-        """For the screen: build a statement in place of the last one, and return the seconds of its second call."""
+        """For the screen: build a statement in place of the last one, and return the seconds of a call.
+
+        A young heap grows for several calls, so it calls until two in a row have touched no new memory.
+        """
         if hasattr(self, "workload"):
             self.workload.variables.clear()  # its tensors
         torch.set_grad_enabled(True)
         self.load(case, **placement)
         torch.set_grad_enabled(AS_IS in case["backends"])
-        self.workload.model()
-        seconds = self.timed(self.workload.model, 1).wall
+        faults = [page_faults()]
+        while len(faults) <= SETTLING_CALLS and faults.count(faults[-1]) <= 2:
+            seconds = self.timed(self.workload.model, 1).wall
+            faults.append(page_faults())
         _pin(self.main_cores)
         return seconds
 

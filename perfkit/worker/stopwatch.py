@@ -44,6 +44,10 @@ class Stopwatch:
         return Reading(wall, thread, min(wall, process) if preempted else wall, slept)
 
 
+def page_faults() -> int:
+    return _usage().ru_minflt
+
+
 def _usage() -> resource.struct_rusage:
     return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
 
