@@ -443,4 +443,4 @@ def test_measurements_of_torch_utils_benchmark_are_loaded(store):
 def test_explain_takes_two_statements(store):
     setup = "x = torch.randn(300, 300)"
     result = perfkit.explain(baseline_stmt="x + 1", target_stmt="(x + 1).exp().exp() @ x", setup=setup, quiet=True)
-    assert rows_of(result) and "aten::matmul" in result.headline()
+    assert rows_of(result) and "aten::mm" in result.headline()

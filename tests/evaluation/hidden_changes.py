@@ -49,8 +49,8 @@ def sinh():
     return hosted(lambda a: (a * 0.5).sinh() + 1, torch.randn(256, 512))
 
 
-def log_sigmoid():
-    return hosted(lambda a, b: F.logsigmoid(a - b) * 2, torch.randn(256, 512), torch.randn(512))
+def columns():
+    return hosted(lambda a, order: a[:, order] * 2, torch.randn(1024, 1024), torch.randperm(1024))
 
 
 def two_causes():
