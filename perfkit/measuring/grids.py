@@ -29,6 +29,8 @@ def grid_of(tables: Sequence[Any], narrowed: Mapping[str, list[str]]) -> Grid:
         for name, values in table.items():
             if not isinstance(values, Mapping):
                 values = {value: value for value in (values if isinstance(values, list) else [values])}
+            if not values:
+                raise PerfkitError(f"The grid gives {name} no value. Give it some, or remove it.")
             grid[name] = {str(label): str(code) for label, code in values.items()}
     for name in narrowed.keys() & grid.keys():
         grid[name] = {label: code for label, code in grid[name].items() if label in narrowed[name]}
