@@ -34,7 +34,7 @@ class Trained(nn.Module):
         self.weight = nn.Parameter(torch.randn(300, 400))
 
     def forward(self, x):
-        return nn.functional.gelu(self.weight)[:4] + x
+        return nn.functional.silu(self.weight)[:4] + x
 
 
 def trained():
@@ -84,8 +84,10 @@ def test_the_slower_operator_comes_back_as_a_script_that_needs_only_torch(models
 @pytest.mark.measures
 @pytest.mark.slow
 def test_a_gain_is_shrunk_too_and_a_backward_operator_has_its_own_name(models):
-    result = perfkit.shrink(f"{models}:trained", backends="eager", threads="single", mode="training", baseline_env=SCALAR)
-    assert "aten::gelu_backward" in [name for one in result.reproducers for name in one.operators]
+    result = perfkit.shrink(
+        f"{models}:trained", backends="eager", threads="single", mode="training", baseline_env=SCALAR
+    )
+    assert "aten::silu_backward" in [name for one in result.reproducers for name in one.operators]
     assert all(one.new < one.old for one in result.reproducers)
 
 

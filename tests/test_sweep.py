@@ -64,7 +64,9 @@ def test_a_glob_and_a_dtype_pick_some_of_the_suite():
 
 
 def test_a_grid_gives_a_case_for_each_point(write):
-    suite = write("s.toml", '[[group]]\nsetup = "x = torch.ones($n)"\nstmt = "x.$op()"\ngrid = { n = [1, 2], op = ["sum"] }')
+    suite = write(
+        "s.toml", '[[group]]\nsetup = "x = torch.ones($n)"\nstmt = "x.$op()"\ngrid = { n = [1, 2], op = ["sum"] }'
+    )
     recipes = expand([str(suite)], {}, None)
     assert [(one.case.model, one.case.variant, one.setup, one.stmt) for one in recipes] == [
         ("x.sum()", f"n={n}", f"x = torch.ones({n})", "x.sum()") for n in (1, 2)

@@ -48,7 +48,9 @@ def shrink(name, envs, store):
     started = time.monotonic()
     result = perfkit.shrink(workload, baseline_python=pythons[0], target_python=pythons[1], store=store, **settings)
     found = {operator for one in result.reproducers for operator in one.operators}
-    print(f"{name}: {'right' if guilty <= found else 'MISSED'}, in {time.monotonic() - started:.0f} s. {result.headline}")
+    print(
+        f"{name}: {'right' if guilty <= found else 'MISSED'}, in {time.monotonic() - started:.0f} s. {result.headline}"
+    )
     for one in result.reproducers:
         old, new = seconds_by(one, pythons)
         print(f"  {one.title}: {one.new / one.old:.2f} times as reported, {new / old:.2f} in a fresh shell", flush=True)
