@@ -116,13 +116,14 @@ def test_a_recent_nightly_is_installed_and_an_old_one_is_asked_for(store, write)
     )
     old, new = (replace(run, samples=run.samples.assign(suite="torchvision")) for run in (old, new))
     (script,) = perfkit.compare(old, new).commands().values()
-    ab, explain, bisect = map(shlex.join, commands_of(script))
+    ab, explain, shrink, bisect = map(shlex.join, commands_of(script))
     assert f"--baseline-python {sys.executable}" in ab and f"torch 2.9.0.dev{days[0]}+cpu and torchvision" in str(
         script
     )
     assert f"--target-python 'nightly:{datetime.date.fromisoformat(days[1])} torchvision'" in ab
     assert f"--good abc{days[0]} --bad abc{days[1]}" in bisect
     assert "installed with pip" in dry_run(*shlex.split(explain))
+    assert "installed with pip" in dry_run(*shlex.split(shrink))
     assert not list(cache_folder().glob("environments/*/installed"))
 
 

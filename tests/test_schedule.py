@@ -31,7 +31,7 @@ def records(*pairs, seconds=10.0, inherited=False, rows=()):
 def open_row(index, have, needs, suspect=False, backend="eager", metric="latency"):
     row = Case(model=f"m{index}")._asdict() | {"backend": backend, "metric": metric}
     row |= {"pairs": have, "pairs_needed": needs or math.nan, "pair_spread": 0.02, "disputed": False}
-    return row | {"harm": 0.1 if suspect else 0.0, "limit": 0.03}
+    return row | {"harm": 0.1 if suspect else 0.0, "limit": 0.03, "least_harm": -0.01, "not_slower": False}
 
 
 def next_pass(plan, records, open_rows):

@@ -26,8 +26,9 @@ CASE_LIMIT = 4  # no case takes more than this many budgets from the pool
 PATIENCE = 12  # after this many pairs, a case that is too noisy to be cleared is given up
 SUSPECT_PAIRS = 6  # a case that seems to have regressed gets this many, whatever they cost
 NEARLY_SETTLED = 3  # and if it lacks no more than this many, it may overdraw the pool
-MIN_SCREENS, MOST_SCREENS = 2, 6  # pairs; a case that the screen has not cleared by then gets processes of its own
 OVERDRAFT = 2  # to this many times its size
+MIN_SCREENS, MOST_SCREENS = 2, 6  # pairs; a case that the screen has not cleared by then gets processes of its own
+MOST_AFTER_SCREEN = 8  # pairs of its own; what they leave open is near the threshold, and `--extend` can go on
 
 
 class ScheduledTrial(NamedTuple):
@@ -77,6 +78,10 @@ class _CaseState:
         return any(row.suspect for row in self.open_rows)
 
     @property
+    def may_be_slower(self) -> bool:
+        return any(row.metric == "latency" and not row.not_slower for row in self.open_rows)
+
+    @property
     def pairs_lacking(self) -> float:
         """For the row that matters most and is nearest to its verdict."""
         return min(row.pairs_lacking for row in self.open_rows if row.suspect == self.suspect)
@@ -96,9 +101,12 @@ def trials_of_pass(plan: Plan, earlier: Sequence[TrialRecord], unsettled: pd.Dat
     trials, waiting = [], []
     for index, recipe in enumerate(plan.recipes):
         case = _CaseState(index, recipe, records[index], rows[recipe.case])
-        if plan.screens and is_short(recipe) and all(record.is_screen for record in case.records):
-            trials += _while_screened(case, plan)
-            continue
+        if plan.screens and is_short(recipe):
+            if all(record.is_screen for record in case.records):
+                trials += _while_screened(case, plan)
+                continue
+            if case.own_pairs >= MOST_AFTER_SCREEN or (len(case.records) >= MIN_PAIRS and not case.may_be_slower):
+                continue
         backends = _working_backends(case)
         if len(case.records) >= plan.processes or not backends:
             continue
@@ -129,16 +137,17 @@ def _while_screened(case: _CaseState, plan: Plan) -> list[ScheduledTrial]:
     failed = [any(row.get("status", OK) != OK for row in rows) for record in case.records[-1:] for rows in record.rows]
     is_screened = len(case.records) >= (min(MIN_SCREENS, plan.processes) if len(plan.sides) == 2 else plan.processes)
     seems_slower = any(row.suspect and row.least_harm > 0 for row in case.open_rows)
-    if any(failed) or seems_slower or (case.open_rows and len(case.records) >= MOST_SCREENS):
+    is_last = len(case.records) >= min(MOST_SCREENS, plan.processes)
+    if any(failed) or seems_slower or (case.may_be_slower and len(case.records) >= MOST_SCREENS):
         return [ScheduledTrial(case.index, backends, False, True, {}, {})]
-    if is_screened and not (case.open_rows and len(case.records) < plan.processes):
+    if is_screened and (is_last or not case.open_rows):
         return []
     return [ScheduledTrial(case.index, backends, False, False, {}, {}, is_screen=True)]
 
 
 def _open_rows(unsettled: pd.DataFrame) -> pd.DataFrame:
     """A row is `suspect` if its estimate is a regression."""
-    return unsettled[[*KEY, "pairs", "pairs_needed", "pair_spread", "disputed", "least_harm"]].assign(
+    return unsettled[[*KEY, "pairs", "pairs_needed", "pair_spread", "disputed", "least_harm", "not_slower"]].assign(
         suspect=unsettled.harm > unsettled.limit,
         pairs_lacking=(unsettled.pairs_needed - unsettled.pairs).fillna(math.inf),
     )

@@ -94,6 +94,8 @@ def _preload(plan: Plan, workers: Sequence[Worker], toolchain: bool) -> None:
     suites = {recipe.case.suite for recipe in plan.recipes if not recipe.file}
     modules = sorted(_PACKAGES[suite] for suite in suites if suite in _PACKAGES)
     modules.append("numpy.random")  # which every case seeds
+    if any(recipe.case.mode == "training" for recipe in plan.recipes):
+        modules.append("torch.fx.experimental.symbolic_shapes")  # which the first backward pass imports
     toolchain_cache = str(cache_folder() / "toolchain") if toolchain else None
     for worker in workers:
         worker.send("preload", modules=modules, toolchain_cache=toolchain_cache)

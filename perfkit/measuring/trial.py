@@ -21,7 +21,7 @@ from perfkit.comparison.paired_stats import Forecast, pair
 from perfkit.details import Recipe
 from perfkit.measuring import interleaving, rounds
 from perfkit.measuring.cache import cache_folder, note_use
-from perfkit.measuring.plan import Plan, for_worker, needs_compiler
+from perfkit.measuring.plan import Plan, for_worker, is_short, needs_compiler
 from perfkit.measuring.workers import START_TIMEOUT, Failure, Worker, begin_all, end_all
 from perfkit.metrics import DOUBT, INTERLEAVED, SKIPPED, UNSUPPORTED
 
@@ -301,6 +301,8 @@ class Trial:
             wanted = rounds.paired_rounds(so_far, round_seconds, setup / len(self.recipe.backends), spread)
             if backend not in forecasts:
                 wanted = min(wanted, rounds.enough_to_settle(so_far, round_seconds, self.plan.threshold))
+            if self.plan.screens and is_short(self.recipe):
+                wanted = min(wanted, rounds.MOST_AFTER_SCREEN)
             return taken < wanted
 
         backends = list(self.recipe.backends)

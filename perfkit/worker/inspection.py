@@ -135,6 +135,6 @@ def trace_log(folder: Path) -> str:
 
 def compile_errors() -> list[str]:
     """The first line of each error that has ended a compilation. Code that Dynamo does not support is no error."""
-    compilations = getattr(sys.modules.get("torch._dynamo.utils"), "get_compilation_metrics", list)()
+    compilations: Any = getattr(sys.modules.get("torch._dynamo.utils"), "get_compilation_metrics", list)()
     failed = [one for one in compilations if one.fail_type and "Unsupported" not in one.fail_type]
     return [" ".join(str(one.fail_reason).strip().splitlines()[:2]) for one in failed]

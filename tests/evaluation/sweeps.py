@@ -3,7 +3,7 @@
     sweeps.py OLD NEW [--tries 1] [--store DIR]     two interpreters; give one twice to count false alarms
 
 The bare timing is the least of eight calls of each case, in one process for each build, with nothing paired. Each
-regression's script is then run in fresh interpreters.
+regression's script is then run twice on each build, in fresh interpreters, and the quicker time counts.
 """
 
 import argparse
@@ -44,8 +44,8 @@ def script_ratio(source, builds):
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "repro.py")
         script.write_text(source)
-        old, new = (float(subprocess.check_output([python, script], text=True).split()[-1]) for python in builds)
-    return new / old
+        times = [float(subprocess.check_output([python, script], text=True).split()[-1]) for python in builds * 2]
+    return min(times[1::2]) / min(times[::2])
 
 
 def main():
