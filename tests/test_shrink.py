@@ -50,7 +50,8 @@ def fused():
     def model(x, y):
         for _ in range(2):
             x = (x @ x).relu()
-        return x, (y * 2).erf().tanh()
+        y = (y * 2).erf().tanh()
+        return x + y[0, :16], y  # a part that lost y as a result would work out only 16 of its values
 
     return model, (torch.randn(16, 16), torch.randn(512, 512))
 """
@@ -111,7 +112,7 @@ def test_a_compiled_slowdown_is_shrunk_to_what_is_fused(models):
 
 def chain(length):
     calls = [OperatorCall(f"aten::op{place}", "", [place], [place + 1], False, False) for place in range(length)]
-    return Graph(calls, [], [])
+    return Graph(calls, [], [], [])
 
 
 @given(st.data(), st.integers(8, 300), st.integers(1, 3))

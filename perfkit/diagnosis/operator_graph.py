@@ -37,6 +37,7 @@ class Graph:
     calls: list[OperatorCall]
     tensors: list[TensorMaker]
     left_out: list[str]  # the operators that a script with only torch cannot call
+    results: list[int]  # the tensors that the workload returns
 
     def working(self, part: Part) -> list[int]:
         """Without the views, which compute nothing."""
@@ -84,11 +85,11 @@ class Graph:
         return setup, "\n".join([*lines, ", ".join(names[number] for number in results) or "None"])
 
     def _needed(self, call: OperatorCall, part: set[int]) -> list[int]:
-        """Its results that calls outside the part use. If no call uses any, the first is the workload's own result."""
+        """Its results that are used outside the part. If none is used at all, as of a gradient, it is the first."""
         outputs = [number for number in call.outputs if number is not None]
         if not any(number in self._users for number in outputs):
             return outputs[:1]
-        return [number for number in outputs if self._users.get(number, set()) - part]
+        return [number for number in outputs if number in self.results or self._users.get(number, set()) - part]
 
     @cached_property
     def _users(self) -> dict[int, set[int]]:

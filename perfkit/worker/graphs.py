@@ -11,6 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from .tensors import tensors
+
 FEW = 16  # integers that are written out, since so few are often offsets or sizes, which must be just so
 
 
@@ -20,8 +22,10 @@ def capture(call: Callable[[], Any], whole: bool) -> dict[str, Any]:
     With `whole`, an operator that is made of others, such as `linear`, is kept in one piece.
     """
     with torch.inference_mode() if whole else contextlib.nullcontext(), _Recorder() as recorder:
-        call()
-    return {"calls": recorder.calls, "tensors": recorder.tensors, "left_out": sorted(recorder.left_out)}
+        returned = call()
+    results = [recorder.numbers[tensor] for tensor in tensors(returned) if tensor in recorder.numbers]
+    left_out = sorted(recorder.left_out)
+    return {"calls": recorder.calls, "tensors": recorder.tensors, "left_out": left_out, "results": results}
 
 
 class _Recorder(TorchDispatchMode):

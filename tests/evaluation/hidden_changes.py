@@ -54,7 +54,7 @@ def columns():
 
 
 def two_causes():
-    return hosted(lambda a, b: a.cosh() + F.logsigmoid(b), torch.randn(256, 512), torch.randn(256, 512))
+    return hosted(lambda a, b: a.cosh() + b.sinh(), torch.randn(256, 512), torch.randn(256, 512))
 
 
 def tanh_gelu():

@@ -21,7 +21,7 @@ CHANGES = {
     "half_dot": ("2.12.1", "2.7.1", {"aten::dot"}, EAGER),
     "sinh": ("2.13.0", "2.14.1", {"aten::sinh"}, EAGER),
     "columns": ("2.13.0", "2.14.1", {"aten::index"}, EAGER),
-    "two_causes": ("2.13.0", "2.14.1", {"aten::cosh", "aten::log_sigmoid_forward"}, EAGER),
+    "two_causes": ("2.13.0", "2.14.1", {"aten::cosh", "aten::sinh"}, EAGER),
     "tanh_gelu": (
         "2.13.0",
         "2.13.0",
@@ -49,7 +49,7 @@ def shrink(name, envs, store):
     result = perfkit.shrink(workload, baseline_python=pythons[0], target_python=pythons[1], store=store, **settings)
     found = {operator for one in result.reproducers for operator in one.operators}
     print(
-        f"{name}: {'right' if guilty <= found else 'MISSED'}, in {time.monotonic() - started:.0f} s. {result.headline}"
+        f"{name}: {'right' if guilty <= found else 'MISSED'}, in {time.monotonic() - started:.0f} s. {result.headline()}"
     )
     for one in result.reproducers:
         old, new = seconds_by(one, pythons)
