@@ -27,7 +27,7 @@ PATIENCE = 12  # after this many pairs, a case that is too noisy to be cleared i
 SUSPECT_PAIRS = 6  # a case that seems to have regressed gets this many, whatever they cost
 NEARLY_SETTLED = 3  # and if it lacks no more than this many, it may overdraw the pool
 OVERDRAFT = 2  # to this many times its size
-MIN_SCREENS, MOST_SCREENS = 2, 6  # pairs; a case that the screen has not cleared by then gets processes of its own
+MIN_SCREENS, MOST_SCREENS = 2, 4  # pairs; a case that the screen has not cleared by then gets processes of its own
 MOST_AFTER_SCREEN = 8  # pairs of its own; what they leave open is near the threshold, and `--extend` can go on
 
 

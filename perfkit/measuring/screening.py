@@ -18,7 +18,7 @@ from perfkit.metrics import SCREEN
 
 BLOCK = 0.0001  # seconds. A shared machine changes its speed within milliseconds, so the turns are short and many.
 SAMPLING = 0.002  # seconds for each side
-LEAST_ROUNDS, MOST_ROUNDS = 4, 12
+LEAST_ROUNDS, MOST_ROUNDS = 4, 8
 
 
 def in_order(trials: list[ScheduledTrial], plan: Plan) -> list[ScheduledTrial]:

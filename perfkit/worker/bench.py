@@ -139,6 +139,7 @@ class Bench:
 
     def glance(self, loops: int) -> float:
         """The seconds of one call, over one block."""
+        self.workload.model()  # the other side has emptied the caches, which would hide part of a slowdown
         reading = self.timed(self.workload.model, loops)
         is_alone = self.case["device"] == "cpu" and torch.get_num_threads() == 1
         return (reading.alone if is_alone and reading.alone else reading.wall) / loops
