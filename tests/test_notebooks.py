@@ -173,7 +173,7 @@ def test_an_export_runs_nothing_and_its_three_files_follow_an_edit(space):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["overview", "runs", "history", "investigate"])
+@pytest.mark.parametrize("name", ["overview", "runs", "history", "investigate", "ops", "shrink"])
 def test_each_notebook_runs_and_exports(space, name):
     path = space / "notebooks" / f"{name}.ipynb"
     run_and_save(path)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 from conftest import cli
 from hypothesis import given
@@ -133,3 +134,26 @@ def test_the_search_finds_independent_causes_and_blames_nothing_for_a_spread_slo
 
     assert [list(one.part) for one in when_compiled(chain(120), two, extra=1)] == [[7], [90]]
     assert list(when_compiled(chain(120), lambda part: Timing(1, 1 + len(part) / 120), extra=1)) == []
+
+
+@pytest.mark.measures
+def test_every_captured_call_can_be_made_again_and_again():
+    import torch
+    import torch.nn.functional as F
+
+    from perfkit.worker import graphs
+
+    labels, offsets = torch.tensor([-100, 3] * 20), torch.arange(0, 80, 2)
+
+    def call():
+        bags = F.embedding_bag(torch.arange(80) % 7, torch.randn(7, 9), offsets)
+        return F.cross_entropy(bags.cosh_(), labels)
+
+    graph = msgspec.convert(graphs.capture(call, whole=False), Graph)
+    assert {"aten::cosh_", "aten::nll_loss_forward"} <= set(graph.operators(range(len(graph.calls))))
+    for place, one in enumerate(graph.calls):
+        setup, statement = graph.code_of([place])
+        names = {"torch": torch}
+        exec(setup, names)
+        results = [eval(statement, names) for _ in range(10)]
+        assert one.operator != "aten::cosh_" or torch.equal(results[0], results[-1]) and results[-1].isfinite().all()

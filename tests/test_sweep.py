@@ -7,7 +7,9 @@ import pytest
 from conftest import cli
 
 import perfkit
+from perfkit.measuring import scripts
 from perfkit.measuring.matrix import expand
+from perfkit.measuring.plan import Side
 
 # The slowdown is planted: with EXTRA set, `slowed` does its work eight times. As in torch 2.14.1, another operator
 # hides it for as long as the process lives.
@@ -73,6 +75,23 @@ def test_a_grid_gives_a_case_for_each_point(write):
     ]
 
 
+def test_a_grid_takes_shapes(write):
+    suite = write("s.toml", '[[group]]\nstmt = "torch.ones($size)"\ngrid.size = [[32, 64], [8]]')
+    assert [one.stmt for one in expand([str(suite)], {}, None)] == ["torch.ones([32, 64])", "torch.ones([8])"]
+
+
+def test_a_script_returns_what_its_statement_works_out_without_gradients(write):
+    group = 'backends = "eager"\nsetup = "x = torch.ones(1, requires_grad=True)"\nstmt = "if True: x * 3"\ngrid.n = [1]'
+    (recipe,) = expand([str(write("s.toml", f"[[group]]\n{group}"))], {}, None)
+    source = scripts.script_of(recipe, "eager", [Side(), Side()], 1.0) + "print(call())"
+    assert subprocess.check_output([sys.executable, "-c", source], text=True).endswith("tensor([3.])\n")
+
+
+def test_two_scripts_never_share_a_name():
+    first = scripts.file_name("sum (dim=1)")
+    assert scripts.numbered(scripts.file_name("sum (dim=-1)"), [first]) != first
+
+
 @pytest.mark.parametrize(
     ("group", "says"),
     [
@@ -129,11 +148,11 @@ def test_the_report_of_a_sweep_has_a_script_that_reproduces_each_regression(swep
     assert done.returncode == 0, done.stderr
     assert "Operator by dtype" in (tmp_path / "report.html").read_text()
     assert "x.erf()" in (tmp_path / "issue.md").read_text()
-    scripts = sorted(tmp_path.glob("repro*.py"))
-    assert len(scripts) == 2
+    files = sorted(tmp_path.glob("repro*.py"))
+    assert len(files) == 2
 
     def seconds():
-        return float(subprocess.check_output([sys.executable, "-I", scripts[0]], text=True).split()[-1])
+        return float(subprocess.check_output([sys.executable, "-I", files[0]], text=True).split()[-1])
 
     old = seconds()
     monkeypatch.setenv("EXTRA", "1")

@@ -8,12 +8,12 @@ from dataclasses import replace
 import msgspec
 import pandas as pd
 
-from perfkit.case import AS_IS, EAGER, Case
+from perfkit.case import AS_IS, EAGER
 from perfkit.comparison.comparing import compare_runs
 from perfkit.details import Recipe
 from perfkit.diagnosis.operator_graph import Graph, Part
 from perfkit.measuring import session, startup
-from perfkit.measuring.plan import Plan, Side
+from perfkit.measuring.plan import LABELLING, Plan, Side
 from perfkit.measuring.trial import Restart, Trial
 
 MOST_PAIRS = 6
@@ -54,9 +54,8 @@ class _Capture(Trial):
 def recipe_of(graph: Graph, part: Part, like: Recipe, backends: dict[str, str], name: str = "part") -> Recipe:
     """A statement, on the device and with the threads and compiler settings of `like`."""
     setup, stmt = graph.code_of(part)
-    case = like.case._replace(suite="operators", model=name, mode="inference", dtype="float32", layout="first")
-    options = like.options | ({"dynamic": True} if case.shape == "dynamic" and EAGER not in backends else {})
-    case = Case(*case)._replace(shape="static", variant="")
+    case = like.case._replace(suite="operators", model=name, shape="static", variant="", **LABELLING)
+    options = like.options | ({"dynamic": True} if like.case.shape == "dynamic" and EAGER not in backends else {})
     return Recipe(case, backends, freezing=like.freezing, options=options, stmt=stmt, setup=setup, grid={"part": name})
 
 

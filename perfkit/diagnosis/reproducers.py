@@ -115,12 +115,13 @@ class StatementScripts(Supplement):
             return []
         recipes = {recipe.case: recipe for recipe in measurement.recipes}
         rows = frames.having(result.frame, "regression")
-        found = []
+        found: list[Reproducer] = []
         for row in rows[rows.metric == "latency"].itertuples():
             recipe = recipes.get(case_of(row))
             if recipe and scripts.can_script(recipe, row.backend):
                 title = result.name(row, row.backend if len(recipe.backends) > 1 else "")
                 file = scripts.file_name(title) if recipe.grid else "repro.py"
+                file = scripts.numbered(file, [one.file for one in found])
                 source = scripts.script_of(recipe, row.backend, sides, row.new)
                 found.append(
                     Reproducer(title, file, source, scripts.commands_of(file, sides, source), row.old, row.new)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import sys
@@ -27,7 +28,7 @@ from perfkit.diagnosis.reproducers import FILE, Reproducer, Shrunk
 from perfkit.diagnosis.script_runs import outputs_if_reproduced, seconds_in
 from perfkit.measuring import session, startup
 from perfkit.measuring.plan import BUDGET, BUILD_TIMEOUT, Plan
-from perfkit.measuring.scripts import can_script, commands_of, script_of
+from perfkit.measuring.scripts import can_script, commands_of, numbered, script_of
 from perfkit.measuring.sides import Workloads
 from perfkit.measuring.trial import Trial
 from perfkit.store import StoreLike
@@ -136,12 +137,13 @@ def _shrunk(plan: Plan, row: Any, is_compiled: bool, say: Callable[[str], None])
     graph = graphs[1]
     say(f"Searching its {count(len(graph.operators(range(len(graph.calls)))), 'operator')}.")
     if EAGER in backends:
-        graph, culprits = _eager_culprits(slowing, graph, workload)
+        graph, culprits, untimed = _eager_culprits(slowing, graph, workload)
     else:
-        culprits = _compiled_culprits(slowing, graph, backends, workload, say)
+        culprits, untimed = _compiled_culprits(slowing, graph, backends, workload, say)
 
     reproducers: list[Reproducer] = []
     lost = []
+    whole = max(workload.extra, sum(culprit.extra for culprit in culprits))  # they were timed at another moment
     for culprit in culprits:
         operators = graph.operators(culprit.part)
         title = " + ".join(operators)
@@ -153,33 +155,37 @@ def _shrunk(plan: Plan, row: Any, is_compiled: bool, say: Callable[[str], None])
         if outputs is None:
             lost.append(title)
             continue
-        file = f"repro{len(reproducers) + 1}.py" if reproducers else "repro.py"
+        file = numbered("repro.py", [one.file for one in reproducers])
         old, new = map(seconds_in, outputs)
-        share = min(float(culprit.extra / workload.extra), 1.0)
+        share = float(culprit.extra / whole)
         commands = commands_of(file, plan.sides, source)
         reproducers.append(
             Reproducer(title, file, source, commands, old, new, outputs, operators, share, culprit.calls)
         )
-    return Shrunk(row.backend, reproducers, _remark(graphs, reproducers, lost))
+    return Shrunk(row.backend, reproducers, _remark(graphs, reproducers, lost, untimed))
 
 
-def _eager_culprits(plan: Plan, graph: Graph, workload: Timing) -> tuple[Graph, list[Culprit]]:
-    """If no operator is slower, one that is made of others, such as `matmul`, may now choose slower ones."""
+def _eager_culprits(plan: Plan, graph: Graph, workload: Timing) -> tuple[Graph, list[Culprit], list[str]]:
+    """If no operator is slower, one that is made of others, such as `matmul`, may now choose slower ones.
+
+    It also returns the operators that could not be timed.
+    """
     threshold = max(LEAST_CHANGE, workload.extra / workload.old / 2)
-    culprits = in_eager(graph, replayed([graph], plan, threshold), workload.extra)
-    if culprits or plan.recipes[0].case.mode == "training":
-        return graph, culprits
-    try:
-        whole = capture(plan, whole=True)[1]
-    except NotCaptured:
-        return graph, []
-    return whole, in_eager(whole, replayed([whole], plan, threshold), workload.extra)
+    times = replayed([graph], plan, threshold)
+    untimed = sorted(set(times.operator[times.change.isna()]))
+    culprits = in_eager(graph, times, workload.extra)
+    if not culprits and plan.recipes[0].case.mode != "training":
+        with contextlib.suppress(NotCaptured):
+            graph = capture(plan, whole=True)[1]
+            culprits = in_eager(graph, replayed([graph], plan, threshold), workload.extra)
+    return graph, culprits, untimed
 
 
 def _compiled_culprits(
     plan: Plan, graph: Graph, backends: dict[str, str], workload: Timing, say: Callable[[str], None]
-) -> list[Culprit]:
-    """Each part gets one pair of processes. Their supervisors serve the whole search."""
+) -> tuple[list[Culprit], list[str]]:
+    """Each part gets one pair of processes, from the same supervisors. It also returns the parts that failed."""
+    untimed = []
     (backend,) = backends
     like = plan.recipes[0]
     nothing = replace(recipe_of(graph, [], like, backends), setup="a = torch.ones(1)", stmt="a + 1")
@@ -198,19 +204,23 @@ def _compiled_culprits(
         def time(part: tuple[int, ...]) -> Timing:
             old, new = in_one_pair(recipe_of(graph, part, like, backends))
             operators = count(len(graph.operators(part)), "operator")
+            if not old:
+                untimed.append(f"the {operators} from {graph.operators(part)[0]} on")
             say(f"  {operators} from place {part[0]}: {show(old, 's')} -> {show(new, 's')}")
             return Timing(old, new - overhead)
 
-        return list(when_compiled(graph, lambda part: time(tuple(part)), workload.extra))
+        return list(when_compiled(graph, lambda part: time(tuple(part)), workload.extra)), untimed
 
 
-def _remark(graphs: list[Graph], reproducers: list[Reproducer], lost: list[str]) -> str:
+def _remark(graphs: list[Graph], reproducers: list[Reproducer], lost: list[str], untimed: list[str]) -> str:
     """Why there is no script, or why the scripts are not the whole story."""
     if lost:
         return f"{listed(lost)} also changed when paired, but its script did not show that, so it has none. {_EXPLAIN}"
     if sum(one.share or 0 for one in reproducers) >= MOST:
         return ""
     subject = "The rest" if reproducers else "The change"
+    if untimed:
+        return f"{subject} may be in {listed(untimed)}, which failed on random inputs. {_EXPLAIN}"
     fast, slow = (Counter(graph.operators(range(len(graph.calls)))) for graph in graphs)
     if more := list(slow - fast):
         return (

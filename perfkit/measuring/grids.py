@@ -28,7 +28,7 @@ def grid_of(tables: Sequence[Any], narrowed: Mapping[str, list[str]]) -> Grid:
             raise PerfkitError("`grid` must be a table, as in grid = { n = [64, 256] }.")
         for name, values in table.items():
             if not isinstance(values, Mapping):
-                values = {value: value for value in (values if isinstance(values, list) else [values])}
+                values = {str(value): value for value in (values if isinstance(values, list) else [values])}
             if not values:
                 raise PerfkitError(f"The grid gives {name} no value. Give it some, or remove it.")
             grid[name] = {str(label): str(code) for label, code in values.items()}

@@ -105,7 +105,7 @@ def trials_of_pass(plan: Plan, earlier: Sequence[TrialRecord], unsettled: pd.Dat
             if all(record.is_screen for record in case.records):
                 trials += _while_screened(case, plan)
                 continue
-            if case.own_pairs >= MOST_AFTER_SCREEN or (len(case.records) >= MIN_PAIRS and not case.may_be_slower):
+            if _is_done_after_screen(case):
                 continue
         backends = _working_backends(case)
         if len(case.records) >= plan.processes or not backends:
@@ -145,9 +145,17 @@ def _while_screened(case: _CaseState, plan: Plan) -> list[ScheduledTrial]:
     return [ScheduledTrial(case.index, backends, False, False, {}, {}, is_screen=True)]
 
 
+def _is_done_after_screen(case: _CaseState) -> bool:
+    if any(row.least_harm > row.limit for row in case.open_rows):  # all that it lacks is a verdict
+        return False
+    return case.own_pairs >= MOST_AFTER_SCREEN or (len(case.records) >= MIN_PAIRS and not case.may_be_slower)
+
+
 def _open_rows(unsettled: pd.DataFrame) -> pd.DataFrame:
     """A row is `suspect` if its estimate is a regression."""
-    return unsettled[[*KEY, "pairs", "pairs_needed", "pair_spread", "disputed", "least_harm", "not_slower"]].assign(
+    return unsettled[
+        [*KEY, "pairs", "pairs_needed", "pair_spread", "disputed", "least_harm", "limit", "not_slower"]
+    ].assign(
         suspect=unsettled.harm > unsettled.limit,
         pairs_lacking=(unsettled.pairs_needed - unsettled.pairs).fillna(math.inf),
     )

@@ -1,7 +1,7 @@
 """The screen: a quick look at one short case, in processes that it shares with the other cases of its name.
 
 It shares them with no more than those, since one operator can hide another's slowdown for as long as a process lives.
-In torch 2.14.1, `expm1` takes 15 times as long until `pow` has run once.
+In torch 2.14.1 with AVX-512, `expm1` takes 15 times as long until `pow` has run once.
 """
 
 from __future__ import annotations

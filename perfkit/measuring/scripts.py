@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from perfkit.case import AS_IS, EAGER
@@ -14,6 +15,7 @@ from perfkit.measuring.plan import Side, for_worker
 from perfkit.privacy import is_harmless, redact
 from perfkit.reporting.rendering import render
 from perfkit.worker import COMPILE_ARGUMENTS, DYNAMO, ci_settings
+from perfkit.worker.statements import keep_output
 
 BLOCK = 0.02  # seconds in each of a script's timings
 LONGEST_NAME = 100
@@ -41,7 +43,7 @@ def script_of(recipe: Recipe, backend: str, sides: Sequence[AnySide], seconds: f
         has_config=bool((old | new).keys() - set(COMPILE_ARGUMENTS)),
         has_arguments=bool((old | new).keys() & set(COMPILE_ARGUMENTS)),
         compile=_compile_arguments(reference),
-        no_grad=reference != AS_IS and not recipe.grid,
+        no_grad=reference != AS_IS,
         autocast=case["dtype"] if case["dtype"] in ("bfloat16", "float16") else "",
         device=case["device"],
         single_thread=case["threads"] == "single",
@@ -103,17 +105,24 @@ def _compile_arguments(reference: str) -> list[str] | None:
     return [] if reference.startswith("inductor") else [f'backend="{reference}"']
 
 
+def numbered(file: str, taken: Collection[str]) -> str:
+    """`file`, or the first of repro2.py, repro3.py and so on that is free."""
+    others = (f"{file.removesuffix('.py')}{number}.py" for number in itertools.count(2))
+    return next(name for name in itertools.chain([file], others) if name not in taken)
+
+
 def _body(statement: str, setup: str) -> str:
     """The statement as that of a function. It returns its result, or the compiler would leave the work out."""
     body = ast.parse(statement).body
     last = body[-1]
     if isinstance(last, ast.Expr):
         body[-1] = ast.Return(last.value)
-    elif isinstance(last, ast.Assign):
-        body += ast.parse(f"return {ast.unparse(last.targets[0])}").body
+    else:
+        keep_output(body, "output")
+        body = [*ast.parse("output = None").body, *body, *ast.parse("return output").body]
     if shared := sorted(_assigned(statement) & _assigned(setup)):
         body.insert(0, ast.Global(shared))
-    return "\n".join(map(ast.unparse, body))
+    return ast.unparse(ast.fix_missing_locations(ast.Module(body, [])))
 
 
 def _assigned(source: str) -> set[str]:

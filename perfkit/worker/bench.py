@@ -148,7 +148,8 @@ class Bench:
         """The ATen operators of a call that is not the first. What the workload compiles itself runs eagerly."""
         subject = Subject(self.workload, self.case, backend)
         call = subject.calls()[0]
-        with torch.compiler.set_stance("force_eager"):
+        set_stance = getattr(torch.compiler, "set_stance", contextlib.nullcontext)  # from torch 2.6
+        with set_stance("force_eager"):
             for _ in range(2):
                 if subject.reset:
                     subject.reset()

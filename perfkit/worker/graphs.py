@@ -8,12 +8,12 @@ from typing import Any, Callable
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .tensors import tensors
 
 FEW = 16  # integers that are written out, since so few are often offsets or sizes, which must be just so
+IGNORED_LABEL = -100  # in PyTorch's losses; no label between it and 0 is valid
 
 
 def capture(call: Callable[[], Any], whole: bool) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class _Recorder(TorchDispatchMode):
             arguments = [*map(self.spelled, args), *(f"{name}={self.spelled(one)}" for name, one in kwargs.items())]
         except NotImplementedError:
             arguments = None
-        inputs = [self.numbers[one] for one in tree_leaves((args, kwargs)) if _is_tensor(one) and one in self.numbers]
+        inputs = [self.numbers[one] for one in tensors((args, kwargs)) if one in self.numbers]
         result = operator(*args, **kwargs)
         if operator.namespace in ("profiler", "prim") or operator.__name__.startswith("detach"):
             if _is_tensor(result) and inputs:
@@ -56,7 +56,7 @@ class _Recorder(TorchDispatchMode):
             with contextlib.suppress(NotImplementedError):
                 call = {
                     "operator": operator.name().partition(".")[0],
-                    "code": f"torch.ops.{str(operator).removesuffix('.default')}({', '.join(arguments)})",
+                    "code": f"torch.ops.{_to_replay(operator)}({', '.join(arguments)})",
                     "inputs": inputs,
                     "outputs": [self.added(one) if _is_tensor(one) else None for one in outputs],
                     "unpacks": isinstance(result, (tuple, list)),
@@ -85,6 +85,15 @@ class _Recorder(TorchDispatchMode):
         raise NotImplementedError
 
 
+def _to_replay(operator: Any) -> str:
+    """Repeated in place, pointwise maths would soon work on infinities or denormals. Its twin has the same kernel."""
+    namespace, name, overload = str(operator).split(".")
+    twin = getattr(torch.ops.aten, name.removesuffix("_"), None)
+    if torch.Tag.pointwise in operator.tags and hasattr(twin, overload):
+        name = name.removesuffix("_")
+    return f"{namespace}.{name}.{overload}".removesuffix(".default")
+
+
 def _is_tensor(value: Any) -> bool:
     return isinstance(value, torch.Tensor)
 
@@ -104,6 +113,8 @@ def _maker(tensor: torch.Tensor, values: bool) -> str:
     is_integer = not (tensor.is_floating_point() or tensor.is_complex())
     if is_integer and 0 < tensor.numel() <= FEW and tensor.is_contiguous() and values:
         return f"torch.tensor({tensor.tolist()}{kind})"
+    if is_integer and values and tensor.dim() == 1 and len(tensor) and _rises(tensor):  # as offsets must
+        return f"torch.linspace({int(tensor[0])}, {int(tensor[-1])}, {len(tensor)}{kind})"
     shape, strides = tuple(tensor.shape), tensor.stride()
     fill = _fill(tensor, is_integer) if values and tensor.numel() else ""
     if tensor.is_contiguous():
@@ -112,12 +123,18 @@ def _maker(tensor: torch.Tensor, values: bool) -> str:
     return f"torch.empty({length}{kind}){fill}.as_strided({shape}, {strides})"
 
 
+def _rises(vector: torch.Tensor) -> bool:
+    is_index = vector.dtype in (torch.int32, torch.int64) and vector.is_contiguous()
+    return is_index and bool(vector[0] >= 0 and (vector.diff() >= 0).all())
+
+
 def _fill(tensor: torch.Tensor, is_integer: bool) -> str:
     """The range matters: an index must be valid, and many functions have a slow path for large or negative values."""
     if tensor.dtype == torch.bool:
         return f".bernoulli_({float(tensor.float().mean()):.2g})"
     if is_integer:
-        return f".random_({int(tensor.long().min())}, {int(tensor.long().max()) + 1})"
+        integers = tensor.long().masked_fill(tensor.long() == IGNORED_LABEL, 0)
+        return f".random_({int(integers.min())}, {int(integers.max()) + 1})"
     numbers = (tensor.abs() if tensor.is_complex() else tensor).float().nan_to_num(0, 0, 0).clamp(-6e4, 6e4)
     least, most = (float(f"{float(end):.2g}") for end in numbers.aminmax())
     if least < 0 < most:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
+import importlib
 import itertools
 import linecache
 import sys
 import types
 from typing import Any
-
-import torch
 
 from . import Refusal
 
@@ -21,7 +20,7 @@ def namespace_of(setup: str) -> dict[str, Any]:
     """That of a new module, in which `torch` is imported and the set-up has run."""
     module = types.ModuleType(f"perfkit_setup_{next(_numbers)}")
     sys.modules[module.__name__] = module  # where dataclasses, pickle and Dynamo look for it
-    vars(module)["torch"] = torch
+    vars(module)["torch"] = importlib.import_module("torch")  # only now, so that perfkit can use `keep_output`
     exec(compile(setup, _file_of("setup", setup), "exec", dont_inherit=True), vars(module))
     return vars(module)
 
@@ -32,7 +31,7 @@ def as_function(statement: str, namespace: dict[str, Any], parameter: str = "", 
     names = (node for part in body for node in ast.walk(part) if isinstance(node, ast.Name))
     assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)} - {parameter}
     shared = assigned if is_reset else assigned & namespace.keys()
-    _keep_output(body)
+    keep_output(body, OUTPUT)
     module: Any = ast.parse(f"def statement({parameter}): {OUTPUT} = None; return {OUTPUT}")
     module.body[0].body[1:1] = [ast.Global(sorted(shared)), *body] if shared else body
     defined: dict[str, Any] = {}
@@ -41,19 +40,19 @@ def as_function(statement: str, namespace: dict[str, Any], parameter: str = "", 
     return defined["statement"]
 
 
-def _keep_output(block: list[ast.stmt]) -> None:
-    """Give OUTPUT what the block's last line works out or assigns, within a `with`, a loop or an `if` too."""
+def keep_output(block: list[ast.stmt], variable: str) -> None:
+    """Give `variable` what the block's last line works out or assigns, within a `with`, a loop or an `if` too."""
     last = block[-1]
     if isinstance(last, ast.Expr):
-        block[-1] = ast.copy_location(ast.Assign([ast.Name(OUTPUT, ast.Store())], last.value), last)
+        block[-1] = ast.copy_location(ast.Assign([ast.Name(variable, ast.Store())], last.value), last)
     elif isinstance(last, (ast.Assign, ast.AugAssign)):
         target = last.targets[0] if isinstance(last, ast.Assign) else last.target
         while isinstance(target, ast.Subscript):  # indexing again would be timed
             target = target.value
-        block += ast.parse(f"{OUTPUT} = {ast.unparse(target)}").body
+        block += ast.parse(f"{variable} = {ast.unparse(target)}").body
     elif isinstance(last, (ast.With, ast.For, ast.While, ast.If, ast.Try)):
         for inner in filter(None, (last.body, getattr(last, "orelse", None))):
-            _keep_output(inner)
+            keep_output(inner, variable)
 
 
 def values_of(name: str, namespace: dict[str, Any]) -> list[Any]:

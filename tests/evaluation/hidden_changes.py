@@ -62,4 +62,5 @@ def tanh_gelu():
 
 
 def heads_last_softmax():
-    return hosted(lambda a, b: (a * 0.125 + b).softmax(2), torch.randn(16, 64, 64, 8), torch.randn(16, 64, 64, 8))
+    heads = 8 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 4  # the change needs under one vector
+    return hosted(lambda a, b: (a * 0.125 + b).softmax(2), *torch.randn(2, 16, 64, 64, heads))

@@ -14,6 +14,7 @@ from pathlib import Path
 from real_causes import interpreter
 
 import perfkit
+from perfkit.measuring import interpreters
 
 EAGER = {"backends": "eager", "threads": "single"}
 # A workload -> the faster build, the slower one, the guilty operators, and the settings
@@ -38,6 +39,7 @@ def seconds_by(reproducer, pythons):
         Path(folder, reproducer.file).write_text(reproducer.source)
         for command, python in zip(reproducer.commands, pythons, strict=True):
             env = {"PATH": f"{Path(python).parent}:/usr/bin:/bin", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/kernels"}
+            env |= interpreters.find(str(python), None).env  # a conda environment is activated
             yield float(subprocess.check_output(command, shell=True, cwd=folder, env=env, text=True).split()[-1])
 
 
