@@ -192,7 +192,7 @@ def test_a_history_can_be_narrowed(store):
 def test_a_history_says_why_the_stored_runs_do_not_count():
     with pytest.raises(perfkit.PerfkitError, match="only the rows that it flagged") as refusal:
         perfkit.history(store=ROOT / "data")
-    assert "example-explanation (a paired run" in str(refusal.value) and "has no runs" not in str(refusal.value)
+    assert "example-shrink (a paired run" in str(refusal.value) and "has no runs" not in str(refusal.value)
 
 
 def test_several_runs_name_a_case_whose_only_result_fails(store):

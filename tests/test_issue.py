@@ -44,7 +44,12 @@ def test_it_has_the_answer_the_builds_the_configuration_the_ratios_and_the_repro
         *["+95.8%", "inductor", "0.51", "1.01", "0.51", "1.15"],
     ]
     script, own = (block.text_content() for block in page.findall("pre"))
-    assert script.startswith("# Get perfkit") and script.count("\n") < 15 and "--bad bad3f2d" in script
+    assert (
+        script.startswith("# Get perfkit")
+        and "perfkit shrink" in script
+        and script.count("\n") < 17
+        and "--bad bad3f2d" in script
+    )
     assert all(f"Set {name} to" in script for name in re.findall(r"\$\{(\w+)", script))
     assert "bash inductor_single_test.sh multiple inference performance torchbench llama float32 first static" in own
     hashes = re.findall(r"<td>([0-9a-f]{7,8})</td>", (shared / "reports" / "inductor-108324.md").read_text())

@@ -13,7 +13,7 @@ from conftest import cli
 
 import perfkit
 from perfkit import notebook
-from perfkit.cli import app
+from perfkit.cli import app, cause_commands
 from perfkit.cli.flags import FLAGS
 from perfkit.measuring.matrix import AXES
 from perfkit.nights.config import load_config
@@ -34,7 +34,8 @@ def flags_of(command):
 
 @pytest.mark.parametrize("command", app.commands)
 def test_a_commands_flags_are_keywords_of_its_function(command):
-    used_by_the_command = inspect.signature(app.commands[command].callback).parameters
+    callback = cause_commands._look_into if command in ("explain", "shrink") else app.commands[command].callback
+    used_by_the_command = inspect.signature(callback).parameters
     assert flags_of(command).keys() - used_by_the_command.keys() <= keywords_of(command).keys()
 
 

@@ -166,8 +166,9 @@ def test_a_run_that_lacks_a_shard_is_not_extended(store):
 
 def test_a_stored_side_is_pinned_to_the_cores_that_it_is_given_next(long_calls):
     run = long_calls[0].target
+    given = {"SPY": "elsewhere"}  # its value is hidden
     elsewhere = replace(run, settings=run.settings | {"OMP_PLACES": "{62},{63}"})
-    assert "OMP_PLACES" not in Replay(elsewhere).side([], None, {}, "", "--python").env
+    assert "OMP_PLACES" not in Replay(elsewhere).side([], None, given, "", "--python").env
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_a_suite_file_names_what_varies_and_the_command_line_overrides_it(write)
 
 @pytest.mark.parametrize("name", ["full", "quick"])
 def test_the_shipped_suites_expand(name):
-    assert sorted(path.stem for path in SUITE_FILES.glob("*.toml")) == ["full", "quick"]
+    assert sorted(path.stem for path in SUITE_FILES.glob("*.toml")) == ["full", "ops", "quick"]
     cases = [recipe.case for recipe in expand([name], {}, anything)]
     assert len(cases) == len(set(cases)) >= 8
 

@@ -17,7 +17,7 @@ from perfkit.details import Recipe
 from perfkit.errors import PerfkitError, choose, suggest
 from perfkit.formats.intel_repro_line import find_repro
 from perfkit.locations import locate
-from perfkit.measuring import grids
+from perfkit.measuring import suite_grids
 from perfkit.measuring.catalog import Catalog, Workload, absolute, resolve
 from perfkit.measuring.optimizers import MATRIX, arguments
 from perfkit.measuring.plan import inductor_options, spell_options
@@ -87,10 +87,10 @@ def _of_grid(name: str, group: Mapping[str, Any], given: Mapping[str, Any], cata
     """`name` is the suite, and maybe a glob of its statements. A setting that is a parameter narrows the grid."""
     suite, _, pattern = name.partition("/")
     wanted = {name: [SYNONYMS.get(word, word) for word in words_of(value)] for name, value in given.items()}
-    grid = grids.grid_of(group["grid"], wanted)
+    grid = suite_grids.grid_of(group["grid"], wanted)
     settings = {name: value for name, value in {**CODE_DEFAULTS, **group, **given}.items() if name not in grid}
     bases = list(_cross([Workload(suite, "", stmt="pass")], settings, catalog))
-    return grids.recipes_at_points(group, grid, bases, pattern or "*")
+    return suite_grids.recipes_at_points(group, grid, bases, pattern or "*")
 
 
 def _groups(workloads: Sequence[str | Workload]) -> Iterator[tuple[Sequence[str | Workload], dict[str, Any], str]]:
@@ -144,7 +144,7 @@ def as_intel_means(backend: str) -> str:
 def _suite_file(path: Path, pattern: str = "") -> Iterator[tuple[list[str], dict[str, Any], str]]:
     shared = read_toml(path)
     groups = require_tables(path, "group", shared.pop("group", []))
-    known = (*SETTINGS, *grids.KEYS, "threshold")
+    known = (*SETTINGS, *suite_grids.KEYS, "threshold")
     if "workloads" in shared or not groups:
         groups.insert(0, {})
     for group in groups:

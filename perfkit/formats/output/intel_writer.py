@@ -115,7 +115,7 @@ def _timings(result: Comparison) -> pd.DataFrame:
     wide = frames.ratios(rows, rows[(rows.metric == "latency") & (rows.backend != EAGER) & rows.change.notna()])
     sides = wide[[f"{name}_{side}" for side in ("new", "old") for name in _FIGURES]]
     ratios = wide[frames.RATIOS]
-    figures = sides.join(ratios.round(2).where((ratios > 0) & np.isfinite(ratios)))
+    figures = sides.join(ratios.where((ratios > 0) & np.isfinite(100 * ratios)).round(2))
     wide[COLUMNS[1:]] = figures.astype("string").fillna("N/A")
     return wide
 
