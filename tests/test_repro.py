@@ -172,7 +172,8 @@ def test_the_printed_build_gives_a_checkout_its_own_torch_and_the_models_package
     command = bisect[bisect.index("--build") + 1]
     assert "pip install --no-build-isolation -v -e ." in command
 
-    side = Repository(pytorch, command, 600).build(git(pytorch, "rev-parse", "HEAD"), Side())
+    repository = Repository(pytorch, command, 600)
+    side = repository.side_in(repository.checkout(git(pytorch, "rev-parse", "HEAD"), Side()), Side())
     code = "import torch, pandas, importlib.metadata as found; print(torch.BUILT, found.version('torch'))"
     python = interpreters.find(side.python).executable
     assert subprocess.check_output([python, "-c", code], env=os.environ | side.env, text=True) == "here 9\n"

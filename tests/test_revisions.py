@@ -55,7 +55,7 @@ def test_the_gate_sets_uncommitted_edits_against_the_merge_base_and_leaves_the_t
     base = git(repo, "rev-parse", "feature")[:12]
     assert done.returncode == 1 and f"Against the merge base with main ({base}), 1 case regressed" in done.stdout
     assert f"feature at {base} with uncommitted edits" in done.stdout and str(repo.parent) not in done.stdout
-    (verb, *arguments), _ = commands_of(done.stdout.partition("```sh\n")[2].partition("```")[0].split("\n"))
+    (verb, *arguments), *_ = commands_of(done.stdout.partition("```sh\n")[2].partition("```")[0].split("\n"))
     assert arguments[0] == "bench.py:model" and "with uncommitted edits" in dry_run(verb, *arguments)
 
 

@@ -69,9 +69,9 @@ def main():
         )
         print(result.answer, *(notice.text for notice in result.warnings if notice.code == "screened"), flush=True)
         with ThreadPoolExecutor(2) as pool:
-            ratios = list(pool.map(lambda one: script_ratio(one.source, options.builds), result.reproducers))
-        for one, ratio in zip(result.reproducers, ratios, strict=True):
-            print(f"  {one.title}: {one.new / one.old:.2f} times paired, {ratio:.2f} by its script")
+            ratios = pool.map(lambda one: script_ratio(one.source, options.builds), result.reproducers)
+            for one, ratio in zip(result.reproducers, ratios, strict=True):
+                print(f"  {one.title}: {one.new / one.old:.2f} times paired, {ratio:.2f} by its script", flush=True)
 
 
 if __name__ == "__main__":

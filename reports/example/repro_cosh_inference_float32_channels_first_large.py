@@ -1,0 +1,13 @@
+import timeit
+import torch
+
+torch.set_num_threads(1)
+x = torch.randn(256, 512).to("cpu", torch.float32)
+torch.set_grad_enabled(False)
+
+def call():
+    return torch.cosh(x)
+
+if __name__ == "__main__":
+    print(torch.__version__)
+    print(min(timeit.repeat(call, number=10, repeat=25)) / 10)

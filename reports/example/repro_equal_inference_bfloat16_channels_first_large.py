@@ -1,0 +1,13 @@
+import timeit
+import torch
+
+torch.set_num_threads(1)
+x, y = torch.rand(2, 256, 512).mul(120).to("cpu", torch.bfloat16)
+torch.set_grad_enabled(False)
+
+def call():
+    return torch.equal(x, x.clone())
+
+if __name__ == "__main__":
+    print(torch.__version__)
+    print(min(timeit.repeat(call, number=100, repeat=25)) / 100)
