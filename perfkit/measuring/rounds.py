@@ -20,7 +20,7 @@ PRECISION = 0.05  # a large change need not be known to less than this share of 
 MIN_TURNS, MIN_INTERLEAVED, MAX_PAIRED = 4, 2, 240
 SHORTEST_SAMPLING = 0.2  # seconds; short blocks that agree for less than this may owe it to a calm spell
 BEYOND_SPELLS = math.log(1.5)  # no calm spell takes a pair this far from the threshold
-MOST_AFTER_SCREEN = 6  # an operator's time differs far more between processes than between rounds
+MOST_ROUNDS_AFTER_SCREEN = 6  # an operator's time differs far more between processes than between rounds
 ERRORS_AWAY = 5  # standard errors of one pair, between its effect and the threshold
 MOST_SAMPLING = 3.0  # times the cost of setting a pair up
 

@@ -28,7 +28,7 @@ SUSPECT_PAIRS = 6  # a case that seems to have regressed gets this many, whateve
 NEARLY_SETTLED = 3  # and if it lacks no more than this many, it may overdraw the pool
 OVERDRAFT = 2  # to this many times its size
 MIN_SCREENS, MOST_SCREENS = 2, 4  # pairs; a case that the screen has not cleared by then gets processes of its own
-MOST_AFTER_SCREEN = 8  # pairs of its own; what they leave open is near the threshold, and `--extend` can go on
+MOST_PAIRS_AFTER_SCREEN = 8  # what they leave open is near the threshold, and `--extend` can go on
 
 
 class ScheduledTrial(NamedTuple):
@@ -148,7 +148,7 @@ def _while_screened(case: _CaseState, plan: Plan) -> list[ScheduledTrial]:
 def _is_done_after_screen(case: _CaseState) -> bool:
     if any(row.least_harm > row.limit for row in case.open_rows):  # all that it lacks is a verdict
         return False
-    return case.own_pairs >= MOST_AFTER_SCREEN or (len(case.records) >= MIN_PAIRS and not case.may_be_slower)
+    return case.own_pairs >= MOST_PAIRS_AFTER_SCREEN or (len(case.records) >= MIN_PAIRS and not case.may_be_slower)
 
 
 def _open_rows(unsettled: pd.DataFrame) -> pd.DataFrame:

@@ -302,7 +302,7 @@ class Trial:
             if backend not in forecasts:
                 wanted = min(wanted, rounds.enough_to_settle(so_far, round_seconds, self.plan.threshold))
             if self.plan.screens and is_short(self.recipe):
-                wanted = min(wanted, rounds.MOST_AFTER_SCREEN)
+                wanted = min(wanted, rounds.MOST_ROUNDS_AFTER_SCREEN)
             return taken < wanted
 
         backends = list(self.recipe.backends)

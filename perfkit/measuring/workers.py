@@ -113,8 +113,8 @@ class Worker:
         for end in (self.requests, self.replies, self.lifeline):
             os.close(end)
 
-    def begin(self, timeout: float = START_TIMEOUT) -> None:
-        begin_all([self], timeout)
+    def begin(self) -> None:
+        begin_all([self])
 
     def end(self) -> None:
         self.signal(signal.SIGKILL)
